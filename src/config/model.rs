@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -186,7 +187,7 @@ impl Default for Dns {
 pub struct Limits {
     /// The head of a request (431 past it) or of a response (502).
     pub head_size: Size,
-    /// Fields in a head.
+    /// Fields in a request's head.
     pub head_fields: usize,
     /// The request target: path and query (414).
     pub target_size: Size,
@@ -217,7 +218,7 @@ pub struct Timeouts {
     pub request_head: Period,
     /// For a connection to the upstream, with TLS.
     pub connect: Period,
-    /// For a restarting upstream with a templated host to stop refusing connections.
+    /// For a restarting upstream to stop refusing connections, from the start of its outage. Each webhook waits this long.
     pub refused: Period,
     /// For the response head, once the request is sent.
     pub response: Period,
@@ -225,6 +226,21 @@ pub struct Timeouts {
     pub silence: Period,
     /// For the next bytes of a request body, except native gRPC.
     pub upload: Period,
+    /// For a client to read more of a reply. The default is `silence`, but at least a minute.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub download: Option<Period>,
+}
+
+impl Timeouts {
+    /// TCP shows a slow reader's progress only in large steps, so a short `silence` must not apply to it.
+    pub fn download(&self) -> Duration {
+        self.download.map_or(self.silence.0.max(Duration::from_secs(60)), |download| download.0)
+    }
+
+    /// The defaults where the router stands in for nginx, which waits a minute for a connection.
+    pub fn as_in_nginx() -> Self {
+        Self { connect: Period::secs(60), ..Self::default() }
+    }
 }
 
 impl Default for Timeouts {
@@ -236,6 +252,7 @@ impl Default for Timeouts {
             response: Period::secs(60),
             silence: Period::secs(3600),
             upload: Period::secs(60),
+            download: None,
         }
     }
 }
@@ -244,15 +261,17 @@ impl Default for Timeouts {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Pool {
-    /// Drop a connection that has been idle this long. Keep it below the upstream's own idle timeout.
+    /// Drop a connection that has been idle this long. `0s` turns reuse off.
     pub idle: Period,
     /// Start no request on a connection older than this, so that new replicas get traffic.
     pub max_age: Period,
+    /// A request that cannot be repeated, such as a POST, takes only a connection that was opened at most this long ago.
+    pub fresh_for: Period,
 }
 
 impl Default for Pool {
     fn default() -> Self {
-        Self { idle: Period::secs(4), max_age: Period::secs(10) }
+        Self { idle: Period::secs(4), max_age: Period::secs(10), fresh_for: Period(Duration::from_millis(200)) }
     }
 }
 

@@ -44,7 +44,11 @@ fn check_settings(config: &Config) -> Result<(), ConfigError> {
     check("limits.targetSize", (1..=65_534).contains(&limits.target_size.0), "expected 1 to 65534 bytes")?;
     check("workers", config.workers.is_none_or(|count| count.get() <= 512), "expected 1 to 512")?;
     let waits = [times.request_head, times.connect, times.response, times.silence, times.upload];
-    check("timeouts", waits.iter().all(|wait| !wait.0.is_zero()), "a timeout of 0 would fail every request")?;
+    check(
+        "timeouts",
+        waits.iter().chain(&times.download).all(|wait| !wait.0.is_zero()),
+        "a timeout of 0 would fail every request",
+    )?;
     let by_address = config.dns.servers.iter().all(|server| matches!(server, DnsServer::Address(_)));
     check("dns.servers", by_address, "expected addresses; a name belongs in `dns.service`")?;
 

@@ -18,7 +18,7 @@ use self::syntax::Directive;
 pub use self::variables::substitute;
 use super::error::ConfigError;
 use super::validate::free_name;
-use super::{AccessFormat, AccessRule, Config, ErrorRoute, Origins, Route, Status};
+use super::{AccessFormat, AccessRule, Config, ErrorRoute, Origins, Route, Status, Timeouts};
 
 /// The route for paths that no location takes, where the server has rules for them.
 pub(super) const UNMATCHED: &str = "unmatched";
@@ -31,7 +31,7 @@ pub fn parse(name: &str, text: &str) -> Result<Config, ConfigError> {
 /// Also gives each server's own access rules, which hold for routes that options add to it.
 pub(super) fn translate(name: &str, text: &str) -> Result<(Config, Vec<Vec<AccessRule>>), ConfigError> {
     let mut access = Vec::new();
-    let mut config = Config { origins: Origins::new(name), ..Config::default() };
+    let mut config = Config { origins: Origins::new(name), timeouts: Timeouts::as_in_nginx(), ..Config::default() };
     let file = syntax::parse(&config.origins.whole, text)?;
     let mut globals = Globals::default();
     let http = Scope::outermost().enter(&file, &["server"], &mut globals)?;

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use self::tree::Tree;
 use super::address::{DnsServer, is_host_name};
 use super::load::built_in;
-use super::{Config, ConfigError, Cors, Files, Route, UpstreamUrl, argocd};
+use super::{Config, ConfigError, Cors, Files, Route, Timeouts, UpstreamUrl, argocd};
 
 /// The configuration, and the route that a bare `--argocd` adds to it.
 pub fn load(paths: &[PathBuf], files: &mut Files) -> Result<(Config, Route), ConfigError> {
@@ -17,7 +17,7 @@ pub fn load(paths: &[PathBuf], files: &mut Files) -> Result<(Config, Route), Con
 }
 
 fn config(values: &Tree) -> Result<Config, ConfigError> {
-    let mut config = Config { origins: values.origins.clone(), ..built_in()? };
+    let mut config = Config { origins: values.origins.clone(), timeouts: Timeouts::as_in_nginx(), ..built_in()? };
     config.cluster_domain = values.text("internal-router/clusterDomain", "cluster.local")?;
     if !is_host_name(&config.cluster_domain) {
         return Err(values.error("internal-router/clusterDomain", "expected a DNS name"));
