@@ -47,6 +47,12 @@ need_servers() {
     PATH="$tools/servers/sbin:$tools/servers/bin:$PATH"
 }
 
+# need_go: the Go compiler, for the upstreams that are built on net/http as Argo's servers are.
+need_go() {
+    need_conda go go-nocgo
+    PATH="$tools/go/bin:$PATH"
+}
+
 # need_router: builds the release binary, unless TEST_BINARY names one.
 need_router() {
     TEST_BINARY="${TEST_BINARY:-$("$root/scripts/build-static")}"
