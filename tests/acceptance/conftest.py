@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 from harness import network
 from harness.fault_rig import Rig
+from harness.side_by_side import SideBySide
 
 
 def pytest_addoption(parser):
@@ -20,4 +21,11 @@ def private_network():
 def rig(tmp_path):
     """DNS and counting upstreams, for the fault tests."""
     with Rig(tmp_path) as started:
+        yield started
+
+
+@pytest.fixture
+def pair(tmp_path):
+    """The router beside real nginx, for the fault tests that compare them."""
+    with SideBySide(tmp_path) as started:
         yield started

@@ -32,8 +32,10 @@ class CountingUpstream:
     The last segment of the path chooses the behaviour: see the `on_` methods. Any other is a numbered request.
     """
 
-    def __init__(self, address: str, deliveries: list[Delivery]) -> None:
-        self.address = address
+    def __init__(
+        self, address: str, deliveries: list[Delivery], *, port: int = PORT, idle_timeout: float = 3600
+    ) -> None:
+        self.address, self.port, self.idle_timeout = address, port, idle_timeout
         self.deliveries = deliveries
         self.reply_delay = 0.0
         self.closes_idle_connections = False
@@ -49,7 +51,7 @@ class CountingUpstream:
         self.stop()
 
     def start(self) -> None:
-        listener = socket.create_server((self.address, PORT), backlog=4096)
+        listener = socket.create_server((self.address, self.port), backlog=4096)
         self.loop, self.stopping = asyncio.new_event_loop(), asyncio.Event()
         self.thread = threading.Thread(target=self.loop.run_until_complete, args=[self.serve(listener)], daemon=True)
         self.thread.start()
@@ -65,7 +67,12 @@ class CountingUpstream:
     async def serve(self, listener: socket.socket) -> None:
         # Its own limits on heads lie beyond the router's.
         server = web.Server(
-            self.handle, handler_cancellation=True, max_line_size=1 << 20, max_field_size=1 << 20, max_headers=1000
+            self.handle,
+            handler_cancellation=True,
+            keepalive_timeout=self.idle_timeout,
+            max_line_size=1 << 20,
+            max_field_size=1 << 20,
+            max_headers=1000,
         )
         port = await self.loop.create_server(server, sock=listener, backlog=4096)
         await self.stopping.wait()
@@ -113,6 +120,13 @@ class CountingUpstream:
         for number in itertools.count():
             await response.write(b"data: %d\n\n" % number)
             await asyncio.sleep(EVENT_INTERVAL)
+        return response
+
+    async def on_quiet(self, request: web.BaseRequest) -> web.StreamResponse:
+        """One event and then none. The header keeps nginx from holding that event back."""
+        response = await begin_stream(request, "text/event-stream", {"X-Accel-Buffering": "no"})
+        await response.write(b"data: 0\n\n")
+        await self.stopping.wait()
         return response
 
     async def on_json(self, _: web.BaseRequest) -> web.StreamResponse:

@@ -36,3 +36,8 @@ def set_resolv_conf(server: str, namespace: str = "runtime", domain: str = "clus
     """The resolv.conf of a pod in `namespace`."""
     search = f"{namespace}.svc.{domain} svc.{domain} {domain}"
     replace_file(Path("/etc/resolv.conf"), f"nameserver {server}\nsearch {search}\noptions ndots:5\n")
+
+
+def limit_local_ports(count: int) -> None:
+    """Leaves this many ports for the connections to any one address."""
+    Path("/proc/sys/net/ipv4/ip_local_port_range").write_text(f"40000 {40000 + count - 1}")

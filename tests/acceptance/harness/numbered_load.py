@@ -12,7 +12,7 @@ import ssl
 import statistics
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -50,10 +50,11 @@ class Tally:
             counts = collections.Counter(request.method for request in requests)
             return ", ".join(f"{count} {method}" for method, count in sorted(counts.items())) or "0"
 
+        streams = f"; {self.stream_messages} stream messages, {len(self.cut_streams)} streams cut"
         return (
             f"sent {by_method(self.sent)}; failed {by_method(self.failed)}; lost {by_method(self.lost)}; "
-            f"twice {by_method(self.twice)}; median {self.median * 1000:.0f} ms, slowest {self.slowest * 1000:.0f} ms; "
-            f"{self.stream_messages} stream messages, {len(self.cut_streams)} streams cut"
+            f"twice {by_method(self.twice)}; median {self.median * 1000:.0f} ms, slowest {self.slowest * 1000:.0f} ms"
+            f"{streams if self.stream_messages or self.cut_streams else ''}"
         )
 
     @property
@@ -67,6 +68,49 @@ class Tally:
     def assert_flawless(self) -> None:
         flaws = self.failed + self.lost + self.twice + self.cut_streams
         assert not flaws, f"{self}: {flaws[:5]}"
+
+
+def tally(
+    title: str, sent: Sequence[Sent], arrivals: Iterable[int], stream_messages: int = 0, cut_streams: Sequence[str] = ()
+) -> Tally:
+    """Compares what was sent with the numbers that the upstreams got, and prints the counts."""
+    times = collections.Counter(arrivals)
+    result = Tally(
+        sent=list(sent),
+        failed=[request for request in sent if request.error],
+        lost=[request for request in sent if times[request.number] == 0],
+        twice=[request for request in sent if times[request.number] > 1],
+        stream_messages=stream_messages,
+        cut_streams=list(cut_streams),
+    )
+    print(f"\n{title}: {result}")
+    return result
+
+
+def numbered(method: str, attempt: Callable[[int], str | None]) -> Sent:
+    """Gives `attempt` the next number, and times it. It returns what went wrong, if anything."""
+    number, started = next(numbers), time.monotonic()
+    error = attempt(number)
+    return Sent(number, method, started, time.monotonic() - started, error)
+
+
+def send_numbered(connection: http.client.HTTPConnection, method: str, prefix: str, query: str = "") -> Sent:
+    """A PUT has no body, so that it looks as easy to repeat as a GET. After a failure the connection is opened anew."""
+
+    def attempt(number: int) -> str | None:
+        body = b" payload %d" % number * 50 if method == "POST" else b""
+        try:
+            connection.request(method, f"{prefix}/{number}{query}", body or None)
+            response = connection.getresponse()
+            reply = response.read()
+        except (OSError, http.client.HTTPException) as error:
+            return repr(error)
+        return None if (response.status, reply) == (200, b"%d" % number + body) else f"{response.status} {reply[:99]!r}"
+
+    request = numbered(method, attempt)
+    if request.error:
+        connection.close()
+    return request
 
 
 class Load:
@@ -84,7 +128,7 @@ class Load:
         methods: Sequence[str] = ("GET", "POST"),
     ) -> None:
         self.deliveries, self.prefix, self.address, self.tls = deliveries, prefix, address, tls
-        self.pause, self.methods = pause, methods
+        self.pause, self.methods = pause, itertools.cycle(methods)
         self.sent: list[Sent] = []
         self.stream_messages = [0] * 2 * STREAMS_OF_EACH_KIND
         self.cut_streams: list[str] = []
@@ -142,18 +186,8 @@ class Load:
             yield
 
     def tally(self, title: str) -> Tally:
-        """Compares what was sent with what the upstreams got, and prints the counts."""
-        arrivals = collections.Counter(delivery.number for delivery in self.deliveries)
-        tally = Tally(
-            sent=self.sent,
-            failed=[request for request in self.sent if request.error],
-            lost=[request for request in self.sent if arrivals[request.number] == 0],
-            twice=[request for request in self.sent if arrivals[request.number] > 1],
-            stream_messages=sum(self.stream_messages),
-            cut_streams=self.cut_streams,
-        )
-        print(f"\n{title}: {tally}")
-        return tally
+        arrivals = [delivery.number for delivery in self.deliveries]
+        return tally(title, self.sent, arrivals, sum(self.stream_messages), self.cut_streams)
 
     def connection(self) -> http.client.HTTPConnection:
         if self.tls:
@@ -164,24 +198,11 @@ class Load:
         with contextlib.closing(self.connection()) as connection:
             while not self.stopping.wait(self.pause):
                 with lock:
-                    number, started = next(numbers), time.monotonic()
-                    method = self.methods[number % len(self.methods)]
-                    error = self.exchange(connection, method, number)
-                    self.sent.append(Sent(number, method, started, time.monotonic() - started, error))
+                    request = send_numbered(connection, next(self.methods), self.prefix)
+                    self.sent.append(request)
                 # New connections must work as well as old ones.
-                if error or number % 11 == 0:
+                if request.number % 11 == 0:
                     connection.close()
-
-    def exchange(self, connection: http.client.HTTPConnection, method: str, number: int) -> str | None:
-        """What went wrong, if anything. A PUT has no body, so that it looks as easy to repeat as a GET."""
-        body = b" payload %d" % number * 50 if method == "POST" else b""
-        try:
-            connection.request(method, f"{self.prefix}/{number}", body or None)
-            response = connection.getresponse()
-            reply = response.read()
-        except (OSError, http.client.HTTPException) as error:
-            return repr(error)
-        return None if (response.status, reply) == (200, b"%d" % number + body) else f"{response.status} {reply[:99]!r}"
 
     def follow(self, index: int, stream: Callable[[], Iterator[str]]) -> None:
         try:

@@ -21,6 +21,16 @@ def dropping(address: str) -> Iterator[None]:
         nft("delete table ip dropping")
 
 
+def vanish(address: str) -> None:
+    """From now on nothing reaches `address` or comes from it, as when a node dies.
+
+    Packets to it are dropped as they arrive, because the kernel would tell the sender of a drop on the way out.
+    """
+    arriving = f"chain input {{ type filter hook input priority 0; ip daddr {address} drop; }}"
+    leaving = f"chain output {{ type filter hook output priority 0; ip saddr {address} drop; }}"
+    nft(f"table ip vanished {{ {arriving}; {leaving}; }}")
+
+
 class Service:
     """An address whose connections go to each backend in turn. An open connection stays with its backend."""
 

@@ -1,6 +1,7 @@
 """Programs that a test starts, and ends again."""
 
 import contextlib
+import json
 import os
 import signal
 import socket
@@ -8,7 +9,7 @@ import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 
 def wait_for[T](condition: Callable[[], T | None], what: str, seconds: float = 20) -> T:
@@ -51,6 +52,11 @@ class Process:
 
     def output(self) -> str:
         return self.log.read_text(errors="replace")
+
+    def json_lines(self) -> list[dict[str, Any]]:
+        """The complete JSON lines so far. The router writes access lines up to 100 ms late."""
+        lines = self.output().split("\n")[:-1]
+        return [json.loads(line) for line in lines if line.startswith("{")]
 
     def wait_for_port(self, port: int, host: str = "127.0.0.1") -> Self:
         try:

@@ -1,11 +1,9 @@
 """The router's release binary."""
 
-import json
 import os
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from harness.process import Process
 
@@ -35,8 +33,3 @@ class Router(Process):
     ) -> None:
         super().__init__([*launcher, binary(), *arguments], log, env)
         self.wait_for_port(port, host)
-
-    def json_lines(self) -> list[dict[str, Any]]:
-        """The complete JSON lines so far. The router writes access lines up to 100 ms late."""
-        lines = self.output().split("\n")[:-1]
-        return [json.loads(line) for line in lines if line.startswith("{")]

@@ -1,0 +1,154 @@
+"""Requests that the router could lose or cross, mostly by reusing a connection, and the chart's nginx does not."""
+
+import itertools
+import math
+import random
+import time
+
+import pytest
+from harness import network, stray_body, veth
+from harness.numbered_load import send_numbered
+from harness.packet_rules import Service
+from harness.senders import connection_to, in_parallel, meanwhile, send_many, send_steadily, sender
+from harness.side_by_side import APP_PROXY, APP_PROXY_PORT, EVENT_SOURCE_PORT, NGINX, ROUTER, WORKFLOWS, WORKFLOWS_PORT
+
+PODS = ["127.0.1.1", "127.0.1.2"]
+
+
+def posts_during_rollouts(pair, title, rollouts, replace):
+    """200 POSTs a second to each proxy. `replace` gets the old pod, and a function that switches to the new one."""
+    addresses = itertools.cycle(PODS)
+    first = pair.go_upstream(next(addresses))
+    service = pair.enter_context(Service("127.0.8.1", [first.address]))
+    pair.relay(APP_PROXY_PORT, service.address)
+    pair.start_proxies()
+
+    def roll_out():
+        old = first
+        for _ in range(rollouts):
+            new = pair.go_upstream(next(addresses))
+            time.sleep(0.2)
+            replace(old, lambda new=new: service.set_backends([new.address]))
+            assert old.popen.wait(20) == 0
+            old = new
+
+    with meanwhile(roll_out) as done:
+        tallies = pair.compare(f"{rollouts} {title}", lambda port: send_steadily(port, "POST", 200, until=done))
+    assert sum(bool(pod.received()) for pod in pair.go_upstreams) > rollouts / 2, "the load missed the rollouts"
+    return tallies
+
+
+def test_rollout(pair):
+    def replace(old, switch):
+        switch()
+        time.sleep(0.4)
+        old.popen.terminate()
+
+    nginx, router = posts_during_rollouts(pair, "rollouts", 20, replace)
+    nginx.assert_flawless()
+    router.assert_flawless()
+
+
+def test_rollout_with_no_gap(pair):
+    """No proxy can save a POST that is on the wire as its pod shuts down."""
+
+    def replace(old, switch):
+        # The relay holds new connections from the moment at which the old pod closes its port until the switch.
+        old.popen.terminate()
+        switch()
+
+    nginx, router = posts_during_rollouts(pair, "rollouts with no gap", 40, replace)
+    assert nginx.twice == router.twice == []
+    ours, theirs = len(router.failed), len(nginx.failed)
+    assert theirs > 0, "no shutdown met a request"
+    # If both lose equally often, the difference has a standard deviation of the root of the sum. Chance takes it past
+    # three of those about once in a thousand runs, and far more rarely if the router loses less.
+    assert ours - theirs <= 3 * math.sqrt(ours + theirs)
+    assert set(router.lost) <= set(router.failed), "a lost request looked delivered"
+
+
+@pytest.mark.parametrize("seconds", [1, 2])
+@pytest.mark.parametrize("kind", ["go", "python"])
+def test_posts_as_far_apart_as_the_upstreams_idle_timeout(pair, kind, seconds):
+    getattr(pair, f"{kind}_upstream")(PODS[0], idle_timeout=seconds)
+    pair.relay(EVENT_SOURCE_PORT, PODS[0])
+    # Each client has an event source of its own, so that no other keeps its connection busy.
+    prefixes = [pair.event_source(f"source-{number}", f"127.0.7.{number}") for number in range(1, 61)]
+    pair.start_proxies()
+
+    def client(port, index):
+        time.sleep(index * 0.01)
+        with sender(port, "POST", prefixes[index]) as send:
+            sent = [send()]
+            for _ in range(2 // seconds):
+                time.sleep(seconds + random.uniform(-0.004, 0.001))
+                sent.append(send())
+        return sent
+
+    title = f"an idle timeout of {seconds} s in {kind}"
+    for tally in pair.compare(title, lambda port: in_parallel(len(prefixes), lambda index: client(port, index))):
+        tally.assert_flawless()
+
+
+@pytest.mark.parametrize(("method", "status"), stray_body.STATUSES.items())
+def test_a_stray_body_is_nobodys_reply(pair, method, status):
+    pair.enter_context(stray_body.serving(APP_PROXY, APP_PROXY_PORT))
+    pair.start_proxies()
+
+    def client(port):
+        sent = []
+        with connection_to(port) as connection:
+            for _ in range(50):
+                connection.request(method, "/app-proxy/stray")
+                with connection.getresponse() as reply:
+                    reply.read()
+                statuses.add(reply.status)
+                sent.append(send_numbered(connection, "GET", "/app-proxy"))
+        return sent
+
+    statuses = set()
+    results = pair.through_both(lambda port: in_parallel(4, lambda _: client(port)))
+    nginx, router = ([request.error for request in sent if request.error] for sent in results)
+    print(f"\na body after {method}'s {status}: of 200 GETs, wrong for nginx {len(nginx)}, router {len(router)}")
+    assert (nginx, router, statuses) == ([], [], {status})
+
+
+def test_posts_do_not_use_up_the_ports(pair):
+    """A real pod has 28,000 ports, which TIME_WAIT holds for a minute. So few stand for a far higher rate."""
+    ports = 300
+    launcher = pair.enter_context(veth.far_network(pair.folder / "far.log"))
+    upstream = pair.go_upstream(veth.FAR, port=APP_PROXY_PORT, launcher=launcher)
+    pair.name("cap-app-proxy.runtime", veth.FAR)
+    pair.start_proxies()
+    network.limit_local_ports(ports)
+
+    def post_through(port):
+        before = veth.sockets_in_time_wait()
+        sent = send_many(port, "POST", clients=50, each=60, query="?delay=50ms")
+        waiting = veth.sockets_in_time_wait() - before
+        return pair.tally(f"{ports} ports, {waiting} left in TIME_WAIT", port, sent), waiting
+
+    # The proxies take turns, since they share the ports.
+    router, waiting = post_through(ROUTER)
+    ports_used = len({request["peer"] for request in upstream.received()})
+    post_through(NGINX)
+    router.assert_flawless()
+    assert waiting <= 10
+    assert ports_used > ports / 2, "too few connections were opened to show anything"
+
+
+def test_a_doubled_slash_after_the_prefix_does_not_redirect_a_post(pair):
+    """The argo CLI sends this when its base path ends in a slash, and Go's ServeMux redirects `//api`."""
+    upstream = pair.go_upstream(WORKFLOWS, port=WORKFLOWS_PORT)
+    pair.start_proxies()
+
+    def submit(port):
+        with connection_to(port) as connection:
+            connection.request("POST", "/workflows//api/v1/workflows/ns", b"{}")
+            return connection.getresponse().status
+
+    nginx, router = pair.through_both(submit)
+    print(f"\na POST with a doubled slash: nginx {nginx}, router {router}")
+    assert (nginx, router) == (200, 200)
+    received = [(request["method"], request["target"], request["bodySize"]) for request in upstream.received()]
+    assert received == [("POST", "/api/v1/workflows/ns", 2)] * 2
