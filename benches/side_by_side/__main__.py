@@ -1,36 +1,33 @@
-"""Measures the router beside its peers, and prints tables. Exits with 1 if any request failed."""
+"""Does what the command line of benches/compare asks for."""
 
 import argparse
+import contextlib
 import os
 import resource
+import signal
 import sys
 import tempfile
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from harness import network
-from harness.router import ROOT
 
 from side_by_side import footprint, report
-from side_by_side.contenders import CONTENDERS, LOAD_CORE
-from side_by_side.measure import measure
+from side_by_side.contenders import CONTENDERS, LOAD_CORE, Contender, line_up, with_twin
+from side_by_side.measure import Effort, measure, running
+from side_by_side.options import parse
+from side_by_side.results import Results
 from side_by_side.stage import DNS, Stage
 from side_by_side.train import train
+from side_by_side.turns import Schedule, take_turns
 from side_by_side.workloads import PROXIES, WORKLOADS
 
 
-def arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="benches/compare", description=__doc__)
-    parser.add_argument("workloads", nargs="*", choices=[*WORKLOADS, "footprint"], help="default: all")
-    parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=CONTENDERS, help="these contenders alone")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=int, default=2, help="the length of a round")
-    parser.add_argument("--nginx-file", type=Path, default=ROOT / "tests/fixtures/nginx/runtime.conf")
-    parser.add_argument("--chart", type=Path, help="draw the main workloads into this PNG file")
-    parser.add_argument("--train", action="store_true", help="measure nothing; see scripts/train-profile")
-    return parser.parse_args()
-
-
-def prepare_machine() -> None:
+@contextlib.contextmanager
+def staged(nginx_file: Path) -> Iterator[Stage]:
+    # A paused generator cannot end by itself, so these signals must unwind the stack as an interrupt does.
+    for ending in [signal.SIGTERM, signal.SIGHUP]:
+        signal.signal(ending, signal.default_int_handler)
     os.sched_setaffinity(0, [LOAD_CORE])
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     network.enter()
@@ -38,31 +35,59 @@ def prepare_machine() -> None:
     # Those who open a connection for each request must not run out of ports.
     Path("/proc/sys/net/ipv4/ip_local_port_range").write_text("10000 65000")
     Path("/proc/sys/net/ipv4/tcp_max_tw_buckets").write_text("5000")
+    with tempfile.TemporaryDirectory() as folder:
+        stage = Stage.prepare(Path(folder), nginx_file)
+        with stage.dns():
+            yield stage
+
+
+def hold(stage: Stage, key: str, name: str, seconds: int) -> Results:
+    with running(stage, WORKLOADS[key], {name: CONTENDERS[name]}) as proxies:
+        print(proxies[name].pid, flush=True)
+        return Results({key: [take_turns(WORKLOADS[key], proxies, Schedule(1, seconds))]})
+
+
+def compare(stage: Stage, options: argparse.Namespace) -> Results:
+    def chosen(names: Sequence[str]) -> dict[str, Contender]:
+        return line_up([name for name in names if name in options.only], dict(options.binary))
+
+    results, effort = Results(), Effort(options.runs, options.turns, options.seconds)
+    for key in options.workloads or [*WORKLOADS, "footprint"]:
+        if key == "footprint":
+            results.footprint = footprint.memory(stage, chosen(PROXIES))
+            results.start_ms = footprint.start_ms(stage)
+        elif entries := with_twin(chosen(WORKLOADS[key].contenders)):
+            for run in measure(stage, WORKLOADS[key], entries, effort):
+                results.runs.setdefault(key, []).append(run)
+                print(report.progress(key, run), file=sys.stderr)
+        # Saving after each workload keeps what was measured if a later one breaks off.
+        if options.json:
+            results.save(options.json)
+    return results
 
 
 def main() -> int:
-    options = arguments()
-    wanted = options.workloads or [*WORKLOADS, "footprint"]
-    prepare_machine()
-    results = {}
-    with tempfile.TemporaryDirectory() as folder:
-        stage = Stage.prepare(Path(folder), options.nginx_file)
-        with stage.dns():
+    options = parse()
+    if options.report:
+        results = Results.load(options.report)
+    else:
+        with staged(options.nginx_file) as stage:
             if options.train:
                 train(stage)
                 return 0
-            for key in filter(WORKLOADS.__contains__, wanted):
-                names = [name for name in WORKLOADS[key].contenders if name in options.only]
-                results[key] = measure(stage, WORKLOADS[key], names, options.rounds, options.seconds)
-                print(key, *(f"{name} {it.cpu_us:.1f}" for name, it in results[key].items()), sep="  ", file=sys.stderr)
-            print(report.tables(results), end="")
-            if "footprint" in wanted:
-                names = [name for name in PROXIES if name in options.only]
-                print(report.table("Resident MiB", footprint.memory(stage, names)), end="")
-                print(f"From start to first reply: {footprint.start_ms(stage):.1f} ms")
+            if options.hold:
+                results = hold(stage, options.workloads[0], options.only[0], options.hold)
+            else:
+                results = compare(stage, options)
+    print(report.tables(results), end="")
+    if options.json:
+        results.save(options.json)
     if options.chart:
-        report.chart(results, options.chart)
-    return int(any(figures.failed for row in results.values() for figures in row.values()))
+        # matplotlib takes a second to load, which a run without a chart should not wait for.
+        from side_by_side import chart
+
+        chart.draw(results, options.chart)
+    return int(results.failed() > 0)
 
 
 sys.exit(main())

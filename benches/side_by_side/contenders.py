@@ -1,17 +1,20 @@
-"""The proxies. Each listens on 8080, logs to a file, and runs on a core that it has to itself."""
+"""The proxies. Each has ports and a folder of its own, and logs to a file. All run on one core, apart from the load."""
 
+import contextlib
 import json
 import os
+import re
+import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness.nginx import Nginx
 from harness.process import Process, wait_for
-from harness.router import ROOT, Router
+from harness.router import ROOT, binary
 
-from side_by_side.stage import PEERS, SERVICES, Origin, Stage
+from side_by_side.stage import NGINX_CONNECTIONS, PEERS, SERVICES, Origin, Stage
 
 LOAD_CORE, PROXY_CORE = sorted(os.sched_getaffinity(0))[:2]
 PINNED = ["taskset", "-c", str(PROXY_CORE)]
@@ -20,84 +23,157 @@ ON_BOTH_CORES = ["taskset", "-c", f"{LOAD_CORE},{PROXY_CORE}"]
 
 @dataclass(frozen=True)
 class Setting:
+    """What is the same for all the contenders of a workload."""
+
     stage: Stage
     origin: Origin
     #: The one port that the relay, which cannot route, connects to.
     upstream_port: int = 3017
-    #: Whether 8443 must serve TLS.
+    #: Whether the load arrives over TLS.
     serves_tls: bool = False
 
+
+@dataclass(frozen=True)
+class Slot:
+    """What one contender has to itself."""
+
+    folder: Path
+    port: int
+    tls_port: int
+    admin_port: int
+
+
+type Contender = Callable[[Setting, Slot], Process]
+
+
+@dataclass(frozen=True)
+class Proxy:
+    """A running contender."""
+
+    process: Process
+    #: Where the load goes.
+    port: int
+    folder: Path
+
     @property
-    def log(self) -> Path:
-        log = self.stage.folder / "proxy.log"
-        log.unlink(missing_ok=True)
-        return log
+    def pid(self) -> int:
+        """The process that serves, which for nginx is its one worker."""
+        if isinstance(self.process, Nginx):
+            return wait_for(self.process.worker_pids, "nginx's worker")[0]
+        return self.process.popen.pid
+
+    def cpu_seconds(self) -> float:
+        """User and system time of all its threads, by the kernel's CPU clock for the process."""
+        return time.clock_gettime((~self.pid << 3) | 2)
+
+    def user_seconds(self) -> float:
+        """The kernel only samples this, so it is good for a share of a long run and no more."""
+        after_name = Path(f"/proc/{self.pid}/stat").read_text().rpartition(") ")[2].split()
+        return int(after_name[11]) / os.sysconf("SC_CLK_TCK")
+
+    def resident_mib(self, field: str = "VmRSS") -> float:
+        return self.process.resident_mib(field, self.pid)
 
 
-type Contender = Callable[[Setting], Process]
+@contextlib.contextmanager
+def started(contender: Contender, setting: Setting, number: int = 0) -> Iterator[Proxy]:
+    """Contenders that run at once need different numbers. The folder, with its large log, goes when the proxy does."""
+    with tempfile.TemporaryDirectory(dir=setting.stage.folder) as folder:
+        slot = Slot(Path(folder), port=8080 + number, tls_port=8443 + number, admin_port=9901 + number)
+        with contender(setting, slot) as process:
+            proxy = Proxy(process, slot.tls_port if setting.serves_tls else slot.port, slot.folder)
+            process.wait_for_port(proxy.port)
+            yield proxy
 
 
-def _chart_file(setting: Setting) -> Path:
-    text = setting.stage.nginx_file.read_text()
+def _variables(setting: Setting, slot: Slot) -> dict[str, str]:
+    return {**setting.stage.variables(setting.origin), "PORT": str(slot.port), "TLS_PORT": str(slot.tls_port)}
+
+
+def _chart_file(setting: Setting, slot: Slot) -> Path:
+    text = re.sub(r"(listen\s+\S*)8080\b", rf"\g<1>{slot.port}", setting.stage.nginx_file.read_text())
     if setting.origin == Origin.FILES_OVER_TLS:
         text = text.replace("http://argo-server", "https://argo-server")
-    copy = setting.stage.folder / "chart.conf"
+    copy = slot.folder / "chart.conf"
     copy.write_text(text)
     return copy
 
 
-def _router(setting: Setting, *arguments: str | Path, launcher: Sequence[str] = PINNED) -> Process:
-    overrides: dict[str, object] = {}
-    if setting.serves_tls:
-        certificate = {"cert": str(setting.stage.tls.cert), "key": str(setting.stage.tls.key)}
-        overrides["listen"] = [":8080", {"address": ":8443", "tls": {"certificates": [certificate]}}]
-    if setting.origin == Origin.FILES_OVER_TLS and "--nginx" not in arguments:
-        overrides["routes"] = [{"name": "workflows", "upstream": "https://argo-server:2746", "tls": {"insecure": True}}]
-    env = {"ROUTER_OVERRIDES": json.dumps(overrides)} if overrides else {}
-    return Router("serve", *arguments, log=setting.log, launcher=launcher, env=env)
+@dataclass(frozen=True)
+class RouterContender:
+    #: Without one, the binary under test.
+    program: Path | None = None
+    native: bool = False
+    admin: bool = False
+    #: With a number of workers, the router may use the load's core too.
+    workers: int | None = None
+
+    def __call__(self, setting: Setting, slot: Slot) -> Process:
+        command: list[str | Path] = [*(ON_BOTH_CORES if self.workers else PINNED), self.program or binary(), "serve"]
+        if self.native:
+            command += ["--config", ROOT / "config/router.yaml"]
+        else:
+            command += ["--nginx", _chart_file(setting, slot), "--argocd=http://argocd-server/argocd"]
+        if self.admin:
+            command.append(f"--admin=127.0.0.1:{slot.admin_port}")
+        if self.workers:
+            command.append(f"--workers={self.workers}")
+        return Process([*command, "--overrides", json.dumps(self._overrides(setting, slot))], slot.folder / "proxy.log")
+
+    def _overrides(self, setting: Setting, slot: Slot) -> Mapping[str, object]:
+        listen: list[object] = [f"0.0.0.0:{slot.port}"]
+        if setting.serves_tls:
+            listen.append({"address": f"0.0.0.0:{slot.tls_port}", "tls": {"certificates": [setting.stage.tls.setting]}})
+        if self.native and setting.origin == Origin.FILES_OVER_TLS:
+            workflows = {"name": "workflows", "upstream": "https://argo-server:2746", "tls": {"insecure": True}}
+            return {"listen": listen, "routes": [workflows]}
+        return {"listen": listen}
 
 
-def _on_nginx_file(*options: str, launcher: Sequence[str] = PINNED) -> Contender:
-    arguments = ["--argocd=http://argocd-server/argocd", *options]
-    return lambda setting: _router(setting, "--nginx", _chart_file(setting), *arguments, launcher=launcher)
+def _nginx(setting: Setting, slot: Slot, file: Path) -> Process:
+    env = _variables(setting, slot)
+    return Nginx(file, slot.folder, worker_connections=NGINX_CONNECTIONS, prefix=PINNED, port=slot.port, env=env)
 
 
-def _nginx(setting: Setting, file: Path) -> Process:
-    """The image allows 1,024 connections. With that, nginx could not take part in the workloads that have 5,000."""
-    folder = setting.stage.folder / "nginx"
-    (folder / "nginx.log").unlink(missing_ok=True)
-    return Nginx(file, folder, worker_connections=16384, prefix=PINNED, env=setting.stage.variables(setting.origin))
-
-
-def _program(setting: Setting, *command: str | Path) -> Process:
-    env = {**setting.stage.variables(setting.origin), "XDG_DATA_HOME": str(setting.stage.folder)}
-    return Process([*PINNED, *command], setting.log, env).wait_for_port(8080)
+def _program(setting: Setting, slot: Slot, *command: str | Path) -> Process:
+    env = {**_variables(setting, slot), "XDG_DATA_HOME": str(slot.folder)}
+    return Process([*PINNED, *command], slot.folder / "proxy.log", env)
 
 
 CONTENDERS: dict[str, Contender] = {
-    "router": _on_nginx_file(),
-    "router-native": lambda setting: _router(setting, "--config", ROOT / "config/router.yaml"),
-    "router-admin": _on_nginx_file("--admin=127.0.0.1:9901"),
-    "router-1-worker": _on_nginx_file("--workers=1", launcher=ON_BOTH_CORES),
-    "router-2-workers": _on_nginx_file("--workers=2", launcher=ON_BOTH_CORES),
-    "chart-nginx": lambda setting: _nginx(setting, _chart_file(setting)),
-    "tuned-nginx": lambda setting: _nginx(setting, PEERS / "nginx.conf"),
-    "haproxy": lambda setting: _program(setting, "haproxy", "-db", "-f", PEERS / "haproxy.cfg"),
-    "caddy": lambda setting: _program(setting, "caddy", "run", "--config", PEERS / "Caddyfile"),
-    "relay": lambda setting: _program(
-        setting, os.environ["RELAY_BINARY"], "0.0.0.0:8080", f"{SERVICES}:{setting.upstream_port}"
+    "router": RouterContender(),
+    "router-native": RouterContender(native=True),
+    "router-admin": RouterContender(admin=True),
+    "router-1-worker": RouterContender(workers=1),
+    "router-2-workers": RouterContender(workers=2),
+    "chart-nginx": lambda setting, slot: _nginx(setting, slot, _chart_file(setting, slot)),
+    "tuned-nginx": lambda setting, slot: _nginx(setting, slot, PEERS / "nginx.conf"),
+    "haproxy": lambda setting, slot: _program(setting, slot, "haproxy", "-db", "-f", PEERS / "haproxy.cfg"),
+    "caddy": lambda setting, slot: _program(setting, slot, "caddy", "run", "--config", PEERS / "Caddyfile"),
+    "relay": lambda setting, slot: _program(
+        setting, slot, os.environ["RELAY_BINARY"], f"0.0.0.0:{slot.port}", f"{SERVICES}:{setting.upstream_port}"
     ),
 }
+PEER_NAMES = [name for name, contender in CONTENDERS.items() if not isinstance(contender, RouterContender)]
+#: Ends the name of a contender's second entry.
+AGAIN = "-again"
 
 
-def _serving(proxy: Process) -> list[int]:
-    return wait_for(proxy.worker_pids, "nginx's worker") if isinstance(proxy, Nginx) else [proxy.popen.pid]
+def line_up(names: Sequence[str], binaries: Mapping[str, Path]) -> dict[str, Contender]:
+    """The named contenders, and each further binary on every file that the binary under test is entered on."""
+    entries = {name: CONTENDERS[name] for name in names}
+    for label, program in binaries.items():
+        if "router" in names:
+            entries[label] = RouterContender(program)
+        if "router-native" in names:
+            entries[f"{label}-native"] = RouterContender(program, native=True)
+    return entries
 
 
-def cpu_seconds(proxy: Process) -> float:
-    """User and system time of all its threads, by the kernel's CPU clock for the process."""
-    return sum(time.clock_gettime((~pid << 3) | 2) for pid in _serving(proxy))
-
-
-def resident_mib(proxy: Process, field: str = "VmRSS") -> float:
-    return sum(proxy.resident_mib(field, pid) for pid in _serving(proxy))
+def with_twin(entries: Mapping[str, Contender]) -> dict[str, Contender]:
+    """Enters the first router twice. The difference between the two entries is the error of the run."""
+    routers = [name for name in entries if name not in PEER_NAMES]
+    twin = {name + AGAIN: entries[name] for name in routers[:1]}
+    # This order keeps the twins and the closest peers together where the contenders are split into heats.
+    first = [name for name in [*routers[:1], "tuned-nginx", "haproxy"] if name in entries]
+    return {**{name: entries[name] for name in first}, **twin, **{name: entries[name] for name in routers}, **entries}

@@ -1,32 +1,21 @@
-"""The clients. Each runs for some seconds, and says what it got done."""
+"""The load generators: how each is started, paused and ended, and how its outcome is read."""
 
 import contextlib
 import json
+import math
 import re
-import selectors
-import socket
-import ssl
-import statistics
-import subprocess
+import signal
+import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-BROWSER = {
-    "User-Agent": "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0 Safari/537.36",
-    "Accept": "application/json, text/plain, */*",
-    "Accept-Encoding": "gzip, deflate, br, zstd",
-    "Accept-Language": "en-US,en;q=0.9",
-    "Origin": "https://g.codefresh.io",
-    "Referer": "https://g.codefresh.io/2.0/applications-dashboard/list",
-    "Sec-Fetch-Dest": "empty",
-    "Sec-Fetch-Mode": "cors",
-    "Sec-Fetch-Site": "cross-site",
-    "Cookie": f"theme=dark; session={'s' * 180}",
-}
-WEBSOCKET = "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n"
-WEBSOCKET += f"Sec-WebSocket-Key: {'A' * 22}==\r\n"
+from harness.process import Process
+
+from side_by_side.clients import Client
+from side_by_side.traffic import BROWSER, PATIENCE_SECONDS, Outcome
 
 REPORT_SCRIPT = """
 setup = function(thread) only_thread = thread end
@@ -47,159 +36,143 @@ end
 """
 
 
-@dataclass
-class Outcome:
-    done: int
-    failed: int = 0
-    received: int = 0
-    #: In microseconds.
-    latencies: Sequence[float] = field(default_factory=list)
+@dataclass(frozen=True)
+class Job:
+    port: int
+    path: str
+    #: For the generator's own files.
+    folder: Path
+    #: The time after which the generator ends by itself, pauses included.
+    seconds: float
 
-    def p99(self) -> float | None:
-        return statistics.quantiles(self.latencies, n=100)[98] if self.latencies else None
-
-
-#: From the path to ask for, a folder for files and the seconds to run.
-type Load = Callable[[str, Path, int], Outcome]
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}{self.path}"
 
 
-def _run(*command: str | Path) -> str:
-    return subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
+class Load(ABC):
+    @abstractmethod
+    def command(self, job: Job) -> list[str | Path]: ...
+
+    @abstractmethod
+    def outcome(self, job: Job, output: str) -> Outcome: ...
+
+    def end(self, process: Process) -> None:
+        """Called after the last turn, which is when a generator's own time is up. It reports only if left to exit."""
+        process.popen.wait(PATIENCE_SECONDS + 10)
+
+
+class Generator:
+    """A load's process, which is running when it is made."""
+
+    def __init__(self, load: Load, job: Job, process: Process) -> None:
+        self._load, self._job, self._process = load, job, process
+        self._resumed = time.monotonic()
+        #: The time for which it has been let run.
+        self.active_seconds = 0.0
+
+    def pause(self) -> None:
+        self._process.popen.send_signal(signal.SIGSTOP)
+        self.active_seconds += time.monotonic() - self._resumed
+
+    def resume(self) -> None:
+        self._resumed = time.monotonic()
+        self._process.popen.send_signal(signal.SIGCONT)
+
+    def finish(self) -> Outcome:
+        """It must be running, since a stopped process does not act on a signal or a timer."""
+        self._load.end(self._process)
+        self.active_seconds += time.monotonic() - self._resumed
+        if self._process.popen.returncode:
+            raise RuntimeError(f"the load on port {self._job.port} failed: {self._process.output()[-2000:]}")
+        return self._load.outcome(self._job, self._process.output())
+
+
+@contextlib.contextmanager
+def generating(load: Load, job: Job) -> Iterator[Generator]:
+    job.folder.mkdir()
+    with Process(load.command(job), job.folder / "output") as process:
+        yield Generator(load, job, process)
 
 
 def _header_options(headers: Mapping[str, str]) -> list[str]:
     return [part for name, value in headers.items() for part in ("-H", f"{name}: {value}")]
 
 
-def wrk(headers: Mapping[str, str] = BROWSER, connections: int = 64, body: int = 0, compressed: bool = False) -> Load:
+@dataclass(frozen=True)
+class Wrk(Load):
     """HTTP/1.1, as fast as it goes."""
 
-    def run(path: str, folder: Path, seconds: int) -> Outcome:
-        script = folder / "wrk.lua"
-        post = f'wrk.method = "POST"\nwrk.body = string.rep("x", {body})\n' if body else ""
-        script.write_text(post + REPORT_SCRIPT + (CLOSE_SCRIPT if compressed else ""))
-        options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s", *_header_options(headers)]
-        return Outcome(*json.loads(_run("wrk", *options, "-s", script, f"http://127.0.0.1:8080{path}").split("\n")[-2]))
+    headers: Mapping[str, str] = field(default_factory=BROWSER.copy)
+    connections: int = 64
+    body: int = 0
+    compressed: bool = False
 
-    return run
+    def command(self, job: Job) -> list[str | Path]:
+        script = job.folder / "wrk.lua"
+        post = f'wrk.method = "POST"\nwrk.body = string.rep("x", {self.body})\n' if self.body else ""
+        script.write_text(post + REPORT_SCRIPT + (CLOSE_SCRIPT if self.compressed else ""))
+        # wrk takes only whole seconds, so it is interrupted, and its own limit is for when that never happens.
+        limits = [f"-d{math.ceil(job.seconds) + 5}s", f"--timeout={PATIENCE_SECONDS}s"]
+        return ["wrk", "-t1", f"-c{self.connections}", *limits, *_header_options(self.headers), "-s", script, job.url]
 
+    def end(self, process: Process) -> None:
+        process.popen.send_signal(signal.SIGINT)
+        super().end(process)
 
-def _h2load(path: str, *options: str | Path) -> Outcome:
-    output = _run("h2load", *options, f"http://127.0.0.1:8080{path}")
-    found = re.search(r"(\d+) succeeded, (\d+) failed.*\((\d+)\) total", output, re.DOTALL)
-    if found is None:
-        raise RuntimeError(output)
-    return Outcome(int(found[1]), int(found[2]), int(found[3]))
-
-
-def http2(path: str, _: Path, seconds: int) -> Outcome:
-    return _h2load(path, "-c8", "-m8", f"-D{seconds}", *_header_options(BROWSER))
-
-
-def grpc(path: str, folder: Path, seconds: int) -> Outcome:
-    message = folder / "message"
-    message.write_bytes(b"\0" + (200).to_bytes(4) + b"m" * 200)
-    headers = _header_options({"content-type": "application/grpc", "te": "trailers"})
-    return _h2load(path, "-c8", "-m8", f"-D{seconds}", "-d", message, *headers)
+    def outcome(self, job: Job, output: str) -> Outcome:
+        return Outcome(*json.loads(output.splitlines()[-1]))
 
 
-def paced(connections: int) -> Load:
-    """100 requests a second on each connection. The connections start 3 ms apart, so that they do not send at once."""
+class H2load(Load):
+    def outcome(self, job: Job, output: str) -> Outcome:
+        found = re.search(r"(\d+) succeeded, (\d+) failed.*\((\d+)\) total", output, re.DOTALL)
+        if found is None:
+            raise RuntimeError(output)
+        return Outcome(int(found[1]), int(found[2]), int(found[3]))
 
-    def run(path: str, folder: Path, seconds: int) -> Outcome:
-        log = folder / "requests.tsv"
-        log.unlink(missing_ok=True)
-        pace = [f"-c{connections}", "--rps=100", f"-n{connections * 100 * seconds}", "-r1", "--rate-period=3ms"]
-        outcome = _h2load(path, "--h1", *pace, "--log-file", log, *_header_options(BROWSER))
-        outcome.latencies = [int(line.split()[2]) for line in log.read_text().splitlines()]
+
+class Http2(H2load):
+    def command(self, job: Job) -> list[str | Path]:
+        return ["h2load", "-c8", "-m8", f"-D{round(job.seconds * 1000)}ms", *self.request(job), job.url]
+
+    def request(self, job: Job) -> list[str]:
+        return _header_options(BROWSER)
+
+
+class Grpc(Http2):
+    def request(self, job: Job) -> list[str]:
+        message = job.folder / "message"
+        message.write_bytes(b"\0" + (200).to_bytes(4) + b"m" * 200)
+        return ["-d", str(message), *_header_options({"content-type": "application/grpc", "te": "trailers"})]
+
+
+@dataclass(frozen=True)
+class Paced(H2load):
+    """100 timed requests a second on each connection. These start 3 ms apart, so that they do not send at once."""
+
+    connections: int
+
+    def command(self, job: Job) -> list[str | Path]:
+        total = self.connections * math.ceil(100 * job.seconds)
+        pace = [f"-c{self.connections}", "--rps=100", f"-n{total}", "-r1", "--rate-period=3ms"]
+        return ["h2load", "--h1", *pace, "--log-file", job.folder / "times.tsv", *_header_options(BROWSER), job.url]
+
+    def outcome(self, job: Job, output: str) -> Outcome:
+        outcome = super().outcome(job, output)
+        outcome.latencies = [int(line.split()[2]) for line in (job.folder / "times.tsv").read_text().splitlines()]
         return outcome
 
-    return run
 
+@dataclass(frozen=True)
+class Python(Load):
+    """One of the functions in clients.py."""
 
-def beside_compression(path: str, folder: Path, seconds: int) -> Outcome:
-    """Small requests, while another client has 8 MiB of JSON compressed over and over."""
-    large = ["-H", "Accept-Encoding: gzip", "http://127.0.0.1:8080/workflows/8m.json"]
-    with subprocess.Popen(["wrk", "-t1", "-c1", "-d60s", *large], stdout=subprocess.DEVNULL) as background:
-        try:
-            return paced(10)(path, folder, seconds)
-        finally:
-            background.kill()
+    client: Client
 
+    def command(self, job: Job) -> list[str | Path]:
+        arguments = [self.client.__name__, str(job.port), job.path, str(job.seconds)]
+        return [sys.executable, "-m", "side_by_side.clients", *arguments]
 
-def _request(path: str, headers: str = "") -> bytes:
-    return f"GET {path} HTTP/1.1\r\nHost: localhost\r\n{headers}\r\n".encode()
-
-
-def _read_until(client: socket.socket, marker: bytes) -> bytes:
-    data = b""
-    while marker not in data:
-        if not (more := client.recv(65536)):
-            raise ConnectionError(f"closed after {data[:200]!r}")
-        data += more
-    return data
-
-
-@contextlib.contextmanager
-def opened(count: int, path: str, headers: str = "") -> Iterator[list[socket.socket]]:
-    """Connections that have each sent a request, and got the head of a good reply."""
-    with contextlib.ExitStack() as stack:
-        clients = []
-        for _ in range(count):
-            client = stack.enter_context(socket.create_connection(("127.0.0.1", 8080), timeout=5))
-            client.sendall(_request(path, headers))
-            if (status := _read_until(client, b"\r\n\r\n")[9:12]) not in (b"200", b"101"):
-                raise ConnectionError(f"status {status!r}")
-            clients.append(client)
-        yield clients
-
-
-def handshakes(path: str, _: Path, seconds: int) -> Outcome:
-    """Full TLS 1.3 handshakes, with the one key exchange that every contender has, and a request on each."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    context.set_ecdh_curve("X25519")
-    outcome, deadline = Outcome(0), time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        plain = socket.create_connection(("127.0.0.1", 8443), timeout=5)
-        plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        with context.wrap_socket(plain, server_hostname="localhost") as client:
-            client.sendall(_request(path, "Connection: close\r\n"))
-            reply = b"".join(iter(lambda: client.recv(65536), b""))
-        outcome.done += 1
-        outcome.failed += reply[9:12] != b"200"
-        outcome.received += len(reply)
-    return outcome
-
-
-def websocket_messages(path: str, _: Path, seconds: int) -> Outcome:
-    """Messages of 100 bytes, each echoed before the next is sent on its connection."""
-    frame, echo_size = b"\x82" + bytes([0x80 | 100]) + bytes(104), 102
-    outcome, deadline = Outcome(0), time.monotonic() + seconds
-    with opened(64, path, WEBSOCKET) as clients:
-        while time.monotonic() < deadline:
-            for client in clients:
-                client.send(frame)
-            for client in clients:
-                outcome.failed += len(client.recv(echo_size)) != echo_size
-            outcome.done += len(clients)
-    outcome.received = outcome.done * echo_size
-    return outcome
-
-
-def events(path: str, _: Path, seconds: int) -> Outcome:
-    """The time from the stand-in making an event to its arrival, on 20 streams."""
-    latencies: list[float] = []
-    with contextlib.ExitStack() as stack, selectors.DefaultSelector() as streams:
-        for _stream in range(20):
-            client = stack.enter_context(socket.create_connection(("127.0.0.1", 8080)))
-            client.sendall(_request(path, "Accept: text/event-stream\r\n"))
-            streams.register(client, selectors.EVENT_READ, client)
-            time.sleep(0.003)
-        started = time.time()
-        while time.time() < started + seconds:
-            for key, _mask in streams.select(0.1):
-                data, now = key.data.recv(65536), time.time()
-                sent = [float(stamp) / 1000 for stamp in re.findall(rb'"sentMs":([\d.]+)}', data)]
-                latencies += [(now - stamp) * 1e6 for stamp in sent if stamp > started]
-    return Outcome(len(latencies), latencies=latencies)
+    def outcome(self, job: Job, output: str) -> Outcome:
+        return Outcome(**json.loads(output.splitlines()[-1]))

@@ -1,55 +1,63 @@
-"""Running a workload: the contenders take turns, and each figure is the median of its rounds."""
+"""Running a workload: which contenders are up at once, and on what schedule."""
 
-import statistics
-import time
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+import contextlib
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
-from side_by_side.contenders import CONTENDERS, Setting, cpu_seconds, resident_mib
+from side_by_side.contenders import Contender, Proxy, started
+from side_by_side.results import Run
 from side_by_side.stage import Stage
+from side_by_side.turns import Schedule, take_turns
 from side_by_side.workloads import Workload
+
+TURN_SECONDS = 0.2
+#: Five proxies hold 25,000 connections to the one upstream address. With more, the kernel's search for a free port
+#: gets slow and is charged to the proxy, and a lap is so long that pooled connections are retired as idle.
+CROWDED_AT_ONCE = 5
+#: Together they have descriptors for all of those connections.
+CROWDED_ORIGIN_WORKERS = 3
 
 
 @dataclass(frozen=True)
-class Figures:
-    cpu_us: float
-    per_second: float
-    #: Zero where the load does not time its requests.
-    p99_us: float
-    bytes_out: float
-    peak_mib: float
-    failed: float
+class Effort:
+    runs: int
+    turns: int
+    #: The length of a run in which a contender is alone.
+    timed_seconds: float
 
 
-def measure(stage: Stage, workload: Workload, names: Sequence[str], rounds: int, seconds: int) -> dict[str, Figures]:
-    setting = Setting(stage, workload.origin, workload.upstream_port, workload.serves_tls)
-    results: dict[str, list[Figures]] = {name: [] for name in names}
-    with stage.start(workload.origin):
-        for turn in range(rounds):
-            for name in reversed(names) if turn % 2 else names:
-                results[name].append(_round(setting, workload, name, seconds * workload.stretch))
-    return {name: _summary(figures) for name, figures in results.items()}
+@contextlib.contextmanager
+def running(stage: Stage, workload: Workload, entries: Mapping[str, Contender]) -> Iterator[dict[str, Proxy]]:
+    """The workload's upstream and the contenders, all in new processes."""
+    setting = workload.prepare(stage)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(stage.start(workload.origin, CROWDED_ORIGIN_WORKERS if workload.crowded else 1))
+        yield {
+            name: stack.enter_context(started(contender, setting, number))
+            for number, (name, contender) in enumerate(entries.items())
+        }
 
 
-def _round(setting: Setting, workload: Workload, name: str, seconds: int) -> Figures:
-    with CONTENDERS[name](setting) as proxy:
-        time.sleep(0.2)
-        cpu, started = cpu_seconds(proxy), time.monotonic()
-        outcome = workload.load(workload.path, setting.stage.folder, seconds)
-        cpu, elapsed = cpu_seconds(proxy) - cpu, time.monotonic() - started
-        if not outcome.done:
-            raise RuntimeError(f"{name} answered nothing in {workload.title!r}: {proxy.output()[-1000:]}")
-        return Figures(
-            cpu_us=cpu * 1e6 / outcome.done,
-            per_second=outcome.done / elapsed,
-            p99_us=outcome.p99() or 0,
-            bytes_out=outcome.received / outcome.done,
-            peak_mib=resident_mib(proxy, "VmHWM"),
-            failed=outcome.failed,
-        )
+def _plan(workload: Workload, names: Sequence[str], effort: Effort) -> tuple[list[Sequence[str]], Schedule]:
+    """The heats, each of contenders that are up at once, and the schedule of a heat."""
+    if workload.timed:
+        return [[name] for name in names], Schedule(1, effort.timed_seconds)
+    if workload.crowded:
+        # A short turn would not reach each connection once. In the gap, the proxy answers the thousands in flight.
+        schedule = Schedule(math.ceil(effort.turns / 2), 2 * TURN_SECONDS, gap_seconds=TURN_SECONDS)
+        return list(itertools.batched(names, CROWDED_AT_ONCE, strict=False)), schedule
+    return [names], Schedule(effort.turns, TURN_SECONDS)
 
 
-def _summary(rounds: Sequence[Figures]) -> Figures:
-    """A median would hide the one round in which requests failed, so those are added up."""
-    medians = {it.name: statistics.median(getattr(one, it.name) for one in rounds) for it in fields(Figures)}
-    return Figures(**{**medians, "failed": sum(one.failed for one in rounds)})
+def measure(stage: Stage, workload: Workload, entries: Mapping[str, Contender], effort: Effort) -> Iterator[Run]:
+    heats, schedule = _plan(workload, list(entries), effort)
+    for _ in range(effort.runs):
+        run: Run = {}
+        for heat in heats:
+            with running(stage, workload, {name: entries[name] for name in heat}) as proxies:
+                run |= take_turns(workload, proxies, schedule)
+        yield run
+        # The next run goes the other way round, so that nobody always follows the same neighbour.
+        heats = [heat[::-1] for heat in reversed(heats)]

@@ -5,6 +5,7 @@ import random
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from harness import certificates
 from harness.coredns import CoreDns
@@ -15,6 +16,9 @@ from harness.router import ROOT, Router
 PEERS = ROOT / "benches/peers"
 SERVICES = "127.0.2.1"
 DNS = "127.0.0.10"
+FILE_SIZES = {"1k": 1024, "4k": 4_000, "12k": 12_000, "100k": 100_000, "8m": 8 << 20}
+#: The image allows 1,024. With that, nginx could not take part in the workloads that have 5,000 connections.
+NGINX_CONNECTIONS = 16384
 
 
 class Origin(Enum):
@@ -32,17 +36,6 @@ class Stage:
     @staticmethod
     def prepare(folder: Path, nginx_file: Path) -> "Stage":
         (folder / "files").mkdir()
-        generator = random.Random(1)
-        files = {
-            "1k.png": generator.randbytes(1024),
-            "12k.png": generator.randbytes(12_000),
-            "8m.bin": generator.randbytes(8 << 20),
-            "4k.json": _workflow_list(generator, 4_000),
-            "100k.json": _workflow_list(generator, 100_000),
-            "8m.json": _workflow_list(generator, 8 << 20),
-        }
-        for name, content in files.items():
-            (folder / "files" / name).write_bytes(content)
         tls = certificates.issue(folder, "localhost", "localhost")
         (folder / "both.pem").write_bytes(tls.cert.read_bytes() + tls.key.read_bytes())
         return Stage(folder, nginx_file, tls)
@@ -65,11 +58,18 @@ class Stage:
             "WORKFLOWS_TLS_OPTION": "tls_insecure_skip_verify" if secure else "",
         }
 
-    def start(self, origin: Origin) -> Process:
+    def provide(self, path: str) -> None:
+        """Writes the file that a request for `path` gets, if any. The largest take too long to write for every run."""
+        file = self.folder / "files" / Path(urlsplit(path).path).name
+        if (size := FILE_SIZES.get(file.stem)) and not file.exists():
+            generator = random.Random(1)
+            file.write_bytes(_workflow_list(generator, size) if file.suffix == ".json" else generator.randbytes(size))
+
+    def start(self, origin: Origin, workers: int = 1) -> Process:
         if origin == Origin.STAND_INS:
             return Router("stand-ins", "--listen=:80,:2746,:3017", log=self.folder / "stand-ins.log", port=3017)
-        env = self.variables(origin)
-        return Nginx(PEERS / "origin.conf", self.folder / "origin", worker_connections=16384, port=3017, env=env)
+        file, folder, env = PEERS / "origin.conf", self.folder / "origin", self.variables(origin)
+        return Nginx(file, folder, workers=workers, worker_connections=NGINX_CONNECTIONS, port=3017, env=env)
 
 
 def _workflow_list(generator: random.Random, size: int) -> bytes:

@@ -1,33 +1,26 @@
-"""Runs the workloads on an instrumented router, for scripts/train-profile."""
+"""Runs the workloads on an instrumented router, for scripts/build-release."""
 
-import contextlib
 import signal
-from collections.abc import Iterator
 
-from harness.process import Process
-
-from side_by_side.contenders import CONTENDERS, Setting
+from side_by_side.contenders import CONTENDERS
+from side_by_side.measure import running
 from side_by_side.stage import Stage
+from side_by_side.turns import Schedule, take_turns
 from side_by_side.workloads import WORKLOADS
 
-#: Left out, so that the benchmark has sizes, headers and connection counts that the compiler has not seen.
-HELD_OUT = {"sso", "small-json", "crowd"}
-
-
-@contextlib.contextmanager
-def _exiting(process: Process) -> Iterator[None]:
-    """A process writes its counts as it exits, so it must not be killed."""
-    with process:
-        yield
-        process.popen.send_signal(signal.SIGINT)
-        process.popen.wait(20)
+#: Left out, so that the benchmark has sizes, headers, timings and connection counts that the compiler has not seen.
+HELD_OUT = {"sso", "small-json", "crowd", "webhook-slow", "workers"}
+TRAINED = ["router", "router-native", "router-admin"]
 
 
 def train(stage: Stage) -> None:
-    for key, workload in WORKLOADS.items():
-        if key not in HELD_OUT:
-            setting = Setting(stage, workload.origin, workload.upstream_port, workload.serves_tls)
-            with _exiting(stage.start(workload.origin)):
-                for name in ["router", "router-native", "router-admin"]:
-                    with _exiting(CONTENDERS[name](setting)):
-                        workload.load(workload.path, stage.folder, 1)
+    """The stand-ins are the same binary. They are killed, and so write no counts that would make their code hot."""
+    for workload in (workload for key, workload in WORKLOADS.items() if key not in HELD_OUT):
+        for name in TRAINED:
+            with running(stage, workload, {name: CONTENDERS[name]}) as proxies:
+                if failed := take_turns(workload, proxies, Schedule(1, 0.5))[name].failed:
+                    raise RuntimeError(f"{name} failed {failed} requests in {workload.title!r}")
+                # A process writes its counts as it exits, so it must not be killed.
+                router = proxies[name].process.popen
+                router.send_signal(signal.SIGINT)
+                router.wait(20)

@@ -2,24 +2,16 @@
 
 from dataclasses import dataclass
 
-from side_by_side import loads
-from side_by_side.loads import BROWSER, Load, wrk
-from side_by_side.stage import Origin
+from side_by_side import clients
+from side_by_side.contenders import Setting
+from side_by_side.loads import Grpc, Http2, Load, Paced, Python, Wrk
+from side_by_side.stage import Origin, Stage
+from side_by_side.traffic import BROWSER, GITHUB, GZIP, SSO, WEBHOOK_BYTES
 
 ROUTERS = ("router", "router-native")
 TUNED = (*ROUTERS, "tuned-nginx", "haproxy", "caddy")
 PROXIES = (*ROUTERS, "chart-nginx", "tuned-nginx", "haproxy", "caddy")
 ALL = (*PROXIES, "relay")
-
-GITHUB = {
-    "User-Agent": "GitHub-Hookshot/5f3a1c2",
-    "Content-Type": "application/json",
-    "X-GitHub-Event": "push",
-    "X-GitHub-Delivery": "72d3162e-cc78-11e3-81ab-4c9367dc0958",
-    "X-Hub-Signature-256": f"sha256={'5' * 64}",
-}
-GZIP = {**BROWSER, "Accept-Encoding": "gzip, deflate"}
-SSO = {**BROWSER, "Cookie": f"argocd.token={'t' * 4000}", **{f"X-Extra-{index}": "value" for index in range(15)}}
 
 
 @dataclass(frozen=True)
@@ -31,31 +23,58 @@ class Workload:
     origin: Origin = Origin.FILES
     upstream_port: int = 3017
     serves_tls: bool = False
-    #: How many times longer its rounds are, where opening the connections takes a while.
-    stretch: int = 1
+    #: Whether it measures latency. A pause would spoil that, so each contender runs alone.
+    timed: bool = False
+    #: Whether it has thousands of connections, and so needs longer turns and fewer contenders at once.
+    crowded: bool = False
+    #: A path that another client has compressed over and over meanwhile.
+    beside: str | None = None
+
+    def prepare(self, stage: Stage) -> Setting:
+        for path in filter(None, [self.path, self.beside]):
+            stage.provide(path)
+        return Setting(stage, self.origin, self.upstream_port, self.serves_tls)
 
 
 SMALL, JSON, WEBHOOK = "/app-proxy/1k.png", "/workflows/100k.json", "/webhooks/ci/github/push?size=7"
 STAND_INS = Origin.STAND_INS
+WEBHOOKS = Wrk(GITHUB, body=WEBHOOK_BYTES)
 
 WORKLOADS = {
-    "small": Workload("1 KB GET", SMALL, wrk(), (*ALL, "router-admin")),
-    "webhook": Workload("20 KB webhook POST", WEBHOOK, wrk(GITHUB, body=20_000), ALL, STAND_INS, 80),
-    "tls-upstream": Workload("1 KB GET, TLS upstream", "/workflows/1k.png", wrk(), PROXIES, Origin.FILES_OVER_TLS),
-    "gzip": Workload("100 KB of JSON, gzip", JSON, wrk(GZIP, 16, compressed=True), PROXIES),
-    "zstd": Workload("100 KB of JSON, zstd accepted", JSON, wrk(BROWSER, 16, compressed=True), PROXIES),
-    "download": Workload("8 MiB download", "/app-proxy/8m.bin", wrk(connections=4), ALL),
-    "connections": Workload("A connection per request", SMALL, wrk({**BROWSER, "Connection": "close"}), PROXIES),
-    "http2": Workload("1 KB GET over HTTP/2", SMALL, loads.http2, TUNED),
-    "grpc": Workload("Unary gRPC call", "/application.ApplicationService/Get", loads.grpc, TUNED, STAND_INS),
-    "handshakes": Workload("TLS handshake and GET", SMALL, loads.handshakes, TUNED, serves_tls=True),
-    "websocket": Workload("WebSocket message and echo", "/app-proxy/ws", loads.websocket_messages, ALL, STAND_INS),
-    "upload": Workload("8 MiB upload", WEBHOOK, wrk(GITHUB, 4, 8 << 20), (*TUNED, "relay"), STAND_INS, 80),
-    "crowd": Workload("1 KB GET, 5,000 connections", SMALL, wrk(connections=5000), (*TUNED, "relay"), stretch=3),
-    "sso": Workload("12 KB GET, 5 KB of headers, 8 connections", "/workflows/12k.png?page=2", wrk(SSO, 8), PROXIES),
-    "small-json": Workload("4 KB of JSON, gzip", "/workflows/4k.json", wrk(GZIP, 16, compressed=True), PROXIES),
-    "workers": Workload("1 KB GET, unpinned", SMALL, wrk(), ("router-1-worker", "router-2-workers")),
-    "paced": Workload("1 KB GET at 4,000 a second", SMALL, loads.paced(40), ALL),
-    "beside-gzip": Workload("1 KB GET beside an 8 MiB gzip", SMALL, loads.beside_compression, PROXIES),
-    "events": Workload("Event of a stream", "/app-proxy/events?interval=5", loads.events, (*TUNED, "relay"), STAND_INS),
+    "small": Workload("1 KB GET", SMALL, Wrk(), (*ALL, "router-admin")),
+    "webhook": Workload("20 KB webhook POST", WEBHOOK, WEBHOOKS, ALL, STAND_INS, 80),
+    "webhook-paced": Workload(
+        "20 KB webhook POST at 200 a second", WEBHOOK, Python(clients.paced_webhooks), ALL, STAND_INS, 80
+    ),
+    "webhook-slow": Workload(
+        "20 KB webhook POST, upstream takes 50 ms", f"{WEBHOOK}&delay=50ms", WEBHOOKS, ALL, STAND_INS, 80
+    ),
+    "tls-upstream": Workload("1 KB GET, TLS upstream", "/workflows/1k.png", Wrk(), PROXIES, Origin.FILES_OVER_TLS),
+    "gzip": Workload("100 KB of JSON, gzip", JSON, Wrk(GZIP, 16, compressed=True), PROXIES),
+    "zstd": Workload("100 KB of JSON, zstd accepted", JSON, Wrk(BROWSER, 16, compressed=True), PROXIES),
+    "download": Workload("8 MiB download", "/app-proxy/8m.bin", Wrk(connections=4), ALL),
+    "connections": Workload("A connection per request", SMALL, Wrk({**BROWSER, "Connection": "close"}), PROXIES),
+    "http2": Workload("1 KB GET over HTTP/2", SMALL, Http2(), TUNED),
+    "grpc": Workload("Unary gRPC call", "/application.ApplicationService/Get", Grpc(), TUNED, STAND_INS),
+    "handshakes": Workload("TLS handshake and GET", SMALL, Python(clients.handshakes), TUNED, serves_tls=True),
+    "websocket": Workload(
+        "WebSocket message and echo", "/app-proxy/ws", Python(clients.websocket_messages), ALL, STAND_INS
+    ),
+    "upload": Workload("8 MiB upload", WEBHOOK, Wrk(GITHUB, 4, 8 << 20), (*TUNED, "relay"), STAND_INS, 80),
+    "crowd": Workload("1 KB GET, 5,000 connections", SMALL, Wrk(connections=5000), (*TUNED, "relay"), crowded=True),
+    "sso": Workload("12 KB GET, 5 KB of headers, 8 connections", "/workflows/12k.png?page=2", Wrk(SSO, 8), PROXIES),
+    "small-json": Workload("4 KB of JSON, gzip", "/workflows/4k.json", Wrk(GZIP, 16, compressed=True), PROXIES),
+    "workers": Workload("1 KB GET, unpinned", SMALL, Wrk(), ("router-1-worker", "router-2-workers")),
+    "paced": Workload("1 KB GET at 4,000 a second", SMALL, Paced(40), ALL, timed=True),
+    "beside-gzip": Workload(
+        "1 KB GET beside an 8 MiB gzip", SMALL, Paced(10), PROXIES, timed=True, beside="/workflows/8m.json"
+    ),
+    "events": Workload(
+        "Event of a stream",
+        "/app-proxy/events?interval=5",
+        Python(clients.events),
+        (*TUNED, "relay"),
+        STAND_INS,
+        timed=True,
+    ),
 }

@@ -1,0 +1,45 @@
+"""What the load generators send, and what they report."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+BROWSER = {
+    "User-Agent": "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0 Safari/537.36",
+    "Accept": "application/json, text/plain, */*",
+    "Accept-Encoding": "gzip, deflate, br, zstd",
+    "Accept-Language": "en-US,en;q=0.9",
+    "Origin": "https://g.codefresh.io",
+    "Referer": "https://g.codefresh.io/2.0/applications-dashboard/list",
+    "Sec-Fetch-Dest": "empty",
+    "Sec-Fetch-Mode": "cors",
+    "Sec-Fetch-Site": "cross-site",
+    "Cookie": f"theme=dark; session={'s' * 180}",
+}
+GITHUB = {
+    "User-Agent": "GitHub-Hookshot/5f3a1c2",
+    "Content-Type": "application/json",
+    "X-GitHub-Event": "push",
+    "X-GitHub-Delivery": "72d3162e-cc78-11e3-81ab-4c9367dc0958",
+    "X-Hub-Signature-256": f"sha256={'5' * 64}",
+}
+GZIP = {**BROWSER, "Accept-Encoding": "gzip, deflate"}
+SSO = {**BROWSER, "Cookie": f"argocd.token={'t' * 4000}", **{f"X-Extra-{index}": "value" for index in range(15)}}
+WEBSOCKET = "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n"
+WEBSOCKET += f"Sec-WebSocket-Key: {'A' * 22}==\r\n"
+WEBHOOK_BYTES = 20_000
+
+#: How long a reply may take. It is far longer than a lap, so that a pause fails no request.
+PATIENCE_SECONDS = 30
+
+
+@dataclass
+class Outcome:
+    done: int
+    failed: int = 0
+    received: int = 0
+    #: In microseconds.
+    latencies: Sequence[float] = field(default_factory=list)
+
+    def p99(self) -> float | None:
+        return statistics.quantiles(self.latencies, n=100)[98] if self.latencies else None
