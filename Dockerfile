@@ -1,7 +1,12 @@
 # docker buildx build --platform linux/amd64,linux/arm64 --tag registry.example.com/internal-router:0.1.0 --push .
+#
+# That image holds the plain release build. The profile-guided binary is faster, but its training needs network
+# namespaces, which a build stage cannot make. Build it outside, and pass the folder that the script lays out:
+#
+#   scripts/build-release
+#   docker buildx build --build-context build=target/profile-guided/x86_64-unknown-linux-gnu/context --tag TAG .
 
 # The compiler runs on the builder's own architecture, since a release build under emulation is very slow.
-# Its version is that of the file in profiles/.
 FROM --platform=$BUILDPLATFORM docker.io/library/rust:1.95.0-bookworm AS build
 ARG BUILDARCH
 ARG TARGETARCH
@@ -21,7 +26,6 @@ WORKDIR /build
 # The dependencies, built around an empty crate, are a layer that a change to src/ leaves cached.
 COPY Cargo.toml Cargo.lock ./
 COPY .cargo .cargo
-COPY profiles profiles
 COPY scripts/build-static scripts/
 # The benchmarks and their example are not copied, and Cargo refuses a manifest whose targets are missing.
 RUN sed -i '/^\[\[\(bench\|example\)\]\]/,/^$/d' Cargo.toml
