@@ -3,14 +3,16 @@
 use std::hint::black_box;
 use std::sync::Arc;
 
-use criterion::{BatchSize, BenchmarkId, Criterion, criterion_group, criterion_main};
+use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
 use http::HeaderValue;
 use http::request::Parts;
 use internal_router::config::{AccessFormat, Config, Files, Options, Recipe, Source, from_native, nginx};
-use internal_router::proxy::headers;
-use internal_router::route::{Path, Peer, Request, Table};
+use internal_router::fields::ConnectionOptions;
+use internal_router::proxy::{normalise, outbound};
+use internal_router::route::{Action, Path, Peer, Request, Table};
 use internal_router::telemetry::Recorder;
 use internal_router::upstream::dns::{Resolver, SystemLookup};
+use internal_router::upstream::http1::HeadReader;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -43,13 +45,13 @@ fn peer() -> Peer {
 }
 
 fn load(source: Source) -> Config {
-    let options = Options { argocd: Some("http://argocd-server/argocd".into()), ..Options::default() };
+    let options = Options { argocd: Some("http://argo-cd-server/argocd".into()), ..Options::default() };
     Recipe { source, options }.load(&mut Files::default()).expect("a valid source")
 }
 
 /// `match` is normalising and finding the route. `decide` adds access rules, captures and the upstream's target.
 fn route(criterion: &mut Criterion, group: &str, case: &str, config: &Config, path: &str) {
-    let (table, head, peer) = (Table::new(config), head(path), peer());
+    let (table, head, peer) = (Table::new(config.clone()), head(path), peer());
     let request = Request { head: &head, peer: &peer };
     assert!(table.decide(request).route.is_some(), "{path} has no route in {group}");
     let mut group = criterion.benchmark_group(group);
@@ -89,16 +91,28 @@ fn table_sizes(criterion: &mut Criterion) {
 }
 
 fn header_rewriting(criterion: &mut Criterion) {
-    let (config, peer, authority) = (load(Source::BuiltIn), peer(), HeaderValue::from_static("cap-app-proxy:3017"));
-    let rewrite = |head: &mut Parts| {
-        let checked = headers::normalise(head, &config.limits);
-        headers::remove_hop_by_hop(&mut head.headers);
-        headers::address_request(head, &peer, &config.routes[0], &authority, Default::default());
-        checked
+    let (table, peer, authority) = (Table::new(load(Source::BuiltIn)), peer(), HeaderValue::from_static("ap:3017"));
+    let mut head = head(PATHS[0].1);
+    let Action::Forward(forward) = table.decide(Request { head: &head, peer: &peer }).action else {
+        panic!("no route")
     };
     criterion.bench_function("headers", |bench| {
-        bench.iter_batched_ref(|| head(PATHS[0].1), rewrite, BatchSize::NumIterations(64))
+        bench.iter(|| {
+            let checked = normalise(&mut head, &table.config.limits);
+            let additions =
+                outbound::Additions { connection: ConnectionOptions::of(&head.headers), ..Default::default() };
+            let request =
+                outbound::build(Request { head: &head, peer: &peer }, false, &forward, &authority, &additions);
+            (checked, request.fields().count())
+        })
     });
+}
+
+fn reply_head(criterion: &mut Criterion) {
+    let head = b"HTTP/1.1 200 OK\r\nDate: Fri, 01 Jan 2027 10:00:00 GMT\r\nContent-Type: application/json\r\n\
+        Content-Length: 1024\r\nConnection: keep-alive\r\nKeep-Alive: timeout=5\r\nETag: \"5f3a1c2\"\r\n\r\n";
+    let read = || HeadReader::new(&http::Method::GET, 1 << 17).feed(black_box(head)).expect("a valid head");
+    criterion.bench_function("reply-head", |bench| bench.iter(read));
 }
 
 /// A worker comes to the shared cache about once a second for each name, and otherwise compares two numbers.
@@ -132,6 +146,6 @@ criterion_group! {
     config = Criterion::default()
         .warm_up_time(std::time::Duration::from_millis(200))
         .measurement_time(std::time::Duration::from_millis(600));
-    targets = sources, table_sizes, header_rewriting, dns_cache, log_line
+    targets = sources, table_sizes, header_rewriting, reply_head, dns_cache, log_line
 }
 criterion_main!(benches);

@@ -6,9 +6,9 @@ use http::request::Parts;
 use http::{HeaderValue, Version, header};
 use serde::Serialize;
 
-use crate::config::{Config, UpstreamUrl};
-use crate::proxy::{self, headers};
-use crate::route::{Action, Forward, Kind, Path, Peer, Request, Route, Table};
+use crate::proxy::{self, outbound};
+use crate::route::{Action, Forward, Kind, Path, Peer, Request, Table};
+use crate::upstream::Protocol;
 
 /// A request as a person describes it.
 pub struct Question<'a> {
@@ -54,8 +54,8 @@ impl Question<'_> {
     }
 
     /// Fails if this is no request at all.
-    pub fn answer(&self, config: &Config, table: &Table) -> Result<Explanation, String> {
-        let mut head = self.head()?;
+    pub fn answer(&self, table: &Table) -> Result<Explanation, String> {
+        let (mut head, config) = (self.head()?, &table.config);
         // The listener is the one that the URL names, else the first that does more than redirect.
         let wants_tls = head.uri.scheme_str().map(|scheme| scheme == "https");
         let named = config.listen.iter().find(|it| Some(it.address.port()) == head.uri.port_u16());
@@ -67,30 +67,24 @@ impl Question<'_> {
         let peer = Peer::new(self.from, local, wants_tls.unwrap_or(listener.is_some_and(|it| it.tls.is_some())));
         let redirect = listener.and_then(|it| it.redirect_to_https).filter(|_| !peer.tls);
 
-        let checked = headers::normalise(&mut head, &config.limits);
+        let checked = proxy::normalise(&mut head, &config.limits);
         let request = Request { head: &head, peer: &peer };
         let decision = proxy::decide(table, checked, request, redirect, false);
         let mut explanation = Explanation::default();
-        explanation.add("route", decision.route.map_or("none", |route| &route.spec.name));
+        explanation.add("route", decision.route.map_or("none", |route| &table.spec(route).name));
         if let Some(path) = Path::parse(head.uri.path()) {
             explanation.add_reason(table, request, &path);
         }
-        match (decision.action, decision.route) {
-            (
-                Action::Forward(forward),
-                Some(route @ Route { spec: crate::config::Route { upstream: Some(url), .. }, .. }),
-            ) => {
-                explanation.add_forwarding(route, url, forward, head, &peer);
-            }
-            (Action::Respond(response), _) => {
+        match decision.action {
+            Action::Forward(forward) => explanation.add_forwarding(table, &forward, request)?,
+            Action::Respond(response) => {
                 let location = response.headers().get(header::LOCATION).and_then(|value| value.to_str().ok());
                 explanation.add(
                     "answer",
                     format!("{}{}", response.status(), location.map(|to| format!(", to {to}")).unwrap_or_default()),
                 );
             }
-            (Action::Refuse(cause), _) => explanation.add("answer", format!("{}: {}", cause.status(), cause.summary())),
-            (Action::Forward(_), _) => {}
+            Action::Refuse(cause) => explanation.add("answer", format!("{}: {}", cause.status(), cause.summary())),
         }
         Ok(explanation)
     }
@@ -106,7 +100,7 @@ impl Explanation {
             self.add("matched as", path.normal());
         }
         let Some(found) = table.find(request, path.normal()) else { return };
-        let spec = &found.route.spec;
+        let spec = table.spec(found.route);
         let text = spec.path_text().unwrap_or_default();
         let reason = match found.kind {
             _ if spec.internal => format!("route `{}` would match, but it is internal", spec.name),
@@ -124,20 +118,19 @@ impl Explanation {
         self.lines.retain(|(_, text)| !text.is_empty());
     }
 
-    fn add_forwarding(&mut self, route: &Route, url: &UpstreamUrl, forward: Forward<'_>, mut head: Parts, peer: &Peer) {
-        let is_grpc = Request { head: &head, peer }.is_grpc();
+    fn add_forwarding(&mut self, table: &Table, forward: &Forward<'_>, request: Request<'_>) -> Result<(), String> {
+        let (url, spec) = (&forward.proxy.url, table.spec(forward.route));
         let authority = forward.host.clone().unwrap_or_else(|| url.host.sample("")) + &url.port_suffix();
-        let target = forward.target.as_ref().unwrap_or(&head.uri).to_string();
+        let (host, additions) =
+            (HeaderValue::try_from(&authority).map_err(|_| "the host is not valid")?, Default::default());
+        let outbound = outbound::build(request, false, forward, &host, &additions);
+        let is_grpc = outbound.protocol == Protocol::Grpc;
         // Values are left out: a route may set a credential.
-        let names: Vec<&str> = forward.headers.iter().map(|(name, _)| name.as_str()).collect();
-        let names = names.join(", ");
-        if let Ok(authority) = HeaderValue::try_from(&authority) {
-            headers::address_request(&mut head, peer, &route.spec, &authority, forward.headers);
-        }
-        self.add("upstream", format!("{}://{authority}{target}", url.scheme()));
-        self.add("path", target);
-        self.add("Host", head.headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default());
-        let verifies = route.spec.tls.ca.is_some() || !route.spec.tls.insecure;
+        let names = forward.headers.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(", ");
+        self.add("upstream", format!("{}://{authority}{}", url.scheme(), outbound.target));
+        self.add("path", outbound.target);
+        self.add("Host", outbound.field(&header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default());
+        let verifies = spec.tls.ca.is_some() || !spec.tls.insecure;
         let tls = if !url.https {
             ""
         } else if verifies {
@@ -149,6 +142,7 @@ impl Explanation {
         if !names.is_empty() {
             self.add("sets", names);
         }
-        self.upstream = Some((route.index, forward.host, is_grpc));
+        self.upstream = Some((forward.route.index, forward.host.clone(), is_grpc));
+        Ok(())
     }
 }

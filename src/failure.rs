@@ -7,7 +7,8 @@ use http::StatusCode;
 
 macro_rules! causes {
     ($($variant:ident = $code:literal, $status:literal, $side:ident, $phase:literal, $summary:literal;)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+        #[error("{}", self.summary())]
         pub enum Cause {
             $($variant),*
         }
@@ -56,6 +57,8 @@ causes! {
     UploadBroken = "upload_broken", 400, Client, "upload", "the request body was malformed or cut short";
     UploadTimeout = "upload_timeout", 408, Client, "upload", "the client stopped sending its request body";
     ClientGone = "client_gone", 499, Client, "response", "the client left before the reply was complete";
+    DownloadTimeout = "download_timeout", 499, Client, "response", "the client stopped reading its reply";
+    Shutdown = "shutdown", 503, Router, "response", "the router stopped before the reply was complete";
     Injected = "injected", 503, Router, "route", "the configuration injects this error";
     Overloaded = "overloaded", 502, Router, "connect", "the router is out of sockets or DNS lookups";
     Loop = "loop", 502, Router, "connect", "the upstream is the router itself";
@@ -69,6 +72,7 @@ causes! {
     SendTimeout = "send_timeout", 504, Upstream, "upload", "timed out sending the request to the upstream";
     ResponseTimeout = "response_timeout", 504, Upstream, "response", "timed out waiting for the upstream's reply";
     Closed = "connection_closed", 502, Upstream, "response", "the upstream closed the connection without a reply";
+    Vanished = "connection_lost", 502, Upstream, "response", "the upstream vanished without closing the connection";
     BadResponse = "bad_response", 502, Upstream, "response", "the upstream's reply is not valid HTTP, or its head is too large";
     CutShort = "reply_cut_short", 502, Upstream, "body", "the upstream cut its reply short";
     Silence = "silence_timeout", 504, Upstream, "body", "timed out waiting for the reply to go on";

@@ -10,8 +10,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     if validate(&config).is_err() {
         return;
     }
-    lint(&config);
-    let (table, peer) = (Table::new(&config), Peer::new([10, 0, 0, 1].into(), ([0; 4], 8080).into(), false));
+    let (table, peer) = (Table::new(config.clone()), Peer::new([10, 0, 0, 1].into(), ([0; 4], 8080).into(), false));
+    lint(&table);
     for path in ["/", "/app-proxy/x?y", "/workflows/a%2Fb", "/webhooks/ci/github/push", "/a/%C3%A9;x"] {
         let (head, ()) = http::Request::get(path).header("host", "a.example.com").body(()).unwrap().into_parts();
         table.decide(Request { head: &head, peer: &peer });

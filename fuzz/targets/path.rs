@@ -12,7 +12,7 @@ static TABLES: LazyLock<[Table; 2]> = LazyLock::new(|| {
     let nginx = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures/nginx/runtime.conf");
     [Source::BuiltIn, Source::Nginx(nginx.into())].map(|source| {
         let options = Options { overrides: overrides.clone(), ..Options::default() };
-        Table::new(&Recipe { source, options }.load(&mut Files::default()).unwrap())
+        Table::new(Recipe { source, options }.load(&mut Files::default()).unwrap())
     })
 });
 
@@ -25,15 +25,14 @@ libfuzzer_sys::fuzz_target!(|target: &str| {
     let Ok(request) = http::Request::get(target).body(()) else { return };
     let (head, peer) = (request.into_parts().0, Peer::new([10, 0, 0, 1].into(), ([0; 4], 8080).into(), false));
     for table in &*TABLES {
-        let decision = table.decide(Request { head: &head, peer: &peer });
-        let Action::Forward(forward) = decision.action else { continue };
-        if let Some(host) = forward.host {
+        let request = Request { head: &head, peer: &peer };
+        let Action::Forward(forward) = table.decide(request).action else { continue };
+        if let Some(host) = &forward.host {
             let labels = host.strip_suffix(".svc.cluster.local").unwrap().split_once("-eventsource-svc.").unwrap();
             assert!([labels.0, labels.1].concat().bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-'));
         }
-        if decision.route.unwrap().spec.name == "workflows" {
-            let sent = forward.target.unwrap_or(head.uri.clone());
-            let sent = Path::parse(sent.path()).unwrap();
+        if table.spec(forward.route).name == "workflows" {
+            let sent = Path::parse(forward.target(request).split('?').next().unwrap()).unwrap();
             for reading in sent.other_readings().unwrap().iter().map(String::as_str).chain([sent.normal()]) {
                 assert!(!format!("{reading}/").to_ascii_lowercase().starts_with("/metrics/"), "{reading}");
             }

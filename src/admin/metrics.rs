@@ -99,7 +99,7 @@ impl Families {
         // Most routes never meet most causes, but an alert needs to see a series at zero before it rises.
         let causes = |is_client: bool| {
             let causes = Cause::ALL.iter().filter(move |cause| (cause.side() == Side::Client) == is_client);
-            causes.flat_map(|cause| each(&[("cause", cause.code())], &|it| &it.by_cause[*cause as usize]))
+            causes.flat_map(|cause| each(&[("cause", cause.code())], &|it| &it.by_cause[*cause]))
         };
         self.add(
             COUNTER,
@@ -156,7 +156,7 @@ impl Families {
         let lookups =
             [("found", &PROCESS.dns_found), ("not_found", &PROCESS.dns_not_found), ("failed", &PROCESS.dns_failed)];
         self.add(COUNTER, "dns_lookups_total", "Lookups of upstream names.", by("result", &lookups));
-        let stale: Vec<_> = state.resolver.status().into_iter().filter_map(|name| name.stale_for).collect();
+        let stale: Vec<_> = state.network.resolver.status().into_iter().filter_map(|name| name.stale_for).collect();
         self.add_one(
             GAUGE,
             "dns_stale_names",
@@ -166,7 +166,7 @@ impl Families {
         let oldest = stale.iter().max().map_or(0.0, |time| time.as_secs_f64());
         self.add_one(GAUGE, "dns_staleness_seconds", "How long ago the oldest of those answers expired.", oldest);
 
-        let current = state.current.borrow();
+        let current = state.config.borrow();
         let reloads = [("success", &PROCESS.reloads), ("failure", &PROCESS.failed_reloads)];
         self.add(COUNTER, "config_reloads_total", "Reloads of the configuration.", by("result", &reloads));
         self.add_one(

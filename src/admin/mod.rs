@@ -79,8 +79,8 @@ fn explain(query: &str, state: &State) -> Response<Full<Bytes>> {
         headers: &headers,
         from: value("from").and_then(|ip| ip.parse().ok()).unwrap_or(std::net::Ipv4Addr::LOCALHOST.into()),
     };
-    let current = state.current.borrow().clone();
-    match question.answer(&current.plan.config, &current.table) {
+    let compiled = state.config.borrow().compiled.clone();
+    match question.answer(&compiled.table) {
         Ok(mut explanation) => {
             for (_, text) in &mut explanation.lines {
                 *text = String::from_utf8_lossy(&crate::telemetry::redact(text.as_bytes())).into_owned();

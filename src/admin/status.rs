@@ -15,8 +15,9 @@ use crate::upstream::dns::NameStatus;
 const MAX_HOSTS: usize = 20;
 
 pub fn report(state: &Arc<State>) -> Value {
-    let current = state.current.borrow().clone();
-    let (totals, names, failures) = (state.registry.totals(), state.resolver.status(), state.failures.snapshot());
+    let current = state.config.borrow().clone();
+    let (totals, names, failures) =
+        (state.registry.totals(), state.network.resolver.status(), state.failures.snapshot());
     let route = |name: &str, matches: String, action: String, url: Option<&UpstreamUrl>| {
         json!({
             "name": name,
@@ -28,9 +29,12 @@ pub fn report(state: &Arc<State>) -> Value {
             "counts": totals.iter().find(|route| route.name == name).map(counts),
         })
     };
-    let specs = current.table.routes().iter().map(|route| &route.spec).filter(|spec| !spec.internal);
-    let routes =
-        specs.map(|spec| route(&spec.name, spec.describe_match(), spec.describe_action(), spec.upstream.as_ref()));
+    let table = &current.compiled.table;
+    let public = table.routes().iter().filter(|route| !route.is_internal);
+    let routes = public.map(|compiled| {
+        let spec = table.spec(compiled);
+        route(&spec.name, spec.describe_match(), spec.describe_action(), compiled.proxy().map(|proxy| &proxy.url))
+    });
     let unrouted = route(NO_ROUTE, "every other path".into(), "answers 404".into(), None);
     let usage = platform::usage();
     json!({
@@ -38,7 +42,7 @@ pub fn report(state: &Arc<State>) -> Value {
         "nowMs": jiff::Timestamp::now().as_millisecond(),
         "startedMs": state.started.as_millisecond(),
         "draining": state.is_draining.load(Ordering::Relaxed),
-        "listening": current.listening.iter().map(ToString::to_string).collect::<Vec<_>>(),
+        "listening": state.network.listening.borrow().iter().map(ToString::to_string).collect::<Vec<_>>(),
         "workers": state.connections.len(),
         "connections": state.open_connections(),
         "cpuSeconds": usage.as_ref().map(|usage| usage.cpu_seconds),
@@ -81,7 +85,7 @@ fn hosts(url: &UpstreamUrl, names: &[NameStatus], state: &State) -> Vec<Value> {
     };
     let describe = |name: &NameStatus| {
         if is_fixed {
-            state.resolver.refresh(&state.resolver.configured(&name.host, name.port));
+            state.network.resolver.refresh(&state.network.resolver.configured(&name.host, name.port));
         }
         json!({
             "host": name.host,

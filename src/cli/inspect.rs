@@ -2,21 +2,28 @@
 
 use std::io::Write;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use super::args::ExplainArgs;
 use super::{Outcome, print, route_table};
-use crate::config::{self, Files, Recipe};
+use crate::config::{self, ConfigError, Files, Recipe};
 use crate::explain::Question;
+use crate::proxy::Compiled;
 use crate::route::{Table, lint};
-use crate::server::Loader;
-use crate::upstream::dns::Resolver;
-use crate::upstream::probe;
+use crate::server::{Loader, compile};
+use crate::upstream::{Network, Upstream, probe};
 
 /// Loads all that `serve` would, certificates included.
-pub fn check(recipe: &Recipe) -> Outcome {
-    let deployment = Loader::load(recipe, &mut Files::default())?;
-    let config = &deployment.plan.config;
-    for warning in lint(config) {
+fn load_whole(recipe: &Recipe) -> Result<Arc<Compiled>, ConfigError> {
+    let files = &mut Files::default();
+    let (config, lookup) = Loader::load(recipe, files)?;
+    compile(config, &Network::new(lookup), files).map(|(compiled, _)| compiled)
+}
+
+pub async fn check(recipe: Recipe) -> Outcome {
+    let compiled = load_whole(&recipe)?;
+    let config = compiled.config();
+    for warning in lint(&compiled.table) {
         writeln!(std::io::stderr(), "warning: {warning}")?;
     }
     let listeners: Vec<String> = config.listen.iter().map(|listener| listener.address.to_string()).collect();
@@ -30,10 +37,11 @@ pub fn config(recipe: &Recipe) -> Outcome {
 pub async fn explain(args: ExplainArgs, matches: &clap::ArgMatches) -> Outcome {
     let recipe = args.setup.recipe(matches)?;
     // Certificates matter only to a probe, and on a laptop they are seldom where the pod has them.
-    let deployment = args.probe.then(|| Loader::load(&recipe, &mut Files::default())).transpose()?;
-    let config =
-        deployment.as_ref().map_or_else(|| recipe.load(&mut Files::default()), |it| Ok(it.plan.config.clone()))?;
-    let table = Table::new(&config);
+    let compiled = args.probe.then(|| load_whole(&recipe)).transpose()?;
+    let table = match &compiled {
+        Some(compiled) => &compiled.table,
+        None => &Table::new(recipe.load(&mut Files::default())?),
+    };
     let question = Question {
         target: &args.path,
         method: &args.method,
@@ -41,17 +49,16 @@ pub async fn explain(args: ExplainArgs, matches: &clap::ArgMatches) -> Outcome {
         headers: &args.header,
         from: args.from,
     };
-    let explanation = question.answer(&config, &table)?;
+    let explanation = question.answer(table)?;
     let line = |label: &str, text: &str| format!("{:<12}{text}\n", format!("{label}:"));
     print(&explanation.lines.iter().map(|(label, text)| line(label, text)).collect::<String>())?;
 
-    let Some(deployment) = deployment else { return Ok(ExitCode::SUCCESS) };
-    let resolver = Resolver::new(deployment.lookup, tokio::runtime::Handle::current());
+    let Some(compiled) = &compiled else { return Ok(ExitCode::SUCCESS) };
     let target = explanation.upstream.and_then(|(index, host, http2)| {
-        Some((deployment.plan.upstream(&table.routes()[index], &resolver, &[].into())?, host, http2))
+        Some((Upstream::new(compiled.upstream(&table.routes()[index])?.clone()), host, http2))
     });
     let Some((upstream, host, http2)) = target else { return print(&line("probe", "there is no upstream to probe")) };
-    let origin = upstream.origin(host)?;
+    let origin = upstream.origin(host.as_deref())?;
     let reached = probe(&origin, http2, |step, outcome| {
         let text = outcome.map_or_else(
             |failure| format!("FAILED{}: {failure}", failure.address.map(|at| format!(" at {at}")).unwrap_or_default()),

@@ -36,7 +36,7 @@ fn dispatch(command: Command, matches: &clap::ArgMatches) -> Outcome {
         Command::Serve(setup) => on_main_thread(run::serve(setup.recipe(matches)?)),
         Command::Dev(args) => on_main_thread(run::dev(args, matches)),
         Command::StandIns { listen } => on_main_thread(run::stand_ins(&listen)),
-        Command::Check(setup) => inspect::check(&setup.recipe(matches)?),
+        Command::Check(setup) => on_main_thread(inspect::check(setup.recipe(matches)?)),
         Command::Explain(args) => on_main_thread(inspect::explain(args, matches)),
         Command::Config(setup) => inspect::config(&setup.recipe(matches)?),
         Command::Schema => print(include_str!("../../config/router.schema.json")),

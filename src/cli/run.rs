@@ -33,13 +33,13 @@ async fn run(loader: impl Loader + 'static, announce: impl FnOnce(&Server, &[Soc
 
 pub async fn serve(recipe: Recipe) -> Outcome {
     run(recipe, |Server { state, .. }, admin| {
-        let current = state.current.borrow();
+        let current = state.config.borrow();
         tracing::info!(
             version = env!("CARGO_PKG_VERSION"),
             source = state.source,
-            listen = join(&current.listening, ToString::to_string),
+            listen = join(&state.network.listening.borrow(), ToString::to_string),
             admin = (!admin.is_empty()).then(|| join(admin, ToString::to_string)),
-            routes = current.plan.config.routes.len(),
+            routes = current.compiled.config().routes.len(),
             workers = state.connections.len(),
             "listening"
         );
@@ -65,13 +65,13 @@ pub async fn dev(args: DevArgs, matches: &clap::ArgMatches) -> Outcome {
     };
     let loader = DevLoader { recipe, upstreams: args.upstream, cluster, admin: dev::default_admin() };
     run(loader, |Server { state, .. }, admin| {
-        let current = state.current.borrow();
+        let current = state.config.borrow();
         let _ = print(&format!(
             "Router       {}\nStatus page  {}\nSource       {}\nServices     {services}\n\n{}\n",
-            join(&current.listening, |address| format!("http://{address}")),
+            join(&state.network.listening.borrow(), |address| format!("http://{address}")),
             join(admin, |address| format!("http://{address}/")),
             state.source,
-            route_table(&current.plan.config),
+            route_table(current.compiled.config()),
         ));
     })
     .await

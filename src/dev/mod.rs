@@ -15,7 +15,7 @@ use crate::config::{
     self, AccessFormat, Config, ConfigError, Files, ListenAddress, Period, Place, Recipe, did_you_mean,
 };
 use crate::failure::Failure;
-use crate::server::{Deployment, Loader};
+use crate::server::Loader;
 use crate::upstream::dns::{Answer, Lookup, SystemLookup};
 
 pub const PORT: u16 = 8080;
@@ -45,7 +45,7 @@ pub fn default_admin() -> ListenAddress {
 }
 
 impl Loader for DevLoader {
-    fn load(&self, files: &mut Files) -> Result<Deployment, ConfigError> {
+    fn load(&self, files: &mut Files) -> Result<(Config, Arc<dyn Lookup>), ConfigError> {
         let options = &self.recipe.options;
         let mut config = self.recipe.load(files)?;
         if options.admin.is_none() {
@@ -72,7 +72,7 @@ impl Loader for DevLoader {
             url.https &= !(lookup.is_service(&host) && matches!(self.cluster, Cluster::StandIns(_)));
         }
         config::validate(&config)?;
-        Deployment::new(config, Arc::new(lookup), files)
+        Ok((config, Arc::new(lookup)))
     }
 
     fn describe(&self) -> String {

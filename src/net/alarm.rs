@@ -12,6 +12,8 @@ use std::time::Duration;
 use slab::Slab;
 
 pub const TICK: Duration = Duration::from_millis(100);
+/// The limit of a wait that has none.
+pub const FOREVER: Duration = Duration::from_secs(u32::MAX as u64);
 
 /// A time on this worker's coarse clock, in milliseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,6 +26,12 @@ impl Moment {
     pub fn now() -> Self {
         NOW.get()
     }
+
+    /// The end of a wait that began now. The clock may be a tick behind, and a timeout must not come early.
+    #[inline]
+    pub fn deadline(self, limit: Duration) -> Self {
+        self + limit + TICK
+    }
 }
 
 impl Add<Duration> for Moment {
@@ -31,7 +39,7 @@ impl Add<Duration> for Moment {
 
     #[inline]
     fn add(self, time: Duration) -> Self {
-        Self(self.0 + time.as_secs() * 1000 + u64::from(time.subsec_millis()))
+        Self(self.0.saturating_add(time.as_secs() * 1000 + u64::from(time.subsec_millis())))
     }
 }
 
@@ -62,7 +70,7 @@ fn wake(until: Moment) {
     wakers.into_iter().for_each(Waker::wake);
 }
 
-/// One deadline. It belongs to the thread that made it.
+/// Wakes one task at one deadline. It belongs to the thread that made it.
 pub struct Alarm(usize, PhantomData<*const ()>);
 
 impl Default for Alarm {
@@ -72,51 +80,30 @@ impl Default for Alarm {
 }
 
 impl Alarm {
+    /// Ready once `due` has come. The deadline replaces that of the last poll.
     #[inline]
-    fn entry<T>(&self, change: impl FnOnce(&mut Entry) -> T) -> T {
-        ALARMS.with_borrow_mut(|alarms| change(&mut alarms[self.0]))
-    }
-
-    #[inline]
-    pub fn set(&self, after: Duration) {
-        self.set_from(Moment::now(), after);
-    }
-
-    #[inline]
-    pub fn set_from(&self, start: Moment, after: Duration) {
-        // The clock may be a tick behind, and an alarm must not ring early.
-        self.entry(|entry| entry.due = start + after + TICK);
-    }
-
-    #[inline]
-    pub fn clear(&self) {
-        self.entry(|entry| entry.due = Moment::NEVER);
-    }
-
-    #[inline]
-    pub fn has_rung(&self) -> bool {
-        self.entry(|entry| entry.due <= Moment::now())
-    }
-
-    #[inline]
-    pub fn poll(&self, cx: &Context<'_>) -> Poll<()> {
-        self.entry(|entry| {
-            if entry.due <= Moment::now() {
-                return Poll::Ready(());
+    pub fn poll_at(&self, due: Moment, cx: &Context<'_>) -> Poll<()> {
+        if due <= Moment::now() {
+            return Poll::Ready(());
+        }
+        // As in `drop`, the waker that is replaced must outlive the borrow.
+        let _replaced = ALARMS.with_borrow_mut(|alarms| {
+            let entry = &mut alarms[self.0];
+            entry.due = due;
+            match &entry.waker {
+                Some(known) if known.will_wake(cx.waker()) => None,
+                _ => entry.waker.replace(cx.waker().clone()),
             }
-            if !entry.waker.as_ref().is_some_and(|known| known.will_wake(cx.waker())) {
-                entry.waker = Some(cx.waker().clone());
-            }
-            Poll::Pending
-        })
+        });
+        Poll::Pending
     }
 
-    /// Runs `work` until it ends or the alarm rings.
-    pub async fn limit<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        let mut work = std::pin::pin!(work);
+    /// Runs `work` until it ends or `limit` has passed.
+    pub async fn timeout<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Option<T> {
+        let (mut work, due) = (std::pin::pin!(work), Moment::now().deadline(limit));
         std::future::poll_fn(|cx| match work.as_mut().poll(cx) {
             Poll::Ready(output) => Poll::Ready(Some(output)),
-            Poll::Pending => self.poll(cx).map(|()| None),
+            Poll::Pending => self.poll_at(due, cx).map(|()| None),
         })
         .await
     }

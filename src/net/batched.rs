@@ -20,10 +20,6 @@ impl<S: AsyncWrite> Batched<S> {
     pub fn new(stream: S) -> Self {
         Self { stream: BufWriter::with_capacity(CAPACITY, stream), has_just_written: false }
     }
-
-    pub fn into_inner(self) -> S {
-        self.stream.into_inner()
-    }
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin> AsyncRead for Batched<S> {

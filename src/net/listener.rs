@@ -12,7 +12,7 @@ use socket2::{Domain, Socket, TcpKeepalive, Type};
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::config::ListenAddress;
-use crate::telemetry::messages::at_most_each_minute;
+use crate::throttle::at_most_each_minute;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot listen on {address}: {}", explain(source))]

@@ -12,7 +12,7 @@ use tokio_rustls::TlsStream;
 const WORTH_JOINING: usize = 8 << 10;
 
 thread_local! {
-static JOINED: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+    static JOINED: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
 }
 
 pub enum Stream {
@@ -35,6 +35,11 @@ impl Stream {
             Self::Plain(tcp) => tcp,
             Self::Tls(tls) => tls.get_ref().0,
         }
+    }
+
+    /// Whether TLS holds bytes, or the peer's goodbye, that the socket no longer shows.
+    pub fn has_decrypted_input(&self) -> bool {
+        matches!(self, Self::Tls(tls) if !tls.get_ref().1.wants_read())
     }
 
     /// Whether the handshake settled on HTTP/2.

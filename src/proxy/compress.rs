@@ -1,20 +1,14 @@
-//! Which replies are compressed, and the body that does it without holding anything back.
+//! Which replies are compressed.
 
-use std::pin::Pin;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::task::{Context, Poll, ready};
+use std::sync::atomic::AtomicUsize;
 
-use bytes::Bytes;
 use http::response::Parts;
-use http::{HeaderValue, StatusCode, header};
-use hyper::body::{Body, Frame};
-use tokio::task::JoinHandle;
+use http::{HeaderValue, Method, StatusCode, Version, header};
 
-use super::encoder::{Coding, Encoder, Until};
-use super::headers::{has_token, tokens};
+use super::compressor::{Compressor, Share};
+use super::encoder::Coding;
 use crate::config::Compression;
-use crate::failure::{Cause, Failure};
-use crate::upstream::ResponseBody;
+use crate::fields::{has_token, tokens};
 
 /// A reply up to this length fits the buffers on its way out, so no client can make it hold its compressor.
 const BRIEF: u64 = 256 << 10;
@@ -23,44 +17,39 @@ const BRIEF: u64 = 256 << 10;
 static OPEN_ENDED: AtomicUsize = AtomicUsize::new(0);
 static LONG: AtomicUsize = AtomicUsize::new(0);
 
-struct Share(&'static AtomicUsize);
-
-impl Share {
-    fn take(holders: &'static AtomicUsize, limit: usize) -> Option<Self> {
-        let share = Self(holders);
-        (holders.fetch_add(1, Ordering::Relaxed) < limit).then_some(share)
-    }
-}
-
-impl Drop for Share {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Ordering::Relaxed);
-    }
-}
-
-/// Decides on compression, and changes the head to match.
+/// Decides on compression, and changes the head to match. `length` is that of the body that follows.
 #[inline]
 pub fn negotiate(
     rules: &Compression,
-    accepted: Option<&HeaderValue>,
+    request: &http::request::Parts,
     head: &mut Parts,
     length: Option<u64>,
-) -> Option<Compressor> {
-    if !rules.enabled || length.is_some_and(|length| length < rules.min_size.0.max(1)) || !is_compressible(rules, head)
-    {
+) -> Option<Box<Compressor>> {
+    if !rules.enabled {
+        return None;
+    }
+    // These describe a reply that they do not carry, and caches need the same `Vary` on them as on that reply.
+    let only_describes =
+        request.method == Method::HEAD || matches!(head.status, StatusCode::NOT_MODIFIED | StatusCode::PARTIAL_CONTENT);
+    let length = if only_describes { described_length(head) } else { length };
+    if length.is_some_and(|length| length < rules.min_size.0.max(1)) || !is_compressible(rules, head) {
         return None;
     }
     if !has_token(&head.headers, header::VARY, "accept-encoding") {
-        head.headers.append(header::VARY, HeaderValue::from_static("Accept-Encoding"));
+        head.headers.try_append(header::VARY, HeaderValue::from_static("Accept-Encoding")).ok()?;
     }
-    let coding = preferred(accepted?)?;
+    // A compressed reply has no length, and to HTTP/1.0 that would cost the connection.
+    if only_describes || request.version == Version::HTTP_10 {
+        return None;
+    }
+    let coding = preferred(request.headers.get(header::ACCEPT_ENCODING)?)?;
     let share = match length {
         Some(..=BRIEF) => None,
         Some(_) => Some(Share::take(&LONG, rules.max_streams)?),
         None => Some(Share::take(&OPEN_ENDED, rules.max_streams)?),
     };
     let name = if coding == Coding::Gzip { "gzip" } else { "zstd" };
-    head.headers.insert(header::CONTENT_ENCODING, HeaderValue::from_static(name));
+    head.headers.try_insert(header::CONTENT_ENCODING, HeaderValue::from_static(name)).ok()?;
     head.headers.remove(header::CONTENT_LENGTH);
     head.headers.remove(header::ACCEPT_RANGES);
     if let Some(tag) = head.headers.get_mut(header::ETAG).filter(|tag| !tag.as_bytes().starts_with(b"W/"))
@@ -68,25 +57,28 @@ pub fn negotiate(
     {
         *tag = weak;
     }
-    Some(Compressor {
-        coding,
-        encoder: None,
-        input: Bytes::new(),
-        trailers: None,
-        is_finished: false,
-        turn: None,
-        _share: share,
-    })
+    Some(Compressor::new(coding, share))
+}
+
+/// The length of the whole reply, if a head without it says.
+fn described_length(head: &Parts) -> Option<u64> {
+    let text = match head.status {
+        StatusCode::NOT_MODIFIED => return None,
+        StatusCode::PARTIAL_CONTENT => head.headers.get(header::CONTENT_RANGE)?.to_str().ok()?.rsplit('/').next()?,
+        _ => head.headers.get(header::CONTENT_LENGTH)?.to_str().ok()?,
+    };
+    text.parse().ok()
 }
 
 fn is_compressible(rules: &Compression, head: &Parts) -> bool {
     let value = head.headers.get(header::CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
     let media_type = value.split(|byte| *byte == b';').next().unwrap_or_default().trim_ascii();
     let is = |pattern: &str| matches_type(pattern, media_type);
-    rules.types.iter().any(|pattern| is(pattern))
+    // A 304 seldom names its type, so it may stand for anything.
+    let may_be_any = media_type.is_empty() && head.status == StatusCode::NOT_MODIFIED;
+    (may_be_any || rules.types.iter().any(|pattern| is(pattern)))
         && !is("text/event-stream")
         && !is("application/grpc*")
-        && head.status != StatusCode::PARTIAL_CONTENT
         && !head.headers.contains_key(header::CONTENT_ENCODING)
         && !has_token(&head.headers, header::CACHE_CONTROL, "no-transform")
 }
@@ -107,7 +99,7 @@ fn matches_type(pattern: &str, media_type: &[u8]) -> bool {
 fn preferred(accepted: &HeaderValue) -> Option<Coding> {
     let weight =
         |wanted: &str| {
-            tokens(accepted).find_map(|item| {
+            tokens(accepted.as_bytes()).find_map(|item| {
                 let mut parts = item.split(|byte| *byte == b';').map(<[u8]>::trim_ascii);
                 parts.next().filter(|name| name.eq_ignore_ascii_case(wanted.as_bytes()))?;
                 let weight = parts.find_map(|part| part.strip_prefix(b"q=").or(part.strip_prefix(b"Q=")));
@@ -118,71 +110,4 @@ fn preferred(accepted: &HeaderValue) -> Option<Coding> {
         };
     let (zstd, gzip) = (weight("zstd").unwrap_or(0.0), weight("gzip").or_else(|| weight("*")).unwrap_or(0.0));
     if zstd > 0.0 && zstd >= gzip { Some(Coding::Zstd) } else { (gzip > 0.0).then_some(Coding::Gzip) }
-}
-
-pub struct Compressor {
-    coding: Coding,
-    /// Taken at the first bytes.
-    encoder: Option<Encoder>,
-    /// Received, but not compressed yet.
-    input: Bytes,
-    trailers: Option<Frame<Bytes>>,
-    is_finished: bool,
-    /// Ends when the worker's other requests have had their turn.
-    turn: Option<JoinHandle<()>>,
-    _share: Option<Share>,
-}
-
-impl Compressor {
-    pub fn is_end_stream(&self) -> bool {
-        self.is_finished && self.trailers.is_none()
-    }
-
-    /// Each frame from the upstream is flushed, so that a line of a watch arrives as it is sent.
-    pub fn poll_frame(
-        &mut self,
-        source: &mut ResponseBody,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
-        if self.is_finished {
-            return Poll::Ready(self.trailers.take().map(Ok));
-        }
-        if let Some(turn) = &mut self.turn {
-            _ = ready!(Pin::new(turn).poll(cx));
-            self.turn = None;
-        }
-        while self.input.is_empty() && !source.is_end_stream() {
-            match ready!(Pin::new(&mut *source).poll_frame(cx)).transpose()?.map(Frame::into_data) {
-                Some(Ok(data)) => self.input = data,
-                Some(Err(trailers)) => self.trailers = Some(trailers),
-                None => {}
-            }
-        }
-        let slice = self.input.split_to(self.input.len().min(self.coding.slice()));
-        let until = match (self.input.is_empty(), source.is_end_stream()) {
-            (false, _) => Until::Convenient,
-            (true, false) => Until::Flushed,
-            (true, true) => Until::Finished,
-        };
-        if until != Until::Finished && slice.len() > self.coding.slice() / 4 {
-            // Yielding lets the runtime look at its sockets. It takes a task of its own, since hyper polls a pending
-            // body again at once, which would end a yield here.
-            self.turn = Some(tokio::task::spawn_local(tokio::task::yield_now()));
-        }
-        let compressed = self.encode(&slice, until).map_err(|error| Cause::CutShort.because(&error));
-        Poll::Ready(Some(compressed.map(Frame::data)))
-    }
-
-    fn encode(&mut self, slice: &[u8], until: Until) -> std::io::Result<Bytes> {
-        let mut encoder = self.encoder.take().map_or_else(|| Encoder::take(self.coding), Ok)?;
-        let mut out = Vec::new();
-        encoder.encode(slice, &mut out, until)?;
-        self.is_finished = until == Until::Finished;
-        if self.is_finished {
-            encoder.give_back()?
-        } else {
-            self.encoder = Some(encoder)
-        }
-        Ok(out.into())
-    }
 }

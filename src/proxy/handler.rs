@@ -3,20 +3,21 @@
 use std::rc::Rc;
 
 use bytes::Bytes;
+use http::{Response, StatusCode};
+use hyper::body::Incoming;
 
-use http::{HeaderValue, Response, StatusCode, Version, header};
-use hyper::body::{Body, Incoming};
-
-use super::body::{ReplyBody, Source};
-use super::client::{Busy, Client, Ending, Exchange};
-use super::context::{Phase, Routes};
-use super::forward::{Failed, Forwarder};
-use super::snapshot::Snapshot;
-use super::upload::Upload;
-use super::{headers, own_reply};
-use crate::failure::{Cause, Failure};
-use crate::route::{Action, Decision, Request, Route, Table};
-use crate::upstream::Outbound;
+use super::client::Client;
+use super::forward::{Failed, forward};
+use super::normalise::normalise;
+use super::own_reply;
+use super::reply_body::{ReplyBody, Source};
+use super::request_body::ClientBody;
+use super::transaction::Transaction;
+use super::worker::Routes;
+use crate::failure::Cause;
+use crate::fields;
+use crate::route::{Action, Decision, Request, Table};
+use crate::upstream::{Delivery, RequestBody};
 
 /// nginx's status for closing the connection without an answer.
 const CLOSE_SILENTLY: u16 = 444;
@@ -26,61 +27,41 @@ const CLOSE_SILENTLY: u16 = 444;
 pub fn handle(
     client: Rc<Client>,
     request: http::Request<Incoming>,
-) -> impl Future<Output = Result<Response<ReplyBody>, Failure>> {
-    // Taken apart outside the future, which would otherwise keep room for the request twice.
-    let (head, body) = request.into_parts();
-    let body = Upload::begin(&client, body, head.version);
-    answer(client, Outbound::new(head, body))
-}
+) -> impl Future<Output = Result<Response<ReplyBody>, Cause>> {
+    // This much is done outside the future, which would otherwise keep room for the request twice.
+    let (routes, (mut head, body)) = (client.worker.routes(), request.into_parts());
+    let checked = normalise(&mut head, &routes.compiled.config().limits);
+    let mut record = client
+        .worker
+        .recorder
+        .begin(Request { head: &head, peer: &client.peer }, &routes.compiled.config().trusted_proxies);
+    let (mut body, progress) = ClientBody::begin(&client, body, head.version).unzip();
+    record.upload = progress;
+    let mut transaction = Transaction::begin(client.clone(), record);
 
-async fn answer(client: Rc<Client>, mut outbound: Outbound) -> Result<Response<ReplyBody>, Failure> {
-    let routes = client.worker.routes.borrow().clone();
+    async move {
+        let request = Request { head: &head, peer: &client.peer };
+        let is_draining = !client.worker.is_serving();
+        let mut decision = decide(&routes.compiled.table, checked, request, client.redirect_to_https, is_draining);
+        transaction.record.routed(routes.label(decision.route));
 
-    let checked = headers::normalise(&mut outbound.head, &routes.plan.config.limits);
-    let request = Request { head: &outbound.head, peer: &client.peer };
-    outbound.is_grpc = request.is_grpc();
-    let (version, is_grpc) = (outbound.head.version, outbound.is_grpc);
-    let record = client.worker.recorder.begin(request, &routes.table.trusted_proxies);
-    let mut exchange = Box::new(Exchange { client: Busy::new(client.clone()), record });
-    let is_draining = client.worker.phase.get() != Phase::Serving;
-    let mut decision = decide(&routes.table, checked, request, client.redirect_to_https, is_draining);
-    let route = decision.route;
-    let state = route.map(|route| &routes.states[route.index]);
-    exchange.record.routed(state.map_or(&routes.no_route, |state| &state.label));
-    let snapshot =
-        state.and_then(|state| state.fallback_needs.as_ref()).map(|needs| Snapshot::take(request.head, needs));
+        let mut response = match carry_out(&routes, &mut decision, request, &mut body, &mut transaction).await {
+            Ok(response) => response,
+            Err(failed) => {
+                Box::pin(recover(&routes, &mut decision, *failed, request, &mut body, &mut transaction)).await
+            }
+        };
+        for header in decision.headers {
+            header.add_to(&mut response);
+        }
 
-    let response = match carry_out(&routes, &mut decision, &mut outbound, &mut exchange).await {
-        Ok(response) => response,
-        Err(failed) => Box::pin(recover(&routes, route.zip(snapshot), *failed, &mut outbound, &mut exchange)).await,
-    };
-
-    let status = response.status();
-    let logged = exchange.record.failure.as_ref().filter(|_| is_grpc).map_or(status, |failure| failure.cause.status());
-    exchange.record.responded(logged.as_u16());
-    if status == CLOSE_SILENTLY && matches!(response.body(), Source::Fixed(_)) {
-        return Err(Cause::PathDenied.into());
-    }
-    if status == StatusCode::SWITCHING_PROTOCOLS {
-        client.hand_to_tunnel(exchange);
-        return Ok(response.map(|source| ReplyBody { source, exchange: None }));
-    }
-    let mut response = response.map(|source| ReplyBody { source, exchange: Some(exchange) });
-    if version != Version::HTTP_2 {
-        announce_closing(&client, version, &mut response);
-    }
-    Ok(response)
-}
-
-/// Tells an HTTP/1 client if its connection may close after this reply, so that it sends no request into the void.
-#[inline]
-fn announce_closing(client: &Client, version: Version, response: &mut Response<ReplyBody>) {
-    let ends_by_closing = version == Version::HTTP_10 && response.body().size_hint().exact().is_none();
-    let has_unread_body = client.ending.get() == Ending::AfterLingering;
-    if ends_by_closing || has_unread_body || client.worker.phase.get() != Phase::Serving {
-        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
-        // Otherwise hyper adds `keep-alive` for HTTP/1.0.
-        *response.version_mut() = version;
+        // A gRPC client gets its errors with 200, which would hide them in the log.
+        let failure = transaction.record.failure.as_ref().filter(|_| request.is_grpc());
+        transaction.record.responded(failure.map_or(response.status(), |failure| failure.cause.status()).as_u16());
+        fields::recycle(head.headers);
+        let is_silent = response.status() == CLOSE_SILENTLY && matches!(response.body(), Source::Own(_));
+        let response = response.map(|source| ReplyBody::new(source, transaction));
+        if is_silent { Err(Cause::PathDenied) } else { Ok(response) }
     }
 }
 
@@ -94,15 +75,15 @@ pub fn decide<'t>(
     is_draining: bool,
 ) -> Decision<'t> {
     if let Err(cause) = checked {
-        return Decision::unrouted(Action::Refuse(cause));
+        return Decision::refuse(cause);
     }
     let mut decision = table.decide(request);
-    let path = request.head.uri.path();
-    if is_draining && path == "/readyz" {
+    let path = || request.head.uri.path();
+    if is_draining && path() == "/readyz" {
         let mut response = Response::new(Bytes::from_static(b"shutting down"));
         *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
         decision.action = Action::Respond(response.into());
-    } else if let Some(port) = redirect_to_https.filter(|_| !matches!(path, "/healthz" | "/readyz")) {
+    } else if let Some(port) = redirect_to_https.filter(|_| !matches!(path(), "/healthz" | "/readyz")) {
         decision.action = Action::redirect_to_https(request, port);
     }
     decision
@@ -112,68 +93,73 @@ pub fn decide<'t>(
 async fn carry_out(
     routes: &Routes,
     decision: &mut Decision<'_>,
-    request: &mut Outbound,
-    exchange: &mut Exchange,
+    request: Request<'_>,
+    body: &mut Option<RequestBody>,
+    transaction: &mut Transaction,
 ) -> Result<Response<Source>, Box<Failed>> {
-    let mut outcome = match (&mut decision.action, decision.route) {
-        (Action::Forward(forward), Some(route)) => Forwarder { routes, route, forward, exchange }.run(request).await,
-        (Action::Respond(response), Some(route)) if is_error_page(routes, route, response) => {
-            Err(Failed::new(Cause::PathDenied).with_status(response.status()))
-        }
-        (Action::Respond(response), _) => Ok(std::mem::take(&mut **response).map(Source::Fixed)),
-        (Action::Refuse(cause), _) => Err(Failed::new(*cause)),
-        (Action::Forward(_), None) => Err(Failed::new(Cause::NoRoute)),
-    };
-    if !decision.headers.is_empty() {
-        let added = std::mem::take(&mut decision.headers);
-        match &mut outcome {
-            Ok(response) => headers::add_to_reply(response, added),
-            Err(failed) => failed.added = added,
+    match &mut decision.action {
+        Action::Forward(plan) => forward(routes, plan, request, body, transaction).await,
+        Action::Refuse(cause) => Err(Failed::new(*cause)),
+        Action::Respond(response) => {
+            // As in nginx, a bare error status goes to the route that is there for that error.
+            let fallback = decision.route.and_then(|route| routes.compiled.table.fallback(route, response.status()));
+            if fallback.is_some() && response.body().is_empty() {
+                return Err(Failed::new(Cause::PathDenied).with_status(response.status()));
+            }
+            Ok(std::mem::take(&mut **response).map(Source::Own))
         }
     }
-    outcome
 }
 
-/// As in nginx, a bare error status goes to the route that is there for that error.
-fn is_error_page(routes: &Routes, route: &Route, response: &Response<Bytes>) -> bool {
-    response.body().is_empty() && routes.table.fallback(route, response.status()).is_some()
-}
-
-/// Answers after a failure: from the route's fallback if it has one, else with an explanation.
-async fn recover(
-    routes: &Routes,
-    from: Option<(&Route, Snapshot)>,
-    failed: Failed,
-    request: &mut Outbound,
-    exchange: &mut Exchange,
+/// Answers after a failure: from the route's fallback if it has one, else with an explanation. `decision` is left with
+/// the headers of whichever route has answered.
+async fn recover<'t>(
+    routes: &'t Routes,
+    decision: &mut Decision<'t>,
+    Failed { failure, mut status, delivery }: Failed,
+    request: Request<'_>,
+    body: &mut Option<RequestBody>,
+    transaction: &mut Transaction,
 ) -> Response<Source> {
-    let Failed { failure, mut status, mut added } = failed;
-    let cause = failure.cause;
-    exchange.record.fail(failure);
-    if request.is_grpc {
-        return own_reply::explain_to_grpc(cause, &mut exchange.record).map(Source::Fixed);
+    let (cause, table) = (failure.cause, &routes.compiled.table);
+    transaction.record.fail(failure);
+    if request.is_grpc() {
+        decision.headers.clear();
+        return own_reply::explain_to_grpc(cause, &mut transaction.record).map(Source::Own);
     }
-    if let Some((fallback, snapshot)) =
-        from.and_then(|(route, snapshot)| Some((routes.table.fallback(route, status)?, snapshot)))
-    {
-        request.head = snapshot.into_head();
-        let mut decision =
-            routes.table.decide_fallback(Request { head: &request.head, peer: &exchange.client.peer }, fallback);
-        match &decision.action {
+    if let Some(route) = decision.route.and_then(|route| table.fallback(route, status)) {
+        let mut fallback = table.decide_fallback(request, route);
+        match &fallback.action {
+            // A request that has been sent goes to no second upstream.
+            Action::Forward(_) if delivery != Delivery::NotSent => {}
             // An error without a body of its own gets ours, and a timeout stays a 504.
             Action::Respond(response) if response.body().is_empty() && response.status().as_u16() >= 400 => {
-                let is_timeout = status == StatusCode::GATEWAY_TIMEOUT && response.status() == StatusCode::BAD_GATEWAY;
-                (status, added) = (if is_timeout { status } else { response.status() }, decision.headers);
+                if status != StatusCode::GATEWAY_TIMEOUT || response.status() != StatusCode::BAD_GATEWAY {
+                    status = response.status();
+                }
+                decision.headers = fallback.headers;
             }
-            // A request that has been sent goes to no second upstream.
-            Action::Forward(_) if request.is_sent => {}
-            _ => match carry_out(routes, &mut decision, request, exchange).await {
-                Ok(response) => return response,
-                Err(second) => (status, added) = (second.status, second.added),
-            },
+            _ => {
+                decision.headers = std::mem::take(&mut fallback.headers);
+                match carry_out(routes, &mut fallback, request, body, transaction).await {
+                    Ok(response) => return response,
+                    Err(second) => status = second.status,
+                }
+            }
         }
     }
-    let mut response = own_reply::explain(status, cause, &mut exchange.record).map(Source::Fixed);
-    headers::add_to_reply(&mut response, added);
-    response
+    own_reply::explain(status, cause, &mut transaction.record).map(Source::Own)
+}
+
+#[cfg(test)]
+mod tests {
+    /// hyper moves the future into place for each request, and a busy connection keeps room for it.
+    #[test]
+    fn the_future_of_a_request_stays_small() {
+        fn size_of_output<A, B, F>(_: impl Fn(A, B) -> F) -> usize {
+            size_of::<F>()
+        }
+        let size = size_of_output(super::handle);
+        assert!(size <= 1600, "{size} bytes");
+    }
 }

@@ -1,31 +1,51 @@
 //! Redirects from an upstream, made usable for the client.
 
-use std::borrow::Cow;
+use std::sync::Once;
 
-use http::HeaderValue;
+use http::response::Parts;
+use http::{HeaderValue, StatusCode, header};
 
 use crate::config::UpstreamUrl;
-use crate::route::split_port;
+use crate::route::{PrefixSwap, split_port};
 
-/// The `Location` that the client should get, if it differs. `host` is the upstream's, and `swapped` is the prefix that
-/// the client sees with the one that the upstream sees.
-pub fn rewrite(
-    location: &HeaderValue,
-    url: &UpstreamUrl,
-    host: &str,
-    swapped: Option<&(Cow<'_, str>, Cow<'_, str>)>,
-) -> Option<HeaderValue> {
-    let text = str::from_utf8(location.as_bytes()).ok()?;
+/// Rewrites `Location` and `Refresh`. `host` is the upstream's.
+#[inline]
+pub fn rewrite_redirects(head: &mut Parts, url: &UpstreamUrl, host: &str, swap: Option<&PrefixSwap<'_>>) {
+    for (name, value) in &mut head.headers {
+        let text = || str::from_utf8(value.as_bytes()).ok();
+        let parts = match *name {
+            header::LOCATION => text().map(|text| ("", text, "")),
+            header::REFRESH => text().and_then(split_refresh),
+            _ => None,
+        };
+        let rewritten =
+            parts.and_then(|(before, link, after)| Some(format!("{before}{}{after}", rewrite(link, url, host, swap)?)));
+        if let Some(Ok(rewritten)) = rewritten.map(HeaderValue::try_from) {
+            *value = rewritten;
+        }
+    }
+}
+
+/// The URL in a value such as `5; url='/next'`, with what stands before and after it.
+fn split_refresh(value: &str) -> Option<(&str, &str, &str)> {
+    let start = value.to_ascii_lowercase().find("url=")? + "url=".len();
+    let link = value[start..].trim_start_matches([' ', '\'', '"']);
+    let (link_start, link) = (value.len() - link.len(), link.trim_end_matches(['\'', '"']));
+    Some((&value[..link_start], link, &value[link_start + link.len()..]))
+}
+
+/// The URL that the client should get, unless it leads to another host.
+fn rewrite(text: &str, url: &UpstreamUrl, host: &str, swap: Option<&PrefixSwap<'_>>) -> Option<String> {
     let path = match after_own_host(text, url, host) {
         // Two slashes, or a slash and a backslash, would be read as the start of another host.
         Some(rest) => format!("/{}", rest.trim_start_matches(['/', '\\'])),
         None if text.starts_with('/') && !text.starts_with("//") => text.to_owned(),
         None => return None,
     };
-    let restored = swapped.filter(|(public, _)| public.is_empty() || below(&path, public).is_none());
-    let restored = restored.and_then(|(public, internal)| Some(format!("{public}{}", below(&path, internal)?)));
+    let restored = swap.filter(|swap| swap.public.is_empty() || below(&path, &swap.public).is_none());
+    let restored = restored.and_then(|swap| Some(format!("{}{}", swap.public, below(&path, &swap.internal)?)));
     let restored = restored.map(|path| format!("/{}", path.trim_start_matches(['/', '\\'])));
-    HeaderValue::try_from(restored.unwrap_or(path)).ok()
+    Some(restored.unwrap_or(path))
 }
 
 /// The rest of a path that is at or below `prefix`.
@@ -44,13 +64,20 @@ fn after_own_host<'a>(location: &'a str, url: &UpstreamUrl, host: &str) -> Optio
 }
 
 /// An Argo CD that expects TLS answers plain HTTP with a redirect to the very URL that the browser has asked for.
-pub fn is_https_loop(
-    status: http::StatusCode,
-    location: &HeaderValue,
-    url: &UpstreamUrl,
-    sent_host: &HeaderValue,
-) -> bool {
-    let authority =
-        location.as_bytes().strip_prefix(b"https://").and_then(|rest| rest.split(|byte| *byte == b'/').next());
-    status == http::StatusCode::TEMPORARY_REDIRECT && !url.https && authority == Some(sent_host.as_bytes())
+pub fn warn_of_https_loop(head: &Parts, url: &UpstreamUrl, sent_host: Option<&HeaderValue>, route: &str) {
+    static ONCE: Once = Once::new();
+    let location = head.headers.get(header::LOCATION).and_then(|value| value.as_bytes().strip_prefix(b"https://"));
+    let authority = location.and_then(|rest| rest.split(|byte| *byte == b'/').next());
+    if head.status == StatusCode::TEMPORARY_REDIRECT
+        && !url.https
+        && authority.is_some_and(|it| sent_host.is_some_and(|host| host == it))
+    {
+        ONCE.call_once(|| {
+            tracing::warn!(
+                route,
+                "the upstream redirects plain HTTP to https, which loops behind a proxy; set Argo CD's `server.insecure` \
+                 to true, or use its TLS port: --argocd=https://SERVER/ROOTPATH with --argocd-insecure"
+            );
+        });
+    }
 }

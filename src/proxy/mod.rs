@@ -1,20 +1,28 @@
 //! What happens to a request between the client's connection and the upstream's. Start at `handler`.
 
-mod body;
+mod activity;
 mod client;
+mod compiled;
 mod compress;
-mod context;
+mod compressor;
 mod encoder;
 mod forward;
 mod handler;
-pub mod headers;
 mod location;
+mod normalise;
+pub mod outbound;
 mod own_reply;
-mod snapshot;
-mod tunnel;
-mod upload;
+mod relay;
+mod reply_body;
+mod request_body;
+mod transaction;
+mod worker;
 
-pub use body::ReplyBody;
-pub use client::{Client, Ending};
-pub use context::{Phase, Plan, Routes, Worker};
+pub use activity::State;
+pub use client::Client;
+pub use compiled::Compiled;
 pub use handler::{decide, handle};
+pub use normalise::normalise;
+pub use relay::{Outcome, Relay};
+pub use reply_body::ReplyBody;
+pub use worker::{Phase, Worker};

@@ -19,7 +19,7 @@ pub fn explain(status: StatusCode, cause: Cause, record: &mut Record) -> Respons
     response.headers_mut().extend([
         (header::CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8")),
         (header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff")),
-        (X_REQUEST_ID, id),
+        (X_REQUEST_ID.clone(), id),
     ]);
     response
 }
@@ -46,5 +46,7 @@ pub fn grpc_status(cause: Cause, record: &mut Record) -> HeaderMap {
         _ => INTERNAL,
     };
     let message = HeaderValue::from_static(cause.summary());
-    [(GRPC_STATUS, code.into()), (GRPC_MESSAGE, message), (X_REQUEST_ID, record.id().clone())].into_iter().collect()
+    [(GRPC_STATUS, code.into()), (GRPC_MESSAGE, message), (X_REQUEST_ID.clone(), record.id().clone())]
+        .into_iter()
+        .collect()
 }

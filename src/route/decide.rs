@@ -3,13 +3,17 @@
 use std::borrow::Cow;
 
 use bytes::Bytes;
-use http::{HeaderName, HeaderValue, Method, Response, StatusCode, Uri, header};
+use http::{HeaderName, HeaderValue, Response, StatusCode, header};
 
+use super::compiled::{Handler, MethodRule, PlainHttp, Proxy, Route};
+use super::matcher::Kind;
 use super::path::{Path, escape};
-use super::render::{Key, Scope};
+use super::reply::AddedHeader;
 use super::request::Request;
-use super::table::{Found, Kind, Route, Table};
-use crate::config::{MethodRule, Reply, ResponseHeader, Template};
+use super::rewrite::{MatchedPrefix, Rewrite, Target};
+use super::scope::{Key, Scope};
+use super::table::{Found, Table};
+use super::trie::Segments;
 use crate::failure::Cause;
 
 pub struct Decision<'t> {
@@ -27,32 +31,27 @@ pub enum Action<'t> {
 
 /// How a request must change on its way to its route's upstream.
 pub struct Forward<'t> {
+    pub route: &'t Route,
+    pub proxy: &'t Proxy,
     /// The upstream's host, if it depends on the path.
     pub host: Option<String>,
     /// The path and query, if they are not the client's.
-    pub target: Option<Uri>,
-    /// The prefix that the client sees, and the one that the upstream sees in its place.
-    pub swapped: Option<(Cow<'t, str>, Cow<'t, str>)>,
+    pub target: Option<Target<'t>>,
     /// Headers to set or, without a value, to remove.
-    pub headers: Vec<(&'t HeaderName, Option<HeaderValue>)>,
+    pub headers: Vec<(&'t HeaderName, Option<Cow<'t, HeaderValue>>)>,
 }
 
-pub struct AddedHeader {
-    pub name: HeaderName,
-    pub value: HeaderValue,
-    always: bool,
-}
-
-impl AddedHeader {
-    /// The statuses are those of nginx's `add_header`.
-    pub fn applies_to(&self, status: StatusCode) -> bool {
-        self.always || matches!(status.as_u16(), 200 | 201 | 204 | 206 | 301..=304 | 307 | 308)
+impl Forward<'_> {
+    /// The path and query that the upstream gets.
+    #[inline]
+    pub fn target<'a>(&'a self, request: Request<'a>) -> &'a str {
+        self.target.as_ref().map_or_else(|| request.target(), |target| target.path_and_query.as_str())
     }
 }
 
 impl Decision<'_> {
-    pub fn unrouted(action: Action<'static>) -> Self {
-        Self { route: None, action, headers: Vec::new() }
+    pub fn refuse(cause: Cause) -> Self {
+        Self { route: None, action: Action::Refuse(cause), headers: Vec::new() }
     }
 }
 
@@ -75,116 +74,107 @@ impl Action<'_> {
 impl Table {
     #[inline]
     pub fn decide(&self, request: Request<'_>) -> Decision<'_> {
-        let Some(path) = Path::parse(request.head.uri.path()) else {
-            return Decision::unrouted(Action::Refuse(Cause::BadPath));
-        };
-        match self.find(request, path.normal()).filter(|found| !found.route.spec.internal) {
-            Some(found) => self.decide_on(request, &path, found),
-            None => Decision::unrouted(Action::Refuse(Cause::NoRoute)),
+        let Some(path) = Path::parse(request.head.uri.path()) else { return Decision::refuse(Cause::BadPath) };
+        match self.find(request, path.normal()).filter(|found| !found.route.is_internal) {
+            Some(found) => self.decide_on(request, &path, &found),
+            None => Decision::refuse(Cause::NoRoute),
         }
     }
 
     /// What `route` does with a request that an error has handed to it.
     pub fn decide_fallback<'t>(&'t self, request: Request<'_>, route: &'t Route) -> Decision<'t> {
-        match Path::parse(request.head.uri.path()) {
-            Some(path) => self.decide_on(
-                request,
-                &path,
-                Found { route, kind: Kind::Text, length: 0, segments: [].into_iter().collect() },
-            ),
-            None => Decision::unrouted(Action::Refuse(Cause::BadPath)),
-        }
+        let Some(path) = Path::parse(request.head.uri.path()) else { return Decision::refuse(Cause::BadPath) };
+        self.decide_on(request, &path, &Found { route, kind: Kind::Text, length: 0, segments: Segments::new() })
     }
 
     #[inline]
-    fn decide_on<'t>(&'t self, request: Request<'_>, path: &Path<'_>, found: Found<'t>) -> Decision<'t> {
-        let Found { route, kind, length, segments } = found;
-        let captures = route.segment_names.iter().map(|name| Key::Named(name)).zip(segments).collect();
-        let mut scope = Scope { table: self, route, request, path, captures };
-        if let Some(regex) = route.spec.regex.as_ref().filter(|regex| regex.0.captures_len() > 1) {
+    fn decide_on<'t>(&'t self, request: Request<'_>, path: &Path<'_>, found: &Found<'t>) -> Decision<'t> {
+        let route = found.route;
+        let upstream = route.proxy().map(|proxy| &proxy.url);
+        let mut scope = Scope { config: &self.config, upstream, request, path, captures: Default::default() };
+        for (segment, name) in found.segments.iter().zip(route.matcher.segment_names()) {
+            scope.captures.push((Key::Named(name), segment.clone()));
+        }
+        if let Some(regex) = route.matcher.regex().filter(|regex| regex.0.captures_len() > 1) {
             scope.capture(regex);
         }
         let rule = route.rule_for(&request.head.method);
-        let action = scope.action(rule, kind, length).unwrap_or_else(Action::Refuse);
-        let own_headers = rule.map(|rule| &rule.response_headers).filter(|headers| !headers.is_empty());
+        let action = self.action(&mut scope, found, rule).unwrap_or_else(Action::Refuse);
+        let own_headers = rule.map(|rule| &rule.reply_headers).filter(|headers| !headers.is_empty());
         let mut headers = Vec::new();
-        for header in own_headers.unwrap_or(&route.spec.response_headers) {
-            scope.add_header(header, &mut headers);
+        for header in own_headers.unwrap_or(&route.reply_headers) {
+            header.render(&scope, &mut headers);
         }
         Decision { route: Some(route), action, headers }
     }
-}
 
-impl Route {
     #[inline]
-    pub(super) fn rule_for(&self, method: &Method) -> Option<&MethodRule> {
-        self.spec.by_method.iter().find_map(|(name, rule)| (name.0 == method).then_some(rule))
-    }
-}
-
-impl<'t> Scope<'t, '_> {
-    #[inline]
-    fn action(&mut self, rule: Option<&MethodRule>, kind: Kind, matched: usize) -> Result<Action<'t>, Cause> {
-        let (spec, request) = (&self.route.spec, self.request);
-        if (spec.require_https || spec.redirect_to_https.is_some()) && !request.came_over_https() {
-            return spec
-                .redirect_to_https
-                .map(|port| Action::redirect_to_https(request, port))
-                .ok_or(Cause::HttpsRequired);
+    fn action<'t>(
+        &self,
+        scope: &mut Scope<'t, '_>,
+        found: &Found<'t>,
+        rule: Option<&MethodRule>,
+    ) -> Result<Action<'t>, Cause> {
+        let (route, request) = (found.route, scope.request);
+        match route.plain_http {
+            PlainHttp::Redirected { port } if !request.came_over_https() => {
+                return Ok(Action::redirect_to_https(request, port));
+            }
+            PlainHttp::Refused if !request.came_over_https() => return Err(Cause::HttpsRequired),
+            _ => {}
         }
-        if kind == Kind::BareName {
-            let path = escape(self.path.normal());
+        if found.kind == Kind::BareName {
+            let path = escape(scope.path.normal());
             let query = request.head.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
             return Ok(Action::redirect(StatusCode::MOVED_PERMANENTLY, format!("{path}/{query}")));
         }
-        if let Some(reply) = rule.and_then(|rule| rule.respond.as_ref()) {
-            return Ok(self.respond(reply));
+        if let Some(reply) = rule.and_then(|rule| rule.reply.as_ref()) {
+            return Ok(Action::Respond(reply.render(scope).into()));
         }
-        self.table.check_access(request, self.route, self.path)?;
-        let Some(url) = &spec.upstream else {
-            return spec.respond.as_ref().map(|reply| self.respond(reply)).ok_or(Cause::NoRoute);
+        self.check_access(request, route, scope.path)?;
+        match &route.handler {
+            Handler::Respond(reply) => Ok(Action::Respond(reply.render(scope).into())),
+            Handler::Proxy(proxy) => forward(scope, found, proxy).map(Action::Forward),
+        }
+    }
+
+    /// Checks the route's rules against the path, and then every other reading of the path against the route's rules
+    /// and those of the route that the reading would take.
+    #[inline]
+    fn check_access(&self, request: Request<'_>, route: &Route, path: &Path<'_>) -> Result<(), Cause> {
+        let check = |route: &Route, path: &str| match &route.guard {
+            Some(guard) => guard.check(path, request.client(&self.config.trusted_proxies)),
+            None => Ok(()),
         };
-        let (target, swapped) = self.target(&url.base, kind, matched)?.map(|it| (it.uri, it.swapped)).unzip();
-        Ok(Action::Forward(Forward {
-            host: if url.host.as_literal().is_some() { None } else { Some(self.host_name(&url.host)?) },
-            target,
-            swapped: swapped.flatten(),
-            headers: spec.set_headers.iter().map(|(name, value)| (&name.header, self.header_value(value))).collect(),
-        }))
-    }
-
-    fn respond(&self, reply: &Reply) -> Action<'t> {
-        let mut response = Response::new(reply.body.as_ref().map(|body| self.bytes(body).into()).unwrap_or_default());
-        *response.status_mut() = reply.status.0;
-        let value = |template: &Option<Template>| template.as_ref().and_then(|template| self.header_value(template));
-        let plain = || reply.body.as_ref().map(|_| HeaderValue::from_static("text/plain"));
-        let headers = [
-            (header::CONTENT_TYPE, value(&reply.content_type).or_else(plain)),
-            (header::LOCATION, value(&reply.location)),
-        ];
-        response.headers_mut().extend(headers.into_iter().filter_map(|(name, value)| Some((name, value?))));
-        Action::Respond(response.into())
-    }
-
-    fn add_header(&self, header: &ResponseHeader, out: &mut Vec<AddedHeader>) {
-        let (name, always) = (header.name.header.clone(), header.always);
-        let origins =
-            header.value.as_literal().filter(|it| name == header::ACCESS_CONTROL_ALLOW_ORIGIN && it.contains(','));
-        let value = match origins {
-            // A browser accepts one origin only, so the reply depends on who asks.
-            Some(origins) => {
-                out.push(AddedHeader { name: header::VARY, value: HeaderValue::from_static("Origin"), always });
-                allowed_origin(origins, self.request.head.headers.get(header::ORIGIN))
+        check(route, path.normal())?;
+        for reading in path.other_readings().ok_or(Cause::BadPath)? {
+            check(route, &reading)?;
+            let found = self.find(request, &reading).filter(|found| found.kind != Kind::BareName);
+            let Some(other) = found.map(|found| found.route).filter(|other| other.index != route.index) else {
+                continue;
+            };
+            check(other, &reading)?;
+            // A route that answers with an error is a refusal too: nginx users write `return 403`.
+            match other.reply_for(&request.head.method).map_or(200, |reply| reply.status.as_u16()) {
+                _ if other.is_internal => return Err(Cause::NoRoute),
+                404 => return Err(Cause::NoRoute),
+                400.. => return Err(Cause::PathDenied),
+                _ => {}
             }
-            None => self.header_value(&header.value),
-        };
-        out.extend(value.map(|value| AddedHeader { name, value, always }));
+        }
+        Ok(())
     }
 }
 
-fn allowed_origin(list: &str, origin: Option<&HeaderValue>) -> Option<HeaderValue> {
-    let mut allowed = list.split(',').map(|entry| entry.trim().trim_end_matches('/')).filter(|entry| !entry.is_empty());
-    let origin =
-        origin.filter(|origin| allowed.clone().any(|entry| entry.as_bytes().eq_ignore_ascii_case(origin.as_bytes())));
-    origin.cloned().or_else(|| allowed.any(|entry| entry == "*").then(|| HeaderValue::from_static("*")))
+#[inline]
+fn forward<'t>(scope: &mut Scope<'t, '_>, found: &Found<'t>, proxy: &'t Proxy) -> Result<Forward<'t>, Cause> {
+    let (route, url) = (found.route, &proxy.url);
+    let prefix = MatchedPrefix { length: found.length, written: route.matcher.written() };
+    // Native gRPC comes to the root and goes to the root.
+    let (rewrite, base) =
+        if found.kind == Kind::GrpcPackage { (&Rewrite::Keep, "") } else { (&proxy.rewrite, url.base.as_str()) };
+    let target = rewrite.apply(scope, base, prefix)?;
+    let host = if url.host.as_literal().is_some() { None } else { Some(scope.host_name(&url.host)?) };
+    let headers = proxy.set_headers.iter().map(|(name, value)| (name, value.render(scope))).collect();
+    Ok(Forward { route, proxy, host, target, headers })
 }

@@ -4,32 +4,35 @@ use std::net::Ipv4Addr;
 
 use regex_syntax::hir::{Class, Hir, HirKind, Look};
 
-use super::access::is_at_or_below;
+use super::compiled::{Handler, Route};
+use super::guard::is_at_or_below;
+use super::matcher::Matcher;
 use super::path::{Path, decode_fully};
 use super::request::{Peer, Request};
-use super::table::{Route, Table, prefix_template};
-use crate::config::{Config, HostPattern, Pattern};
+use super::table::Table;
+use crate::config::{HostPattern, Pattern};
 
 /// Each warning as `file:line: text`.
-pub fn lint(config: &Config) -> Vec<String> {
-    let table = Table::new(config);
+pub fn lint(table: &Table) -> Vec<String> {
+    let config = &table.config;
     let routes = &table.routes()[..config.routes.len()];
     let mut warnings = Vec::new();
     if routes.is_empty() {
         warnings.push(format!("{}there are no routes, so all but the probes get 404", config.origins.whole));
     }
     for route in routes {
-        let found = [never_wins(&table, config, route), takes_others(&table, config, route), misplaced_denial(route)];
-        let spec = &route.spec;
+        let found = [never_wins(table, route), takes_others(table, route), misplaced_denial(table, route)];
+        let spec = table.spec(route);
         warnings.extend(found.into_iter().flatten().map(|text| format!("{}route `{}` {text}", spec.place, spec.name)));
     }
     warnings
 }
 
 /// The route that a path reaches, when it comes to the host and address at which `route` expects it.
-fn winner<'t>(table: &'t Table, config: &Config, route: &Route, path: &str) -> Option<&'t Route> {
-    let site = config.sites.iter().find(|site| Some(&site.name) == route.spec.site.as_ref());
-    let host = match route.spec.hosts.iter().chain(site.iter().flat_map(|site| &site.hosts)).next() {
+fn winner<'t>(table: &'t Table, route: &Route, path: &str) -> Option<&'t Route> {
+    let spec = table.spec(route);
+    let site = table.config.sites.iter().find(|site| Some(&site.name) == spec.site.as_ref());
+    let host = match spec.hosts.iter().chain(site.iter().flat_map(|site| &site.hosts)).next() {
         Some(HostPattern::Regex(regex)) => examples(regex).swap_remove(0),
         pattern => pattern.map_or("any.invalid".into(), |pattern| pattern.to_string().replace('*', "any")),
     };
@@ -41,38 +44,37 @@ fn winner<'t>(table: &'t Table, config: &Config, route: &Route, path: &str) -> O
 
 /// A spread of the paths that a route is written for.
 fn sample_paths(route: &Route) -> Vec<String> {
-    let spec = &route.spec;
-    let Some(path) = spec.path_text() else { return Vec::new() };
-    let starts = match (&spec.regex, &spec.prefix) {
-        (Some(regex), _) => {
+    let starts = match &route.matcher {
+        Matcher::None => Vec::new(),
+        Matcher::Exact(path) => vec![path.clone()],
+        Matcher::Prefix { pattern, .. } => vec![pattern.sample("q9")],
+        Matcher::Regex(regex) => {
             examples(regex).into_iter().flat_map(|it| [format!("/{it}"), format!("/q9/{it}")]).collect()
         }
-        (_, Some(_)) => vec![prefix_template(spec).sample("q9")],
-        _ => vec![path.to_owned()],
     };
-    let ends: &[&str] = if spec.exact.is_some() { &[""] } else { &["", "/", "/q9", "q9"] };
+    let ends: &[&str] = if matches!(route.matcher, Matcher::Exact(_)) { &[""] } else { &["", "/", "/q9", "q9"] };
     let paths = starts.iter().flat_map(|start| ends.iter().map(move |end| format!("{start}{end}")));
     paths.filter_map(|path| Some(Path::parse(&path)?.normal().to_owned())).collect()
 }
 
-fn never_wins(table: &Table, config: &Config, route: &Route) -> Option<String> {
+fn never_wins(table: &Table, route: &Route) -> Option<String> {
     let mut paths = sample_paths(route);
-    paths.retain(|path| route.spec.regex.as_ref().is_none_or(|regex| regex.0.is_match(path.as_bytes())));
-    let winners: Vec<&Route> = paths.iter().filter_map(|path| winner(table, config, route, path)).collect();
+    paths.retain(|path| route.matcher.regex().is_none_or(|regex| regex.0.is_match(path.as_bytes())));
+    let winners: Vec<&Route> = paths.iter().filter_map(|path| winner(table, route, path)).collect();
     let rival = winners.first().filter(|_| winners.iter().all(|winner| winner.index != route.index))?;
-    Some(format!("can never win: `{}` ({}) takes its requests", rival.spec.name, rival.spec.describe_match()))
+    let rival = table.spec(rival);
+    Some(format!("can never win: `{}` ({}) takes its requests", rival.name, rival.describe_match()))
 }
 
-fn takes_others(table: &Table, config: &Config, route: &Route) -> Option<String> {
-    let regex =
-        route.spec.regex.as_ref().filter(|it| !syntax(it).properties().look_set_prefix().contains(Look::Start))?;
+fn takes_others(table: &Table, route: &Route) -> Option<String> {
+    let regex = route.matcher.regex().filter(|it| !syntax(it).properties().look_set_prefix().contains(Look::Start))?;
     let example = examples(regex).swap_remove(0);
-    let forwarding = table.routes().iter().filter(|it| it.spec.upstream.is_some() && it.spec.regex.is_none());
+    let forwarding = table.routes().iter().filter(|it| matches!(it.handler, Handler::Proxy(_)));
     let taken = forwarding.filter_map(|other| {
         let path =
             format!("{}/{}", sample_paths(other).first()?.trim_end_matches('/'), example.trim_start_matches('/'));
-        let is_inside = other.spec.exact.is_none() && other.spec.path_text() != Some("/");
-        (is_inside && winner(table, config, other, &path)?.index == route.index).then_some((&other.spec.name, path))
+        let is_inside = matches!(&other.matcher, Matcher::Prefix { written, .. } if written != "/");
+        (is_inside && winner(table, other, &path)?.index == route.index).then_some((&table.spec(other).name, path))
     });
     let (names, paths): (Vec<_>, Vec<_>) = taken.take(5).map(|(name, path)| (format!("`{name}`"), path)).unzip();
     let path = paths.first()?;
@@ -82,12 +84,16 @@ fn takes_others(table: &Table, config: &Config, route: &Route) -> Option<String>
     ))
 }
 
-fn misplaced_denial(route: &Route) -> Option<String> {
-    let is_literal =
-        route.spec.regex.is_none() && route.segment_names.is_empty() && route.spec.grpc_packages.is_empty();
-    let own = decode_fully(route.spec.path_text().filter(|_| is_literal)?).to_ascii_lowercase();
+fn misplaced_denial(table: &Table, route: &Route) -> Option<String> {
+    let literal = match &route.matcher {
+        Matcher::Exact(path) => Some(path.as_str()),
+        Matcher::Prefix { pattern, .. } => pattern.as_literal(),
+        Matcher::Regex(_) | Matcher::None => None,
+    };
+    let own = decode_fully(literal.filter(|_| table.spec(route).grpc_packages.is_empty())?).to_ascii_lowercase();
     let is_inside = |denied: &str| denied.to_ascii_lowercase().starts_with(own.trim_end_matches('/'));
-    let outside = route.denied.iter().find(|denied| !is_inside(denied) && !is_at_or_below(&own, denied))?;
+    let outside =
+        route.guard.as_ref()?.denied.iter().find(|denied| !is_inside(denied) && !is_at_or_below(&own, denied))?;
     Some(format!("denies {outside}, which it never takes; write denied paths as the client sees them"))
 }
 

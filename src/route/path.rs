@@ -54,10 +54,14 @@ impl<'a> Path<'a> {
         matches!(self.sent, Cow::Owned(_))
     }
 
-    /// The client's bytes for a range of the normal form.
+    /// The client's bytes for a range of the normal form. Slashes that are repeated where it starts are merged: the argo
+    /// CLI joins a base path and `/api` that way, and once the base is stripped, Go would redirect `//api`.
     pub fn sent_part(&self, range: Range<usize>) -> &[u8] {
         let end = if range.end == self.normal.len() { self.sent.len() } else { self.sent_offset(range.end) };
-        self.sent.as_bytes().get(self.sent_offset(range.start)..end).unwrap_or_default()
+        let part = self.sent.as_bytes().get(self.sent_offset(range.start)..end).unwrap_or_default();
+        let slashes = part.iter().take_while(|byte| **byte == b'/').count();
+        let kept = usize::from(self.normal.as_bytes().get(range.start) == Some(&b'/'));
+        &part[slashes.saturating_sub(kept)..]
     }
 
     fn sent_offset(&self, wanted: usize) -> usize {

@@ -4,19 +4,20 @@ use std::borrow::Cow;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use http::request::Parts;
-use http::{HeaderName, Version, header};
+use http::{HeaderName, HeaderValue, Version, header};
 
 use crate::config::Network;
 
-pub const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
-pub const X_FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+pub static X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+pub static X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+pub static X_FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 
 /// The other end of a client connection.
 #[derive(Clone, Debug)]
 pub struct Peer {
     pub ip: IpAddr,
     /// `ip` as text, made once for the connection.
-    pub text: String,
+    pub text: HeaderValue,
     /// Our own end. It may be the listener's wildcard address, unless sites depend on it.
     pub local: SocketAddr,
     pub tls: bool,
@@ -25,7 +26,8 @@ pub struct Peer {
 impl Peer {
     pub fn new(ip: IpAddr, local: SocketAddr, tls: bool) -> Self {
         let ip = ip.to_canonical();
-        Self { ip, text: ip.to_string(), local, tls }
+        let text = HeaderValue::try_from(ip.to_string()).unwrap_or(HeaderValue::from_static("-"));
+        Self { ip, text, local, tls }
     }
 
     pub fn scheme(&self) -> &'static str {
@@ -62,8 +64,8 @@ impl<'a> Request<'a> {
 
     /// Whether the client used TLS, to us or to a proxy in front.
     pub fn came_over_https(&self) -> bool {
-        let first = |value: &'a http::HeaderValue| value.as_bytes().split(|byte| *byte == b',').next();
-        let scheme = self.head.headers.get(X_FORWARDED_PROTO).and_then(first).unwrap_or_default().trim_ascii();
+        let first = |value: &'a HeaderValue| value.as_bytes().split(|byte| *byte == b',').next();
+        let scheme = self.head.headers.get(&X_FORWARDED_PROTO).and_then(first).unwrap_or_default().trim_ascii();
         self.peer.tls || scheme.eq_ignore_ascii_case(b"https") || scheme.eq_ignore_ascii_case(b"wss")
     }
 
@@ -74,7 +76,7 @@ impl<'a> Request<'a> {
         if !is_trusted(client) {
             return client;
         }
-        let values = self.head.headers.get_all(X_FORWARDED_FOR).into_iter().rev();
+        let values = self.head.headers.get_all(&X_FORWARDED_FOR).into_iter().rev();
         let entries = values.flat_map(|value| value.as_bytes().rsplit(|byte| *byte == b',')).map(<[u8]>::trim_ascii);
         for entry in entries.filter(|entry| !entry.is_empty()) {
             // An entry that is no address must not borrow the trust of the proxy that passed it on.
@@ -88,12 +90,19 @@ impl<'a> Request<'a> {
     }
 
     /// `X-Forwarded-For` with the peer appended.
-    pub fn write_forwarded_for(&self, out: &mut Vec<u8>) {
-        for value in self.head.headers.get_all(X_FORWARDED_FOR).iter().filter(|value| !value.is_empty()) {
-            out.extend_from_slice(value.as_bytes());
-            out.extend_from_slice(b", ");
+    #[inline]
+    pub fn forwarded_for(&self) -> Cow<'a, HeaderValue> {
+        let mut chain = Vec::new();
+        for value in self.head.headers.get_all(&X_FORWARDED_FOR).iter().filter(|value| !value.is_empty()) {
+            chain.reserve(value.len() + 2 + self.peer.text.len());
+            chain.extend_from_slice(value.as_bytes());
+            chain.extend_from_slice(b", ");
         }
-        out.extend_from_slice(self.peer.text.as_bytes());
+        if chain.is_empty() {
+            return Cow::Borrowed(&self.peer.text);
+        }
+        chain.extend_from_slice(self.peer.text.as_bytes());
+        HeaderValue::from_maybe_shared(bytes::Bytes::from(chain)).map_or(Cow::Borrowed(&self.peer.text), Cow::Owned)
     }
 }
 

@@ -1,31 +1,32 @@
 //! Starting, reloading and stopping.
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::TcpListener;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::runtime::Handle;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, MissedTickBehavior, sleep, timeout_at};
 
-use super::accept::Port;
-use super::deployment::{Deployment, Loader};
-use super::state::{Current, State};
-use super::worker::{self, Command};
-use crate::config::{Config, ConfigError, Files};
+use super::command::Command;
+use super::connection::Port;
+use super::load::{Loader, compile};
+use super::sockets::Sockets;
+use super::state::{ConfigStatus, State};
+use super::worker;
+use crate::config::{ConfigError, Files};
 use crate::net::listener::{self, BindError};
 use crate::net::platform::{self, Signal, Signals};
-use crate::proxy::{Phase, Plan};
-use crate::route::{Table, lint};
+use crate::route::lint;
 use crate::telemetry::counters::PROCESS;
-use crate::telemetry::messages::{self, at_most_each_minute};
+use crate::telemetry::messages;
 use crate::telemetry::output;
 use crate::telemetry::traces::{self, Traces};
-use crate::upstream::dns::Resolver;
+use crate::throttle::at_most_each_minute;
+use crate::upstream::Network;
 
 /// How often the files are read to see if they have changed.
 const POLL: Duration = Duration::from_millis(300);
@@ -50,8 +51,7 @@ pub struct Server {
     pub admin_sockets: Vec<TcpListener>,
     loader: Box<dyn Loader>,
     files: Files,
-    /// By listener.
-    sockets: Vec<Vec<TcpListener>>,
+    sockets: Sockets,
     workers: Vec<UnboundedSender<Command>>,
     threads: Vec<JoinHandle<()>>,
     signals: Signals,
@@ -64,9 +64,13 @@ impl Server {
         let signals = Signals::install()?;
         let file_limit = platform::raise_file_limit();
         let mut files = Files::default();
-        let deployment = loader.load(&mut files)?;
-        let config = &deployment.plan.config;
-        let sockets = bind(config, &[])?;
+        let (config, lookup) = loader.load(&mut files)?;
+        let network = Network::new(lookup);
+        let (compiled, acceptors) = compile(config, &network, &mut files)?;
+        let config = compiled.config();
+        let sockets = Sockets::default().rebind(config)?;
+        let ports = sockets.ports(config, &acceptors)?;
+        network.listening.send_replace(sockets.addresses());
         let admin_sockets = config.admin.map(|address| listener::bind(address, &[])).transpose()?.unwrap_or_default();
         messages::install(&config.log);
         let traces = Traces::from_environment()?;
@@ -77,9 +81,9 @@ impl Server {
         let state = Arc::new(State {
             source: loader.describe(),
             started: Timestamp::now(),
-            current: watch::Sender::new(current(&deployment.plan, &sockets)),
+            config: watch::Sender::new(ConfigStatus::loaded_now(compiled)),
             is_draining: AtomicBool::new(false),
-            resolver: Resolver::new(deployment.lookup.clone(), Handle::current()),
+            network,
             registry: Arc::default(),
             failures: Arc::default(),
             connections: (0..count).map(|_| AtomicUsize::new(0)).collect(),
@@ -92,7 +96,7 @@ impl Server {
         };
         let threads = inboxes.into_iter().enumerate().map(spawn).collect::<Result<_, _>>()?;
         let server = Self { state, admin_sockets, loader, files, sockets, workers, threads, signals, traces };
-        server.listen(ports(&deployment, &server.sockets)?).await;
+        server.listen(ports).await;
         Ok(server)
     }
 
@@ -115,7 +119,7 @@ impl Server {
                         self.reload().await;
                     }
                     last_change = change;
-                    if let Some(error) = &self.state.current.borrow().error {
+                    if let Some(error) = &self.state.config.borrow().error {
                         at_most_each_minute!(tracing::error!(error, "still serving the last good configuration; a restart would fail"));
                     }
                 }
@@ -128,7 +132,7 @@ impl Server {
     }
 
     fn log_warnings(&self) {
-        lint(&self.state.current.borrow().plan.config).iter().for_each(|warning| tracing::warn!("{warning}"));
+        lint(&self.state.config.borrow().compiled.table).iter().for_each(|warning| tracing::warn!("{warning}"));
     }
 
     fn tell_all(&self, command: impl Fn() -> Command) {
@@ -153,24 +157,26 @@ impl Server {
             Err(error) => {
                 PROCESS.failed_reloads.inc();
                 tracing::error!(%error, "cannot reload; keeping the last good configuration");
-                self.state.current.send_modify(|current| current.error = Some(error.to_string()));
+                self.state.config.send_modify(|status| status.error = Some(error.to_string()));
             }
         }
     }
 
     async fn try_reload(&mut self) -> Result<(), StartError> {
-        let deployment = self.loader.load(&mut self.files)?;
-        let (old, new) = (self.state.current.borrow().plan.clone(), &deployment.plan.config);
-        let sockets = bind(new, &self.sockets.iter().flatten().collect::<Vec<_>>())?;
-        let ports = ports(&deployment, &sockets)?;
-        if (old.config.workers, old.config.admin) != (new.workers, new.admin) {
+        let (config, lookup) = self.loader.load(&mut self.files)?;
+        let network = &self.state.network;
+        let (compiled, acceptors) = compile(config, network, &mut self.files)?;
+        let (old, new) = (self.state.config.borrow().compiled.clone(), compiled.config());
+        let sockets = self.sockets.rebind(new)?;
+        let ports = sockets.ports(new, &acceptors)?;
+        if (old.config().workers, old.config().admin) != (new.workers, new.admin) {
             tracing::warn!("a change of `workers` or `admin` takes effect at the next start");
         }
         messages::set_level(new.log.level);
-        self.state.resolver.set_source(deployment.lookup.clone());
-        let current = current(&deployment.plan, &sockets);
-        self.tell_all(|| Command::Reload(current.plan.clone(), current.listening.clone()));
-        self.state.current.send_replace(current);
+        network.resolver.set_source(lookup);
+        network.listening.send_replace(sockets.addresses());
+        self.tell_all(|| Command::Reload(compiled.clone()));
+        self.state.config.send_replace(ConfigStatus::loaded_now(compiled));
         self.sockets = sockets;
         self.listen(ports).await;
         Ok(())
@@ -178,17 +184,17 @@ impl Server {
 
     /// Goes on accepting while Kubernetes takes the pod out of its Service, and then lets what is open finish.
     async fn drain(&mut self) {
-        let times = self.state.current.borrow().plan.config.shutdown.clone();
+        let times = self.state.config.borrow().compiled.config().shutdown.clone();
         tracing::info!(delay = %times.delay, deadline = %times.deadline, "draining");
         let deadline = Instant::now() + times.deadline.0;
         self.state.is_draining.store(true, Ordering::Relaxed);
-        self.tell_all(|| Command::Enter(Phase::Draining));
+        self.tell_all(|| Command::Drain);
         if !unless_signalled(&mut self.signals, sleep(times.delay.0.min(times.deadline.0))).await {
             return;
         }
-        self.sockets.clear();
+        self.sockets = Sockets::default();
         self.listen(Vec::new()).await;
-        self.tell_all(|| Command::Enter(Phase::Closing));
+        self.tell_all(|| Command::CloseIdle);
         let all_closed = async {
             while self.state.open_connections() > 0 {
                 sleep(Duration::from_millis(10)).await;
@@ -214,43 +220,5 @@ async fn unless_signalled(signals: &mut Signals, work: impl Future) -> bool {
     tokio::select! {
         _ = work => true,
         () = async { while signals.next().await == Signal::Reload {} } => false,
-    }
-}
-
-/// The sockets of each listener. Those in `existing` are kept, so that a reload refuses no connection.
-fn bind(config: &Config, existing: &[&TcpListener]) -> Result<Vec<Vec<TcpListener>>, BindError> {
-    let mut unclaimed =
-        existing.iter().filter_map(|socket| socket.local_addr().ok()).map(|local| local.port()).collect::<Vec<_>>();
-    unclaimed.dedup();
-    unclaimed.retain(|port| config.listen.iter().all(|listener| listener.address.port() != *port));
-    let mut unclaimed = unclaimed.into_iter();
-    let mut bind_one = |listener: &crate::config::Listener| {
-        // A listener on port 0 keeps the port that it was given.
-        let given = (listener.address.port() == 0).then(|| unclaimed.next()).flatten();
-        listener::bind(given.map_or(listener.address, |port| listener.address.with_port(port)), existing)
-    };
-    config.listen.iter().map(&mut bind_one).collect()
-}
-
-fn ports(deployment: &Deployment, sockets: &[Vec<TcpListener>]) -> std::io::Result<Vec<(TcpListener, Port)>> {
-    let mut ports = Vec::new();
-    for ((listener, tls), sockets) in deployment.plan.config.listen.iter().zip(&deployment.acceptors).zip(sockets) {
-        for socket in sockets {
-            let port =
-                Port { local: socket.local_addr()?, tls: tls.clone(), redirect_to_https: listener.redirect_to_https };
-            ports.push((socket.try_clone()?, port));
-        }
-    }
-    Ok(ports)
-}
-
-fn current(plan: &Arc<Plan>, sockets: &[Vec<TcpListener>]) -> Current {
-    let listening: Arc<[SocketAddr]> = sockets.iter().flatten().filter_map(|socket| socket.local_addr().ok()).collect();
-    Current {
-        plan: plan.clone(),
-        table: Table::new(&plan.config).into(),
-        listening,
-        loaded: Timestamp::now(),
-        error: None,
     }
 }

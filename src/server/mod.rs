@@ -4,13 +4,20 @@
 //! of its own. The first worker accepts, and gives each connection to the worker that has the fewest.
 
 mod accept;
+mod command;
 mod connection;
-mod deployment;
+mod handover;
+mod http1;
+mod http2;
+mod http2_body;
+mod hyper_io;
 mod lifecycle;
+mod load;
+mod sockets;
 mod state;
 mod tls;
 mod worker;
 
-pub use deployment::{Deployment, Loader};
 pub use lifecycle::Server;
+pub use load::{Loader, compile};
 pub use state::State;

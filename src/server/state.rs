@@ -1,24 +1,22 @@
 //! What the running server shows of itself, to its workers and to the admin port.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use jiff::Timestamp;
 use tokio::sync::watch;
 
-use crate::proxy::Plan;
-use crate::route::Table;
+use crate::proxy::Compiled;
 use crate::telemetry::counters::Registry;
 use crate::telemetry::failures::Failures;
-use crate::upstream::dns::Resolver;
+use crate::upstream::Network;
 
 pub struct State {
     pub source: String,
     pub started: Timestamp,
-    pub current: watch::Sender<Current>,
+    pub config: watch::Sender<ConfigStatus>,
     pub is_draining: AtomicBool,
-    pub resolver: Arc<Resolver>,
+    pub network: Arc<Network>,
     pub registry: Arc<Registry>,
     pub failures: Arc<Failures>,
     /// Open client connections, by worker.
@@ -28,16 +26,40 @@ pub struct State {
 
 /// The configuration in use.
 #[derive(Clone)]
-pub struct Current {
-    pub plan: Arc<Plan>,
-    pub table: Arc<Table>,
-    pub listening: Arc<[SocketAddr]>,
+pub struct ConfigStatus {
+    pub compiled: Arc<Compiled>,
     pub loaded: Timestamp,
     /// Why the files as they are now cannot be used.
     pub error: Option<String>,
 }
 
+impl ConfigStatus {
+    pub fn loaded_now(compiled: Arc<Compiled>) -> Self {
+        Self { compiled, loaded: Timestamp::now(), error: None }
+    }
+}
+
+/// A connection's place in its worker's count.
+pub struct ConnectionPermit {
+    state: Arc<State>,
+    pub worker: usize,
+}
+
+impl Drop for ConnectionPermit {
+    fn drop(&mut self) {
+        self.state.connections[self.worker].fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
 impl State {
+    /// Counts one more connection, on the worker that has the fewest.
+    pub fn admit(self: &Arc<Self>) -> ConnectionPermit {
+        let counts = &self.connections;
+        let worker = (0..counts.len()).min_by_key(|index| counts[*index].load(Ordering::Relaxed)).unwrap_or(0);
+        counts[worker].fetch_add(1, Ordering::Relaxed);
+        ConnectionPermit { state: self.clone(), worker }
+    }
+
     pub fn open_connections(&self) -> usize {
         self.connections.iter().map(|count| count.load(Ordering::Relaxed)).sum()
     }

@@ -1,8 +1,6 @@
 //! A worker: one thread, one runtime, and nothing shared on the path of a request.
 
-use std::cell::Cell;
 use std::io;
-use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -11,27 +9,21 @@ use std::time::Instant;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, LocalOptions};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::watch;
 use tokio::task::{JoinSet, spawn_local};
 use tokio::time::MissedTickBehavior;
 
-use super::accept::{Acceptor, Arrival, Port};
+use super::accept::Acceptor;
+use super::command::Command;
+use super::connection::Port;
 use super::state::State;
-use crate::net::alarm;
-use crate::proxy::{Phase, Plan, Routes, Worker};
+use crate::net::alarm::{self, Moment};
+use crate::net::platform::Pipe;
+use crate::proxy::{Phase, Worker};
 use crate::telemetry::Recorder;
 use crate::telemetry::traces::Tracer;
 
 const TICKS_PER_SWEEP: u32 = 5;
-
-pub enum Command {
-    Serve(std::net::TcpStream, Arrival),
-    Reload(Arc<Plan>, Arc<[SocketAddr]>),
-    /// Accept from these instead of the earlier ones, and report when those are closed.
-    Listen(Vec<(std::net::TcpListener, Port)>, oneshot::Sender<()>),
-    Enter(Phase),
-    Stop,
-}
 
 pub struct Setup {
     pub index: usize,
@@ -59,39 +51,39 @@ pub fn spawn(setup: Setup) -> io::Result<JoinHandle<()>> {
 }
 
 async fn run(Setup { index, state, tracer, mut commands, workers }: Setup) -> Rc<Worker> {
-    let current = state.current.borrow().clone();
-    let admin = current.plan.config.admin.map(|_| (state.registry.clone(), state.failures.clone()));
-    let recorder = Recorder::new(index, admin, tracer);
-    let routes = Routes::new(current.plan, &recorder, &state.resolver, &current.listening);
-    let worker = Rc::new(Worker { routes: routes.into(), recorder, phase: Cell::new(Phase::Serving) });
+    let compiled = state.config.borrow().compiled.clone();
+    let admin = compiled.config().admin.map(|_| (state.registry.clone(), state.failures.clone()));
+    let worker = Worker::new(compiled, Recorder::new(index, admin, tracer));
     spawn_local(tick(worker.clone()));
 
     let acceptor = Rc::new(Acceptor { worker: worker.clone(), state: state.clone(), workers });
     let mut listening = (watch::Sender::new(()), JoinSet::new());
     while let Some(command) = commands.recv().await {
         match command {
-            Command::Serve(stream, arrival) => {
+            Command::Serve(stream, accepted) => {
                 if let Ok(stream) = TcpStream::from_std(stream) {
-                    super::connection::spawn(&worker, stream, arrival);
+                    super::connection::spawn(&worker, stream, accepted);
                 }
             }
-            Command::Reload(plan, listening) => {
-                drop(worker.routes.replace(Routes::new(plan, &worker.recorder, &state.resolver, &listening)))
-            }
+            Command::Reload(compiled) => worker.reload(compiled),
             Command::Listen(listeners, done) => {
                 let (stop, earlier) = std::mem::replace(&mut listening, listen(&acceptor, listeners));
                 drop(stop);
                 earlier.join_all().await;
                 let _ = done.send(());
             }
-            Command::Enter(phase) => {
-                worker.phase.set(phase);
-                alarm::wake_all();
-            }
+            Command::Drain => enter(&worker, Phase::Draining),
+            Command::CloseIdle => enter(&worker, Phase::Closing { since: Moment::now() }),
             Command::Stop => break,
         }
     }
+    worker.phase.set(Phase::Stopped);
     worker
+}
+
+fn enter(worker: &Worker, phase: Phase) {
+    worker.phase.set(phase);
+    alarm::wake_all();
 }
 
 /// The tasks accept until the sender is dropped.
@@ -119,7 +111,8 @@ async fn tick(worker: Rc<Worker>) {
             alarm::advance(started.elapsed());
             worker.recorder.tick();
         }
-        worker.routes.borrow().sweep();
+        worker.routes().sweep();
+        Pipe::close_spares();
         // mimalloc gives memory back only as it works, and after a burst there may be no work.
         mimalloc::collect(false);
     }

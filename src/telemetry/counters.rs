@@ -77,7 +77,24 @@ pub struct RouteCounts {
     /// 1xx to 5xx.
     pub by_class: [Count; 5],
     pub by_latency: [Count; LATENCY_BOUNDS.len() + 1],
-    pub by_cause: [Count; Cause::ALL.len()],
+    pub by_cause: CauseCounts,
+}
+
+#[derive(Debug)]
+pub struct CauseCounts([Count; Cause::ALL.len()]);
+
+impl Default for CauseCounts {
+    fn default() -> Self {
+        Self([const { Count::new() }; Cause::ALL.len()])
+    }
+}
+
+impl std::ops::Index<Cause> for CauseCounts {
+    type Output = Count;
+
+    fn index(&self, cause: Cause) -> &Count {
+        &self.0[cause as usize]
+    }
 }
 
 impl RouteCounts {

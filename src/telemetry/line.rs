@@ -91,12 +91,12 @@ pub fn write_json_line(out: &mut Vec<u8>, record: &Record, calendar: &mut Calend
     fields.text("route", record.route_name());
     fields.text("upstream", record.upstream_name().unwrap_or_default());
     fields.text("upstream_addr", record.upstream_address().unwrap_or_default().as_bytes());
-    write_number(fields.key("bytes_in"), record.bytes_in);
+    write_number(fields.key("bytes_in"), record.bytes_in());
     write_number(fields.key("bytes_out"), record.bytes_out);
-    fields.millis("connect_ms", record.connect_time);
+    fields.millis("connect_ms", record.attempt.connect_time());
     fields.millis("response_ms", record.response_time);
     fields.millis("duration_ms", record.started.map(|started| now.saturating_duration_since(started)));
-    if record.retried {
+    if record.attempt.retried {
         fields.key("retried").extend_from_slice(b"true");
     }
     if let Some(failure) = &record.failure {

@@ -1,5 +1,6 @@
 //! Access logs, other messages, counters and traces.
 
+mod attempt;
 mod calendar;
 pub mod counters;
 mod escape;
@@ -10,8 +11,10 @@ pub mod output;
 mod record;
 mod recorder;
 mod redact;
+mod span;
 pub mod traces;
 
-pub use record::{Record, RouteLabel, X_REQUEST_ID};
+pub use attempt::{Attempt, ConnectionUse, UpstreamLabel};
+pub use record::{Record, RouteLabel, UploadProgress, X_REQUEST_ID};
 pub use recorder::Recorder;
 pub use redact::redact;

@@ -1,17 +1,19 @@
 //! What is known about one request, from its arrival to its log line.
 
-use std::net::SocketAddr;
+use std::borrow::Cow;
+use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use http::{HeaderName, HeaderValue, Method, Version};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Version};
 
+use super::attempt::{Attempt, ConnectionUse};
 use super::counters::RouteCounts;
 use super::traces::Span;
 use crate::failure::Failure;
 
-pub const X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+pub static X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
 /// The request's texts, in the order that they are stored.
 #[derive(Clone, Copy)]
@@ -41,12 +43,17 @@ pub struct Record {
     /// Zero until the reply begins.
     pub(super) status: u16,
     pub failure: Option<Box<Failure>>,
-    /// The upstream's name and its address.
-    pub upstream: Option<Rc<(String, String)>>,
-    pub connect_time: Option<Duration>,
-    pub retried: bool,
-    pub bytes_in: u64,
+    pub attempt: Attempt,
+    /// Only if the request has a body, or has become a WebSocket.
+    pub upload: Option<Rc<UploadProgress>>,
     pub bytes_out: u64,
+}
+
+/// How far a request's body has come. The body itself goes its own way, and may outlast the record.
+#[derive(Default)]
+pub struct UploadProgress {
+    pub bytes: Cell<u64>,
+    pub is_complete: Cell<bool>,
 }
 
 /// How a route appears in logs and metrics.
@@ -96,7 +103,35 @@ impl Record {
             if status == 101 {
                 counts.open_tunnels.inc();
             }
+            match self.attempt.connection {
+                Some(ConnectionUse::Reused) => counts.reused_connections.inc(),
+                Some(ConnectionUse::New(_)) => counts.new_connections.inc(),
+                None => {}
+            }
+            if self.attempt.retried {
+                counts.retries.inc();
+            }
         }
+    }
+
+    /// The request has its route, or is known to have none.
+    #[inline]
+    pub fn routed(&mut self, label: &Rc<RouteLabel>) {
+        if let Some(counts) = &label.counts {
+            counts.open_requests.inc();
+        }
+        self.route = Some(label.clone());
+    }
+
+    /// The headers that pass the request's trace on, if traces are on.
+    #[inline]
+    pub fn trace_headers(&self) -> Option<Box<HeaderMap>> {
+        self.span.as_ref().map(|span| span.headers().into())
+    }
+
+    #[inline]
+    pub(super) fn bytes_in(&self) -> u64 {
+        self.upload.as_ref().map_or(0, |upload| upload.bytes.get())
     }
 
     pub(super) fn route_name(&self) -> &str {
@@ -104,16 +139,15 @@ impl Record {
     }
 
     pub(super) fn upstream_name(&self) -> Option<&str> {
-        self.upstream.as_ref().map(|labels| labels.0.as_str())
+        self.attempt.upstream.as_ref().map(|label| label.name.as_str())
     }
 
     /// Where the failure happened or, without one, where the request went.
-    pub(super) fn upstream_address(&self) -> Option<std::borrow::Cow<'_, str>> {
-        let failed_at = self.failure.as_ref().and_then(|failure| failure.address).as_ref().map(SocketAddr::to_string);
-        failed_at
-            .map(Into::into)
-            .or_else(|| Some(self.upstream.as_ref()?.1.as_str().into()))
-            .filter(|it: &std::borrow::Cow<'_, str>| !it.is_empty())
+    pub(super) fn upstream_address(&self) -> Option<Cow<'_, str>> {
+        match self.failure.as_ref().and_then(|failure| failure.address) {
+            Some(failed_at) => Some(failed_at.to_string().into()),
+            None => self.attempt.upstream.as_ref()?.address.as_deref().map(Cow::from),
+        }
     }
 
     pub(super) fn protocol(&self) -> &'static str {

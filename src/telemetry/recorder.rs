@@ -7,13 +7,14 @@ use std::time::Instant;
 
 use http::{HeaderValue, header};
 
+use super::attempt::Attempt;
 use super::calendar::Calendar;
 use super::counters::{NO_ROUTE, Registry};
 use super::failures::{FailureNote, Failures};
 use super::record::{FIELDS, Field, Record, RouteLabel, X_REQUEST_ID};
 use super::redact::redact;
 use super::traces::Tracer;
-use super::{line, output};
+use super::{line, output, span};
 use crate::config::{AccessFormat, Network};
 use crate::failure::{Cause, Failure, Side};
 use crate::route::{Request, X_FORWARDED_FOR};
@@ -63,7 +64,7 @@ impl Recorder {
         let forwarded_client =
             Some(request.client(trusted)).filter(|client| *client != peer.ip).map(|client| client.to_string());
         let (mut fields, mut id): ([&[u8]; FIELDS], &[u8]) = Default::default();
-        fields[Field::Client as usize] = forwarded_client.as_ref().unwrap_or(&peer.text).as_bytes();
+        fields[Field::Client as usize] = forwarded_client.as_ref().map_or(peer.text.as_bytes(), String::as_bytes);
         fields[Field::Target as usize] = request.target().as_bytes();
         // One pass is cheaper than a lookup for each.
         for (name, value) in head.headers.iter().take_while(|_| is_on) {
@@ -98,10 +99,8 @@ impl Recorder {
             span: self.tracer.as_ref().map(|tracer| tracer.start(request)),
             status: 0,
             failure: None,
-            upstream: None,
-            connect_time: None,
-            retried: false,
-            bytes_in: 0,
+            attempt: Attempt::default(),
+            upload: None,
             bytes_out: 0,
         }
     }
@@ -109,8 +108,8 @@ impl Recorder {
     #[inline]
     pub fn finish(&self, record: &mut Record) {
         if record.status == 0 {
-            record.fail(Cause::ClientGone.into());
-            record.responded(Cause::ClientGone.status().as_u16());
+            let cause = record.failure.as_ref().map_or(Cause::ClientGone, |failure| failure.cause);
+            record.responded(cause.status().as_u16());
         }
         if record.failure.is_some() || self.logs_ids() {
             record.id();
@@ -118,7 +117,7 @@ impl Recorder {
         self.count(record);
         self.log(record);
         if let Some(span) = record.span.take() {
-            span.end(record);
+            span::end(*span, record);
         }
     }
 
@@ -126,13 +125,13 @@ impl Recorder {
     fn count(&self, record: &Record) {
         let Some(counts) = record.counts() else { return };
         counts.open_requests.dec();
-        counts.request_bytes.add(record.bytes_in);
+        counts.request_bytes.add(record.bytes_in());
         counts.response_bytes.add(record.bytes_out);
         if record.status == 101 {
             counts.open_tunnels.dec();
         }
         if let (Some(failure), Some((_, failures))) = (&record.failure, &self.admin) {
-            counts.by_cause[failure.cause as usize].inc();
+            counts.by_cause[failure.cause].inc();
             if failure.cause != Cause::ClientGone {
                 failures.add(note(record, failure));
             }
@@ -178,43 +177,6 @@ impl Recorder {
         let mut lines = self.lines.borrow_mut();
         read(&lines);
         lines.clear();
-    }
-}
-
-impl Record {
-    /// The request has its route, or is known to have none.
-    #[inline]
-    pub fn routed(&mut self, label: &Rc<RouteLabel>) {
-        if let Some(counts) = &label.counts {
-            counts.open_requests.inc();
-        }
-        self.route = Some(label.clone());
-    }
-
-    /// The request has gone to its upstream, on a new connection if there is a time for that.
-    #[inline]
-    pub fn count_connection(&self) {
-        if let Some(counts) = self.counts() {
-            if self.connect_time.is_some() {
-                counts.new_connections.inc()
-            } else {
-                counts.reused_connections.inc()
-            }
-            if self.retried {
-                counts.retries.inc();
-            }
-        }
-    }
-
-    /// Passes the request's id and trace on.
-    #[inline]
-    pub fn propagate(&mut self, headers: &mut http::HeaderMap, with_id: bool) {
-        if with_id {
-            headers.insert(X_REQUEST_ID, self.id().clone());
-        }
-        if let Some(span) = &self.span {
-            span.inject(headers);
-        }
     }
 }
 

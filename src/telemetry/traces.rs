@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use http::HeaderMap;
 use opentelemetry::propagation::TextMapPropagator;
-use opentelemetry::trace::{Span as _, SpanKind, Status, TraceContextExt, Tracer as _, TracerProvider};
+use opentelemetry::trace::{Span as _, SpanKind, TraceContextExt, Tracer as _, TracerProvider};
 use opentelemetry::{Context, KeyValue};
 use opentelemetry_http::hyper::HyperClient;
 use opentelemetry_http::{HeaderExtractor, HeaderInjector};
@@ -16,8 +16,6 @@ use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider, SpanData, SpanExporter};
 use tokio::runtime::Handle;
 
-use super::record::{Field, Record};
-use super::redact::redact;
 use crate::net::pem;
 use crate::route::Request;
 
@@ -35,7 +33,7 @@ pub struct Traces(SdkTracerProvider);
 #[derive(Clone)]
 pub struct Tracer(SdkTracer);
 
-pub struct Span(opentelemetry_sdk::trace::Span);
+pub struct Span(pub(super) opentelemetry_sdk::trace::Span);
 
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
@@ -130,44 +128,11 @@ impl Span {
         self.0.span_context().trace_id().to_string()
     }
 
-    /// Makes this span the parent of the upstream's.
-    pub(super) fn inject(&self, headers: &mut HeaderMap) {
-        let context = Context::new().with_remote_span_context(self.0.span_context().clone());
-        TraceContextPropagator::new().inject_context(&context, &mut HeaderInjector(headers));
-    }
-
-    pub(super) fn end(mut self, record: &Record) {
-        let span = &mut self.0;
-        if !span.is_recording() {
-            return;
-        }
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        let target = text(&redact(record.text(Field::Target)));
-        let (path, query) = target.split_once('?').unwrap_or((&target, ""));
-        // Clients can make methods up, and a span's name must come from a small set.
-        let known =
-            ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"].into_iter().find(|it| record.method == *it);
-        span.update_name(format!("{} {}", known.unwrap_or("HTTP"), record.route_name()));
-        let attributes = [
-            ("http.request.method", known.unwrap_or("_OTHER").into()),
-            ("http.route", record.route_name().into()),
-            ("url.path", path.into()),
-            ("url.query", query.into()),
-            ("client.address", text(record.text(Field::Client))),
-            ("network.protocol.version", record.protocol().trim_start_matches("HTTP/").replace("2.0", "2")),
-            ("router.request_id", record.id.as_ref().map(|id| text(id.as_bytes())).unwrap_or_default()),
-            ("router.upstream", record.upstream_name().unwrap_or_default().into()),
-            ("router.upstream_address", record.upstream_address().unwrap_or_default().into_owned()),
-            ("error.type", record.failure.as_ref().map_or("", |failure| failure.cause.code()).into()),
-        ];
-        span.set_attributes(
-            attributes.into_iter().filter(|(_, value)| !value.is_empty()).map(|(key, value)| KeyValue::new(key, value)),
-        );
-        span.set_attribute(KeyValue::new("http.response.status_code", i64::from(record.status)));
-        let failure = record.failure.as_ref().filter(|failure| failure.cause.side() != crate::failure::Side::Client);
-        if failure.is_some() || record.status >= 500 {
-            span.set_status(Status::error(failure.map(ToString::to_string).unwrap_or_default()));
-        }
-        span.end();
+    /// The headers that make this span the parent of the upstream's.
+    pub(super) fn headers(&self) -> HeaderMap {
+        let (context, mut headers) =
+            (Context::new().with_remote_span_context(self.0.span_context().clone()), HeaderMap::new());
+        TraceContextPropagator::new().inject_context(&context, &mut HeaderInjector(&mut headers));
+        headers
     }
 }

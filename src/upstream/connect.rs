@@ -9,124 +9,152 @@ use std::time::Duration;
 use futures_util::future::{Fuse, FusedFuture};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
+use socket2::{SockRef, TcpKeepalive};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
-use super::origin::{Endpoint, Origin};
-use super::settings::Settings;
+use super::endpoint::Endpoint;
+use super::origin::Origin;
+use super::settings::{OnRefusal, Settings};
 use crate::failure::{Cause, Failure};
 use crate::net::{Stream, platform};
 
 /// How long an address may stay silent before the next is tried as well. A deleted Service drops packets.
 const STAGGER: Duration = Duration::from_millis(250);
+/// A quiet stream sends nothing that a dead peer could leave unanswered, so the kernel asks.
+const KEEPALIVE: TcpKeepalive =
+    TcpKeepalive::new().with_time(Duration::from_secs(15)).with_interval(Duration::from_secs(3)).with_retries(3);
 
-impl Origin {
-    /// Connects to `first` or, if that fails or is slow, to any other address.
-    pub(super) async fn connect(&self, first: Rc<Endpoint>, http2: bool) -> Result<(Stream, Rc<Endpoint>), Failure> {
-        let timeouts = &self.settings.timeouts;
-        let patient_until = Instant::now() + timeouts.refused;
-        let mut next = first;
-        loop {
-            let deadline = Instant::now() + timeouts.connect;
-            match self.race(next.clone(), deadline).await {
-                Ok((tcp, endpoint)) => {
-                    let stream = self.settings.secure(tcp, &self.host, http2, deadline).await;
-                    endpoint.set_working(stream.is_ok());
-                    return stream.map_err(|failure| failure.at(endpoint.address)).map(|stream| (stream, endpoint));
-                }
-                // An event source refuses connections while it restarts, and a webhook is not sent again.
-                Err(failure)
-                    if matches!(failure.cause, Cause::Refused | Cause::Unreachable)
-                        && Instant::now() < patient_until =>
-                {
-                    sleep_until(patient_until.min(Instant::now() + Duration::from_millis(fastrand::u64(50..150))))
-                        .await;
-                    next = self.untried(&[]).unwrap_or(next);
-                }
-                Err(failure) => return Err(failure),
-            }
-        }
+pub struct Connected {
+    pub stream: Stream,
+    pub endpoint: Rc<Endpoint>,
+    /// When the upstream accepted it, before any handshake.
+    pub opened: std::time::Instant,
+}
+
+/// Connects to `first` or, if that fails or is slow, to any other address.
+pub async fn connect(origin: &Origin, first: Rc<Endpoint>, http2: bool) -> Result<Connected, Failure> {
+    let (settings, started) = (&origin.settings, Instant::now());
+    let mut next = first;
+    loop {
+        let deadline = Instant::now() + settings.timeouts.connect;
+        let failure = match race(origin, next.clone(), deadline).await {
+            Ok((tcp, endpoint)) => return establish(origin, tcp, endpoint, http2, deadline).await,
+            Err(failure) => failure,
+        };
+        let Some(until) = retry_until(settings, &failure, started) else { return Err(failure) };
+        sleep_until(until.min(Instant::now() + Duration::from_millis(fastrand::u64(50..150)))).await;
+        next = origin.untried(&[]).unwrap_or(next);
     }
+}
 
-    /// Starts one more address each time an attempt fails or stays silent, and meanwhile asks DNS for new ones.
-    async fn race(&self, first: Rc<Endpoint>, deadline: Instant) -> Result<(TcpStream, Rc<Endpoint>), Failure> {
-        let attempt = |endpoint: Rc<Endpoint>| async { (self.settings.open(endpoint.address).await, endpoint) };
-        let mut tried = vec![first.address];
-        let mut newest = first.clone();
-        let mut attempts: FuturesUnordered<_> = [attempt(first)].into_iter().collect();
-        let mut recheck = pin!(Fuse::terminated());
-        let mut rechecked = false;
-        let mut failure: Option<Failure> = None;
-        loop {
-            tokio::select! {
-                biased;
-                Some((outcome, endpoint)) = attempts.next() => match outcome {
-                    Ok(tcp) => return Ok((tcp, endpoint)),
-                    Err(error) => {
-                        endpoint.set_working(false);
-                        // A refusal says more than the other family's missing route.
-                        failure = failure.filter(|earlier| earlier.cause == Cause::Refused).or(Some(error));
-                    }
-                },
-                outcome = &mut recheck, if !recheck.is_terminated() => outcome?,
-                () = sleep_until(deadline) => {
-                    let waited = humantime::format_duration(self.settings.timeouts.connect);
-                    return Err(Cause::ConnectTimeout.with(format!("no answer in {waited}")).at(newest.address));
-                }
-                () = sleep(STAGGER) => {
-                    newest.set_working(false);
-                    rechecked = false;
-                }
-            }
-            if recheck.is_terminated() && !std::mem::replace(&mut rechecked, true) {
-                recheck.set(self.refresh(true).fuse());
-            }
-            if let Some(endpoint) = self.untried(&tried) {
-                tried.push(endpoint.address);
-                newest = endpoint.clone();
-                attempts.push(attempt(endpoint));
-            }
-            if attempts.is_empty() && recheck.is_terminated() {
-                return Err(failure.unwrap_or_else(|| Cause::Unreachable.into()));
-            }
+/// Until when to try again. While a Service has no ready pod, connections to it are refused.
+fn retry_until(settings: &Settings, failure: &Failure, started: Instant) -> Option<Instant> {
+    let now = Instant::now();
+    let since = match &settings.on_refusal {
+        _ if !matches!(failure.cause, Cause::Refused | Cause::Unreachable) => return None,
+        OnRefusal::WaitOutRestart(availability) => started.min(availability.on_refused(now.into())?.into()),
+        OnRefusal::AlwaysWait => started,
+    };
+    Some(since + settings.timeouts.refused).filter(|until| now < *until)
+}
+
+async fn establish(
+    origin: &Origin,
+    tcp: TcpStream,
+    endpoint: Rc<Endpoint>,
+    http2: bool,
+    deadline: Instant,
+) -> Result<Connected, Failure> {
+    let opened = std::time::Instant::now();
+    if let OnRefusal::WaitOutRestart(availability) = &origin.settings.on_refusal {
+        availability.on_connected();
+    }
+    match secure(origin, tcp, http2, deadline).await {
+        Ok(stream) => {
+            endpoint.on_connected();
+            Ok(Connected { stream, endpoint, opened })
+        }
+        Err(failure) => {
+            endpoint.on_unreachable();
+            Err(failure.at(endpoint.address))
         }
     }
 }
 
-impl Settings {
-    pub(super) async fn open(&self, address: SocketAddr) -> Result<TcpStream, Failure> {
-        let connected = async {
-            let tcp = TcpStream::connect(address).await?;
-            tcp.set_nodelay(true)?;
-            Ok::<_, io::Error>(tcp)
-        };
-        let failure = match connected.await {
-            Ok(tcp) if self.is_own_listener(&tcp, address) => Cause::Loop.into(),
-            Ok(tcp) => return Ok(tcp),
-            Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => Cause::Refused.into(),
-            Err(error) if error.kind() == io::ErrorKind::TimedOut => Cause::ConnectTimeout.with(error),
-            Err(error) if platform::is_out_of_files(&error) => Cause::Overloaded.with(error),
-            Err(error) => Cause::Unreachable.with(error),
-        };
-        Err(Failure::at(failure, address))
+/// Starts one more address each time an attempt fails or stays silent, and meanwhile asks DNS for new ones.
+async fn race(origin: &Origin, first: Rc<Endpoint>, deadline: Instant) -> Result<(TcpStream, Rc<Endpoint>), Failure> {
+    let attempt = |endpoint: Rc<Endpoint>| async { (open(&origin.settings, endpoint.address).await, endpoint) };
+    let mut tried = vec![first.address];
+    let mut newest = first.clone();
+    let mut attempts: FuturesUnordered<_> = [attempt(first)].into_iter().collect();
+    let mut lookup = pin!(Fuse::terminated());
+    let mut is_lookup_due = true;
+    let mut failure: Option<Failure> = None;
+    loop {
+        tokio::select! {
+            biased;
+            Some((outcome, endpoint)) = attempts.next() => match outcome {
+                Ok(tcp) => return Ok((tcp, endpoint)),
+                Err(error) => {
+                    endpoint.on_unreachable();
+                    // A refusal says more than the other family's missing route.
+                    failure = failure.filter(|earlier| earlier.cause == Cause::Refused).or(Some(error));
+                }
+            },
+            outcome = &mut lookup, if !lookup.is_terminated() => outcome?,
+            () = sleep_until(deadline) => {
+                let waited = humantime::format_duration(origin.settings.timeouts.connect);
+                return Err(Cause::ConnectTimeout.with(format!("no answer in {waited}")).at(newest.address));
+            }
+            () = sleep(STAGGER) => {
+                newest.on_unreachable();
+                is_lookup_due = true;
+            }
+        }
+        if is_lookup_due && lookup.is_terminated() {
+            is_lookup_due = false;
+            lookup.set(origin.resolve_again().fuse());
+        }
+        if let Some(endpoint) = origin.untried(&tried) {
+            tried.push(endpoint.address);
+            newest = endpoint.clone();
+            attempts.push(attempt(endpoint));
+        }
+        if attempts.is_empty() && lookup.is_terminated() {
+            return Err(failure.unwrap_or_else(|| Cause::Unreachable.into()));
+        }
     }
+}
 
-    /// A name can resolve to the router itself, which no check at load can see.
-    fn is_own_listener(&self, tcp: &TcpStream, remote: SocketAddr) -> bool {
-        let is_local = || remote.ip().is_loopback() || tcp.local_addr().is_ok_and(|local| local.ip() == remote.ip());
-        let covers = |own: &SocketAddr| own.ip().is_unspecified() && own.is_ipv4() == remote.is_ipv4() && is_local();
-        self.listening.iter().any(|own| own.port() == remote.port() && (own.ip() == remote.ip() || covers(own)))
-    }
+pub async fn open(settings: &Settings, address: SocketAddr) -> Result<TcpStream, Failure> {
+    let connected = async {
+        let tcp = TcpStream::connect(address).await?;
+        tcp.set_nodelay(true)?;
+        SockRef::from(&tcp).set_tcp_keepalive(&KEEPALIVE)?;
+        Ok::<_, io::Error>(tcp)
+    };
+    let failure = match connected.await {
+        Ok(tcp) if is_own_listener(settings, &tcp, address) => Cause::Loop.into(),
+        Ok(tcp) => return Ok(tcp),
+        Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => Cause::Refused.into(),
+        Err(error) if error.kind() == io::ErrorKind::TimedOut => Cause::ConnectTimeout.with(error),
+        Err(error) if platform::is_out_of_files(&error) => Cause::Overloaded.with(error),
+        Err(error) => Cause::Unreachable.with(error),
+    };
+    Err(Failure::at(failure, address))
+}
 
-    pub(super) async fn secure(
-        &self,
-        tcp: TcpStream,
-        host: &str,
-        http2: bool,
-        deadline: Instant,
-    ) -> Result<Stream, Failure> {
-        let Some(tls) = &self.tls else { return Ok(Stream::Plain(tcp)) };
-        let handshake = timeout_at(deadline, Box::pin(tls.handshake(tcp, host, http2)));
-        handshake.await.unwrap_or_else(|_| Err(Cause::TlsTimeout.into()))
-    }
+/// A name can resolve to the router itself, which no check at load can see.
+fn is_own_listener(settings: &Settings, tcp: &TcpStream, remote: SocketAddr) -> bool {
+    let is_local = || remote.ip().is_loopback() || tcp.local_addr().is_ok_and(|local| local.ip() == remote.ip());
+    let covers = |own: &SocketAddr| own.ip().is_unspecified() && own.is_ipv4() == remote.is_ipv4() && is_local();
+    let listening = settings.network.listening.borrow();
+    listening.iter().any(|own| own.port() == remote.port() && (own.ip() == remote.ip() || covers(own)))
+}
+
+pub async fn secure(origin: &Origin, tcp: TcpStream, http2: bool, deadline: Instant) -> Result<Stream, Failure> {
+    let Some(tls) = &origin.settings.tls else { return Ok(Stream::Plain(tcp)) };
+    let handshake = timeout_at(deadline, Box::pin(tls.handshake(tcp, &origin.host, http2)));
+    handshake.await.unwrap_or_else(|_| Err(Cause::TlsTimeout.into()))
 }

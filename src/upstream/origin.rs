@@ -1,148 +1,85 @@
-//! Which address a request goes to, and the connections that wait there.
+//! One host name, and which of its addresses a request goes to.
 
 use std::cell::{Cell, RefCell};
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
 use http::HeaderValue;
 
 use super::dns::{Addresses, Name};
-use super::settings::Settings;
-use super::{http1, http2};
-use crate::failure::{Cause, Failure};
+use super::endpoint::Endpoint;
+use super::settings::{Settings, literal_address};
+use crate::failure::Failure;
 use crate::net::alarm::Moment;
+use crate::telemetry::UpstreamLabel;
 
-/// How many hosts of a templated route one worker keeps pools for.
-const MAX_HOSTS: usize = 1024;
-const FORGET_HOST_AFTER: Duration = Duration::from_secs(60);
-/// How long an address that failed is passed over.
-const AVOID_FOR: Duration = Duration::from_secs(2);
-
-/// The upstream of one route, on one worker.
-pub struct Upstream {
-    pub settings: Rc<Settings>,
-    fixed: Option<Rc<Origin>>,
-    by_host: RefCell<HashMap<String, Rc<Origin>>>,
-}
-
-/// One host name.
 pub struct Origin {
     pub host: String,
     /// The host and port, as a `Host` header.
     pub authority: HeaderValue,
-    pub(super) settings: Rc<Settings>,
+    pub settings: Arc<Settings>,
     /// `None` when the host is an address.
     name: Option<Arc<Name>>,
-    fresh_until: Cell<Moment>,
+    resolved_until: Cell<Moment>,
     endpoints: RefCell<Vec<Rc<Endpoint>>>,
     turn: Cell<usize>,
     /// Held while an HTTP/2 connection is being opened, so that a burst of calls shares it.
-    pub(super) opening_http2: Arc<tokio::sync::Mutex<()>>,
-}
-
-/// One address of a host.
-pub struct Endpoint {
-    pub address: SocketAddr,
-    /// The host and port that it was found under, and the address, as text for logs.
-    pub labels: Rc<(String, String)>,
-    /// Stands for the address in an affinity cookie. Every replica of the router derives the same.
-    pub token: String,
-    #[expect(clippy::vec_box, reason = "a connection moves through several futures, and a pointer is cheaper to move")]
-    pub(super) idle: RefCell<Vec<Box<http1::Connection>>>,
-    pub(super) multiplexed: RefCell<Vec<Rc<http2::Connection>>>,
-    /// Set from a failure until the next success.
-    avoid_until: Cell<Option<Moment>>,
-}
-
-impl Upstream {
-    pub fn new(settings: Settings) -> Self {
-        let settings = Rc::new(settings);
-        let fixed = settings.url.host.as_literal().map(|host| {
-            let name = literal_address(host).is_none().then(|| settings.resolver.configured(host, settings.url.port));
-            Origin::new(host, name, settings.clone())
-        });
-        Self { settings, fixed, by_host: RefCell::default() }
-    }
-
-    /// The route's only host, or the one that a path has named.
-    #[inline]
-    pub fn origin(&self, host: Option<String>) -> Result<Rc<Origin>, Failure> {
-        let Some(host) = host else { return self.fixed.clone().ok_or_else(|| Cause::BadName.into()) };
-        if let Some(origin) = self.by_host.borrow().get(&host) {
-            return Ok(origin.clone());
-        }
-        let lookup = || self.settings.resolver.requested(&host, self.settings.url.port);
-        let name = literal_address(&host).is_none().then(lookup).transpose()?;
-        Ok(Origin::new(&host, name, self.settings.clone()))
-    }
-
-    /// Keeps the pools of a host that a path has named, now that it has turned out to exist.
-    pub(super) fn remember(&self, origin: &Rc<Origin>) {
-        let mut by_host = self.by_host.borrow_mut();
-        if self.fixed.is_none() && by_host.len() < MAX_HOSTS && !by_host.contains_key(&origin.host) {
-            by_host.insert(origin.host.clone(), origin.clone());
-        }
-    }
-
-    /// Frees what is no longer in use.
-    pub fn sweep(&self) {
-        let mut by_host = self.by_host.borrow_mut();
-        by_host
-            .retain(|_, origin| Moment::now() < origin.fresh_until.get() + FORGET_HOST_AFTER || origin.name.is_none());
-        for origin in self.fixed.iter().chain(by_host.values()) {
-            for endpoint in origin.endpoints.borrow().iter() {
-                endpoint.idle.borrow_mut().retain(|connection| connection.is_usable());
-                endpoint.multiplexed.borrow_mut().retain(|connection| connection.is_usable());
-            }
-        }
-    }
-}
-
-fn literal_address(host: &str) -> Option<IpAddr> {
-    host.trim_matches(['[', ']']).parse().ok()
+    pub(super) opening_http2: tokio::sync::Mutex<()>,
 }
 
 impl Origin {
-    fn new(host: &str, name: Option<Arc<Name>>, settings: Rc<Settings>) -> Rc<Self> {
+    pub(super) fn new(host: &str, name: Option<Arc<Name>>, settings: Arc<Settings>) -> Rc<Self> {
         let authority = HeaderValue::try_from(format!("{host}{}", settings.url.port_suffix()));
         let origin = Self {
             host: host.into(),
             authority: authority.unwrap_or(HeaderValue::from_static("")),
             name,
-            fresh_until: Cell::default(),
+            resolved_until: Cell::default(),
             endpoints: RefCell::default(),
             turn: Cell::new(fastrand::u16(..).into()),
-            opening_http2: Arc::default(),
+            opening_http2: tokio::sync::Mutex::default(),
             settings,
         };
         if let Some(ip) = literal_address(host) {
             origin.set_addresses(&[SocketAddr::new(ip, origin.settings.url.port)]);
-            origin.fresh_until.set(Moment::NEVER);
+            origin.resolved_until.set(Moment::NEVER);
         }
         origin.into()
     }
 
-    #[inline]
-    pub(super) fn is_fresh(&self) -> bool {
-        Moment::now() < self.fresh_until.get()
+    /// For a request that has got to none of the addresses.
+    pub(super) fn label(&self) -> Rc<UpstreamLabel> {
+        UpstreamLabel::new(&self.host, self.settings.url.port, None)
     }
 
-    /// Takes the addresses from the shared cache. After a failure, `recheck` has DNS asked again.
-    pub(super) async fn refresh(&self, recheck: bool) -> Result<(), Failure> {
+    /// Whether the addresses can be used without asking the shared cache.
+    #[inline]
+    pub(super) fn is_resolved(&self) -> bool {
+        Moment::now() < self.resolved_until.get()
+    }
+
+    /// Takes the addresses from the shared cache.
+    pub(super) async fn resolve(&self) -> Result<(), Failure> {
         let Some(name) = &self.name else { return Ok(()) };
-        let resolver = &self.settings.resolver;
-        let answer = if recheck { resolver.recheck(name).await } else { resolver.addresses(name).await };
+        self.adopt(self.settings.network.resolver.addresses(name).await)
+    }
+
+    /// Has DNS asked again, because a connection has failed.
+    pub(super) async fn resolve_again(&self) -> Result<(), Failure> {
+        let Some(name) = &self.name else { return Ok(()) };
+        self.adopt(self.settings.network.resolver.recheck(name).await)
+    }
+
+    fn adopt(&self, answer: Result<Addresses, Failure>) -> Result<(), Failure> {
         let (list, good_for) = match &answer {
             // It is at least one tick, so that a busy route does not take the cache's lock for every request.
             Ok(Addresses { list, good_for }) => (&**list, (*good_for).max(Duration::from_millis(1))),
             Err(_) => (&[][..], Duration::ZERO),
         };
         self.set_addresses(list);
-        self.fresh_until.set(Moment::now() + good_for);
+        self.resolved_until.set(Moment::now() + good_for);
         answer.map(drop)
     }
 
@@ -150,23 +87,16 @@ impl Origin {
     fn set_addresses(&self, addresses: &[SocketAddr]) {
         let mut endpoints = self.endpoints.borrow_mut();
         if endpoints.iter().map(|endpoint| &endpoint.address).ne(addresses) {
-            let kept = |address: &SocketAddr| endpoints.iter().find(|endpoint| endpoint.address == *address).cloned();
-            *endpoints =
-                addresses.iter().map(|address| kept(address).unwrap_or_else(|| self.endpoint(*address))).collect();
+            let endpoint = |address: &SocketAddr| {
+                let kept = endpoints.iter().find(|endpoint| endpoint.address == *address).cloned();
+                kept.unwrap_or_else(|| Endpoint::new(&self.host, *address, &self.settings))
+            };
+            *endpoints = addresses.iter().map(endpoint).collect();
         }
     }
 
-    fn endpoint(&self, address: SocketAddr) -> Rc<Endpoint> {
-        let mut hasher = DefaultHasher::new();
-        (&self.host, address.to_string()).hash(&mut hasher);
-        Rc::new(Endpoint {
-            address,
-            labels: (format!("{}:{}", self.host, self.settings.url.port), address.to_string()).into(),
-            token: format!("{:016x}", hasher.finish()),
-            idle: RefCell::default(),
-            multiplexed: RefCell::default(),
-            avoid_until: Cell::new(None),
-        })
+    pub(super) fn address_count(&self) -> usize {
+        self.endpoints.borrow().len()
     }
 
     /// The pinned address if it works, else the next one in turn that does.
@@ -186,18 +116,10 @@ impl Origin {
     pub(super) fn untried(&self, tried: &[SocketAddr]) -> Option<Rc<Endpoint>> {
         let endpoints = self.endpoints.borrow();
         let left = endpoints.iter().filter(|endpoint| !tried.contains(&endpoint.address));
-        left.min_by_key(|endpoint| (endpoint.avoid_until.get(), fastrand::u8(..))).cloned()
-    }
-}
-
-impl Endpoint {
-    /// Whether a request may come here. Of those that would go to an address that failed, one is let through to see.
-    fn claim_turn(&self) -> bool {
-        let Some(until) = self.avoid_until.get() else { return true };
-        (Moment::now() >= until).then(|| self.set_working(false)).is_some()
+        left.min_by_key(|endpoint| (endpoint.avoided_until(), fastrand::u8(..))).cloned()
     }
 
-    pub(super) fn set_working(&self, working: bool) {
-        self.avoid_until.set((!working).then(|| Moment::now() + AVOID_FOR));
+    pub(super) fn sweep(&self) {
+        self.endpoints.borrow().iter().for_each(|endpoint| endpoint.sweep());
     }
 }

@@ -2,6 +2,7 @@
 
 use tokio::time::{Instant, timeout_at};
 
+use super::connect::{open, secure};
 use super::origin::Origin;
 use crate::failure::{Cause, Failure};
 use crate::net::Stream;
@@ -12,7 +13,7 @@ pub async fn probe(origin: &Origin, http2: bool, mut report: impl FnMut(&str, Re
     let settings = &origin.settings;
     let took = |since: Instant| format!("{:.1} ms", since.elapsed().as_secs_f64() * 1000.0);
     let started = Instant::now();
-    let resolved = origin.refresh(false).await;
+    let resolved = origin.resolve().await;
     let mut addresses = Vec::new();
     while let Some(endpoint) = origin.untried(&addresses) {
         addresses.push(endpoint.address);
@@ -25,14 +26,14 @@ pub async fn probe(origin: &Origin, http2: bool, mut report: impl FnMut(&str, Re
     for address in addresses {
         let started = Instant::now();
         let deadline = started + settings.timeouts.connect;
-        let opened = timeout_at(deadline, settings.open(address)).await;
+        let opened = timeout_at(deadline, open(settings, address)).await;
         let opened = opened.unwrap_or_else(|_| Err(Failure::from(Cause::ConnectTimeout).at(address)));
         report(
             "connect",
             opened.as_ref().map(|_| format!("{address} accepts ({})", took(started))).map_err(Failure::clone),
         );
         let Ok(tcp) = opened else { continue };
-        let secured = settings.secure(tcp, &origin.host, http2, deadline).await;
+        let secured = secure(origin, tcp, http2, deadline).await;
         reached |= secured.is_ok();
         if let Some(tls) = &settings.tls {
             let trust = if tls.verifies { "verified" } else { "not verified" };

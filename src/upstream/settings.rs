@@ -1,30 +1,39 @@
-//! What a route's upstream is reached with, worked out at load.
+//! What a route's upstream is reached with. It is worked out at load, and all workers share it.
 
-use std::net::SocketAddr;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::dns::Resolver;
+use super::dns::Name;
+use super::network::Network;
+use super::outage::Availability;
 use super::tls::ClientTls;
-use crate::config::{self, Config, Period, UpstreamUrl};
+use crate::config::{self, Config, ConfigError, Files, Period, UpstreamUrl};
 
 pub struct Settings {
     pub url: UpstreamUrl,
-    pub tls: Option<Arc<ClientTls>>,
-    pub resolver: Arc<Resolver>,
-    /// The router's own sockets, which no upstream may turn out to be.
-    pub listening: Arc<[SocketAddr]>,
+    pub(super) tls: Option<Arc<ClientTls>>,
+    pub(super) network: Arc<Network>,
+    /// `None` if the host is an address, or depends on the path.
+    pub(super) name: Option<Arc<Name>>,
+    pub(super) on_refusal: OnRefusal,
     pub timeouts: Timeouts,
-    pub pool: config::Pool,
-    pub head_size: usize,
-    pub head_fields: usize,
+    pub(super) pool: config::Pool,
+    pub(super) head_size: usize,
     pub body_size: u64,
+}
+
+/// For how long a refused connection is tried again. Nothing was sent, so that is always safe.
+pub enum OnRefusal {
+    /// From the start of the host's outage. After that, requests fail at once instead of piling up.
+    WaitOutRestart(Arc<Availability>),
+    /// From the start of each request, since nobody sends a webhook again.
+    AlwaysWait,
 }
 
 #[derive(Clone, Copy)]
 pub struct Timeouts {
     pub connect: Duration,
-    /// Zero for an upstream whose refusal is final.
     pub refused: Duration,
     pub upload: Duration,
     pub send: Duration,
@@ -34,40 +43,53 @@ pub struct Timeouts {
 
 impl Settings {
     /// `None` for a route that has no upstream.
-    pub fn new(
+    pub fn load(
         config: &Config,
         route: &config::Route,
-        tls: Option<Arc<ClientTls>>,
-        resolver: Arc<Resolver>,
-        listening: Arc<[SocketAddr]>,
-    ) -> Option<Self> {
-        let url = route.upstream.clone()?;
-        let (own, usual) = (&route.timeouts, &config.timeouts);
-        let or = |own: Option<Period>, usual: Period| own.unwrap_or(usual).0;
-        let timeouts = Timeouts {
-            connect: or(own.connect, usual.connect),
-            refused: if url.host.as_literal().is_none() { usual.refused.0 } else { Duration::ZERO },
-            upload: or(own.upload, usual.upload),
-            send: or(own.send.or(own.response), usual.response),
-            response: or(own.response, usual.response),
-            silence: or(own.silence, usual.silence),
-        };
+        network: &Arc<Network>,
+        files: &mut Files,
+    ) -> Result<Option<Arc<Self>>, ConfigError> {
+        let Some(url) = &route.upstream else { return Ok(None) };
+        let url = url.with_cluster_domain(&config.cluster_domain);
+        let host = url.host.as_literal();
+        let name = host.filter(|host| literal_address(host).is_none());
         let body_size = route.body_size.unwrap_or(config.limits.body_size).0;
-        Some(Self {
-            url,
-            tls,
-            resolver,
-            listening,
-            timeouts,
+        Ok(Some(Arc::new(Self {
+            tls: ClientTls::load(route, files)?,
+            network: network.clone(),
+            name: name.map(|name| network.resolver.configured(name, url.port)),
+            on_refusal: match host.filter(|_| !route.name.starts_with("events")) {
+                Some(host) => OnRefusal::WaitOutRestart(network.availability(host, url.port)),
+                None => OnRefusal::AlwaysWait,
+            },
+            timeouts: Timeouts::new(&route.timeouts, &config.timeouts),
             pool: config.pool.clone(),
             head_size: config.limits.head_size.bytes(),
-            head_fields: config.limits.head_fields,
             body_size: if body_size == 0 { u64::MAX } else { body_size },
-        })
+            url,
+        })))
     }
 
     /// How long a new connection takes requests. The jitter keeps a pool from being renewed all at once.
     pub(super) fn lifetime(&self) -> Duration {
         self.pool.max_age.0.mul_f32(1.0 - fastrand::f32() / 5.0)
     }
+}
+
+impl Timeouts {
+    fn new(own: &config::RouteTimeouts, usual: &config::Timeouts) -> Self {
+        let or = |own: Option<Period>, usual: Period| own.unwrap_or(usual).0;
+        Self {
+            connect: or(own.connect, usual.connect),
+            refused: usual.refused.0,
+            upload: or(own.upload, usual.upload),
+            send: or(own.send.or(own.response), usual.response),
+            response: or(own.response, usual.response),
+            silence: or(own.silence, usual.silence),
+        }
+    }
+}
+
+pub(super) fn literal_address(host: &str) -> Option<IpAddr> {
+    host.trim_matches(['[', ']']).parse().ok()
 }

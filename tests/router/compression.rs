@@ -116,3 +116,33 @@ fn only_so_many_streams_hold_a_compressor() {
     drop(first);
     until("the compressor to be free", || open().0);
 }
+
+#[test]
+fn a_head_that_only_describes_a_compressible_reply_varies_too() {
+    let upstream = Upstream::answering(|request, out| {
+        let head = match request.target() {
+            "/head" => "200 OK\r\nContent-Type: text/plain\r\nContent-Length: 5000",
+            "/small" => "200 OK\r\nContent-Type: text/plain\r\nContent-Length: 5",
+            "/image" => "200 OK\r\nContent-Type: image/png\r\nContent-Length: 5000",
+            "/part" => "206 Part\r\nContent-Type: text/plain\r\nContent-Range: bytes 0-0/5000\r\nContent-Length: 1",
+            _ => "304 Not Modified",
+        };
+        out.send(format!("HTTP/1.1 {head}\r\n\r\n{}", if request.target() == "/part" { "x" } else { "" }));
+    });
+    let router = proxy_to(&upstream, "", "");
+    let cases = [
+        ("HEAD", "/head", true),
+        ("HEAD", "/small", false),
+        ("HEAD", "/image", false),
+        ("GET", "/part", true),
+        ("GET", "/same", true),
+    ];
+    for (method, target, varies) in cases {
+        let head = router.connect().ask(method, target, "Accept-Encoding: gzip\r\n", b"").head().unwrap();
+        assert_eq!(
+            (head.header("vary"), head.header("content-encoding")),
+            (varies.then_some("Accept-Encoding"), None),
+            "{target}"
+        );
+    }
+}

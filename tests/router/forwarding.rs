@@ -22,8 +22,8 @@ fn hop_by_hop_headers_are_dropped_and_forwarding_headers_added() {
     );
 
     let seen = upstream.last();
-    assert_eq!(["x-secret", "connection", "upgrade"].map(|name| seen.header(name)), [None; 3]);
-    assert_eq!(seen.header("te"), Some("trailers"));
+    assert_eq!(["x-secret", "upgrade"].map(|name| seen.header(name)), [None; 2]);
+    assert_eq!((seen.header("te"), seen.header("connection")), (Some("trailers"), Some("TE")));
     assert_eq!(seen.header("host").unwrap(), upstream.address.to_string());
     assert_eq!(seen.header("x-forwarded-for"), Some("192.0.2.1, 127.0.0.1"));
     assert_eq!(
@@ -74,7 +74,7 @@ fn trailers_pass_both_ways_and_a_get_keeps_its_chunked_body() {
 }
 
 #[test]
-fn head_304_and_pipelining_share_one_connection() {
+fn replies_without_a_body_keep_a_pipeline_in_step() {
     let upstream = Upstream::answering(|request, out| match request.target() {
         "/head" => _ = out.send("HTTP/1.1 200 OK\r\nContent-Length: 5000\r\nContent-Type: text/plain\r\n\r\n"),
         "/same" => _ = out.send("HTTP/1.1 304 Not Modified\r\nETag: \"a\"\r\n\r\n"),
@@ -89,7 +89,7 @@ fn head_304_and_pipelining_share_one_connection() {
     assert_eq!(client.head().unwrap().header("content-length"), Some("5000"));
     assert_eq!(client.head().unwrap().status(), 304);
     assert_eq!(client.receive().unwrap().text(), "last");
-    assert_eq!(upstream.opened(), 1);
+    assert_eq!(upstream.opened(), 2, "only the reply to HEAD, which announces a body, costs its connection");
 }
 
 #[test]
@@ -280,4 +280,55 @@ fn the_last_reply_of_a_connection_arrives_whole_at_any_size() {
         let reply = client.ask("GET", &format!("/{size}"), "Connection: close\r\n", b"").receive().unwrap();
         assert!(reply.body == vec![7; size] && client.closes(), "{size}");
     }
+}
+
+#[test]
+fn slashes_after_a_stripped_prefix_are_merged() {
+    let upstream = Upstream::ok();
+    let router = Router::native(&format!(
+        "routes:
+          - {{name: folder, prefix: /workflows/, stripPrefix: true, upstream: '{0}'}}
+          - {{name: bare, prefix: /argocd, stripPrefix: true, upstream: '{0}'}}
+          - {{name: rule, prefix: /r/, rewrite: [{{regex: '^/r/(.*)', to: '/{{1}}'}}], upstream: '{0}'}}",
+        upstream.url()
+    ));
+    for prefix in ["/workflows", "/argocd", "/r"] {
+        router.ask("POST", &format!("{prefix}///api/a//b?c=//d"), "", b"x");
+        assert_eq!(upstream.last().line, "POST /api/a//b?c=//d HTTP/1.1", "{prefix}");
+    }
+}
+
+#[test]
+fn a_reply_is_read_as_leniently_as_nginx_reads_it() {
+    let cookies = "Set-Cookie: a=b\r\n".repeat(110);
+    let upstream = Upstream::answering(move |_, out| {
+        _ = out.reply(200, &format!("Set-Cookie: a=b\x01c\r\nX-Foo;: 1\r\n{cookies}X-Kept: 1\r\n"), "body")
+    });
+    let reply = proxy_to(&upstream, "", "").get("/");
+    assert_eq!((reply.status(), reply.all("set-cookie").len(), reply.header("x-kept")), (200, 110, Some("1")));
+    assert_eq!((reply.text().as_str(), reply.header("x-foo;")), ("body", None));
+}
+
+#[test]
+fn refresh_is_rewritten_as_location_is_and_a_426_keeps_its_upgrade() {
+    let upstream = Upstream::answering(|request, out| match request.header("x-refresh") {
+        Some(value) => _ = out.reply(200, &format!("Refresh: {value}\r\n"), ""),
+        None => _ = out.reply(426, "Upgrade: websocket\r\nConnection: Upgrade\r\n", ""),
+    });
+    let own = upstream.url();
+    let router = Router::native(&format!("routes: [{{name: w, prefix: /w/, stripPrefix: true, upstream: '{own}'}}]"));
+    let cases = [
+        (format!("0; url={own}/next"), "0; url=/w/next"),
+        (format!("5;URL='{own}/a?b'"), "5;URL='/w/a?b'"),
+        ("1; url=https://sso.example/".into(), "1; url=https://sso.example/"),
+        ("30".into(), "30"),
+    ];
+    for (sent, received) in cases {
+        assert_eq!(router.ask("GET", "/w/", &format!("X-Refresh: {sent}\r\n"), b"").header("refresh"), Some(received));
+    }
+    let reply = router.get("/w/");
+    assert_eq!(
+        (reply.status(), reply.header("upgrade"), reply.header("connection")),
+        (426, Some("websocket"), Some("Upgrade"))
+    );
 }

@@ -183,7 +183,7 @@ async fn a_reply_that_waits_for_window_is_not_idle() {
 
 #[tokio::test]
 async fn a_client_that_grants_no_window_is_timed_out() {
-    let (_router, _upstream, mut body) = held_back("timeouts: {silence: 300ms}").await;
+    let (_router, _upstream, mut body) = held_back("timeouts: {download: 300ms}").await;
     let until_error = async { while body.data().await.unwrap().is_ok() {} };
     tokio::time::timeout(Duration::from_secs(20), until_error).await.unwrap();
 }
@@ -235,5 +235,45 @@ fn a_closing_connection_still_takes_what_the_client_sends() {
     for _ in 0..3 {
         tcp.write_all(b"\0\0\x04\x08\0\0\0\0\0\0\0\0\x01").unwrap();
         std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// A server whose first connection turns the call away with `refusal`, once it has the call's whole body.
+async fn turning_away_once(refusal: &'static [u8]) -> SocketAddr {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    let (listener, behind) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), grpc_server().await);
+    let address = listener.local_addr().unwrap();
+    tokio::spawn(async move {
+        let (mut first, mut seen) = (listener.accept().await.unwrap().0, Vec::new());
+        first.write_all(b"\0\0\0\x04\0\0\0\0\0").await.unwrap();
+        while !seen.windows(7).any(|bytes| bytes == b"message") {
+            assert!(first.read_buf(&mut seen).await.unwrap() > 0);
+        }
+        first.write_all(refusal).await.unwrap();
+        first.shutdown().await.unwrap();
+        let (mut second, mut behind) = (listener.accept().await.unwrap().0, TcpStream::connect(behind).await.unwrap());
+        tokio::io::copy_bidirectional(&mut second, &mut behind).await
+    });
+    address
+}
+
+#[tokio::test]
+async fn only_a_call_that_the_server_never_ran_is_sent_again() {
+    let goaway_before_it = b"\0\0\x08\x07\0\0\0\0\0\0\0\0\0\0\0\0\0";
+    let goaway_after_it = b"\0\0\x08\x07\0\0\0\0\0\0\0\0\x01\0\0\0\x02";
+    let refused_stream = b"\0\0\x04\x03\0\0\0\0\x01\0\0\0\x07";
+    let internal_error = b"\0\0\x04\x03\0\0\0\0\x01\0\0\0\x02";
+    let cases: [(&[u8], bool); 4] =
+        [(goaway_before_it, true), (refused_stream, true), (goaway_after_it, false), (internal_error, false)];
+    for (refusal, is_repeated) in cases {
+        let router = argocd(turning_away_once(refusal).await);
+        let (response, mut upload) = call(&connect(&router).await, "/session.SessionService/Create").await;
+        upload.send_data("message".into(), true).unwrap();
+        let response = response.await.unwrap();
+        if is_repeated {
+            assert_eq!(response.into_body().data().await.unwrap().unwrap(), "message");
+        } else {
+            assert_eq!(response.headers()["grpc-status"], "14");
+        }
     }
 }

@@ -17,6 +17,8 @@ mod native_file;
 mod nginx_file;
 mod pool;
 mod properties;
+mod relay;
+mod reply_parsing;
 mod routing;
 mod tls;
 mod values;

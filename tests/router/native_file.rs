@@ -47,7 +47,7 @@ fn every_example_loads() {
     for path in examples {
         let config = from_native(path.to_str().unwrap(), &std::fs::read_to_string(&path).unwrap()).unwrap();
         assert!(!config.routes.is_empty());
-        assert_eq!(internal_router::route::lint(&config), [""; 0]);
+        assert_eq!(internal_router::route::lint(&internal_router::route::Table::new(config)), [""; 0]);
     }
 }
 

@@ -1,23 +1,12 @@
-//! Seeded, so that a failure shows again on the next run.
+//! What holds for every path and file.
 
 use internal_router::config::{Config, Files, Options, Recipe, Source, Template, from_native, nginx, to_native};
 use internal_router::route::{Action, Path, Peer, Request, Table};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::{RngSeed, TestRunner};
 
 use crate::support::*;
-
-fn for_all<S: Strategy>(cases: u32, strategy: S, check: impl Fn(S::Value)) {
-    let config =
-        ProptestConfig { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() };
-    let check = |value| {
-        check(value);
-        Ok(())
-    };
-    TestRunner::new(config).run(&strategy, check).unwrap();
-}
 
 fn joined(parts: &'static [&'static str], most: usize) -> impl Strategy<Value = String> {
     vec(select(parts), 0..most).prop_map(|parts| parts.concat())
@@ -63,16 +52,16 @@ fn outcome(table: &Table, method: &str, host: &str, path: &str) -> (Option<Strin
     let (head, ()) =
         http::Request::builder().method(method).uri(path).header("host", host).body(()).unwrap().into_parts();
     let peer = Peer::new([127, 0, 0, 1].into(), ([0; 4], 8080).into(), false);
-    let decision = table.decide(Request { head: &head, peer: &peer });
-    let url = decision.route.and_then(|route| route.spec.upstream.as_ref());
+    let request = Request { head: &head, peer: &peer };
+    let decision = table.decide(request);
     let result = match decision.action {
         Action::Forward(to) => {
-            Ok((to.host.unwrap_or_else(|| url.unwrap().to_string()), to.target.unwrap_or(head.uri).to_string()))
+            Ok((to.host.clone().unwrap_or_else(|| to.proxy.url.to_string()), to.target(request).into()))
         }
         Action::Respond(response) => Err(response.status().as_u16()),
         Action::Refuse(cause) => Err(cause.status().as_u16()),
     };
-    (decision.route.map(|route| route.spec.name.clone()), result)
+    (decision.route.map(|route| table.spec(route).name.clone()), result)
 }
 
 fn load(source: Source, overrides: &str, argocd: Option<&str>) -> Config {
@@ -82,7 +71,7 @@ fn load(source: Source, overrides: &str, argocd: Option<&str>) -> Config {
 
 fn runtime_tables(overrides: &str) -> [Table; 2] {
     [Source::BuiltIn, Source::Nginx("tests/fixtures/nginx/runtime.conf".into())]
-        .map(|source| Table::new(&load(source, overrides, None)))
+        .map(|source| Table::new(load(source, overrides, None)))
 }
 
 #[test]
@@ -92,7 +81,8 @@ fn normalising_is_idempotent() {
         assert_eq!(Path::parse(path.normal()).unwrap().normal(), path.normal());
         assert_eq!(Path::parse(path.sent()).unwrap().normal(), path.normal());
         assert_eq!(Path::parse(path.sent()).unwrap().sent(), path.sent());
-        assert_eq!(path.sent_part(0..path.normal().len()), path.sent().as_bytes());
+        let with_one_slash = format!("/{}", path.sent().trim_start_matches('/'));
+        assert_eq!(path.sent_part(0..path.normal().len()), with_one_slash.as_bytes());
     });
 }
 
@@ -176,7 +166,7 @@ fn the_output_of_config_routes_as_its_source_does() {
             .map(ToString::to_string)
             .chain(["a.example".into()])
             .collect();
-        let tables = [Table::new(&config), Table::new(&printed)];
+        let tables = [Table::new(config), Table::new(printed)];
         for_all(
             200,
             (select(&["GET", "OPTIONS"][..]), select(hosts), select(starts), paths()),
@@ -231,7 +221,7 @@ fn a_damaged_file_is_an_error_and_never_a_panic() {
             .and_then(|it| internal_router::config::validate(&it).map(|()| it));
         for outcome in [nginx, from_native("f", &damage(include_str!("../fixtures/native/every-key.yaml"), change))] {
             match outcome {
-                Ok(config) => assert!(Table::new(&config).routes().len() >= config.routes.len()),
+                Ok(config) => assert!(Table::new(config.clone()).routes().len() >= config.routes.len()),
                 Err(error) => assert!(error.to_string().starts_with("f:"), "{error}"),
             }
         }

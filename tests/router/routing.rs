@@ -70,7 +70,7 @@ fn the_upstream_gets_the_clients_own_bytes() {
     let cases = [
         ("/workflows/artifact-files/x%2Fy", "/artifact-files/x%2Fy"),
         ("/workflows/", "/"),
-        ("/workflows//a//b?c=%20&d=/../", "//a//b?c=%20&d=/../"),
+        ("/workflows//a//b?c=%20&d=/../", "/a//b?c=%20&d=/../"),
         ("//%77orkflows/%7e%3f", "/%7e%3f"),
         ("/x/../workflows/a/%2E%2e/b/.", "/b/"),
         ("/bare?", "/base/?"),

@@ -7,6 +7,9 @@ mod upstream;
 
 use std::time::{Duration, Instant};
 
+use proptest::prelude::{ProptestConfig, Strategy};
+use proptest::test_runner::{RngSeed, TestRunner};
+
 pub use self::dns::{Dns, Mode};
 pub use self::http::{Connection, Message};
 pub use self::router::{Folder, Router, explain, run, run_with};
@@ -35,4 +38,15 @@ pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
 /// A router whose only route takes every path to `upstream`. `route` and `top` are further YAML.
 pub fn proxy_to(upstream: &Upstream, route: &str, top: &str) -> Router {
     Router::native(&format!("{top}\nroutes: [{{name: all, prefix: /, upstream: '{}', {route}}}]", upstream.url()))
+}
+
+/// Seeded, so that a failure shows again on the next run.
+pub fn for_all<S: Strategy>(cases: u32, strategy: S, check: impl Fn(S::Value)) {
+    let config =
+        ProptestConfig { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() };
+    let check = |value| {
+        check(value);
+        Ok(())
+    };
+    TestRunner::new(config).run(&strategy, check).unwrap();
 }

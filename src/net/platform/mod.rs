@@ -1,17 +1,17 @@
 //! All that differs between operating systems.
 
+mod pipe;
+mod send_queue;
+mod signals;
+
 use std::io::{self, IoSlice};
 use std::task::{Context, Poll};
 
 use tokio::net::TcpStream;
 
-/// What the process was asked to do.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Signal {
-    Drain,
-    Stop,
-    Reload,
-}
+pub use self::pipe::Pipe;
+pub use self::send_queue::{SendQueue, send_queue};
+pub use self::signals::{Signal, Signals};
 
 /// The process's own use of the machine, for metrics.
 pub struct Usage {
@@ -55,13 +55,7 @@ pub fn allow_quick_rebind(socket: &socket2::Socket) -> io::Result<()> {
 #[cfg(target_os = "linux")]
 pub fn poll_write_last(tcp: &mut TcpStream, cx: &mut Context<'_>, parts: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
     let send = || socket2::SockRef::from(&*tcp).send_vectored_with_flags(parts, libc::MSG_MORE | libc::MSG_NOSIGNAL);
-    loop {
-        std::task::ready!(tcp.poll_write_ready(cx))?;
-        match tcp.try_io(tokio::io::Interest::WRITABLE, send) {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-            outcome => return Poll::Ready(outcome),
-        }
-    }
+    super::ready::poll_io(tcp, tokio::io::Interest::WRITABLE, cx, send)
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -70,54 +64,3 @@ pub fn poll_write_last(tcp: &mut TcpStream, cx: &mut Context<'_>, parts: &[IoSli
 }
 
 pub const HAS_RESOLV_CONF: bool = cfg!(unix);
-
-pub use signals::Signals;
-
-#[cfg(unix)]
-mod signals {
-    use tokio::signal::unix::{self, SignalKind};
-
-    use super::Signal;
-
-    pub struct Signals([unix::Signal; 4]);
-
-    impl Signals {
-        pub fn install() -> std::io::Result<Self> {
-            let kinds = [SignalKind::terminate(), SignalKind::quit(), SignalKind::interrupt(), SignalKind::hangup()];
-            let [terminate, quit, interrupt, hangup] = kinds.map(unix::signal);
-            Ok(Self([terminate?, quit?, interrupt?, hangup?]))
-        }
-
-        pub async fn next(&mut self) -> Signal {
-            let [terminate, quit, interrupt, hangup] = &mut self.0;
-            tokio::select! {
-                _ = terminate.recv() => Signal::Drain,
-                _ = quit.recv() => Signal::Drain,
-                _ = interrupt.recv() => Signal::Stop,
-                _ = hangup.recv() => Signal::Reload,
-            }
-        }
-    }
-}
-
-#[cfg(windows)]
-mod signals {
-    use tokio::signal::windows;
-
-    use super::Signal;
-
-    pub struct Signals(windows::CtrlC, windows::CtrlClose);
-
-    impl Signals {
-        pub fn install() -> std::io::Result<Self> {
-            Ok(Self(windows::ctrl_c()?, windows::ctrl_close()?))
-        }
-
-        pub async fn next(&mut self) -> Signal {
-            tokio::select! {
-                _ = self.0.recv() => Signal::Stop,
-                _ = self.1.recv() => Signal::Stop,
-            }
-        }
-    }
-}

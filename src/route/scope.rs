@@ -1,5 +1,6 @@
 //! Filling templates from a request and its captures.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use http::{HeaderValue, header};
@@ -8,8 +9,7 @@ use smallvec::SmallVec;
 
 use super::path::Path;
 use super::request::Request;
-use super::table::{Route, Table};
-use crate::config::{Pattern, Piece, Template, Variable};
+use crate::config::{Config, Pattern, Piece, Template, UpstreamUrl, Variable};
 use crate::failure::Cause;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -18,10 +18,38 @@ pub enum Key<'t> {
     Named(&'t str),
 }
 
+/// A header's value. One without variables is built once, at load.
+pub enum ValueTemplate {
+    Constant(Option<HeaderValue>),
+    Variable(Template),
+}
+
+impl ValueTemplate {
+    pub fn new(template: &Template) -> Self {
+        match template.as_literal() {
+            Some(text) => Self::Constant(header_value(text.into())),
+            None => Self::Variable(template.clone()),
+        }
+    }
+
+    /// `None` if the value comes out empty.
+    #[inline]
+    pub fn render(&self, scope: &Scope<'_, '_>) -> Option<Cow<'_, HeaderValue>> {
+        match self {
+            Self::Constant(value) => value.as_ref().map(Cow::Borrowed),
+            Self::Variable(template) => header_value(scope.bytes(template)).map(Cow::Owned),
+        }
+    }
+}
+
+fn header_value(bytes: Vec<u8>) -> Option<HeaderValue> {
+    HeaderValue::try_from(bytes).ok().filter(|value| !value.is_empty())
+}
+
 /// What variables refer to.
 pub struct Scope<'t, 'r> {
-    pub table: &'t Table,
-    pub route: &'t Route,
+    pub config: &'t Config,
+    pub upstream: Option<&'t UpstreamUrl>,
     pub request: Request<'r>,
     pub path: &'r Path<'r>,
     /// Ranges of the normal path. A later entry hides an earlier one.
@@ -100,11 +128,6 @@ impl<'t> Scope<'t, '_> {
         out
     }
 
-    /// `None` if the value comes out empty.
-    pub fn header_value(&self, template: &Template) -> Option<HeaderValue> {
-        HeaderValue::try_from(self.bytes(template)).ok().filter(|value| !value.is_empty())
-    }
-
     fn write_variable(&self, variable: &Variable, out: &mut Vec<u8>) {
         let Request { head, peer } = self.request;
         let mut text = |text: &str| out.extend_from_slice(text.as_bytes());
@@ -116,17 +139,17 @@ impl<'t> Scope<'t, '_> {
                     head.headers.get_all(name).iter().map(HeaderValue::as_bytes).collect::<Vec<_>>().join(separator),
                 );
             }
-            Variable::ClusterDomain => text(&self.table.cluster_domain),
+            Variable::ClusterDomain => text(&self.config.cluster_domain),
             Variable::Host => text(&self.request.host()),
             Variable::UpstreamHost => {
-                if let Some(url) = &self.route.spec.upstream {
+                if let Some(url) = self.upstream {
                     text(&(self.host_name(&url.host).unwrap_or_default() + &url.port_suffix()));
                 }
             }
-            Variable::RemoteAddr => text(&self.request.client(&self.table.trusted_proxies).to_string()),
+            Variable::RemoteAddr => text(&self.request.client(&self.config.trusted_proxies).to_string()),
             Variable::Scheme => text(peer.scheme()),
             Variable::Method => text(head.method.as_str()),
-            Variable::ForwardedFor => self.request.write_forwarded_for(out),
+            Variable::ForwardedFor => out.extend_from_slice(self.request.forwarded_for().as_bytes()),
             Variable::RequestUri => text(self.request.target()),
             Variable::Path => text(self.path.sent()),
             Variable::Query => text(head.uri.query().unwrap_or_default()),

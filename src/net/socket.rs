@@ -1,0 +1,288 @@
+//! A connection to a client or an upstream, which knows how its peer is doing.
+
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use socket2::SockRef;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, Interest, ReadBuf};
+use tokio::net::TcpStream;
+
+use super::alarm::{Alarm, Moment};
+use super::monitor::{Expiry, Monitor};
+use super::platform::{self, Pipe};
+use super::stream::Stream;
+
+/// How long a closing connection waits for the peer's next bytes, and how long it reads at all.
+const LINGER: Duration = Duration::from_secs(2);
+const LINGER_TOTAL: Duration = Duration::from_secs(30);
+
+thread_local! {
+    /// All of a worker's sockets read into this, so one that waits holds no buffer.
+    static SCRATCH: RefCell<Box<[u8]>> = RefCell::new(vec![0; Socket::MOST_READ].into());
+}
+
+pub struct Socket {
+    stream: Stream,
+    /// Bytes that were read too early, and are read again first.
+    unread: Bytes,
+    monitor: Monitor,
+    alarm: Alarm,
+    writing: Writing,
+}
+
+#[derive(Clone, Copy)]
+enum Writing {
+    /// The peer has no room for the last write.
+    Blocked,
+    DoneAt(Moment),
+}
+
+impl Socket {
+    /// Linux sends just under 64 KiB at a time, so passing on a full 128 KiB would cost a third, tiny packet.
+    pub const MOST_READ: usize = 128_000;
+
+    pub fn new(stream: Stream) -> Self {
+        let writing = Writing::DoneAt(Moment::now());
+        Self { stream, unread: Bytes::new(), monitor: Monitor::default(), alarm: Alarm::default(), writing }
+    }
+
+    pub fn tcp(&self) -> &TcpStream {
+        self.stream.tcp()
+    }
+
+    pub fn is_plain(&self) -> bool {
+        matches!(self.stream, Stream::Plain(_))
+    }
+
+    /// Puts bytes back in front of the stream. They are copied, because a slice would keep its whole buffer alive.
+    pub fn unread(&mut self, bytes: &[u8]) {
+        if !bytes.is_empty() {
+            self.unread = [bytes, &self.unread].concat().into();
+        }
+    }
+
+    /// Whether there is something to read that the kernel no longer shows.
+    pub fn has_buffered_input(&self) -> bool {
+        !self.unread.is_empty() || self.stream.has_decrypted_input()
+    }
+
+    /// Whether the peer had neither sent anything nor closed when the worker last waited. It seldom costs a system call.
+    #[inline]
+    pub fn seems_quiet(&self) -> bool {
+        !self.has_buffered_input() && would_block(self.tcp().try_io(Interest::READABLE, || self.peek()))
+    }
+
+    /// The same as of now. On a busy worker, the last wait may be a while ago.
+    pub fn is_quiet(&self) -> bool {
+        !self.has_buffered_input() && would_block(self.peek())
+    }
+
+    fn peek(&self) -> io::Result<usize> {
+        SockRef::from(self.tcp()).peek(&mut [MaybeUninit::uninit()])
+    }
+
+    /// When the last write went through, unless it still waits for the peer to read.
+    #[inline]
+    pub fn written_at(&self) -> Option<Moment> {
+        match self.writing {
+            Writing::Blocked => None,
+            Writing::DoneAt(moment) => Some(moment),
+        }
+    }
+
+    #[inline]
+    pub fn is_write_blocked(&self) -> bool {
+        self.written_at().is_none()
+    }
+
+    /// Reads at most `most` bytes into the worker's buffer, and lends them to `consume`. None at all means the end.
+    #[inline]
+    pub fn poll_receive<T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        most: usize,
+        consume: impl FnOnce(&mut [u8], &mut Context<'_>) -> T,
+    ) -> Poll<io::Result<T>> {
+        SCRATCH.with_borrow_mut(|scratch| {
+            let mut buffer = ReadBuf::new(&mut scratch[..most.min(Self::MOST_READ)]);
+            ready!(Pin::new(self).poll_read(cx, &mut buffer))?;
+            Poll::Ready(Ok(consume(buffer.filled_mut(), cx)))
+        })
+    }
+
+    /// Ready when a peer that has nothing to say closes. If it sends its next request instead, that is kept for later.
+    #[inline]
+    pub fn poll_closed(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if !self.unread.is_empty() {
+            return Poll::Pending;
+        }
+        match ready!(self.poll_receive(cx, 4096, |bytes, _| Bytes::copy_from_slice(bytes))) {
+            Ok(early) if !early.is_empty() => {
+                self.unread = early;
+                Poll::Pending
+            }
+            _ => Poll::Ready(()),
+        }
+    }
+
+    /// To be polled while a read or write is pending. Ready once the peer has made no progress for `limit`.
+    #[inline]
+    pub fn poll_expiry(&mut self, cx: &Context<'_>, limit: Duration) -> Poll<Expiry> {
+        match self.monitor.wait(Moment::now(), limit, || platform::send_queue(self.stream.tcp())) {
+            Ok(next) => self.alarm.poll_at(next, cx).map(|()| Expiry::TimedOut),
+            Err(expiry) => Poll::Ready(expiry),
+        }
+    }
+
+    /// The same for a client, whose network may well be gone for a while and come back.
+    pub fn poll_timeout(&mut self, cx: &Context<'_>, limit: Duration) -> Poll<()> {
+        while ready!(self.poll_expiry(cx, limit)) == Expiry::Vanished {}
+        Poll::Ready(())
+    }
+
+    /// Ready at `due`. It uses the same alarm as `poll_expiry`, so only the later poll counts.
+    #[inline]
+    pub fn poll_deadline(&self, cx: &Context<'_>, due: Moment) -> Poll<()> {
+        self.alarm.poll_at(due, cx)
+    }
+
+    /// Writes the last bytes before the socket is dropped.
+    pub fn poll_write_last(&mut self, cx: &mut Context<'_>, parts: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
+        let outcome = match &mut self.stream {
+            Stream::Plain(tcp) => platform::poll_write_last(tcp, cx, parts),
+            tls => Pin::new(tls).poll_write_vectored(cx, parts),
+        };
+        self.note_write(outcome)
+    }
+
+    /// Reads into a pipe. The socket must be plain, and have no buffered input.
+    pub fn poll_splice_from(&mut self, cx: &mut Context<'_>, pipe: &mut Pipe, most: u64) -> Poll<io::Result<usize>> {
+        let count = ready!(pipe.poll_fill(self.tcp(), most, cx))?;
+        self.monitor.on_received(Moment::now());
+        Poll::Ready(Ok(count))
+    }
+
+    /// Writes from a pipe. The socket must be plain.
+    pub fn poll_splice_to(&mut self, cx: &mut Context<'_>, pipe: &mut Pipe) -> Poll<io::Result<usize>> {
+        let outcome = pipe.poll_drain(self.tcp(), cx);
+        self.note_write(outcome)
+    }
+
+    #[inline]
+    fn note_write<T>(&mut self, outcome: Poll<T>) -> Poll<T> {
+        if outcome.is_pending() {
+            self.writing = Writing::Blocked;
+        } else {
+            let now = Moment::now();
+            self.writing = Writing::DoneAt(now);
+            self.monitor.on_sent(now);
+        }
+        outcome
+    }
+
+    /// Makes the close a reset, which drops what is unsent and leaves no port in TIME_WAIT.
+    pub fn reset_on_close(&self) {
+        // A socket that refuses the option is closed in the usual way.
+        let _ = SockRef::from(self.tcp()).set_linger(Some(Duration::ZERO));
+    }
+
+    /// Ends our side, with TLS's goodbye where that applies. `patience` is how long the peer may take to read.
+    pub async fn shut_down(&mut self, patience: Duration) {
+        Alarm::default().timeout(patience, self.shutdown()).await;
+    }
+
+    /// Ends our side, and discards what the peer still sends. After a plain close, that would draw a reset, which takes
+    /// with it whatever the peer has not received yet.
+    pub async fn linger(&mut self, patience: Duration) {
+        let (alarm, started) = (Alarm::default(), Moment::now());
+        self.shut_down(patience).await;
+        loop {
+            let discard = poll_fn(|cx| self.poll_receive(cx, Self::MOST_READ, |bytes, _| bytes.len()));
+            match alarm.timeout(LINGER, discard).await {
+                Some(Ok(1..)) if Moment::now() < started + LINGER_TOTAL => continue,
+                Some(Ok(0) | Err(_)) => return,
+                _ => {}
+            }
+            let is_delivered = platform::send_queue(self.tcp()).is_none_or(|queue| queue.bytes == 0);
+            if is_delivered || started + patience <= Moment::now() {
+                return;
+            }
+        }
+    }
+}
+
+fn would_block<T>(outcome: io::Result<T>) -> bool {
+    outcome.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+}
+
+impl AsyncRead for Socket {
+    #[inline]
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        if self.unread.is_empty() {
+            ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
+        } else {
+            let length = self.unread.len().min(buffer.remaining());
+            buffer.put_slice(&self.unread.split_to(length));
+        }
+        self.monitor.on_received(Moment::now());
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Socket {
+    #[inline]
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
+    }
+
+    #[inline]
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        parts: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let outcome = Pin::new(&mut self.stream).poll_write_vectored(cx, parts);
+        self.note_write(outcome)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    #[inline]
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if self.is_plain() {
+            return Poll::Ready(Ok(()));
+        }
+        let outcome = Pin::new(&mut self.stream).poll_flush(cx);
+        // A flush with nothing to do is no progress.
+        if outcome.is_pending() || self.is_write_blocked() { self.note_write(outcome) } else { outcome }
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let outcome = Pin::new(&mut self.stream).poll_shutdown(cx);
+        self.note_write(outcome)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn only_the_exact_check_finds_a_close_that_the_worker_has_not_heard_of() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let socket = Socket::new(Stream::Plain(TcpStream::connect(listener.local_addr().unwrap()).await.unwrap()));
+        assert!(socket.is_quiet());
+        drop(listener.accept().unwrap());
+        // The runtime gets no turn from here on, as on a busy worker.
+        std::thread::sleep(Duration::from_millis(50));
+        assert_eq!((socket.seems_quiet(), socket.is_quiet()), (true, false));
+    }
+}

@@ -1,0 +1,54 @@
+//! The checks and changes that every request's head goes through before it is routed.
+
+use http::request::Parts;
+use http::{HeaderMap, HeaderValue, Method, Version, header};
+use smallvec::SmallVec;
+
+use crate::config::Limits;
+use crate::failure::Cause;
+use crate::scan;
+
+/// Gives an HTTP/2 or absolute-form request the shape of any other, and checks the limits that hyper does not.
+#[inline]
+pub fn normalise(head: &mut Parts, limits: &Limits) -> Result<(), Cause> {
+    let mut hosts = head.headers.get_all(header::HOST).iter();
+    let (host, is_repeated) = (hosts.next(), hosts.next().is_some());
+    let is_valid = |host: &[u8]| {
+        !scan::any(host, |byte| !byte.is_ascii_graphic() | matches!(byte, b'/' | b'\\' | b'@' | b'?' | b'#'))
+    };
+    let is_missing = host.is_none_or(HeaderValue::is_empty) && head.version == Version::HTTP_11;
+    if is_repeated || is_missing || host.is_some_and(|host| !is_valid(host.as_bytes())) {
+        return Err(Cause::BadHost);
+    }
+    if let Some(authority) = head.uri.authority() {
+        let host = HeaderValue::from_str(authority.as_str()).ok().filter(|host| is_valid(host.as_bytes()));
+        head.headers.insert(header::HOST, host.ok_or(Cause::BadHost)?);
+        // A path that is empty but for its query needs its slash.
+        let target = head.uri.path_and_query().ok_or(Cause::BadPath)?;
+        head.uri = match target.query().filter(|_| target.as_str().starts_with('?')) {
+            Some(query) => format!("/?{query}").parse().map_err(|_| Cause::BadPath)?,
+            None => target.clone().into(),
+        };
+    }
+    if head.version == Version::HTTP_2 {
+        join_cookies(&mut head.headers);
+        if head.headers.len() > limits.head_fields {
+            return Err(Cause::HeadTooLarge);
+        }
+    }
+    match head.uri.path_and_query() {
+        Some(target) if target.as_str().len() > limits.target_size.bytes() => Err(Cause::TargetTooLong),
+        _ if head.method == Method::CONNECT => Err(Cause::BadPath),
+        _ => Ok(()),
+    }
+}
+
+/// HTTP/2 may send each cookie as a field of its own; HTTP/1.1 allows only one.
+fn join_cookies(headers: &mut HeaderMap) {
+    let crumbs: SmallVec<[&[u8]; 8]> = headers.get_all(header::COOKIE).iter().map(HeaderValue::as_bytes).collect();
+    let joined = (crumbs.len() > 1).then(|| HeaderValue::try_from(crumbs.join(&b"; "[..])).ok()).flatten();
+    drop(crumbs);
+    if let Some(joined) = joined {
+        headers.insert(header::COOKIE, joined);
+    }
+}

@@ -1,0 +1,43 @@
+//! One request and its reply, as the log sees them.
+
+use std::rc::Rc;
+
+use super::activity::Work;
+use super::client::{Client, InFlight};
+use crate::telemetry::Record;
+
+/// However it ends, even by being dropped half way, it is logged and counted.
+pub struct Transaction {
+    in_flight: InFlight,
+    pub record: Record,
+    is_complete: bool,
+}
+
+impl Transaction {
+    #[inline]
+    pub fn begin(client: Rc<Client>, record: Record) -> Box<Self> {
+        Box::new(Self { in_flight: InFlight::new(client, Work::Request), record, is_complete: false })
+    }
+
+    #[inline]
+    pub fn client(&self) -> &Client {
+        &self.in_flight.client
+    }
+
+    /// Nothing more is owed to the client.
+    #[inline]
+    pub fn complete(&mut self) {
+        self.is_complete = true;
+    }
+}
+
+impl Drop for Transaction {
+    #[inline]
+    fn drop(&mut self) {
+        let client = &self.in_flight.client;
+        if !self.is_complete {
+            self.record.fail(client.end_cause().into());
+        }
+        client.worker.recorder.finish(&mut self.record);
+    }
+}

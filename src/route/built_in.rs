@@ -1,0 +1,43 @@
+//! The routes that the router adds to those of the configuration.
+
+use http::{Method, StatusCode, header};
+
+use crate::config::{self, Config, Cors, MethodName, MethodRule, Reply, Template};
+
+/// The built-in answer to a probe, unless the configuration has a route for that very path.
+pub fn probe(name: &str, config: &Config) -> Option<config::Route> {
+    let path = format!("/{name}");
+    let is_own = |route: &config::Route| route.hosts.is_empty() && route.path_text() == Some(&path);
+    let taken = |name: &str| config.routes.iter().any(|route| route.name == name);
+    (!config.routes.iter().any(is_own)).then(|| config::Route {
+        name: if taken(name) { format!("{name} (built in)") } else { name.into() },
+        exact: path.parse().ok(),
+        respond: Some(Reply { body: Some(Template::literal("ok")), ..Reply::default() }),
+        ..config::Route::default()
+    })
+}
+
+/// The fallback that `corsOnError` stands for.
+pub fn cors_route(owner: &str, cors: &Cors) -> config::Route {
+    let headers = [
+        // The comma makes it a list even when there is one origin.
+        (header::ACCESS_CONTROL_ALLOW_ORIGIN, cors.origins.join(",") + ","),
+        (header::ACCESS_CONTROL_ALLOW_METHODS, cors.methods.clone()),
+        (header::ACCESS_CONTROL_ALLOW_HEADERS, cors.headers.clone()),
+        (header::ACCESS_CONTROL_ALLOW_CREDENTIALS, if cors.credentials { "true" } else { "" }.into()),
+    ];
+    let header = |(name, value): (http::HeaderName, String)| config::ResponseHeader {
+        name: name.into(),
+        value: Template::literal(&value),
+        always: true,
+    };
+    let preflight = MethodRule { respond: Some(Reply::with_status(StatusCode::NO_CONTENT)), ..MethodRule::default() };
+    config::Route {
+        name: format!("{owner} (CORS)"),
+        internal: true,
+        respond: Some(Reply::with_status(StatusCode::BAD_GATEWAY)),
+        by_method: [(MethodName(Method::OPTIONS), preflight)].into(),
+        response_headers: headers.map(header).into(),
+        ..config::Route::default()
+    }
+}

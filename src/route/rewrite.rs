@@ -1,0 +1,163 @@
+//! The path and query that the upstream gets.
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+use http::uri::PathAndQuery;
+
+use super::path::{Path, escape};
+use super::scope::Scope;
+use crate::config::{self, Pattern, Piece, Template};
+use crate::failure::Cause;
+
+/// How a route changes the target.
+pub enum Rewrite {
+    Keep,
+    StripPrefix,
+    ReplacePrefix(String),
+    /// The first rule that matches gives the path. If none does, the other rewrite applies.
+    Rules(Vec<config::Rewrite>, Box<Rewrite>),
+    /// The whole path and query. The first of the regexes that matches adds its captures.
+    Target(Template, Vec<Pattern>),
+}
+
+/// A target that differs from the client's.
+pub struct Target<'t> {
+    pub path_and_query: PathAndQuery,
+    pub swap: Option<PrefixSwap<'t>>,
+}
+
+/// What was taken off the front of the path, and what was put there instead. Neither ends with a slash.
+pub struct PrefixSwap<'t> {
+    pub public: Cow<'t, str>,
+    pub internal: Cow<'t, str>,
+}
+
+/// The start of the path that a route has matched.
+#[derive(Clone, Copy)]
+pub struct MatchedPrefix<'t> {
+    pub length: usize,
+    /// As the configuration has it.
+    pub written: &'t str,
+}
+
+impl Rewrite {
+    pub fn new(spec: &config::Route) -> Self {
+        if let Some(target) = &spec.target {
+            return Self::Target(target.clone(), spec.rewrite.iter().map(|rule| rule.regex.clone()).collect());
+        }
+        let of_prefix = match &spec.replace_prefix {
+            Some(replacement) => Self::ReplacePrefix(replacement.as_str().into()),
+            None if spec.strip_prefix => Self::StripPrefix,
+            None => Self::Keep,
+        };
+        if spec.rewrite.is_empty() { of_prefix } else { Self::Rules(spec.rewrite.clone(), of_prefix.into()) }
+    }
+
+    /// `None` if the client's target goes on as it is. `base` is the path of the upstream's URL.
+    #[inline]
+    pub fn apply<'t>(
+        &'t self,
+        scope: &mut Scope<'t, '_>,
+        base: &'t str,
+        prefix: MatchedPrefix<'t>,
+    ) -> Result<Option<Target<'t>>, Cause> {
+        if matches!(self, Self::Keep) && base.is_empty() && !scope.path.was_changed() {
+            return Ok(None);
+        }
+        self.rewrite(scope, base, prefix).map(Some)
+    }
+
+    fn rewrite<'t>(
+        &'t self,
+        scope: &mut Scope<'t, '_>,
+        base: &'t str,
+        prefix: MatchedPrefix<'t>,
+    ) -> Result<Target<'t>, Cause> {
+        let start = |scope: &Scope<'_, '_>| {
+            let mut out = Vec::with_capacity(base.len() + scope.request.target().len() + 1);
+            out.extend_from_slice(base.as_bytes());
+            out
+        };
+        let query = scope.request.head.uri.query();
+        match self {
+            Self::Keep => {
+                let mut out = start(scope);
+                out.extend_from_slice(scope.path.sent().as_bytes());
+                append_query(&mut out, query, false);
+                let swap = (!base.is_empty()).then(|| PrefixSwap { public: "".into(), internal: base.into() });
+                finish(out, base, "", swap)
+            }
+            Self::StripPrefix | Self::ReplacePrefix(_) => {
+                let (mut out, normal) = (start(scope), scope.path.normal());
+                let matched = &normal[..prefix.length];
+                let replacement = match self {
+                    Self::ReplacePrefix(replacement) => replacement,
+                    _ if matched.ends_with('/') => "/",
+                    _ => "",
+                };
+                out.extend_from_slice(replacement.as_bytes());
+                out.extend_from_slice(scope.path.sent_part(prefix.length..normal.len()));
+                append_query(&mut out, query, false);
+                let is_as_written = prefix.written == matched && scope.path.is_clean();
+                let public = if is_as_written {
+                    prefix.written.trim_end_matches('/').into()
+                } else {
+                    escape(matched.trim_end_matches('/')).into_owned().into()
+                };
+                let bare = replacement.trim_end_matches('/');
+                let internal = if base.is_empty() { bare.into() } else { format!("{base}{bare}").into() };
+                finish(out, base, replacement, Some(PrefixSwap { public, internal }))
+            }
+            Self::Rules(rules, otherwise) => {
+                let Some(rule) = rules.iter().find(|rule| scope.capture(&rule.regex)) else {
+                    return otherwise.rewrite(scope, base, prefix);
+                };
+                let mut out = start(scope);
+                scope.write_rewritten(&rule.to, &mut out);
+                append_query(&mut out, query, true);
+                finish(out, base, leading_text(&rule.to), None)
+            }
+            Self::Target(template, regexes) => {
+                regexes.iter().any(|regex| scope.capture(regex));
+                let mut out = start(scope);
+                scope.write(template, &mut out);
+                finish(out, base, leading_text(template), None)
+            }
+        }
+    }
+}
+
+/// `out` is `base`, then `own_text`, which the route chose, and then what the client chose.
+fn finish<'t>(mut out: Vec<u8>, base: &str, own_text: &str, swap: Option<PrefixSwap<'t>>) -> Result<Target<'t>, Cause> {
+    let is_unrooted = out.get(base.len()) != Some(&b'/');
+    if is_unrooted {
+        out.insert(base.len(), b'/');
+    }
+    check_stays_below(&out[base.len() + own_text.rfind('/').map_or(0, |at| at + usize::from(is_unrooted))..])?;
+    let path_and_query = PathAndQuery::from_maybe_shared(Bytes::from(out)).map_err(|_| Cause::BadPath)?;
+    Ok(Target { path_and_query, swap })
+}
+
+/// The fixed text at the start of a template's path.
+fn leading_text(template: &Template) -> &str {
+    let Some(Piece::Text(text)) = template.pieces().first() else { return "" };
+    text.split('?').next().unwrap_or_default()
+}
+
+/// The part of a target that the client chose must not climb, in any reading, into the part that the route chose.
+fn check_stays_below(rest: &[u8]) -> Result<(), Cause> {
+    let path = rest.split(|byte| *byte == b'?').next().and_then(|path| str::from_utf8(path).ok());
+    path.and_then(Path::parse).and_then(|path| path.other_readings()).map(drop).ok_or(Cause::BadPath)
+}
+
+/// As in nginx, a rewrite's own query comes before the client's, and a final `?` drops the client's.
+fn append_query(out: &mut Vec<u8>, query: Option<&str>, rewritten: bool) {
+    if rewritten && out.pop_if(|last| *last == b'?').is_some() {
+        return;
+    }
+    if let Some(query) = query {
+        out.push(if rewritten && out.contains(&b'?') { b'&' } else { b'?' });
+        out.extend_from_slice(query.as_bytes());
+    }
+}

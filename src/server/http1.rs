@@ -1,0 +1,252 @@
+//! An HTTP/1 connection. hyper parses requests and answers them; whatever waits or lasts does so outside it, without its
+//! buffers.
+
+use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+
+use futures_util::TryFutureExt;
+use http::{HeaderValue, Request, Response, StatusCode, Version, header};
+use hyper::body::{Body, Incoming};
+use hyper::server::conn::http1::Builder;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+
+use super::handover::{Handover, Http1Body};
+use super::hyper_io::{HyperIo, WriteHooks};
+use crate::config::Limits;
+use crate::failure::Cause;
+use crate::fields::{ConnectionOptions, has_token};
+use crate::net::Socket;
+use crate::net::alarm::{Moment, TICK};
+use crate::proxy::{Client, Outcome, Relay, ReplyBody, State, handle};
+use crate::telemetry::counters::PROCESS;
+
+/// hyper's limit on fields when none is set. Setting one costs an allocation for each request.
+const HYPER_HEAD_FIELDS: usize = 100;
+/// The least of hyper's `max_buf_size`, which bounds what each direction of a connection buffers.
+const BUFFER_SIZE: usize = 128 << 10;
+
+/// How an HTTP/1 connection ends.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ending {
+    /// The client is gone, or has timed out.
+    Drop,
+    Close,
+    /// The client may still be sending. Closing now would reset the connection before it has read our reply.
+    Linger,
+    /// The reply was cut short, and only a reset can show that.
+    Reset,
+    /// It began with the preface of HTTP/2. Letting the HTTP/1 parser find that costs other connections nothing.
+    Http2,
+}
+
+/// Why hyper no longer has the connection.
+enum Stop {
+    /// It has been idle for a moment, and is parked.
+    Idle,
+    Relay(Box<Relay>, AfterReply),
+    End(Ending),
+}
+
+/// What the last reply has promised of the connection.
+#[derive(Clone, Copy, PartialEq)]
+enum AfterReply {
+    KeepAlive,
+    Close,
+    /// The reply has no framing, so the close is its end.
+    CloseAsEnd,
+    /// The reply came before the end of its request.
+    Linger,
+}
+
+pub async fn serve(client: &Rc<Client>, socket: &mut RefCell<Socket>) -> Ending {
+    let mut is_parked = !socket.get_mut().has_buffered_input();
+    loop {
+        if is_parked && !poll_fn(|cx| poll_parked(client, socket.get_mut(), cx)).await {
+            return Ending::Drop;
+        }
+        // It is boxed so that a parked connection, or a relay that may stay for hours, does not keep its room.
+        is_parked = match Box::pin(run_hyper(client, socket)).await {
+            Stop::Idle => true,
+            Stop::End(ending) => return ending,
+            Stop::Relay(relay, after) => match relay.run(socket.get_mut()).await {
+                Outcome::Complete if after == AfterReply::KeepAlive => !socket.get_mut().has_buffered_input(),
+                Outcome::Complete if socket.get_mut().has_buffered_input() => return Ending::Linger,
+                Outcome::Complete => return Ending::Close,
+                Outcome::Close => return Ending::Drop,
+                Outcome::Linger => return Ending::Linger,
+            },
+        };
+    }
+}
+
+/// Ready with whether the client has sent more before its time was up.
+fn poll_parked(client: &Client, socket: &Socket, cx: &mut Context<'_>) -> Poll<bool> {
+    if socket.tcp().poll_read_ready(cx).is_ready() {
+        return Poll::Ready(true);
+    }
+    let since = idle_since(client, socket).unwrap_or_else(Moment::now);
+    socket.poll_deadline(cx, client.idle_deadline(since)).map(|()| false)
+}
+
+/// `None` while a request is open, or the client has yet to read the last reply.
+#[inline]
+fn idle_since(client: &Client, socket: &Socket) -> Option<Moment> {
+    match client.state() {
+        State::New { since } | State::Idle { since } => Some(since.max(socket.written_at()?)),
+        State::Receiving | State::Answering => None,
+    }
+}
+
+async fn run_hyper(client: &Rc<Client>, socket: &RefCell<Socket>) -> Stop {
+    let session = Session { client, handover: Rc::default(), after_reply: AfterReply::KeepAlive.into() };
+    let io = TokioIo::new(HyperIo::new(socket, &session));
+    let mut connection = builder(&client.worker.routes().compiled.config().limits)
+        .serve_connection(io, service_fn(|request| session.answer(request)));
+    let stop = poll_fn(|cx| {
+        let polled = Pin::new(&mut connection).poll(cx);
+        if let Some(relay) = session.handover.take() {
+            return Poll::Ready(Stop::Relay(relay, session.after_reply.get()));
+        }
+        match polled {
+            Poll::Ready(outcome) => Poll::Ready(Stop::End(session.ending(outcome))),
+            Poll::Pending => poll_waiting(client, &mut socket.borrow_mut(), cx),
+        }
+    })
+    .await;
+    let unread = connection.into_parts().read_buf;
+    socket.borrow_mut().unread(&unread);
+    match stop {
+        Stop::End(Ending::Close) if socket.borrow().has_buffered_input() => Stop::End(Ending::Linger),
+        stop => stop,
+    }
+}
+
+fn builder(limits: &Limits) -> Builder {
+    let (mut builder, head_size) = (Builder::new(), limits.head_size.bytes());
+    builder.header_read_timeout(None).max_header_size(head_size).max_buf_size(head_size.max(BUFFER_SIZE));
+    // `poll_waiting` sees the client leave. hyper would allocate a second read buffer for that, for every request.
+    builder.half_close(true);
+    if limits.head_fields != HYPER_HEAD_FIELDS {
+        builder.max_headers(limits.head_fields);
+    }
+    builder
+}
+
+/// Minds the client while hyper waits. While a request is open, its upstream's timeouts apply as well.
+#[inline]
+fn poll_waiting(client: &Client, socket: &mut Socket, cx: &mut Context<'_>) -> Poll<Stop> {
+    if client.state() == State::Answering && socket.poll_closed(cx).is_ready() {
+        return Poll::Ready(Stop::End(Ending::Drop));
+    }
+    if socket.is_write_blocked() {
+        ready!(socket.poll_timeout(cx, client.download_limit));
+        client.cut(Cause::DownloadTimeout);
+        return Poll::Ready(Stop::End(Ending::Drop));
+    }
+    let Some(since) = idle_since(client, socket) else { return Poll::Pending };
+    // A head that keeps trickling in must not keep the connection from its deadline.
+    if client.idle_deadline(since) <= Moment::now() {
+        return Poll::Ready(Stop::End(Ending::Drop));
+    }
+    socket.poll_deadline(cx, since.deadline(TICK)).map(|()| Stop::Idle)
+}
+
+/// One stay of a connection in hyper.
+struct Session<'a> {
+    client: &'a Rc<Client>,
+    handover: Rc<Handover>,
+    after_reply: Cell<AfterReply>,
+}
+
+/// What a request has said about its connection.
+#[derive(Clone, Copy)]
+struct Asked {
+    version: Version,
+    keeps_alive: bool,
+    is_chunked: bool,
+}
+
+impl Session<'_> {
+    #[inline]
+    fn answer(&self, request: Request<Incoming>) -> impl Future<Output = Result<Response<Http1Body>, Cause>> {
+        let asked = Asked {
+            version: request.version(),
+            keeps_alive: ConnectionOptions::of(request.headers()).persists(request.version()),
+            is_chunked: request.body().size_hint().exact().is_none(),
+        };
+        handle(self.client.clone(), request).map_ok(move |response| self.frame(response, asked))
+    }
+
+    #[inline]
+    fn frame(&self, mut response: Response<ReplyBody>, asked: Asked) -> Response<Http1Body> {
+        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+            return response.map(|reply| Http1Body::upgrading(reply, &self.handover));
+        }
+        let after_reply = if !response.body().has_whole_request() {
+            AfterReply::Linger
+        } else if asked.version == Version::HTTP_10 && response.body().size_hint().exact().is_none() {
+            AfterReply::CloseAsEnd
+        } else if asked.keeps_alive && self.client.worker.is_serving() {
+            AfterReply::KeepAlive
+        } else {
+            AfterReply::Close
+        };
+        self.after_reply.set(after_reply);
+        // The client is told, so that it sends no request into the void.
+        if after_reply != AfterReply::KeepAlive {
+            let _ = response.headers_mut().try_append(header::CONNECTION, HeaderValue::from_static("close"));
+            // Otherwise hyper adds `keep-alive` for HTTP/1.0.
+            *response.version_mut() = asked.version;
+        }
+        if response.body().is_lasting() && can_leave_hyper(&response, asked, after_reply) {
+            response.map(|reply| Http1Body::leaving(reply, &self.handover))
+        } else {
+            response.map(Http1Body::staying)
+        }
+    }
+
+    fn ending(&self, outcome: hyper::Result<()>) -> Ending {
+        match (outcome, self.after_reply.get()) {
+            (Err(error), _) if error.is_parse_version_h2() => Ending::Http2,
+            (Err(error), _) if error.is_parse() => {
+                PROCESS.unparsed_requests.inc();
+                tracing::info!(peer = %self.client.peer.ip, %error, "a request did not parse");
+                Ending::Linger
+            }
+            (Err(_), AfterReply::CloseAsEnd) => Ending::Reset,
+            (_, AfterReply::Linger) => Ending::Linger,
+            (Ok(()), _) => Ending::Close,
+            (Err(_), _) => Ending::Drop,
+        }
+    }
+}
+
+/// The relay knows plain HTTP/1.1 alone, and hyper keeps the rare cases.
+fn can_leave_hyper(response: &Response<ReplyBody>, asked: Asked, after_reply: AfterReply) -> bool {
+    let headers = response.headers();
+    asked.version == Version::HTTP_11
+        // Only hyper knows if such a request also had a length, after which nothing more may be read.
+        && !asked.is_chunked
+        && !headers.contains_key(header::TRAILER)
+        && match after_reply {
+            AfterReply::KeepAlive => !has_token(headers, header::CONNECTION, "close"),
+            AfterReply::Close => true,
+            AfterReply::CloseAsEnd | AfterReply::Linger => false,
+        }
+}
+
+impl WriteHooks for Session<'_> {
+    #[inline]
+    fn is_last_write(&self) -> bool {
+        self.after_reply.get() == AfterReply::Close && matches!(self.client.state(), State::Idle { .. })
+    }
+
+    #[inline]
+    fn on_flushed(&self) {
+        self.handover.on_flushed();
+    }
+}

@@ -1,0 +1,84 @@
+//! An HTTP/2 connection. hyper runs each of its requests in a task of its own.
+
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::rc::Rc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use futures_util::TryFutureExt;
+use hyper::server::conn::http2::Builder;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+
+use super::http2_body::{Backlog, Http2Body};
+use super::hyper_io::HyperIo;
+use crate::failure::Cause;
+use crate::net::alarm::{Alarm, Moment, TICK};
+use crate::net::{Batched, LocalExecutor, Socket};
+use crate::proxy::{Client, State, handle};
+
+/// How long a client that has timed out gets to read its GOAWAY.
+const FAREWELL: Duration = Duration::from_millis(200);
+
+pub async fn serve(client: &Rc<Client>, socket: &RefCell<Socket>) {
+    let backlog = Rc::new(Backlog::default());
+    let (owner, tracked) = (client.clone(), backlog.clone());
+    let service = service_fn(move |request| {
+        let backlog = tracked.clone();
+        handle(owner.clone(), request).map_ok(|response| response.map(|reply| Http2Body { reply, backlog }))
+    });
+    let io = TokioIo::new(Batched::new(HyperIo::new(socket, &())));
+    let mut connection = pin!(builder(client).serve_connection(io, service));
+
+    // A client that connects during the drain gets to send its first request before it is told to go away.
+    let came_early = client.worker.is_serving();
+    let mut has_said_goaway = false;
+    let has_timed_out = poll_fn(|cx| {
+        let is_due = !client.worker.is_serving() && (came_early || !matches!(client.state(), State::New { .. }));
+        if is_due && !has_said_goaway {
+            has_said_goaway = true;
+            connection.as_mut().graceful_shutdown();
+        }
+        match connection.as_mut().poll(cx) {
+            Poll::Ready(_) => Poll::Ready(false),
+            Poll::Pending => poll_timeout(client, &mut socket.borrow_mut(), &backlog, cx).map(|()| true),
+        }
+    });
+    if has_timed_out.await {
+        client.cut(Cause::DownloadTimeout);
+        connection.as_mut().graceful_shutdown();
+        Alarm::default().timeout(FAREWELL, connection).await;
+    }
+}
+
+fn builder(client: &Client) -> Builder<LocalExecutor> {
+    let head_size = client.worker.routes().compiled.config().limits.head_size.0;
+    let mut builder = Builder::new(LocalExecutor);
+    builder
+        .max_header_list_size(u32::try_from(head_size).unwrap_or(u32::MAX))
+        // A gRPC client puts all of its watches on one connection, and queues what is over this limit.
+        .max_concurrent_streams(2048)
+        .max_pending_accept_reset_streams(256)
+        // An upload to a slow upstream must not use up the window of the streams beside it.
+        .initial_stream_window_size(512 << 10)
+        .initial_connection_window_size(16 << 20)
+        .max_send_buf_size(128 << 10);
+    builder
+}
+
+/// Ready when the client has been idle, or has not read, for too long.
+fn poll_timeout(client: &Client, socket: &mut Socket, backlog: &Backlog, cx: &Context<'_>) -> Poll<()> {
+    if socket.is_write_blocked() {
+        return socket.poll_timeout(cx, client.download_limit);
+    }
+    let deadline = match client.state() {
+        _ if !backlog.is_empty() => backlog.moved_at().deadline(client.download_limit),
+        State::New { since } | State::Idle { since } => client.idle_deadline(since.max(backlog.moved_at())),
+        State::Receiving | State::Answering => Moment::NEVER,
+    };
+    // The requests' tasks change all this without waking the connection's.
+    let soonest = if client.worker.is_serving() { client.idle_limit.min(client.download_limit) } else { TICK };
+    socket.poll_deadline(cx, deadline.min(Moment::now().deadline(soonest)))
+}

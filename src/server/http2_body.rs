@@ -1,0 +1,89 @@
+//! A reply's body as hyper's HTTP/2 server gets it.
+
+use std::cell::Cell;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll};
+
+use bytes::{Buf, Bytes};
+use hyper::body::{Body, Frame, SizeHint};
+
+use crate::failure::Failure;
+use crate::net::alarm::Moment;
+use crate::proxy::ReplyBody;
+
+/// The pieces of replies that hyper still holds. Under flow control they can wait long after their bodies are gone, with
+/// no write to show for that.
+#[derive(Default)]
+pub struct Backlog {
+    pieces: Cell<usize>,
+    moved_at: Cell<Moment>,
+}
+
+impl Backlog {
+    pub fn is_empty(&self) -> bool {
+        self.pieces.get() == 0
+    }
+
+    pub fn moved_at(&self) -> Moment {
+        self.moved_at.get()
+    }
+}
+
+pub struct Http2Body {
+    pub reply: ReplyBody,
+    pub backlog: Rc<Backlog>,
+}
+
+impl Body for Http2Body {
+    type Data = Unsent;
+    type Error = Failure;
+
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Unsent>, Failure>>> {
+        let Self { reply, backlog } = self.get_mut();
+        Pin::new(reply).poll_frame(cx).map_ok(|frame| frame.map_data(|data| Unsent::new(data, backlog.clone())))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.reply.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.reply.size_hint()
+    }
+}
+
+/// One of those pieces.
+pub struct Unsent {
+    bytes: Bytes,
+    backlog: Rc<Backlog>,
+}
+
+impl Unsent {
+    fn new(bytes: Bytes, backlog: Rc<Backlog>) -> Self {
+        backlog.pieces.update(|count| count + 1);
+        backlog.moved_at.set(Moment::now());
+        Self { bytes, backlog }
+    }
+}
+
+impl Buf for Unsent {
+    fn remaining(&self) -> usize {
+        self.bytes.len()
+    }
+
+    fn chunk(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    fn advance(&mut self, count: usize) {
+        self.bytes.advance(count);
+        self.backlog.moved_at.set(Moment::now());
+    }
+}
+
+impl Drop for Unsent {
+    fn drop(&mut self) {
+        self.backlog.pieces.update(|count| count - 1);
+    }
+}

@@ -1,0 +1,39 @@
+//! How a request travelled to its upstream.
+
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::time::Duration;
+
+#[derive(Default)]
+pub struct Attempt {
+    pub upstream: Option<Rc<UpstreamLabel>>,
+    /// `None` until the request has a connection.
+    pub connection: Option<ConnectionUse>,
+    pub retried: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum ConnectionUse {
+    Reused,
+    /// With the time that it took to open.
+    New(Duration),
+}
+
+/// An upstream as logs name it. The texts are made once for each address.
+pub struct UpstreamLabel {
+    /// The host and port.
+    pub name: String,
+    pub address: Option<String>,
+}
+
+impl UpstreamLabel {
+    pub fn new(host: &str, port: u16, address: Option<SocketAddr>) -> Rc<Self> {
+        Rc::new(Self { name: format!("{host}:{port}"), address: address.as_ref().map(ToString::to_string) })
+    }
+}
+
+impl Attempt {
+    pub fn connect_time(&self) -> Option<Duration> {
+        if let Some(ConnectionUse::New(time)) = self.connection { Some(time) } else { None }
+    }
+}

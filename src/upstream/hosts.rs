@@ -1,0 +1,78 @@
+//! The hosts of one route, on one worker.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+
+use super::origin::Origin;
+use super::settings::{Settings, literal_address};
+use crate::failure::{Cause, Failure};
+use crate::net::alarm::Moment;
+
+/// How many hosts of a templated route one worker keeps pools for.
+const MAX_HOSTS: usize = 1024;
+const FORGET_HOST_AFTER: Duration = Duration::from_secs(60);
+
+pub enum Upstream {
+    Fixed(Rc<Origin>),
+    /// The path names the host.
+    Templated {
+        settings: Arc<Settings>,
+        known: RefCell<HashMap<String, Known>>,
+    },
+}
+
+pub struct Known {
+    origin: Rc<Origin>,
+    used_at: Cell<Moment>,
+}
+
+impl Upstream {
+    pub fn new(settings: Arc<Settings>) -> Self {
+        match settings.url.host.as_literal() {
+            Some(host) => Self::Fixed(Origin::new(host, settings.name.clone(), settings.clone())),
+            None => Self::Templated { settings, known: RefCell::default() },
+        }
+    }
+
+    /// The route's only host, or the one that a path has named.
+    #[inline]
+    pub fn origin(&self, host: Option<&str>) -> Result<Rc<Origin>, Failure> {
+        let (settings, known, host) = match (self, host) {
+            (Self::Fixed(origin), _) => return Ok(origin.clone()),
+            (Self::Templated { settings, known }, Some(host)) => (settings, known, host),
+            (Self::Templated { .. }, None) => return Err(Cause::BadName.into()),
+        };
+        if let Some(Known { origin, used_at }) = known.borrow().get(host) {
+            used_at.set(Moment::now());
+            return Ok(origin.clone());
+        }
+        let lookup = || settings.network.resolver.requested(host, settings.url.port);
+        let name = literal_address(host).is_none().then(lookup).transpose()?;
+        Ok(Origin::new(host, name, settings.clone()))
+    }
+
+    /// Keeps the pools of a host that a path has named, now that it has taken a connection. Made-up hosts never do.
+    pub(super) fn remember(&self, origin: &Rc<Origin>) {
+        let Self::Templated { known, .. } = self else { return };
+        let mut known = known.borrow_mut();
+        if known.len() < MAX_HOSTS && !known.contains_key(&origin.host) {
+            known.insert(origin.host.clone(), Known { origin: origin.clone(), used_at: Moment::now().into() });
+        }
+    }
+
+    /// Frees what is no longer in use.
+    pub fn sweep(&self) {
+        match self {
+            Self::Fixed(origin) => origin.sweep(),
+            Self::Templated { known, .. } => {
+                let mut known = known.borrow_mut();
+                known.retain(|_, host| Moment::now() < host.used_at.get() + FORGET_HOST_AFTER);
+                known.values().for_each(|host| host.origin.sweep());
+            }
+        }
+    }
+}

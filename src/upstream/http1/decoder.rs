@@ -1,0 +1,189 @@
+//! Finding the data and the end of a reply's body.
+//!
+//! Framing is strict: only CRLF ends the lines around a chunk, and a size has at least one digit.
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use crate::failure::{Cause, Failure};
+
+/// The most that a chunk's size line, and that all trailers together, may take.
+const MAX_SIZE_LINE: usize = 16 << 10;
+const MAX_TRAILERS: usize = 64 << 10;
+
+#[derive(Debug)]
+pub struct Decoder {
+    state: State,
+    /// The trailer section so far, unparsed.
+    trailers: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum State {
+    /// This many bytes are left, and at least one.
+    Length(u64),
+    UntilClose,
+    SizeStart,
+    Size {
+        size: u64,
+        line: usize,
+    },
+    /// After the digits, where spaces may come before an extension.
+    AfterSize {
+        size: u64,
+        line: usize,
+    },
+    Extension {
+        size: u64,
+        line: usize,
+    },
+    SizeLineFeed {
+        size: u64,
+    },
+    Data(u64),
+    DataReturn,
+    DataLineFeed,
+    Trailers,
+    Done,
+}
+
+/// What `decode` made of some input.
+#[derive(Debug, PartialEq)]
+pub struct Decoded {
+    /// How much data now stands at the start of the buffer.
+    pub length: usize,
+    /// Whether bytes followed the end of the body. Nobody asked for them, so the connection cannot be trusted.
+    pub has_excess: bool,
+}
+
+impl Decoder {
+    fn new(state: State) -> Self {
+        Self { state, trailers: Vec::new() }
+    }
+
+    pub fn with_length(length: u64) -> Self {
+        Self::new(if length == 0 { State::Done } else { State::Length(length) })
+    }
+
+    pub fn chunked() -> Self {
+        Self::new(State::SizeStart)
+    }
+
+    pub fn until_close() -> Self {
+        Self::new(State::UntilClose)
+    }
+
+    #[inline]
+    pub fn is_done(&self) -> bool {
+        self.state == State::Done
+    }
+
+    /// How many bytes are left, if the head gave a length.
+    #[inline]
+    pub fn remaining(&self) -> Option<u64> {
+        if let State::Length(left) = self.state { Some(left) } else { None }
+    }
+
+    /// How many of the next bytes are sure to be data, so that they can be passed on unseen.
+    pub fn opaque_length(&self) -> u64 {
+        match self.state {
+            State::Length(left) | State::Data(left) => left,
+            State::UntilClose => u64::MAX,
+            _ => 0,
+        }
+    }
+
+    /// Counts bytes of data. They must be no more than `opaque_length`.
+    #[inline]
+    pub fn skip(&mut self, count: u64) {
+        self.state = match self.state {
+            State::Length(left) if left > count => State::Length(left - count),
+            State::Length(_) => State::Done,
+            State::Data(left) if left > count => State::Data(left - count),
+            State::Data(_) => State::DataReturn,
+            other => other,
+        };
+    }
+
+    /// Takes the next bytes from the connection, and moves their data to the start of the buffer.
+    #[inline]
+    pub fn decode(&mut self, buffer: &mut [u8]) -> Result<Decoded, Failure> {
+        let (mut at, mut length) = (0, 0);
+        while at < buffer.len() && !self.is_done() {
+            let data = self.opaque_length().min((buffer.len() - at) as u64) as usize;
+            if data == 0 {
+                self.state = self.after(buffer[at]).ok_or_else(|| Cause::BadResponse.with("a chunk is malformed"))?;
+                at += 1;
+            } else {
+                if at != length {
+                    buffer.copy_within(at..at + data, length);
+                }
+                self.skip(data as u64);
+                (at, length) = (at + data, length + data);
+            }
+        }
+        Ok(Decoded { length, has_excess: at < buffer.len() })
+    }
+
+    /// The connection has ended, which only a body without any other framing may do.
+    pub fn on_close(&mut self) -> Result<(), Failure> {
+        if !matches!(self.state, State::UntilClose | State::Done) {
+            return Err(Cause::CutShort.into());
+        }
+        self.state = State::Done;
+        Ok(())
+    }
+
+    /// The state after one byte of framing.
+    fn after(&mut self, byte: u8) -> Option<State> {
+        let digit = char::from(byte).to_digit(16).map(u64::from);
+        Some(match (self.state, byte) {
+            (State::SizeStart, _) => State::Size { size: digit?, line: 1 },
+            (State::Size { line, .. } | State::AfterSize { line, .. } | State::Extension { line, .. }, _)
+                if line > MAX_SIZE_LINE =>
+            {
+                return None;
+            }
+            (State::Size { size, .. } | State::AfterSize { size, .. } | State::Extension { size, .. }, b'\r') => {
+                State::SizeLineFeed { size }
+            }
+            (State::Size { size, line } | State::AfterSize { size, line }, b' ' | b'\t') => {
+                State::AfterSize { size, line: line + 1 }
+            }
+            (State::Size { size, line } | State::AfterSize { size, line }, b';') => State::Extension { size, line },
+            (State::Size { size, line }, _) => State::Size { size: size.checked_mul(16)? + digit?, line: line + 1 },
+            (State::Extension { size, line }, _) if byte != b'\n' => State::Extension { size, line: line + 1 },
+            (State::SizeLineFeed { size: 0 }, b'\n') => State::Trailers,
+            (State::SizeLineFeed { size }, b'\n') => State::Data(size),
+            (State::DataReturn, b'\r') => State::DataLineFeed,
+            (State::DataLineFeed, b'\n') => State::SizeStart,
+            (State::Trailers, _) if self.trailers.len() < MAX_TRAILERS => {
+                // Within the section, too, a line feed comes after a carriage return and only there.
+                if (byte == b'\n') != self.trailers.ends_with(b"\r") {
+                    return None;
+                }
+                self.trailers.push(byte);
+                let is_end = self.trailers == b"\r\n" || self.trailers.ends_with(b"\r\n\r\n");
+                if is_end { State::Done } else { State::Trailers }
+            }
+            _ => return None,
+        })
+    }
+
+    pub fn has_trailers(&self) -> bool {
+        self.trailers.len() > b"\r\n".len()
+    }
+
+    /// The trailers of a body that is done, once. As in a head, a line that cannot be passed on is dropped.
+    pub fn take_trailers(&mut self) -> Option<HeaderMap> {
+        let mut trailers = HeaderMap::new();
+        for line in std::mem::take(&mut self.trailers).split(|byte| *byte == b'\n') {
+            let Some(colon) = memchr::memchr(b':', line) else { continue };
+            if let (Ok(name), Ok(value)) =
+                (HeaderName::from_bytes(&line[..colon]), HeaderValue::from_bytes(line[colon + 1..].trim_ascii()))
+            {
+                trailers.try_append(name, value).ok()?;
+            }
+        }
+        Some(trailers).filter(|trailers| !trailers.is_empty())
+    }
+}

@@ -1,0 +1,34 @@
+//! Whether a refused connection is worth trying again.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
+
+/// What connecting has shown of one host. All workers share it, and it outlives reloads.
+#[derive(Default)]
+pub struct Availability(Mutex<State>);
+
+#[derive(Clone, Copy, Default)]
+enum State {
+    #[default]
+    NeverAnswered,
+    Up,
+    DownSince(Instant),
+}
+
+impl Availability {
+    pub fn on_connected(&self) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = State::Up;
+    }
+
+    /// Gives the start of the outage, unless the host has never been up: then nothing says that it is restarting.
+    pub fn on_refused(&self, now: Instant) -> Option<Instant> {
+        let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let since = match *state {
+            State::NeverAnswered => return None,
+            State::Up => now,
+            State::DownSince(since) => since,
+        };
+        *state = State::DownSince(since);
+        Some(since)
+    }
+}
