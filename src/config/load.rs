@@ -4,13 +4,11 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use super::address::{DnsServer, ListenAddress};
-use super::argocd::Hints;
-use super::error::{ConfigError, Place};
+use super::error::ConfigError;
 use super::file::Files;
-use super::model::{AccessFormat, Config, Listener, LogLevel};
-use super::route::{AccessRule, Route};
-use super::{argocd, manifest, nginx, operator, overrides, validate, values, yaml};
+use super::model::{AccessFormat, AccessRule, Config, DnsServer, ListenAddress, Listener, LogLevel, validate};
+use super::source::argocd::{self, Hints};
+use super::source::{manifest, native, nginx, operator, overrides, values};
 
 /// Where the chart mounts its nginx file.
 pub const CHART_MOUNT: &str = "/etc/nginx/templates/default.conf.template";
@@ -83,8 +81,8 @@ impl Recipe {
         let mut hints = Hints::default();
         let config;
         match &self.source {
-            Source::BuiltIn => config = built_in()?,
-            Source::Native(path) => config = yaml::parse_native(&Files::name(path), &files.read_text(path)?)?,
+            Source::BuiltIn => config = native::built_in()?,
+            Source::Native(path) => config = native::parse(&Files::name(path), &files.read_text(path)?)?,
             Source::Nginx(path) => (config, hints.server_access) = read_nginx(path, files)?,
             Source::Values(paths) => {
                 (config, hints.route) = values::load(paths, files).map(|(it, route)| (it, Some(route)))?
@@ -98,17 +96,6 @@ fn read_nginx(path: &Path, files: &mut Files) -> Result<(Config, Vec<Vec<AccessR
     let (name, text) = (Files::name(path), files.read_text(path)?);
     let text = manifest::nginx_file(&name, &text)?;
     nginx::translate(&name, &nginx::substitute(&text, |variable| std::env::var(variable).ok()))
-}
-
-/// The routes of a default runtime. The other front ends start from these too.
-pub(super) fn built_in() -> Result<Config, ConfigError> {
-    yaml::parse_native("built-in configuration", include_str!("../../config/router.yaml"))
-}
-
-/// One route of the built-in configuration, as if it were written at `place`.
-pub(super) fn built_in_route(name: &str, place: &Place) -> Result<Route, ConfigError> {
-    let route = built_in()?.routes.into_iter().find(|route| route.name == name);
-    Ok(Route { place: place.clone(), ..route.ok_or_else(|| place.error(format!("no built-in route `{name}`")))? })
 }
 
 impl Options {
@@ -146,7 +133,7 @@ pub(super) fn finish(config: &mut Config) -> Result<(), ConfigError> {
     if let Some(ipv6) = config.ipv6.take() {
         switch_ipv6(&mut config.listen, ipv6);
     }
-    validate::validate(config)
+    validate(config)
 }
 
 fn switch_ipv6(listeners: &mut Vec<Listener>, on: bool) {

@@ -1,41 +1,22 @@
-//! The typed model, and the front ends that produce it. Nothing outside this folder knows which source was used.
+//! The typed model, and the sources that fill it. Nothing outside this folder knows which source was used.
+//!
+//! Imports go one way: `load` uses `source`, `source` uses `model`, and any of them may use `file` and `error`.
 
-mod address;
-mod argocd;
 mod error;
 mod file;
 mod load;
-mod manifest;
 mod model;
-pub mod nginx;
-mod operator;
-mod origins;
-mod overrides;
-mod route;
-mod scalar;
-mod template;
-mod units;
-mod url;
-mod validate;
-mod values;
-mod yaml;
+mod source;
 
-pub use address::{DnsServer, HostPattern, ListenAddress, Network};
 pub use error::{ConfigError, Place, did_you_mean};
 pub use file::Files;
 pub use load::{CHART_MOUNT, Options, Recipe, Source};
 pub use model::*;
-pub use origins::Origins;
-pub use route::*;
-pub use scalar::{FieldName, MethodName, Pattern, Status, UrlPath};
-pub use template::{Piece, Template, Variable};
-pub use units::{Period, Share, Size};
-pub use url::UpstreamUrl;
-pub use validate::validate;
+pub use source::nginx;
 
 /// Reads and validates the text of a native file.
 pub fn from_native(name: &str, text: &str) -> Result<Config, ConfigError> {
-    let mut config = yaml::parse_native(name, text)?;
+    let mut config = source::native::parse(name, text)?;
     load::finish(&mut config)?;
     Ok(config)
 }

@@ -3,8 +3,7 @@
 use super::syntax::Directive;
 use super::variables::template;
 use crate::config::error::ConfigError;
-use crate::config::template::{Piece, Template, Variable};
-use crate::config::{Route, UpstreamUrl};
+use crate::config::model::{Piece, Route, Template, UpstreamUrl, Variable};
 
 /// Sets the route's upstream, and the path change that a URI in `proxy_pass` asks for.
 pub fn apply(route: &mut Route, directive: &Directive, captures: &[String]) -> Result<(), ConfigError> {

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use super::syntax::Directive;
 use super::variables::template;
 use crate::config::error::{ConfigError, nearest};
-use crate::config::{
+use crate::config::model::{
     AccessRule, Compression, DnsServer, FieldName, LogLevel, Period, Piece, ResponseHeader, RouteTimeouts, Size,
     Status, Template,
 };

@@ -1,12 +1,10 @@
 //! The Argo CD route, which options, values and the operator's resource all build the same way.
 
-use super::error::{ConfigError, Place};
-use super::load::built_in_route;
-use super::model::Config;
+use super::names::free_name;
+use super::native::built_in_route;
 use super::nginx;
-use super::route::{AccessRule, Route, UpstreamTls};
-use super::url::UpstreamUrl;
-use super::validate::free_name;
+use crate::config::error::{ConfigError, Place};
+use crate::config::model::{AccessRule, Config, Route, UpstreamTls, UpstreamUrl};
 
 const NAME: &str = "argocd";
 

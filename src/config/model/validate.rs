@@ -6,10 +6,10 @@ use std::net::{IpAddr, SocketAddr};
 use http::HeaderValue;
 
 use super::address::{DnsServer, ListenAddress, is_host_name};
-use super::error::{ConfigError, did_you_mean};
-use super::model::Config;
 use super::route::Route;
+use super::settings::Config;
 use super::template::{Template, Variable};
+use crate::config::error::{ConfigError, did_you_mean};
 
 pub fn validate(config: &Config) -> Result<(), ConfigError> {
     check_settings(config)?;
@@ -20,14 +20,6 @@ pub fn validate(config: &Config) -> Result<(), ConfigError> {
         checked.map_err(|cause| route.place.error(format!("route `{}`: {cause}", route.name.escape_debug())))?;
     }
     Ok(())
-}
-
-/// `name`, with a number after it if a route has it already.
-pub fn free_name(routes: &[Route], name: &str) -> String {
-    let taken: HashSet<&str> =
-        routes.iter().map(|route| route.name.as_str()).filter(|it| it.starts_with(name)).collect();
-    let candidates = std::iter::once(name.into()).chain((2..).map(|number| format!("{name}-{number}")));
-    candidates.into_iter().find(|candidate: &String| !taken.contains(candidate.as_str())).unwrap_or_default()
 }
 
 fn require(holds: bool, cause: &str) -> Result<(), String> {

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use super::scope::refuse_swallowed;
 use super::syntax::Directive;
 use crate::config::error::ConfigError;
-use crate::config::{HostPattern, ListenAddress, Listener, Site};
+use crate::config::model::{HostPattern, ListenAddress, Listener, Site};
 
 /// Parameters that tune the socket, or ask for what every listener does.
 const IGNORED: [&str; 10] =

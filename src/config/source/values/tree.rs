@@ -5,8 +5,11 @@ use std::str::FromStr;
 
 use serde_json::Value;
 
-use crate::config::yaml::{self, Dialect};
-use crate::config::{ConfigError, Files, Origins, Place};
+use crate::config::error::{ConfigError, Place};
+use crate::config::file::Files;
+use crate::config::model::Origins;
+use crate::config::source::outline;
+use crate::config::source::yaml::{self, Dialect};
 
 /// Keys are paths with slashes, since some of the chart's keys have dots in them.
 pub struct Tree {
@@ -22,7 +25,7 @@ impl Tree {
             let (name, text) = (Files::name(path), files.read_text(path)?);
             // `helm get values` prints a title first.
             let text = text.trim_start_matches("USER-SUPPLIED VALUES:").trim_start_matches("COMPUTED VALUES:");
-            origins.read(&name, text)?;
+            outline::read(&mut origins, &name, text)?;
             for document in yaml::parse_all::<Value>(&name, text, Dialect::Foreign)? {
                 if !document.is_object() {
                     return Err(Place::new(&name).at(1).error("expected keys and values"));

@@ -7,7 +7,7 @@ use super::scope::{parse_status, refusal, response_headers};
 use super::syntax::Directive;
 use super::variables::{capture_name, template};
 use crate::config::error::ConfigError;
-use crate::config::{MethodName, Pattern, Reply, Rewrite, Route, Template};
+use crate::config::model::{MethodName, Pattern, Reply, Rewrite, Route, Template};
 
 pub const DIRECTIVES: [&str; 3] = ["rewrite", "return", "if"];
 

@@ -12,16 +12,14 @@ use std::collections::{HashMap, HashSet};
 
 use http::{StatusCode, header};
 
+pub(super) use self::location::UNMATCHED;
 use self::location::{Location, Locations};
 use self::scope::{Globals, Scope};
 use self::syntax::Directive;
 pub use self::variables::substitute;
-use super::error::ConfigError;
-use super::validate::free_name;
-use super::{AccessFormat, AccessRule, Config, ErrorRoute, Origins, Route, Status, Timeouts};
-
-/// The route for paths that no location takes, where the server has rules for them.
-pub(super) const UNMATCHED: &str = "unmatched";
+use super::names::free_name;
+use crate::config::error::ConfigError;
+use crate::config::model::{AccessFormat, AccessRule, Config, ErrorRoute, Origins, Route, Status, Timeouts};
 
 /// Translates an nginx file whose environment variables have been replaced.
 pub fn parse(name: &str, text: &str) -> Result<Config, ConfigError> {
@@ -29,7 +27,7 @@ pub fn parse(name: &str, text: &str) -> Result<Config, ConfigError> {
 }
 
 /// Also gives each server's own access rules, which hold for routes that options add to it.
-pub(super) fn translate(name: &str, text: &str) -> Result<(Config, Vec<Vec<AccessRule>>), ConfigError> {
+pub(in crate::config) fn translate(name: &str, text: &str) -> Result<(Config, Vec<Vec<AccessRule>>), ConfigError> {
     let mut access = Vec::new();
     let mut config = Config { origins: Origins::new(name), timeouts: Timeouts::as_in_nginx(), ..Config::default() };
     let file = syntax::parse(&config.origins.whole, text)?;

@@ -5,9 +5,11 @@ mod tree;
 use std::path::PathBuf;
 
 use self::tree::Tree;
-use super::address::{DnsServer, is_host_name};
-use super::load::built_in;
-use super::{Config, ConfigError, Cors, Files, Route, Timeouts, UpstreamUrl, argocd};
+use super::argocd;
+use super::native::built_in;
+use crate::config::error::ConfigError;
+use crate::config::file::Files;
+use crate::config::model::{Config, Cors, DnsServer, Route, Timeouts, UpstreamUrl, is_host_name};
 
 /// The configuration, and the route that a bare `--argocd` adds to it.
 pub fn load(paths: &[PathBuf], files: &mut Files) -> Result<(Config, Route), ConfigError> {

@@ -6,9 +6,10 @@ use super::scope::{Globals, Scope, response_headers};
 use super::syntax::Directive;
 use super::{proxy_pass, script};
 use crate::config::error::{ConfigError, Place};
-use crate::config::route::OnByDefault;
-use crate::config::template::{Piece, Variable};
-use crate::config::{Reply, Route, Status, UrlPath};
+use crate::config::model::{OnByDefault, Piece, Reply, Route, Status, UrlPath, Variable};
+
+/// The route for paths that no location takes, where the server has rules for them.
+pub const UNMATCHED: &str = "unmatched";
 
 const OWN: [&str; 6] = ["location", "internal", "proxy_pass", "rewrite", "return", "if"];
 
@@ -53,8 +54,7 @@ impl<'a> Locations<'a, '_> {
     /// What the server itself does with a path that no location takes.
     pub fn add_unmatched(&mut self, scope: &Scope<'a>, place: &Place) -> Result<(), ConfigError> {
         let root = "/".parse().map_err(|cause| place.error(cause))?;
-        let route =
-            Route { name: super::UNMATCHED.into(), raw_prefix: Some(root), place: place.clone(), ..Route::default() };
+        let route = Route { name: UNMATCHED.into(), raw_prefix: Some(root), place: place.clone(), ..Route::default() };
         self.add(route, None, &[], scope, Vec::new())
     }
 

@@ -2,14 +2,13 @@
 
 use serde::Deserialize;
 
-use super::UpstreamUrl;
 use super::argocd;
-use super::error::{ConfigError, Place};
-use super::load::built_in_route;
 use super::manifest::{self, Contents, Metadata};
-use super::model::Config;
-use super::route::Route;
-use super::yaml::{Either, or_default};
+use super::names::free_name;
+use super::native::built_in_route;
+use crate::config::error::{ConfigError, Place};
+use crate::config::model::forms::{Either, or_default};
+use crate::config::model::{Config, Route, UpstreamUrl};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -79,7 +78,7 @@ pub fn add_routes(config: &mut Config, name: &str, text: &str) -> Result<(), Con
     }
     for resource in resources {
         for mut route in routes(&resource.metadata, &resource.contents, &file.at(resource.line))? {
-            route.name = super::validate::free_name(&config.routes, &route.name);
+            route.name = free_name(&config.routes, &route.name);
             config.routes.push(route);
         }
     }

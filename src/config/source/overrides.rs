@@ -2,9 +2,9 @@
 
 use serde_json::{Map, Value};
 
-use super::error::{ConfigError, Place, did_you_mean};
-use super::model::Config;
-use super::yaml;
+use super::{native, outline, yaml};
+use crate::config::error::{ConfigError, Place, did_you_mean};
+use crate::config::model::Config;
 
 const NAME: &str = "--overrides";
 
@@ -19,12 +19,12 @@ pub fn apply(config: Config, text: &str) -> Result<Config, ConfigError> {
     else {
         return Ok(config);
     };
-    let patch = yaml::parse_native(NAME, text)?;
+    let patch = native::parse(NAME, text)?;
     let written_routes = written.remove("routes").unwrap_or_default();
 
     let mut merged = merge(&Config { routes: Vec::new(), ..config.clone() }, &patch, &written, &[])?;
     merged.origins = config.origins;
-    merged.origins.read(NAME, text)?;
+    outline::read(&mut merged.origins, NAME, text)?;
     merged.routes = config.routes;
     for (change, written) in patch.routes.into_iter().zip(written_routes.as_array().into_iter().flatten()) {
         let written = written.as_object().cloned().unwrap_or_default();

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_saphyr::Spanned;
 
-use super::error::{ConfigError, Place};
 use super::yaml::{self, Dialect};
+use crate::config::error::{ConfigError, Place};
 
 /// The part of one kind of object that is read.
 pub trait Contents: DeserializeOwned + Default {

@@ -4,8 +4,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use crate::config::Pattern;
-use crate::config::template::{Piece, Template, Variable};
+use crate::config::model::{Pattern, Piece, Template, Variable};
 
 /// `${name}`, `$name`, or `$1`.
 static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {

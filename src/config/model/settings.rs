@@ -1,4 +1,4 @@
-//! The typed model that every source becomes. Its doc comments are also the JSON Schema's descriptions.
+//! The top level of the model. Its doc comments are also the JSON Schema's descriptions.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -8,10 +8,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::address::{DnsServer, HostPattern, ListenAddress, Network};
+use super::certificate::Certificate;
+use super::compression::Compression;
+use super::forms::{one_or_many, or_default, short_or_long};
 use super::origins::Origins;
 use super::route::Route;
 use super::units::{Period, Size};
-use super::yaml::{one_or_many, or_default, short_or_long};
 
 /// The native configuration file of internal-router.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -131,14 +133,6 @@ pub struct ListenerTls {
     /// Also let in clients that present no certificate.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub client_cert_optional: bool,
-}
-
-/// A certificate chain and its private key, as PEM files.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Certificate {
-    pub cert: PathBuf,
-    pub key: PathBuf,
 }
 
 /// How upstream names are resolved.
@@ -288,27 +282,6 @@ pub struct Shutdown {
 impl Default for Shutdown {
     fn default() -> Self {
         Self { delay: Period::secs(5), deadline: Period::secs(25) }
-    }
-}
-
-/// Which replies are compressed, with zstd or gzip.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct Compression {
-    pub enabled: bool,
-    /// Media types. One `*` stands for any text: `text/*`, `*+json`.
-    #[serde(deserialize_with = "or_default")]
-    pub types: Vec<String>,
-    /// Replies known to be shorter than this are left alone.
-    pub min_size: Size,
-    /// How many long or open-ended replies may hold a compressor at once. The rest go uncompressed.
-    pub max_streams: usize,
-}
-
-impl Default for Compression {
-    fn default() -> Self {
-        let types = ["text/*", "application/json", "application/xml", "application/javascript", "*+json", "*+xml"];
-        Self { enabled: true, types: types.map(String::from).into(), min_size: Size(1001), max_streams: 64 }
     }
 }
 

@@ -16,7 +16,7 @@ macro_rules! text_value {
 
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-                input.deserialize_str($crate::config::yaml::Parse::new($description))
+                input.deserialize_str($crate::config::model::forms::Parse::new($description))
             }
         }
 

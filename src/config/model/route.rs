@@ -7,13 +7,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::address::{HostPattern, Network};
-use super::error::Place;
-use super::model::{Certificate, Compression};
+use super::certificate::Certificate;
+use super::compression::Compression;
+use super::forms::or_default;
 use super::scalar::{FieldName, MethodName, Pattern, Status, UrlPath};
 use super::template::Template;
 use super::units::{Period, Share, Size};
 use super::url::UpstreamUrl;
-use super::yaml::or_default;
+use crate::config::error::Place;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

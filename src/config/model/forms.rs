@@ -1,0 +1,99 @@
+//! The forms in which a value may be written: as text, short or long, alone or in a list.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::str::FromStr;
+
+use serde::Deserialize;
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
+
+/// Reads a scalar through `FromStr`.
+pub struct Parse<T>(&'static str, PhantomData<T>);
+
+impl<T> Parse<T> {
+    pub fn new(expected: &'static str) -> Self {
+        Self(expected, PhantomData)
+    }
+}
+
+impl<T: FromStr<Err = String>> Visitor<'_> for Parse<T> {
+    type Value = T;
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(self.0)
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
+        text.parse().map_err(E::custom)
+    }
+}
+
+/// Reads a `Long` from a mapping or list, or a `Short` from a scalar. Unlike serde's untagged enums, this keeps the
+/// inner error and its line.
+pub enum Either<Short, Long> {
+    Short(Short),
+    Long(Long),
+}
+
+impl<'de, S: FromStr<Err: fmt::Display>, L: Deserialize<'de>> Deserialize<'de> for Either<S, L> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        input.deserialize_any(EitherVisitor(PhantomData))
+    }
+}
+
+struct EitherVisitor<S, L>(PhantomData<(S, L)>);
+
+impl<'de, S: FromStr<Err: fmt::Display>, L: Deserialize<'de>> Visitor<'de> for EitherVisitor<S, L> {
+    type Value = Either<S, L>;
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("a value")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
+        text.parse().map(Either::Short).map_err(E::custom)
+    }
+
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Self::Value, E> {
+        self.visit_str(&number.to_string())
+    }
+
+    fn visit_bool<E: de::Error>(self, flag: bool) -> Result<Self::Value, E> {
+        self.visit_str(&flag.to_string())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
+        L::deserialize(MapAccessDeserializer::new(map)).map(Either::Long)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Self::Value, A::Error> {
+        L::deserialize(SeqAccessDeserializer::new(list)).map(Either::Long)
+    }
+}
+
+/// An empty section means the same as none.
+pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(input: D) -> Result<T, D::Error> {
+    Option::deserialize(input).map(Option::unwrap_or_default)
+}
+
+/// A list whose items are each a scalar or a mapping.
+pub fn short_or_long<'de, D: Deserializer<'de>, T>(input: D) -> Result<Vec<T>, D::Error>
+where
+    T: Deserialize<'de> + FromStr<Err = String>,
+{
+    let items: Vec<Either<T, T>> = or_default(input)?;
+    Ok(items.into_iter().map(|(Either::Short(item) | Either::Long(item))| item).collect())
+}
+
+/// A list, or its only item.
+pub fn one_or_many<'de, D: Deserializer<'de>, T>(input: D) -> Result<Vec<T>, D::Error>
+where
+    T: Deserialize<'de> + FromStr<Err = String>,
+{
+    Ok(match Option::<Either<T, Vec<T>>>::deserialize(input)? {
+        Some(Either::Short(item)) => vec![item],
+        Some(Either::Long(items)) => items,
+        None => Vec::new(),
+    })
+}
