@@ -1,5 +1,9 @@
 use std::time::{Duration, Instant};
 
+use internal_router::config::{Files, from_native};
+use internal_router::failure::Cause;
+use internal_router::upstream::dns::{ClusterDns, Lookup};
+
 use crate::support::*;
 
 const BACKEND: &str = "backend.runtime.svc.cluster.local";
@@ -104,4 +108,60 @@ fn made_up_names_do_not_evict_a_real_one() {
     (0..1200).for_each(|number| assert_eq!(client.get(&format!("/made-up-{number}")).status(), 502));
     router.dns.set_mode(Mode::Failing);
     assert_eq!(client.get("/real").status(), 200);
+}
+
+/// Looks `host` up as a pod in the namespace `runtime` does, and gives the first address.
+fn look_up(host: &str, servers: &[&Dns], service: &[&Dns]) -> Result<String, Cause> {
+    let folder = Folder::new();
+    let resolv_conf = folder.file("resolv.conf", "search runtime.svc.cluster.local svc.cluster.local\noptions ndots:5");
+    let hosts = folder.file("hosts", "");
+    let list = |all: &[&Dns]| all.iter().map(|dns| dns.address.to_string()).collect::<Vec<_>>();
+    let (servers, service) = (list(servers), list(service));
+    let text =
+        format!("dns: {{servers: {servers:?}, service: {service:?}, resolvConf: {resolv_conf}, hostsFile: {hosts}}}");
+    let dns = ClusterDns::new(&from_native("file", &text).unwrap(), &mut Files::default()).unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let answer = runtime.block_on(dns.lookup(host, 80)).map_err(|failure| failure.cause)?;
+    Ok(answer.addresses[0].ip().to_string())
+}
+
+#[test]
+fn servers_are_asked_in_their_order_however_fast_they_are() {
+    let (cluster, outside) = (Dns::at("127.0.0.2:0"), Dns::start());
+    cluster.set(BACKEND, &["127.0.0.7"]).set_delay(Duration::from_millis(10));
+    assert_eq!(look_up("backend", &[&cluster, &outside], &[]), Ok("127.0.0.7".into()));
+    assert_eq!(look_up("backend", &[&Dns::start()], &[&cluster, &outside]), Ok("127.0.0.7".into()));
+    assert_eq!(look_up("absent", &[&cluster, &outside], &[]), Err(Cause::NameNotFound));
+    assert_eq!(outside.questions(), [""; 0]);
+}
+
+#[test]
+fn the_next_server_stands_in_for_one_that_fails() {
+    for mode in [Mode::Silent, Mode::Failing, Mode::Refusing] {
+        let (first, second) = (Dns::start(), Dns::start());
+        first.set_mode(mode);
+        second.set("name.argocd.svc.cluster.local", &["127.0.0.7"]);
+        assert_eq!(look_up("name.argocd", &[&first, &second], &[]), Ok("127.0.0.7".into()));
+        // Only `NameNotFound` drops an answer that is in use, and the second server may not know the cluster.
+        assert_eq!(look_up("backend", &[&first, &second], &[]), Err(Cause::DnsUnavailable));
+    }
+}
+
+#[test]
+fn the_search_goes_on_when_one_family_is_denied_and_the_other_fails() {
+    let cases = [("AAAA", Mode::Failing), ("AAAA", Mode::Refusing), ("AAAA", Mode::Silent), ("A", Mode::Failing)];
+    for (family, mode) in cases {
+        let dns = Dns::start();
+        dns.set("name.argocd.svc.cluster.local", &["127.0.0.7"]);
+        dns.set_mode_for(&format!("{family} name.argocd.runtime.svc.cluster.local."), mode);
+        assert_eq!(look_up("name.argocd", &[&dns], &[]), Ok("127.0.0.7".into()));
+    }
+}
+
+#[test]
+fn a_service_whose_addresses_cannot_be_had_is_not_taken_for_another_host() {
+    let dns = Dns::start();
+    dns.set(BACKEND, &["127.0.0.7"]).set("backend", &["127.0.0.8"]);
+    dns.set_mode_for(&format!("A {BACKEND}."), Mode::Failing);
+    assert_eq!(look_up("backend", &[&dns], &[]), Err(Cause::DnsUnavailable));
 }

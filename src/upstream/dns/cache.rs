@@ -9,7 +9,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::{Answer, Lookup};
+use super::lookup::{Answer, Lookup};
 use crate::failure::{Cause, Failure};
 use crate::telemetry::counters::PROCESS;
 
@@ -17,16 +17,16 @@ use crate::telemetry::counters::PROCESS;
 const PAUSE: Duration = Duration::from_secs(1);
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_KNOWN: usize = 4096;
-const MAX_STRANGERS: usize = 1024;
+const MAX_UNRESOLVED: usize = 1024;
 /// Each lookup holds sockets, so made-up names take turns.
-const STRANGER_LOOKUPS: usize = 64;
+const MAX_UNRESOLVED_LOOKUPS: usize = 64;
 
 type Key = (String, u16);
 
 pub struct Resolver {
     runtime: Handle,
     names: Mutex<Names>,
-    stranger_turns: Semaphore,
+    unresolved_permits: Semaphore,
 }
 
 struct Names {
@@ -34,7 +34,7 @@ struct Names {
     /// Names from the configuration, and names that have resolved.
     known: HashMap<Key, Arc<Name>>,
     /// Names from requests that have never resolved. They are kept apart so that they cannot push the others out.
-    strangers: HashMap<Key, Arc<Name>>,
+    unresolved: HashMap<Key, Arc<Name>>,
 }
 
 pub struct Name {
@@ -77,8 +77,8 @@ pub struct NameStatus {
 impl Resolver {
     /// Lookups run on `runtime`, away from the workers.
     pub fn new(source: Arc<dyn Lookup>, runtime: Handle) -> Arc<Self> {
-        let names = Names { source, known: HashMap::new(), strangers: HashMap::new() };
-        Arc::new(Self { runtime, names: names.into(), stranger_turns: Semaphore::new(STRANGER_LOOKUPS) })
+        let names = Names { source, known: HashMap::new(), unresolved: HashMap::new() };
+        Arc::new(Self { runtime, names: names.into(), unresolved_permits: Semaphore::new(MAX_UNRESOLVED_LOOKUPS) })
     }
 
     fn names(&self) -> MutexGuard<'_, Names> {
@@ -102,16 +102,16 @@ impl Resolver {
     pub fn requested(&self, host: &str, port: u16) -> Result<Arc<Name>, Failure> {
         let key = (host.to_owned(), port);
         let mut names = self.names();
-        if let Some(name) = names.known.get(&key).or(names.strangers.get(&key)) {
+        if let Some(name) = names.known.get(&key).or(names.unresolved.get(&key)) {
             return Ok(name.clone());
         }
-        if names.strangers.len() >= MAX_STRANGERS {
-            names.strangers.retain(|_, name| Arc::strong_count(name) > 1);
+        if names.unresolved.len() >= MAX_UNRESOLVED {
+            names.unresolved.retain(|_, name| Arc::strong_count(name) > 1);
         }
-        if names.strangers.len() >= MAX_STRANGERS {
+        if names.unresolved.len() >= MAX_UNRESOLVED {
             return Err(Cause::Overloaded.with("too many unknown names are being looked up"));
         }
-        Ok(names.strangers.entry(key.clone()).or_insert_with(|| Name::new(key)).clone())
+        Ok(names.unresolved.entry(key.clone()).or_insert_with(|| Name::new(key)).clone())
     }
 
     /// Starts a lookup in the background, if the name is due for one.
@@ -144,7 +144,10 @@ impl Resolver {
         let now = Instant::now();
         self.ask_if(name, |state| {
             let is_due = state.last_recheck.is_none_or(|at| now >= at + PAUSE);
-            is_due.then(|| state.last_recheck = Some(now)).is_some()
+            if is_due {
+                state.last_recheck = Some(now);
+            }
+            is_due
         });
         let patience = self.names().source.patience();
         let wait_until = name.state.borrow().asking_since.map(|since| since + patience);
@@ -155,7 +158,10 @@ impl Resolver {
     fn ask_if(self: &Arc<Self>, name: &Arc<Name>, is_due: impl FnOnce(&mut State) -> bool) {
         let starts = name.state.send_if_modified(|state| {
             let starts = state.asking_since.is_none() && is_due(state);
-            starts.then(|| state.asking_since = Some(Instant::now())).is_some()
+            if starts {
+                state.asking_since = Some(Instant::now());
+            }
+            starts
         });
         if starts {
             self.runtime.spawn(self.clone().ask(name.clone()));
@@ -165,7 +171,7 @@ impl Resolver {
     async fn ask(self: Arc<Self>, name: Arc<Name>) {
         let (source, trusted) = (self.names().source.clone(), name.state.borrow().trusted);
         let lookup = async {
-            let _turn = if trusted { None } else { self.stranger_turns.acquire().await.ok() };
+            let _permit = if trusted { None } else { self.unresolved_permits.acquire().await.ok() };
             source.lookup(&name.key.0, name.key.1).await
         };
         let outcome =
@@ -185,7 +191,7 @@ impl Resolver {
 
 impl Names {
     fn promote(&mut self, name: &Arc<Name>) {
-        self.strangers.remove(&name.key);
+        self.unresolved.remove(&name.key);
         if self.known.len() >= MAX_KNOWN {
             let unused = self.known.values().filter(|name| Arc::strong_count(name) == 1);
             let oldest = unused.min_by_key(|name| name.state.borrow().answer.as_ref().map(|answer| answer.expires_at));

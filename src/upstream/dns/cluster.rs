@@ -12,8 +12,9 @@ use hickory_resolver::proto::rr::{Name, RecordType};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
-use super::servers::{Records, Servers, records};
-use super::{Answer, Lookup};
+use super::lookup::{Answer, Lookup};
+use super::server::{Records, Reply, records};
+use super::servers::Servers;
 use crate::config::{Config, ConfigError, Dns, DnsServer, Files};
 use crate::failure::{Cause, Failure};
 
@@ -100,13 +101,13 @@ impl ClusterDns {
         for (position, text) in candidates.iter().enumerate() {
             let Ok(name) = Name::from_ascii(text) else { continue };
             match self.ask(&name, service).await {
-                Ok(records) if records.is_empty() => {}
-                Ok(records) => return Ok(records),
+                Ok(Reply::Absent) => {}
+                Ok(Reply::Found(records)) => return Ok(records),
                 // The name may well exist in the cluster, and a later candidate would be some other host.
                 Err(error) if text.ends_with(&self.cluster_suffix) => return Err(error),
                 // A bare Service name that its own namespace lacks is gone, whatever becomes of the outside lookups.
-                Err(_) if position > 0 && !host.contains('.') => {}
-                Err(error) => failure = failure.or(Some(error)),
+                Err(_) | Ok(Reply::Unconfirmed(_)) if position > 0 && !host.contains('.') => {}
+                Err(error) | Ok(Reply::Unconfirmed(error)) => failure = failure.or(Some(error)),
             }
         }
         Err(failure.unwrap_or_else(|| Cause::NameNotFound.with(format!("asked for {}", candidates.join(", ")))))
@@ -117,7 +118,7 @@ impl ClusterDns {
         [RecordType::A, RecordType::AAAA].into_iter().filter_map(lookup).flat_map(|found| records(&found)).collect()
     }
 
-    async fn ask(&self, name: &Name, service: Option<&Servers>) -> Result<Records, Failure> {
+    async fn ask(&self, name: &Name, service: Option<&Servers>) -> Result<Reply, Failure> {
         let Some(service) = service.filter(|service| service.addresses != self.fallback.addresses) else {
             return self.fallback.ask(name).await;
         };
@@ -126,14 +127,15 @@ impl ClusterDns {
         // resolv.conf's servers know the cluster if they knew the Service. Otherwise their "no" means nothing.
         let knows_cluster = self.settings.service.iter().all(|server| address_of(server).is_none());
         let early = timeout(head_start, &mut first).await;
-        let second =
-            async { self.fallback.ask(name).await.ok().filter(|records| knows_cluster || !records.is_empty()) };
+        let second = async {
+            self.fallback.ask(name).await.ok().filter(|reply| knows_cluster || matches!(reply, Reply::Found(_)))
+        };
         let (outcome, is_silent) = match early {
-            Ok(Ok(records)) => (Ok(records), false),
+            Ok(Ok(reply)) => (Ok(reply), false),
             Ok(Err(failure)) => (second.await.ok_or(failure), true),
             Err(_) => tokio::select! {
                 outcome = first => { let failed = outcome.is_err(); (outcome, failed) }
-                Some(records) = second => (Ok(records), true),
+                Some(reply) = second => (Ok(reply), true),
             },
         };
         self.service_is_silent.store(is_silent, Ordering::Relaxed);
@@ -158,10 +160,8 @@ impl ClusterDns {
             let patience = if service.checked_at.is_some() { HEAD_START / 5 } else { HEAD_START * 4 };
             match timeout(patience, self.discover()).await {
                 Ok(Ok(addresses)) if service.servers.as_ref().is_some_and(|known| known.addresses == addresses) => {}
-                Ok(Ok(addresses)) => {
-                    service.servers =
-                        (!addresses.is_empty()).then(|| Servers::new(addresses).ok()).flatten().map(Arc::new)
-                }
+                Ok(Ok(addresses)) if addresses.is_empty() => service.servers = None,
+                Ok(Ok(addresses)) => service.servers = Servers::new(addresses).ok().map(Arc::new),
                 // Without an answer, the address that we have is the best there is.
                 _ => {}
             }
@@ -179,13 +179,16 @@ impl ClusterDns {
             match server {
                 DnsServer::Address(address) => addresses.push(*address),
                 DnsServer::Name(name, port) => match self.find(name, None).await {
-                    Ok(records) => addresses.extend(records.into_iter().map(|(ip, _)| SocketAddr::new(ip, *port))),
+                    Ok(mut records) => {
+                        // DNS shuffles the addresses of one name. The order of the servers as written is kept.
+                        records.sort_unstable();
+                        addresses.extend(records.into_iter().map(|(ip, _)| SocketAddr::new(ip, *port)));
+                    }
                     Err(failure) if failure.cause == Cause::NameNotFound => {}
                     Err(failure) => return Err(failure),
                 },
             }
         }
-        addresses.sort_unstable();
         Ok(addresses)
     }
 }

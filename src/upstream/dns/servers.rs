@@ -1,75 +1,73 @@
-//! One question to one group of DNS servers.
+//! Asking a list of DNS servers in its order, with failover.
+//!
+//! hickory's pool is not used for this. By default it races two servers and prefers the faster. Told to keep the order,
+//! it has one deadline for them all, which a silent first server uses up, and it stops at REFUSED.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use hickory_resolver::config::{NameServerConfig, ResolveHosts, ResolverConfig};
-use hickory_resolver::net::runtime::TokioRuntimeProvider;
-use hickory_resolver::proto::rr::{Name, RecordType};
-use hickory_resolver::{Resolver, TokioResolver};
+use hickory_resolver::proto::rr::Name;
+use tokio::time::{Instant, timeout};
 
+use super::server::{Reply, Server};
 use crate::failure::{Cause, Failure};
 
-/// How long to wait for the second address family, once the first has addresses.
-const SECOND_FAMILY: Duration = Duration::from_millis(100);
-
-/// Addresses, each with its time to live. It is empty if the name does not exist.
-pub type Records = Vec<(IpAddr, Duration)>;
+/// How long a server may take before the next one is asked.
+const FAILOVER: Duration = Duration::from_secs(1);
+/// The same for a server that was silent lately. It keeps its place, but a search list must not wait long for it at
+/// every candidate.
+const QUICK_FAILOVER: Duration = Duration::from_millis(200);
+const SILENCE_REMEMBERED: Duration = Duration::from_secs(10);
 
 pub struct Servers {
     pub addresses: Vec<SocketAddr>,
-    resolver: TokioResolver,
+    members: Vec<Member>,
+}
+
+struct Member {
+    server: Server,
+    silent_at: Mutex<Option<Instant>>,
 }
 
 impl Servers {
     pub fn new(addresses: Vec<SocketAddr>) -> Result<Self, Failure> {
-        let server = |address: &SocketAddr| {
-            let mut server = NameServerConfig::udp_and_tcp(address.ip());
-            server.connections.iter_mut().for_each(|connection| connection.port = address.port());
-            server
-        };
-        let config = ResolverConfig::from_name_servers(addresses.iter().map(server).collect());
-        let mut builder = Resolver::builder_with_config(config, TokioRuntimeProvider::default());
-        let options = builder.options_mut();
-        // Caching, the search list and the hosts file follow our own rules, above this.
-        options.cache_size = 0;
-        options.use_hosts_file = ResolveHosts::Never;
-        options.timeout = Duration::from_secs(2);
-        options.attempts = 1;
-        options.max_active_requests = 1024;
-        let resolver = builder.build().map_err(|error| Cause::DnsUnavailable.because(&error))?;
-        Ok(Self { addresses, resolver })
+        let member = |address: &SocketAddr| Ok(Member { server: Server::new(*address)?, silent_at: Mutex::default() });
+        Ok(Self { members: addresses.iter().map(member).collect::<Result<_, Failure>>()?, addresses })
     }
 
-    /// Asks for both families at once.
-    pub async fn ask(&self, name: &Name) -> Result<Records, Failure> {
-        let queries = [RecordType::A, RecordType::AAAA].map(|kind| Box::pin(self.ask_for(name, kind)));
-        let [ipv4, ipv6] = queries;
-        let (first, other) = futures_util::future::select(ipv4, ipv6).await.factor_first();
-        match first {
-            Ok(mut records) if !records.is_empty() => {
-                records.extend(tokio::time::timeout(SECOND_FAMILY, other).await.into_iter().flatten().flatten());
-                Ok(records)
-            }
-            // A name is gone only if both families say so.
-            first => other.await.and_then(|records| if records.is_empty() { first } else { Ok(records) }),
-        }
-    }
-
-    async fn ask_for(&self, name: &Name, kind: RecordType) -> Result<Records, Failure> {
-        match self.resolver.lookup(name.clone(), kind).await {
-            Ok(found) => Ok(records(&found)),
-            Err(error) if error.is_no_records_found() => Ok(Records::new()),
-            Err(error) => {
-                let servers: Vec<String> = self.addresses.iter().map(ToString::to_string).collect();
-                Err(Cause::DnsUnavailable.with(format!("asking {} for {name}: {error}", servers.join(", "))))
+    pub async fn ask(&self, name: &Name) -> Result<Reply, Failure> {
+        let mut first_failure = None;
+        for (position, member) in self.members.iter().enumerate() {
+            let is_last = position + 1 == self.members.len();
+            let outcome = if is_last { member.server.ask(name).await } else { member.ask_until_failover(name).await };
+            match outcome {
+                // A later server may be an outside one, which denies every name of the cluster.
+                Ok(Reply::Absent) => return Ok(first_failure.map_or(Reply::Absent, Reply::Unconfirmed)),
+                Ok(reply) => return Ok(reply),
+                Err(failure) => first_failure = first_failure.or(Some(failure)),
             }
         }
+        Err(first_failure.unwrap_or_else(|| Cause::DnsUnavailable.with("there is no DNS server to ask")))
     }
 }
 
-pub fn records(found: &hickory_resolver::lookup::Lookup) -> Records {
-    // An alias that expires first takes the addresses with it.
-    let ttl = Duration::from_secs(found.answers().iter().map(|record| record.ttl).min().unwrap_or(0).into());
-    found.answers().iter().filter_map(|record| Some((record.data.ip_addr()?, ttl))).collect()
+impl Member {
+    fn silent_at(&self) -> MutexGuard<'_, Option<Instant>> {
+        self.silent_at.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn ask_until_failover(&self, name: &Name) -> Result<Reply, Failure> {
+        let was_silent = self.silent_at().is_some_and(|at| at.elapsed() < SILENCE_REMEMBERED);
+        let patience = if was_silent { QUICK_FAILOVER } else { FAILOVER };
+        if let Ok(outcome) = timeout(patience, self.server.ask(name)).await {
+            *self.silent_at() = None;
+            return outcome;
+        }
+        // Missing the short wait proves nothing, so a server that is only slow gets the full wait again.
+        if !was_silent {
+            *self.silent_at() = Some(Instant::now());
+        }
+        Err(self.server.failure(name, "timed out"))
+    }
 }
