@@ -30,7 +30,7 @@ routes:
     # The CLI's native gRPC ignores the rootpath.
     grpcPackages: [account, application, applicationset, certificate, cluster, gpgkey, notification, project,
                    repocreds, repository, session, version, grpc.reflection, grpc.health]
-    upstream: http://argocd-server
+    upstream: http://argo-cd-server
     # SSO builds its redirects from the Host that the browser used.
     preserveHost: true
     timeouts:

@@ -1,3 +1,5 @@
+use internal_router::config::{Files, Options, Recipe};
+
 use crate::support::*;
 
 /// Runs `command` with each text as a values file.
@@ -22,7 +24,7 @@ fn values_decide_the_upstreams() {
         ("{}", "/app-proxy/a", "http://cap-app-proxy:3017/app-proxy/a"),
         ("", "/workflows/a", "http://argo-server:2746/a"),
         ("{}", "/x/webhooks/a/b", "http://argo-cd-server/x/webhooks/a/b"),
-        ("app-proxy: {fullnameOverride: ap, service: {port: '81'}}", "/app-proxy", "http://ap:81/app-proxy"),
+        ("app-proxy: {fullnameOverride: ap, service: {port: '81'}}", "/app-proxy", "http://cap-app-proxy:81/app-proxy"),
         (
             "internal-router: {routing: {app-proxy: {internalUrl: 'http://own:1'}}}",
             "/app-proxy",
@@ -44,6 +46,16 @@ fn values_decide_the_upstreams() {
         ("argo-cd: {configs: {params: {server.basehref: /argocd/}}}", "/argocd/a", "http://argo-cd-server/a"),
         ("argo-cd: {fullnameOverride: cd, configs: {params: {server.insecure: 'false'}}}", "/", "https://cd-server/"),
         ("argo-cd: {configs: {params: {server.insecure: null}}}", "/", "https://argo-cd-server/"),
+        ("argo-cd: {configs: {params: null}}", "/", "https://argo-cd-server/"),
+        ("argo-cd: {server: {name: api, service: {servicePortHttp: 81}}}", "/", "http://argo-cd-api:81/"),
+        ("argo-workflows: {enabled: null}", "/workflows/", "http://argo-cd-server/workflows/"),
+        ("internal-router: {routing: {workflows: {}}}", "/workflows/", "http://argo-server:2746/"),
+        (
+            "internal-router: {routing: {workflows: {internalUrl: 'http://own'}}}",
+            "/workflows/",
+            "http://argo-cd-server/workflows/",
+        ),
+        (&format!("argo-cd: {{fullnameOverride: {}}}", "a".repeat(62)), "/", &format!("http://{}/", "a".repeat(62))),
         (external, "/", "http://argo-cd-server/"),
         (
             &format!("{external}global: {{external-argo-cd: {{server: {{rootpath: /cd}}}}}}"),
@@ -81,11 +93,12 @@ fn values_decide_dns_listeners_and_cors() {
 
 #[test]
 fn later_files_merge_over_earlier_ones() {
-    let first = "app-proxy: {fullnameOverride: first, service: {port: 1}}";
+    let first = "app-proxy: {config: {cors: first}, service: {port: 1}}";
     assert_eq!(
         printed(&[first, "app-proxy: {service: {port: 2}}"]),
-        printed(&["app-proxy: {fullnameOverride: first, service: {port: 2}}"])
+        printed(&["app-proxy: {config: {cors: first}, service: {port: 2}}"])
     );
+    assert_eq!(printed(&[first, "app-proxy: null", "app-proxy: {}"]), printed(&["{}"]));
     assert_eq!(printed(&[first, "app-proxy: null", "USER-SUPPLIED VALUES:\nnull\n"]), printed(&["{}"]));
 }
 
@@ -93,7 +106,7 @@ fn later_files_merge_over_earlier_ones() {
 fn an_error_gives_file_and_line_and_no_secret() {
     let cases = [
         "token: SECRET\napp-proxy: {service: {port: SECRET}}",
-        "token: SECRET\ninternal-router: {routing: {workflows: {internalUrl: 'http://user:SECRET@host'}}}",
+        "token: SECRET\ninternal-router: {routing: {app-proxy: {internalUrl: 'http://user:SECRET@host'}}}",
         "token: SECRET\ninternal-router: {resolver: 'SECRET!'}",
         "token: SECRET\nargo-cd: SECRET",
         "argo-cd: {enabled: false}\nglobal: SECRET",
@@ -123,6 +136,7 @@ kind: ArgoCD
 metadata: {name: new}
 spec:
   server:
+    host: new
     extraCommandArgs: [--rootpath, /argocd]
     route: {enabled: true, tls: {termination: reencrypt, insecureEdgeTerminationPolicy: Redirect}}
     grpc: {ingress: {enabled: false}}
@@ -143,5 +157,148 @@ spec:
     ];
     for (url, expected) in cases {
         assert_eq!(explain(&source, url), expected);
+    }
+}
+
+#[test]
+fn the_built_in_argo_cd_route_leads_to_the_charts_service() {
+    let values = "argo-cd: {configs: {params: {server.rootpath: /argocd}}}";
+    assert_eq!(explain(&[], "/argocd/a"), with_values(&[values], |source| explain(source, "/argocd/a")));
+}
+
+#[test]
+fn an_umbrella_charts_values_are_read() {
+    let flat = "app-proxy: {service: {port: 1}, config: {cors: ''}}, global: {codefresh: {url: 'https://inner'}}";
+    let nested = format!("gitops-runtime: {{{flat}}}");
+    assert_eq!(printed(&[&nested]), printed(&[&format!("{{{flat}}}")]));
+    // Helm gives a subchart the umbrella's `global`, over its own, and nothing else.
+    let config =
+        printed(&[&format!("{nested}\nglobal: {{codefresh: {{url: 'https://outer'}}}}\napp-proxy: 2")]).unwrap();
+    assert!(config.contains("cap-app-proxy:1\n") && config.contains("https://outer"), "{config}");
+    let error = printed(&["gitops-runtime:\n  app-proxy:\n    service: {port: x}"]).unwrap_err();
+    assert!(error.contains("0.yaml:3: `app-proxy.service.port`"), "{error}");
+}
+
+#[test]
+fn the_path_of_an_internal_url_does_what_it_does_in_the_charts_nginx_file() {
+    let folder = Folder::new();
+    for path in ["", "/", "/app-proxy", "/base", "/base/"] {
+        let url = format!("http://own:1{path}");
+        let nginx = RUNTIME_NGINX.replace("http://cap-app-proxy:3017", &url).replace("http://argo-server:2746", &url);
+        let nginx = ["--nginx", &folder.file("nginx.conf", nginx)];
+        let routing =
+            format!("app-proxy: {{internalUrl: '{url}'}}, workflows: {{enabled: true, internalUrl: '{url}'}}");
+        with_values(&[&format!("internal-router: {{routing: {{{routing}}}}}")], |values| {
+            for request in ["/app-proxy", "/app-proxy/a?b"] {
+                assert_eq!(explain(values, request), explain(&nginx, request), "{url}");
+            }
+            assert_eq!(explain(values, "/workflows/a"), "http://own:1/a");
+        });
+    }
+}
+
+#[test]
+fn without_cors_origins_the_platforms_url_is_allowed() {
+    let platform = "global: {codefresh: {url: 'https://own.example/'}}";
+    for config in ["{cors: null}", "{cors: ''}", "null"] {
+        let printed = printed(&[platform, &format!("app-proxy: {{config: {config}}}")]).unwrap();
+        assert!(printed.contains("- https://own.example\n"), "{printed}");
+    }
+    assert!(printed(&[platform]).unwrap().contains("- https://g.codefresh.io\n"));
+}
+
+#[test]
+fn a_no_break_space_is_named() {
+    let folder = Folder::new();
+    let cases = [
+        ("--values", "argo-workflows:\n  enabled:\u{a0}false"),
+        ("--values", "argo-workflows:\u{a0}{}"),
+        ("--values", "argo-workflows:\n\u{a0}\u{a0}enabled: false"),
+        ("--values", "argo-workflows:\n  enabled\u{a0}: false"),
+        ("--values", "argo-workflows:\u{a0}\n  enabled: false"),
+        ("--config", "limits:\n  bodySize:\u{a0}1MiB"),
+        ("--config", "workers:\u{a0}1\nroutes: []"),
+        ("--argocd-resource", "kind: ArgoCD\nspec:\n  server:\n    insecure:\u{a0}true"),
+    ];
+    for (option, text) in cases {
+        let error = run(&["check", option, &folder.file("file.yaml", text)]).unwrap_err();
+        assert!(error.contains("a no-break space (U+00A0)"), "{error}");
+    }
+    assert!(printed(&["note: |\n  \u{a0}key:\u{a0}text"]).is_ok());
+}
+
+/// Where `url` leads with an `ArgoCD` resource of this name in the namespace `ns`, and with these further keys.
+fn through_resource(name: &str, keys: &str, url: &str) -> String {
+    let folder = Folder::new();
+    let resource = format!("kind: ArgoCD\nmetadata: {{name: {name}, namespace: ns}}\n{keys}");
+    explain(&["--argocd-resource", &folder.file("argocd.yaml", resource)], url)
+}
+
+#[test]
+fn a_route_without_a_host_has_the_one_that_openshift_gives_it() {
+    let route = "spec: {server: {route: {enabled: true}}}";
+    let (reported, pending) =
+        (format!("{route}\nstatus: {{host: cd.example}}"), format!("{route}\nstatus: {{host: Unavailable}}"));
+    let both = "spec: {server: {route: {enabled: true}, ingress: {enabled: true}}}";
+    let generated = "http://cd-server-ns.apps.example/";
+    for (keys, url) in [
+        (&*reported, "http://cd.example/"),
+        (route, generated),
+        (&pending, generated),
+        (both, generated),
+        (both, "http://cd/"),
+    ] {
+        assert_eq!(through_resource("cd", keys, url), "https://cd-server.ns.svc.cluster.local/", "{keys}");
+    }
+    assert!(through_resource("cd", route, "http://cd/").starts_with("404"));
+}
+
+#[test]
+fn the_servers_flags_and_variables_are_read() {
+    let variable = |name: &str, value: &str| format!("env: [{{name: ARGOCD_SERVER_{name}, value: '{value}'}}]");
+    let cases = [
+        ("extraCommandArgs: [--insecure=true]".into(), "http", "/cd/a"),
+        ("insecure: true, extraCommandArgs: [--insecure=false]".into(), "https", "/cd/a"),
+        ("extraCommandArgs: null, env: null".into(), "https", "/cd/a"),
+        (variable("INSECURE", "True"), "http", "/cd/a"),
+        (variable("INSECURE", "true") + ", extraCommandArgs: [--insecure=0]", "https", "/cd/a"),
+        (variable("BASEHREF", "/cd/"), "https", "/a"),
+        (variable("ROOTPATH", "/cd") + ", extraCommandArgs: [--basehref=/cd]", "https", "/cd/a"),
+        (variable("ROOTPATH", "/other") + ", extraCommandArgs: [--rootpath=/]", "https", "/cd/a"),
+    ];
+    for (keys, scheme, path) in cases {
+        let upstream =
+            through_resource("cd", &format!("spec: {{server: {{ingress: true, {keys}}}}}"), "http://cd/cd/a");
+        assert_eq!(upstream, format!("{scheme}://cd-server.ns.svc.cluster.local{path}"), "{keys}");
+    }
+}
+
+#[test]
+fn the_service_has_the_operators_name_and_domain() {
+    let keys = "spec: {clusterDomain: corp.example, server: {host: cd, ingress: true, grpc: {ingress: true}}}";
+    let cases = [
+        ("a".repeat(37), "a".repeat(37)),
+        ("platform-team-production-eu-west-1-argocd".into(), "platform-team-production-eu-w-e858d81".into()),
+        ("a".repeat(56), "a".repeat(29) + "-c2db330"),
+    ];
+    for (name, short) in cases {
+        for url in ["http://cd/", &format!("http://{short}-grpc/")] {
+            assert_eq!(through_resource(&name, keys, url), format!("https://{short}-server.ns.svc.corp.example/"));
+        }
+    }
+}
+
+#[test]
+fn a_resource_that_publishes_nothing_or_hides_a_setting_gets_a_warning() {
+    let folder = Folder::new();
+    let hidden =
+        "ingress: true, env: [{name: ARGOCD_SERVER_ROOTPATH, valueFrom: {configMapKeyRef: {name: a, key: b}}}]";
+    for (server, expected) in [("insecure: true", "publishes nothing"), (hidden, "takes ARGOCD_SERVER_ROOTPATH")] {
+        let file =
+            folder.file("argocd.yaml", format!("kind: ArgoCD\nmetadata: {{name: cd}}\nspec: {{server: {{{server}}}}}"));
+        let options =
+            Options { argocd_resource: Some(file.into()), overrides: Some("workers: 1".into()), ..Options::default() };
+        let warnings = Recipe { options, ..Recipe::default() }.load(&mut Files::default()).unwrap().origins.warnings;
+        assert!(warnings.concat().contains(&format!("argocd.yaml:1: ArgoCD `cd` {expected}")), "{warnings:?}");
     }
 }

@@ -1,4 +1,4 @@
-//! The file and line of each key, for errors that show only once the files are merged.
+//! The file and line of each setting, for errors that show only once the files are merged.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -9,8 +9,10 @@ use crate::config::error::{ConfigError, Place};
 pub struct Origins {
     /// For what no key accounts for.
     pub whole: Place,
-    /// By dotted path, such as `limits.headSize` or `routes.2`.
+    /// By dotted path, such as `limits.headSize`.
     keys: HashMap<String, Place>,
+    /// What a source found doubtful that the routes do not show, each as `file:line: text`.
+    pub warnings: Vec<String>,
 }
 
 /// Where something was written is no part of what it means.
@@ -22,12 +24,17 @@ impl PartialEq for Origins {
 
 impl Origins {
     pub fn new(name: &str) -> Self {
-        Self { whole: Place::new(name), keys: HashMap::new() }
+        Self { whole: Place::new(name), ..Self::default() }
     }
 
-    /// Notes where a key was written. This hides an earlier place.
-    pub fn insert(&mut self, key: String, place: Place) {
-        self.keys.insert(key, place);
+    /// Notes the line of a key.
+    pub fn insert(&mut self, key: String, line: u64) {
+        self.keys.insert(key, self.whole.at(line));
+    }
+
+    /// Takes the keys of a file that is merged over this one.
+    pub fn extend(&mut self, later: Self) {
+        self.keys.extend(later.keys);
     }
 
     pub fn of(&self, key: &str) -> &Place {

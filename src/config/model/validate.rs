@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::net::{IpAddr, SocketAddr};
 
 use http::HeaderValue;
+use indexmap::IndexSet;
 
 use super::address::{DnsServer, ListenAddress, is_host_name};
 use super::route::Route;
@@ -11,12 +12,22 @@ use super::settings::Config;
 use super::template::{Template, Variable};
 use crate::config::error::{ConfigError, did_you_mean};
 
+/// The names that a route may refer to.
+struct Known<'a> {
+    routes: HashSet<&'a str>,
+    sites: HashSet<&'a str>,
+}
+
 pub fn validate(config: &Config) -> Result<(), ConfigError> {
     check_settings(config)?;
+    let known = Known {
+        routes: config.routes.iter().map(|route| route.name.as_str()).collect(),
+        sites: config.sites.iter().map(|site| site.name.as_str()).collect(),
+    };
     let mut names = HashSet::new();
     for route in &config.routes {
         let unique = if names.insert(&route.name) { Ok(()) } else { Err("another route has this name".into()) };
-        let checked = unique.and_then(|()| check_route(route, config));
+        let checked = unique.and_then(|()| check_route(route, config, &known));
         checked.map_err(|cause| route.place.error(format!("route `{}`: {cause}", route.name.escape_debug())))?;
     }
     Ok(())
@@ -64,7 +75,7 @@ fn check_settings(config: &Config) -> Result<(), ConfigError> {
     Ok(())
 }
 
-fn check_route(route: &Route, config: &Config) -> Result<(), String> {
+fn check_route(route: &Route, config: &Config, known: &Known<'_>) -> Result<(), String> {
     let is_name = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
     require(!route.name.is_empty(), "expected a `name`")?;
     require(route.name.bytes().all(is_name), "a name takes letters, digits, `-`, `_` and `.`")?;
@@ -94,13 +105,13 @@ fn check_route(route: &Route, config: &Config) -> Result<(), String> {
     let waits = [times.connect, times.response, times.silence, times.upload, times.send];
     require(waits.iter().flatten().all(|wait| !wait.0.is_zero()), "a timeout of 0 would fail every request")?;
 
-    if let Some(site) = route.site.as_ref().filter(|name| !config.sites.iter().any(|site| site.name == **name)) {
+    if let Some(site) = route.site.as_ref().filter(|name| !known.sites.contains(name.as_str())) {
         return Err(format!(
             "there is no site `{site}`{}",
             did_you_mean(site, config.sites.iter().map(|it| &*it.name))
         ));
     }
-    if let Some(entry) = route.on_error.iter().find(|entry| !config.routes.iter().any(|it| it.name == entry.route)) {
+    if let Some(entry) = route.on_error.iter().find(|entry| !known.routes.contains(entry.route.as_str())) {
         let hint = did_you_mean(&entry.route, config.routes.iter().map(|it| it.name.as_str()));
         return Err(format!("`onError`: there is no route `{}`{hint}", entry.route));
     }
@@ -135,7 +146,7 @@ fn check_templates(route: &Route) -> Result<(), String> {
     let groups = regexes.clone().map(|regex| regex.0.captures_len()).max().unwrap_or(0);
     let in_prefix =
         prefix.variables().filter_map(|it| if let Variable::Named(name) = it { Some(&**name) } else { None });
-    let names: Vec<&str> = in_prefix.chain(regexes.flat_map(|regex| regex.0.capture_names().flatten())).collect();
+    let names: IndexSet<&str> = in_prefix.chain(regexes.flat_map(|regex| regex.0.capture_names().flatten())).collect();
 
     let headers = route.set_headers.values().chain(route.reply_headers());
     let cors = route.cors_on_error.iter().flat_map(|cors| cors.origins.iter().chain([&cors.methods, &cors.headers]));
@@ -147,7 +158,7 @@ fn check_templates(route: &Route) -> Result<(), String> {
     for variable in route.reply_templates().chain(paths).chain(others).flat_map(Template::variables) {
         match variable {
             Variable::Group(number) if *number >= groups => return Err(format!("no regex has a group {variable}")),
-            Variable::Named(name) if !names.contains(&name.as_str()) => {
+            Variable::Named(name) if !names.contains(name.as_str()) => {
                 let hint =
                     did_you_mean(name, names.iter().copied().chain(Variable::fixed_names().map(|it| it as &str)));
                 return Err(format!("unknown variable {variable}{hint}"));

@@ -1,6 +1,6 @@
 //! The Argo CD route, which options, values and the operator's resource all build the same way.
 
-use super::names::free_name;
+use super::names::RouteNames;
 use super::native::built_in_route;
 use super::nginx;
 use crate::config::error::{ConfigError, Place};
@@ -35,6 +35,24 @@ pub fn route(server: UpstreamUrl, rootpath: &str, place: &Place) -> Result<Route
     Ok(route)
 }
 
+/// The route for a server's own `rootpath` and `basehref`.
+pub fn route_for_paths(
+    server: UpstreamUrl,
+    rootpath: &str,
+    basehref: &str,
+    place: &Place,
+) -> Result<Route, ConfigError> {
+    if is_root(rootpath) && !is_root(basehref) {
+        // With only a basehref, the server expects the prefix to be gone.
+        return Ok(Route { strip_prefix: true, ..route(server, basehref, place)? });
+    }
+    route(server, rootpath, place)
+}
+
+pub fn is_root(path: &str) -> bool {
+    path.trim().trim_matches('/').is_empty()
+}
+
 /// Applies `--argocd`. A variable cannot be bare, so `true` and `false` stand for the bare flag and for none.
 pub fn apply_option(config: &mut Config, option: Option<&str>, hints: Hints) -> Result<(), ConfigError> {
     let place = Place::new("--argocd");
@@ -42,7 +60,7 @@ pub fn apply_option(config: &mut Config, option: Option<&str>, hints: Hints) -> 
     let route = match option.to_ascii_lowercase().as_str() {
         "false" | "no" | "off" | "0" => None,
         "true" | "yes" | "on" | "1" => Some(hints.route.ok_or_else(|| {
-            place.error("without --values it needs the server's URL: --argocd=http://argocd-server/argocd")
+            place.error("without --values it needs the server's URL: --argocd=http://argo-cd-server/argocd")
         })?),
         _ => {
             let server: UpstreamUrl = option.parse().map_err(|cause| place.error(cause))?;
@@ -58,9 +76,10 @@ pub fn apply_option(config: &mut Config, option: Option<&str>, hints: Hints) -> 
     if hints.server_access.is_empty() {
         config.routes.push(route.clone());
     }
+    let mut names = RouteNames::of(&config.routes);
     // The rules that an nginx server has for every path hold for this one too.
     for (index, access) in hints.server_access.into_iter().enumerate() {
-        let (name, site) = (free_name(&config.routes, NAME), config.sites.get(index).map(|site| site.name.clone()));
+        let (name, site) = (names.claim(NAME), config.sites.get(index).map(|site| site.name.clone()));
         let access = if route.access.is_empty() { access } else { route.access.clone() };
         config.routes.push(Route { name, site, access, ..route.clone() });
     }

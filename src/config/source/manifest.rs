@@ -7,6 +7,8 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_saphyr::Spanned;
 
+use super::budget::Budget;
+use super::node::Node;
 use super::yaml::{self, Dialect};
 use crate::config::error::{ConfigError, Place};
 
@@ -15,14 +17,16 @@ pub trait Contents: DeserializeOwned + Default {
     const KIND: &str;
     /// `spec` or `data`.
     const KEY: &str;
+    type Status: DeserializeOwned + Default;
 }
 
 #[derive(Default)]
-pub struct Object<T> {
+pub struct Object<T: Contents> {
     /// The line of `kind`.
     pub line: u64,
     pub metadata: Metadata,
     pub contents: T,
+    pub status: T::Status,
     kind: Option<String>,
     items: Vec<Self>,
 }
@@ -57,6 +61,7 @@ impl<'de, T: Contents> Visitor<'de> for Object<T> {
                 }
                 "items" => self.items = map.next_value::<Option<_>>()?.unwrap_or_default(),
                 "metadata" if may_be_ours => self.metadata = map.next_value::<Option<_>>()?.unwrap_or_default(),
+                "status" if may_be_ours => self.status = map.next_value::<Option<_>>()?.unwrap_or_default(),
                 key if may_be_ours && key == T::KEY => {
                     self.contents = map.next_value::<Option<_>>()?.unwrap_or_default()
                 }
@@ -69,6 +74,13 @@ impl<'de, T: Contents> Visitor<'de> for Object<T> {
 
 /// Every object of one kind in a file of documents and `kind: List`s.
 pub fn objects<T: Contents>(name: &str, text: &str) -> Result<Vec<Object<T>>, ConfigError> {
+    let (file, mut budget) = (Place::new(name), Budget::for_file(text));
+    for document in yaml::parse_foreign(name, text)? {
+        document.walk("", &mut |key, node: &Node| {
+            let is_object = key == "items" && node.is_map();
+            budget.charge(if is_object { 4 * size_of::<Object<T>>() } else { 0 }, &file.at(node.line))
+        })?;
+    }
     let documents = yaml::parse_all::<Object<T>>(name, text, Dialect::Foreign)?;
     let all = documents
         .into_iter()
@@ -85,6 +97,7 @@ struct ConfigMap {
 impl Contents for ConfigMap {
     const KIND: &str = "ConfigMap";
     const KEY: &str = "data";
+    type Status = IgnoredAny;
 }
 
 /// The nginx file: the text itself, or what the chart's ConfigMap in it holds, padded so that line numbers still

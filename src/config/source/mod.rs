@@ -1,12 +1,14 @@
 //! The sources that fill the model, and the readers that they share.
 
 pub mod argocd;
+mod budget;
 pub mod manifest;
 mod names;
 pub mod native;
 pub mod nginx;
+mod node;
 pub mod operator;
-mod outline;
 pub mod overrides;
+mod spaces;
 pub mod values;
 mod yaml;

@@ -1,13 +1,27 @@
 //! Names for the routes that a source makes up.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use crate::config::model::Route;
 
-/// `name`, with a number after it if a route has it already.
-pub fn free_name(routes: &[Route], name: &str) -> String {
-    let taken: HashSet<&str> =
-        routes.iter().map(|route| route.name.as_str()).filter(|it| it.starts_with(name)).collect();
-    let candidates = std::iter::once(name.into()).chain((2..).map(|number| format!("{name}-{number}")));
-    candidates.into_iter().find(|candidate: &String| !taken.contains(candidate.as_str())).unwrap_or_default()
+/// The names that are taken, each with the number at which the search for a variant of it goes on.
+#[derive(Default)]
+pub struct RouteNames(HashMap<String, usize>);
+
+impl RouteNames {
+    pub fn of(routes: &[Route]) -> Self {
+        Self(routes.iter().map(|route| (route.name.clone(), 2)).collect())
+    }
+
+    /// Takes `name`, with a number after it if it is taken already.
+    pub fn claim(&mut self, name: &str) -> String {
+        let mut candidate = name.to_owned();
+        while self.0.contains_key(&candidate) {
+            let number = self.0.entry(name.into()).or_insert(2);
+            candidate = format!("{name}-{number}");
+            *number += 1;
+        }
+        self.0.insert(candidate.clone(), 2);
+        candidate
+    }
 }

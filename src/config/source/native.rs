@@ -1,19 +1,55 @@
 //! The native file, and the built-in configuration, which is one.
 
-use super::{outline, yaml};
+use super::budget::{self, Budget};
+use super::node::Node;
+use super::yaml;
 use crate::config::error::{ConfigError, Place};
 use crate::config::model::{Config, Origins, Route};
 
-/// Reads a native file, and notes the line of each route.
+/// Reads a native file, and notes the line of each route and setting.
 pub fn parse(name: &str, text: &str) -> Result<Config, ConfigError> {
-    let empty = || Place::new(name).error("the file is empty; expected `routes`");
-    let mut config: Config = yaml::parse_one(name, text)?.ok_or_else(empty)?;
-    config.origins = Origins::new(name);
-    outline::read(&mut config.origins, name, text)?;
-    for (index, route) in config.routes.iter_mut().enumerate() {
-        route.place = config.origins.of(&format!("routes.{index}")).clone();
+    let file = Place::new(name);
+    let empty = || file.error("the file is empty; expected `routes`");
+    let outline: Node = yaml::parse_one(name, text)?.ok_or_else(empty)?;
+    check_cost(&outline, &file, Budget::for_file(text))?;
+    let origins = origins(&outline, name);
+    let route_lines: Vec<u64> = outline.get("routes").into_iter().flat_map(Node::items).map(|it| it.line).collect();
+    drop(outline);
+
+    let mut config = Config { origins, ..yaml::parse_one(name, text)?.ok_or_else(empty)? };
+    config.routes.shrink_to_fit();
+    for (route, line) in config.routes.iter_mut().zip(route_lines) {
+        route.place = file.at(line);
     }
     Ok(config)
+}
+
+fn check_cost(outline: &Node, file: &Place, mut budget: Budget) -> Result<(), ConfigError> {
+    outline.walk("", &mut |key, node| {
+        let place = file.at(node.line);
+        match (key, node.text()) {
+            ("routes", None) => budget.charge(budget::ROUTE, &place),
+            ("regex", Some(pattern)) => budget.charge_regex(pattern, &place),
+            ("hosts", Some(host)) if host.starts_with('~') => budget.charge_regex(host, &place),
+            (_, text) => budget.charge(key.len() + budget::value(text.unwrap_or_default()), &place),
+        }
+    })
+}
+
+/// The places of the settings that later checks may find fault with. Routes carry their own.
+fn origins(outline: &Node, name: &str) -> Origins {
+    let mut origins = Origins::new(name);
+    let mut note = |key: String, node: &Node| origins.insert(key, node.line);
+    for (section, node) in outline.entries() {
+        note(section.to_string(), node);
+        node.entries().iter().for_each(|(key, node)| note(format!("{section}.{key}"), node));
+    }
+    for (index, listener) in outline.get("listen").into_iter().flat_map(Node::items).enumerate() {
+        if let Some(tls) = listener.get("tls") {
+            note(format!("listen.{index}.tls"), tls);
+        }
+    }
+    origins
 }
 
 /// The routes of a default runtime. The other sources start from these too.

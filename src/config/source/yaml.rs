@@ -1,8 +1,11 @@
 //! Reading YAML into typed values, with errors that give the line and the key and never quote the file.
 
 use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{DuplicateKeyPolicy, Error, MessageFormatter, NonFiniteFloatPolicy, Spanned, UserMessageFormatter};
 
+use super::node::Node;
+use super::spaces;
 use crate::config::error::{ConfigError, Place, did_you_mean};
 
 /// Whose file it is. Helm and kubectl let a repeated key win; in our own file it is a mistake.
@@ -12,6 +15,19 @@ pub enum Dialect {
     Foreign,
 }
 
+const MAX_DEPTH: usize = 64;
+const MAX_DOCUMENTS: usize = 1024;
+
+/// How many keys and values a file may hold once its aliases are expanded. A small file gets a small allowance.
+fn max_nodes(text: &str) -> usize {
+    text.len().saturating_mul(8).clamp(50_000, 1_000_000)
+}
+
+/// The same for the bytes of its scalars.
+fn max_scalar_bytes(text: &str) -> usize {
+    text.len().saturating_mul(128).clamp(4 << 20, 32 << 20)
+}
+
 /// Reads every document of a file that is not empty.
 pub fn parse_all<T: DeserializeOwned>(name: &str, text: &str, dialect: Dialect) -> Result<Vec<T>, ConfigError> {
     let options = serde_saphyr::options! {
@@ -19,9 +35,30 @@ pub fn parse_all<T: DeserializeOwned>(name: &str, text: &str, dialect: Dialect) 
         coerce_quoted_scalars: true,
         non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
         duplicate_keys: if dialect == Dialect::Native { DuplicateKeyPolicy::Error } else { DuplicateKeyPolicy::LastWins },
-        budget: serde_saphyr::budget! { enforce_alias_anchor_ratio: false },
+        budget: serde_saphyr::budget! {
+            enforce_alias_anchor_ratio: false,
+            max_depth: MAX_DEPTH,
+            max_documents: MAX_DOCUMENTS,
+            max_nodes: max_nodes(text),
+            max_total_scalar_bytes: max_scalar_bytes(text),
+            max_recorded_anchor_events: max_nodes(text).min(250_000),
+            max_recorded_anchor_bytes: max_scalar_bytes(text),
+            max_merge_keys: 50_000,
+        },
     };
     serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| explain(name, text, &error))
+}
+
+/// Reads the documents of another program's file. Unknown keys are ignored there, so a key that is spoilt by a false
+/// space would silently lose its value, and is refused.
+pub fn parse_foreign(name: &str, text: &str) -> Result<Vec<Node>, ConfigError> {
+    let documents: Vec<Node> = parse_all(name, text, Dialect::Foreign)?;
+    let mut check_keys = |_: &str, node: &Node| {
+        let spoilt = node.entries().iter().find_map(|(key, value)| Some((spaces::misplaced(key)?, value.line)));
+        spoilt.map_or(Ok(()), |(space, line)| Err(Place::new(name).at(line).error(format!("a key has {space}"))))
+    };
+    documents.iter().try_for_each(|document| document.walk("", &mut check_keys))?;
+    Ok(documents)
 }
 
 /// Reads a file that is one document, or none.
@@ -61,15 +98,33 @@ fn explain(name: &str, text: &str, error: &Error) -> ConfigError {
             other => format!("{key}expected a {other}"),
         },
         Error::NullIntoString { .. } => format!("{key}expected a value"),
-        Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } | Error::AliasExpansionLimitExceeded { .. } => {
-            "the file nests too deeply, or its aliases expand too far".into()
-        }
+        Error::Budget { breach, .. } => exceeded(breach, text),
         other @ Error::ExternalMessage { .. } => {
             format!("not valid YAML: {}", UserMessageFormatter.format_message(other))
         }
         other => format!("{key}{}", UserMessageFormatter.format_message(other)),
     };
-    Place::new(name).at(line).error(cause)
+    Place::new(name).at(line).error(cause + &spaces::hint(text, line))
+}
+
+fn exceeded(breach: &BudgetBreach, text: &str) -> String {
+    let (count, what) = match breach {
+        BudgetBreach::Depth { .. } => return format!("the file nests deeper than the limit of {MAX_DEPTH} levels"),
+        BudgetBreach::Documents { .. } => {
+            return format!("the file has more than the limit of {MAX_DOCUMENTS} documents");
+        }
+        BudgetBreach::ScalarBytes { .. } | BudgetBreach::RecordedAnchorBytes { .. } => {
+            (max_scalar_bytes(text) >> 20, "MiB of text")
+        }
+        BudgetBreach::Nodes { nodes: count } => (count - 1, "keys and values"),
+        BudgetBreach::Events { events: count } => (count - 1, "YAML elements"),
+        BudgetBreach::RecordedAnchorEvents { recorded_anchor_events: count } => (count - 1, "elements under anchors"),
+        BudgetBreach::Aliases { aliases: count } => (count - 1, "aliases"),
+        BudgetBreach::Anchors { anchors: count } => (count - 1, "anchors"),
+        BudgetBreach::MergeKeys { merge_keys: count } => (count - 1, "merge keys"),
+        _ => return "the file is past a limit of the YAML reader".into(),
+    };
+    format!("with its aliases expanded, the file has more than the limit of {count} {what}")
 }
 
 /// The key that the value at this position belongs to, if it stands on the same line.

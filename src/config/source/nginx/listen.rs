@@ -6,6 +6,7 @@ use super::scope::refuse_swallowed;
 use super::syntax::Directive;
 use crate::config::error::ConfigError;
 use crate::config::model::{HostPattern, ListenAddress, Listener, Site};
+use crate::config::source::budget::Budget;
 
 /// Parameters that tune the socket, or ask for what every listener does.
 const IGNORED: [&str; 10] =
@@ -26,6 +27,15 @@ pub fn site(name: String, block: &[Directive]) -> Result<Site, ConfigError> {
         site.listen.push(ListenAddress::One((Ipv4Addr::UNSPECIFIED, 8000).into()));
     }
     Ok(site)
+}
+
+/// Charges the `server_name`s of a block that are regexes.
+pub fn charge_regexes(block: &[Directive], budget: &mut Budget) -> Result<(), ConfigError> {
+    for directive in block.iter().filter(|directive| directive.name == "server_name") {
+        let mut patterns = directive.args.iter().filter_map(|name| name.strip_prefix('~'));
+        patterns.try_for_each(|pattern| budget.charge_regex(pattern, &directive.place))?;
+    }
+    Ok(())
 }
 
 fn listen(site: &mut Site, directive: &Directive) -> Result<(), ConfigError> {

@@ -7,6 +7,7 @@ use super::syntax::Directive;
 use super::{proxy_pass, script};
 use crate::config::error::{ConfigError, Place};
 use crate::config::model::{OnByDefault, Piece, Reply, Route, Status, UrlPath, Variable};
+use crate::config::source::budget::{self, Budget};
 
 /// The route for paths that no location takes, where the server has rules for them.
 pub const UNMATCHED: &str = "unmatched";
@@ -23,8 +24,9 @@ pub struct Location<'a> {
 
 /// Reads the locations of one server.
 pub struct Locations<'a, 'g> {
-    /// The server's directives. Its `return` and `if` run before those of any location.
-    pub server: &'a [Directive],
+    /// The server's `return` and `if`, which run before those of any location.
+    pub server_script: Vec<&'a Directive>,
+    pub budget: &'g mut Budget,
     pub globals: &'g mut Globals,
     pub found: Vec<Location<'a>>,
 }
@@ -38,7 +40,7 @@ impl<'a> Locations<'a, '_> {
     ) -> Result<(), ConfigError> {
         for directive in block.iter().filter(|directive| directive.name == "location") {
             let mut captures = Vec::new();
-            let (mut route, label) = matcher(directive, &mut captures)?;
+            let (mut route, label) = matcher(directive, &mut captures, self.budget)?;
             if let Some(parent) = parent {
                 nest(&mut route, parent, directive)?;
             }
@@ -66,10 +68,12 @@ impl<'a> Locations<'a, '_> {
         scope: &Scope<'a>,
         mut captures: Vec<String>,
     ) -> Result<(), ConfigError> {
+        // Every location gets its own copy of what it inherits.
+        self.budget.charge(budget::ROUTE + scope.cost(), &route.place)?;
         if label.is_none() {
-            script::apply(&mut route, self.server, &mut captures)?;
+            script::apply(&mut route, self.server_script.iter().copied(), &mut captures, self.budget)?;
         }
-        script::apply(&mut route, block, &mut captures)?;
+        script::apply(&mut route, script::of(block), &mut captures, self.budget)?;
         route.response_headers = response_headers(&scope.add_header, &captures)?;
         route.compression = Some(scope.compression.clone());
         route.access_log = OnByDefault(scope.access_log);
@@ -96,7 +100,11 @@ impl<'a> Locations<'a, '_> {
     }
 }
 
-fn matcher<'a>(directive: &'a Directive, captures: &mut Vec<String>) -> Result<(Route, Option<&'a str>), ConfigError> {
+fn matcher<'a>(
+    directive: &'a Directive,
+    captures: &mut Vec<String>,
+    budget: &mut Budget,
+) -> Result<(Route, Option<&'a str>), ConfigError> {
     let (modifier, text) = match directive.words()[..] {
         [modifier, text] => (modifier, text),
         [text] => {
@@ -111,8 +119,8 @@ fn matcher<'a>(directive: &'a Directive, captures: &mut Vec<String>) -> Result<(
         "" if text.starts_with('@') => return Ok((Route { internal: true, ..route }, Some(text))),
         "" | "^~" => (route.raw_prefix, route.is_final) = (path()?, modifier == "^~"),
         "=" => route.exact = path()?,
-        "~" => route.regex = Some(script::pattern(directive, text, captures)?),
-        "~*" => route.regex = Some(script::pattern(directive, &format!("(?i){text}"), captures)?),
+        "~" => route.regex = Some(script::pattern(directive, text, captures, budget)?),
+        "~*" => route.regex = Some(script::pattern(directive, &format!("(?i){text}"), captures, budget)?),
         _ => return Err(directive.error(format!("expected `=`, `^~`, `~` or `~*`, found {modifier:?}"))),
     }
     Ok((route, None))

@@ -17,7 +17,8 @@ use self::location::{Location, Locations};
 use self::scope::{Globals, Scope};
 use self::syntax::Directive;
 pub use self::variables::substitute;
-use super::names::free_name;
+use super::budget::Budget;
+use super::names::RouteNames;
 use crate::config::error::ConfigError;
 use crate::config::model::{AccessFormat, AccessRule, Config, ErrorRoute, Origins, Route, Status, Timeouts};
 
@@ -30,18 +31,20 @@ pub fn parse(name: &str, text: &str) -> Result<Config, ConfigError> {
 pub(in crate::config) fn translate(name: &str, text: &str) -> Result<(Config, Vec<Vec<AccessRule>>), ConfigError> {
     let mut access = Vec::new();
     let mut config = Config { origins: Origins::new(name), timeouts: Timeouts::as_in_nginx(), ..Config::default() };
-    let file = syntax::parse(&config.origins.whole, text)?;
-    let mut globals = Globals::default();
+    let mut budget = Budget::for_file(text);
+    let file = syntax::parse(&config.origins.whole, text, &mut budget)?;
+    let (mut globals, mut names) = (Globals::default(), RouteNames::default());
     let http = Scope::outermost().enter(&file, &["server"], &mut globals)?;
     let servers: Vec<&Directive> = file.iter().filter(|directive| directive.name == "server").collect();
     if servers.is_empty() {
         return Err(config.origins.whole.error("expected a `server` block"));
     }
     for (index, server) in servers.iter().enumerate() {
+        listen::charge_regexes(server.children()?, &mut budget)?;
         let site = listen::site(format!("server-{}", index + 1), server.children()?)?;
-        let (locations, rules) = read_server(server, &http, &mut globals)?;
+        let (locations, rules) = read_server(server, &http, &mut globals, &mut budget)?;
         access.push(rules);
-        add_routes(&mut config.routes, locations, (servers.len() > 1).then_some(&site.name))?;
+        add_routes(&mut config.routes, &mut names, locations, (servers.len() > 1).then_some(&site.name))?;
         config.sites.push(site);
     }
     config.listen = listen::listeners(&config.sites);
@@ -59,15 +62,18 @@ fn read_server<'a>(
     server: &'a Directive,
     http: &Scope<'a>,
     globals: &mut Globals,
+    budget: &mut Budget,
 ) -> Result<(Vec<Location<'a>>, Vec<AccessRule>), ConfigError> {
     let block = server.children()?;
     let scope = http.enter(block, &["listen", "server_name", "location", "return", "if"], globals)?;
-    let mut locations = Locations { server: block, globals, found: Vec::new() };
+    budget.charge(scope.cost(), &server.place)?;
+    let script: Vec<&Directive> = script::of(block).collect();
+    let has_script = !script.is_empty();
+    let mut locations = Locations { server_script: script, globals, budget, found: Vec::new() };
     locations.read(block, &scope, None)?;
 
     let has_root =
         locations.found.iter().any(|it| it.route.raw_prefix.as_ref().is_some_and(|path| path.as_str() == "/"));
-    let has_script = block.iter().any(|directive| script::DIRECTIVES.contains(&directive.name.as_str()));
     let has_rules = !(scope.access.is_empty() && scope.add_header.is_empty() && scope.error_page.is_empty());
     if !has_root && (has_script || has_rules) {
         locations.add_unmatched(&scope, &server.place)?;
@@ -76,7 +82,12 @@ fn read_server<'a>(
 }
 
 /// Names one server's routes, and links each `error_page` to the route of its location.
-fn add_routes(routes: &mut Vec<Route>, locations: Vec<Location<'_>>, site: Option<&String>) -> Result<(), ConfigError> {
+fn add_routes(
+    routes: &mut Vec<Route>,
+    names: &mut RouteNames,
+    locations: Vec<Location<'_>>,
+    site: Option<&String>,
+) -> Result<(), ConfigError> {
     let mut labelled = HashMap::new();
     let mut paths = HashSet::new();
     let mut error_pages = Vec::new();
@@ -85,7 +96,7 @@ fn add_routes(routes: &mut Vec<Route>, locations: Vec<Location<'_>>, site: Optio
         if route.regex.is_none() && !paths.insert((route.exact.is_some(), path.clone())) {
             return Err(route.place.error(format!("`location`: {path} is there already")));
         }
-        route.name = free_name(routes, &name_for(&route, &path));
+        route.name = names.claim(&name_for(&route, &path));
         route.site = site.cloned();
         labelled.extend(label.map(|label| (label, routes.len())));
         error_pages.push((routes.len(), pages));

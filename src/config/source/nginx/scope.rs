@@ -12,6 +12,7 @@ use crate::config::model::{
     AccessRule, Compression, DnsServer, FieldName, LogLevel, Period, Piece, ResponseHeader, RouteTimeouts, Size,
     Status, Template,
 };
+use crate::config::source::budget;
 
 /// Directives that ask for what the router always does, or that tune nginx's own buffers and compressor.
 const IGNORED: [&str; 17] = [
@@ -168,12 +169,19 @@ impl<'a> Scope<'a> {
         Ok(())
     }
 
+    /// About how much memory these settings take in a route.
+    pub fn cost(&self) -> usize {
+        let lists = [&self.add_header, &self.proxy_set_header, &self.error_page, &self.access];
+        let directives = lists.into_iter().flatten().map(|directive| directive.cost());
+        directives.chain(self.compression.types.iter().map(|name| budget::value(name))).sum()
+    }
+
     pub fn access_rules(&self) -> Result<Vec<AccessRule>, ConfigError> {
         self.access.iter().map(|directive| access_rule(directive)).collect()
     }
 
     pub fn request_headers(&self, captures: &[String]) -> Result<IndexMap<FieldName, Template>, ConfigError> {
-        let mut headers = IndexMap::new();
+        let mut headers: IndexMap<FieldName, Vec<Piece>> = IndexMap::new();
         for directive in &self.proxy_set_header {
             let [name, value] = directive.words()[..] else {
                 return Err(directive.error("expected a name and a value"));
@@ -182,12 +190,14 @@ impl<'a> Scope<'a> {
             if ![header::CONNECTION, header::UPGRADE].contains(&name.header) {
                 let value = template(value, captures).map_err(|cause| directive.error(cause))?;
                 // nginx sends a line for each, and in HTTP that means the same as a list.
-                let all: &mut Template = headers.entry(name).or_default();
-                let comma = (!all.pieces().is_empty() && !value.pieces().is_empty()).then(|| Piece::Text(", ".into()));
-                *all = all.pieces().iter().cloned().chain(comma).chain(value.pieces().iter().cloned()).collect();
+                let all = headers.entry(name).or_default();
+                if !all.is_empty() && !value.pieces().is_empty() {
+                    all.push(Piece::Text(", ".into()));
+                }
+                all.extend_from_slice(value.pieces());
             }
         }
-        Ok(headers)
+        Ok(headers.into_iter().map(|(name, pieces)| (name, pieces.into_iter().collect())).collect())
     }
 
     /// Each `error_page`: its statuses, and the name of its location.

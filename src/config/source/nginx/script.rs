@@ -8,18 +8,28 @@ use super::syntax::Directive;
 use super::variables::{capture_name, template};
 use crate::config::error::ConfigError;
 use crate::config::model::{MethodName, Pattern, Reply, Rewrite, Route, Template};
+use crate::config::source::budget::Budget;
 
-pub const DIRECTIVES: [&str; 3] = ["rewrite", "return", "if"];
+/// The directives of a block that make up its script.
+pub fn of(block: &[Directive]) -> impl Iterator<Item = &Directive> {
+    block.iter().filter(|directive| ["rewrite", "return", "if"].contains(&directive.name.as_str()))
+}
 
 /// Runs a block's script on a route. Named groups of its regexes are added to `captures`.
-pub fn apply(route: &mut Route, block: &[Directive], captures: &mut Vec<String>) -> Result<(), ConfigError> {
-    for directive in block.iter().filter(|directive| DIRECTIVES.contains(&directive.name.as_str())) {
+pub fn apply<'a>(
+    route: &mut Route,
+    script: impl IntoIterator<Item = &'a Directive>,
+    captures: &mut Vec<String>,
+    budget: &mut Budget,
+) -> Result<(), ConfigError> {
+    for directive in script {
         // A `return`, or a rewrite that takes every request, ends the script.
         if route.respond.is_some() || route.strip_prefix {
             break;
         }
+        budget.charge(directive.cost(), &directive.place)?;
         match directive.name.as_str() {
-            "rewrite" => rewrite(route, directive, captures)?,
+            "rewrite" => rewrite(route, directive, captures, budget)?,
             _ if !route.rewrite.is_empty() => {
                 return Err(
                     directive.error("after `rewrite … break` it would run for some requests only; move it before")
@@ -33,26 +43,38 @@ pub fn apply(route: &mut Route, block: &[Directive], captures: &mut Vec<String>)
 }
 
 /// Compiles a regex, and notes the names of its groups.
-pub fn pattern(directive: &Directive, regex: &str, captures: &mut Vec<String>) -> Result<Pattern, ConfigError> {
+pub fn pattern(
+    directive: &Directive,
+    regex: &str,
+    captures: &mut Vec<String>,
+    budget: &mut Budget,
+) -> Result<Pattern, ConfigError> {
+    budget.charge_regex(regex, &directive.place)?;
     let compile = |text: &str| text.parse::<Pattern>().map_err(|cause| directive.error(cause));
     let mut text = regex.to_owned();
-    for name in compile(regex)?.0.capture_names().flatten() {
+    let as_written = compile(regex)?;
+    for name in as_written.0.capture_names().flatten() {
         text = text.replace(&format!("<{name}>"), &format!("<{}>", capture_name(name)));
         captures.push(name.into());
     }
-    compile(&text)
+    if text == regex { Ok(as_written) } else { compile(&text) }
 }
 
 fn is_url(text: &str) -> bool {
     ["http://", "https://", "$scheme"].iter().any(|start| text.starts_with(start))
 }
 
-fn rewrite(route: &mut Route, directive: &Directive, captures: &mut Vec<String>) -> Result<(), ConfigError> {
+fn rewrite(
+    route: &mut Route,
+    directive: &Directive,
+    captures: &mut Vec<String>,
+    budget: &mut Budget,
+) -> Result<(), ConfigError> {
     let (regex, to) = match directive.words()[..] {
         [regex, to, "break"] if !is_url(to) => (regex, to),
         _ => return Err(directive.error("only the form `rewrite REGEX PATH break` is supported")),
     };
-    let compiled = pattern(directive, regex, captures)?;
+    let compiled = pattern(directive, regex, captures, budget)?;
     let to = template(to, captures).map_err(|cause| directive.error(cause))?;
     if route.rewrite.is_empty() && strips_prefix(route, regex, &to) {
         route.strip_prefix = true;

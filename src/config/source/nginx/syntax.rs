@@ -4,6 +4,7 @@ use std::iter::Peekable;
 use std::str::Chars;
 
 use crate::config::error::{ConfigError, Place};
+use crate::config::source::budget::{self, Budget};
 
 const MAX_DEPTH: usize = 16;
 
@@ -19,6 +20,12 @@ pub struct Directive {
 impl Directive {
     pub fn error(&self, cause: impl std::fmt::Display) -> ConfigError {
         self.place.error(format!("`{}`: {cause}", self.name.escape_debug()))
+    }
+
+    /// About how much memory the directive takes in a route.
+    pub fn cost(&self) -> usize {
+        let block = self.block.iter().flatten().map(Self::cost);
+        self.args.iter().map(|word| budget::value(word)).chain(block).sum()
     }
 
     pub fn words(&self) -> Vec<&str> {
@@ -44,14 +51,15 @@ impl Directive {
     }
 }
 
-pub fn parse(file: &Place, text: &str) -> Result<Vec<Directive>, ConfigError> {
-    Reader { rest: text.chars().peekable(), line: 1, file }.block(None, 0)
+pub fn parse(file: &Place, text: &str, budget: &mut Budget) -> Result<Vec<Directive>, ConfigError> {
+    Reader { rest: text.chars().peekable(), line: 1, file, budget }.block(None, 0)
 }
 
 struct Reader<'a> {
     rest: Peekable<Chars<'a>>,
     line: u64,
     file: &'a Place,
+    budget: &'a mut Budget,
 }
 
 impl Reader<'_> {
@@ -83,6 +91,8 @@ impl Reader<'_> {
                 (Some(mark), None) => return Err(self.here().error(format!("unexpected `{mark}`"))),
                 (None, directive) if self.rest.peek().is_some() => {
                     let (place, word) = (self.here(), self.word()?);
+                    let holder = if directive.is_none() { 2 * size_of::<Directive>() } else { 0 };
+                    self.budget.charge(holder + budget::value(&word), &place)?;
                     current = Some(match directive {
                         Some(mut directive) => {
                             directive.args.push(word);

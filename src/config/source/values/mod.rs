@@ -9,7 +9,7 @@ use super::argocd;
 use super::native::built_in;
 use crate::config::error::ConfigError;
 use crate::config::file::Files;
-use crate::config::model::{Config, Cors, DnsServer, Route, Timeouts, UpstreamUrl, is_host_name};
+use crate::config::model::{Config, Cors, DnsServer, Origins, Route, Timeouts, UpstreamUrl, UrlPath, is_host_name};
 
 /// The configuration, and the route that a bare `--argocd` adds to it.
 pub fn load(paths: &[PathBuf], files: &mut Files) -> Result<(Config, Route), ConfigError> {
@@ -19,7 +19,7 @@ pub fn load(paths: &[PathBuf], files: &mut Files) -> Result<(Config, Route), Con
 }
 
 fn config(values: &Tree) -> Result<Config, ConfigError> {
-    let mut config = Config { origins: values.origins.clone(), timeouts: Timeouts::as_in_nginx(), ..built_in()? };
+    let mut config = Config { origins: Origins::new(&values.name), timeouts: Timeouts::as_in_nginx(), ..built_in()? };
     config.cluster_domain = values.text("internal-router/clusterDomain", "cluster.local")?;
     if !is_host_name(&config.cluster_domain) {
         return Err(values.error("internal-router/clusterDomain", "expected a DNS name"));
@@ -27,30 +27,58 @@ fn config(values: &Tree) -> Result<Config, ConfigError> {
     config.ipv6 = Some(values.flag("internal-router/ipv6/enabled", false)?);
     config.dns.service = dns_service(values, &config.cluster_domain)?;
 
-    let has_workflows = values.flag("argo-workflows/enabled", true)?
-        && values.flag("internal-router/routing/workflows/enabled", true)?;
+    let has_workflows = has_workflows(values)?;
     config.routes.retain(|route| !argocd::is_argocd(route) && (has_workflows || route.name != "workflows"));
     for route in &mut config.routes {
-        route.place = values.origins.whole.clone();
-        let usual = match route.name.as_str() {
-            "app-proxy" => {
-                route.cors_on_error = Some(cors(values)?);
-                let (key, port) = ("app-proxy/fullnameOverride", values.port("app-proxy/service/port", 3017)?);
-                url(values, key, false, &values.text(key, "cap-app-proxy")?, port)
-            }
-            "workflows" => {
-                let secure = values.flag("argo-workflows/server/secure", false)?;
-                subchart_server(values, "argo-workflows", "argo", secure, 2746)
-            }
-            _ => continue,
-        };
-        let key = format!("internal-router/routing/{}/internalUrl", route.name);
-        let upstream =
-            values.given(&key)?.map_or(usual, |url| url.parse().map_err(|cause| values.error(&key, cause)))?;
-        route.tls.insecure = upstream.https;
-        route.upstream = Some(upstream);
+        route.place = config.origins.whole.clone();
+        match route.name.as_str() {
+            "app-proxy" => set_app_proxy(route, values)?,
+            "workflows" => set_workflows(route, values)?,
+            _ => {}
+        }
     }
     Ok(config)
+}
+
+/// The chart takes a `routing.workflows` that is not empty as it stands, so then `enabled` has no default.
+fn has_workflows(values: &Tree) -> Result<bool, ConfigError> {
+    let is_custom = values.has_entries("internal-router/routing/workflows");
+    let is_routed = values.flag("internal-router/routing/workflows/enabled", false)? || !is_custom;
+    Ok(values.flag("argo-workflows/enabled", true)? && is_routed)
+}
+
+fn set_app_proxy(route: &mut Route, values: &Tree) -> Result<(), ConfigError> {
+    route.cors_on_error = Some(cors(values)?);
+    // The Service's name is a constant in the chart, although its values have a `fullnameOverride`.
+    let port = "app-proxy/service/port";
+    let usual = url(values, port, false, "cap-app-proxy", values.port(port, 3017)?)?;
+    // nginx puts the path of a `proxy_pass` in the place of the location's prefix.
+    let path = set_upstream(route, values, usual)?;
+    route.replace_prefix = path.filter(|path| Some(path) != route.prefix.as_ref());
+    Ok(())
+}
+
+fn set_workflows(route: &mut Route, values: &Tree) -> Result<(), ConfigError> {
+    // The chart's nginx file has this port whatever `server.servicePort` says.
+    let secure = values.flag("argo-workflows/server/secure", false)?;
+    let usual = subchart_server(values, "argo-workflows", "argo", secure, 2746)?;
+    // The location has a `rewrite`, after which nginx ignores the path of a `proxy_pass`.
+    set_upstream(route, values, usual).map(drop)
+}
+
+/// Leads the route to the server in its `internalUrl`, or else to the usual one. Gives the path of that URL.
+fn set_upstream(route: &mut Route, values: &Tree, usual: UpstreamUrl) -> Result<Option<UrlPath>, ConfigError> {
+    let key = format!("internal-router/routing/{}/internalUrl", route.name);
+    let (mut upstream, mut path) = (usual, None);
+    if let Some(text) = values.given(&key)? {
+        upstream = text.parse().map_err(|cause| values.error(&key, cause))?;
+        // To nginx a final slash is part of the path, and a slash alone is a path.
+        let slash = if text.ends_with('/') { "/" } else { "" };
+        path = (std::mem::take(&mut upstream.base) + slash).parse().ok();
+    }
+    route.tls.insecure = upstream.https;
+    route.upstream = Some(upstream);
+    Ok(path)
 }
 
 /// `key` is where the host came from.
@@ -62,14 +90,29 @@ fn url(values: &Tree, key: &str, https: bool, host: &str, port: u16) -> Result<U
 /// Both Argo charts name their server's Service in the same way.
 fn subchart_server(values: &Tree, chart: &str, name: &str, https: bool, port: u16) -> Result<UpstreamUrl, ConfigError> {
     let key = format!("{chart}/fullnameOverride");
-    let host = format!("{}-{}", values.text(&key, name)?, values.text(&format!("{chart}/server/name"), "server")?);
+    let fullname = helm_name(&values.text(&key, name)?);
+    let host = helm_name(&format!("{fullname}-{}", values.text(&format!("{chart}/server/name"), "server")?));
     url(values, &key, https, &host, port)
 }
 
+/// Charts cut a name to the length of a DNS label, and drop a hyphen that then ends it.
+fn helm_name(name: &str) -> String {
+    let cut: String = name.chars().take(63).collect();
+    cut.strip_suffix('-').unwrap_or(&cut).into()
+}
+
+/// The origins that the chart gives app-proxy itself.
 fn cors(values: &Tree) -> Result<Cors, ConfigError> {
-    let list = |text: String| text.split(',').map(str::trim).filter(|it| !it.is_empty()).map(String::from).collect();
-    let default = Cors::default();
-    Ok(Cors { origins: values.scalar("app-proxy/config/cors")?.map_or(default.origins, list), ..default })
+    let (key, default) = ("app-proxy/config/cors", Cors::default());
+    let list = match values.scalar(key)? {
+        Some(list) if !list.is_empty() => Some(list),
+        None if !values.is_removed(key) => None,
+        _ => values.given("global/codefresh/url")?,
+    };
+    let Some(list) = list else { return Ok(default) };
+    // People end a URL with a slash, but a browser's `Origin` never has one.
+    let origins = list.split(',').map(|origin| origin.trim().trim_end_matches('/')).filter(|it| !it.is_empty());
+    Ok(Cors { origins: origins.map(String::from).collect(), ..default })
 }
 
 fn dns_service(values: &Tree, domain: &str) -> Result<Vec<DnsServer>, ConfigError> {
@@ -86,15 +129,13 @@ fn dns_service(values: &Tree, domain: &str) -> Result<Vec<DnsServer>, ConfigErro
 
 fn bundled_argocd(values: &Tree) -> Result<Route, ConfigError> {
     let key = |name: &str| format!("argo-cd/configs/params/server.{name}");
-    // Without the chart's default, Argo CD speaks TLS.
-    let https = !values.flag(&key("insecure"), true)? || values.is_removed(&key("insecure"));
-    let url = subchart_server(values, "argo-cd", "argo-cd", https, if https { 443 } else { 80 })?;
+    let https = !values.flag(&key("insecure"), true)?;
+    let (port_key, port) = if https { ("servicePortHttps", 443) } else { ("servicePortHttp", 80) };
+    let port = values.port(&format!("argo-cd/server/service/{port_key}"), port)?;
+    let url = subchart_server(values, "argo-cd", "argo-cd", https, port)?;
     let (rootpath, basehref) = (values.text(&key("rootpath"), "")?, values.text(&key("basehref"), "")?);
-    let (rootpath, basehref) = (rootpath.trim_matches('/'), basehref.trim_matches('/'));
-    let (name, path) = if rootpath.is_empty() { ("basehref", basehref) } else { ("rootpath", rootpath) };
-    let mut route = argocd::route(url, path, values.place(&key(name)))?;
-    // With only a basehref, the server expects the prefix to be gone.
-    route.strip_prefix = rootpath.is_empty() && !basehref.is_empty();
+    let place = values.place(&key(if argocd::is_root(&rootpath) { "basehref" } else { "rootpath" }));
+    let mut route = argocd::route_for_paths(url, &rootpath, &basehref, &place)?;
     route.tls.insecure = https;
     Ok(route)
 }
@@ -111,5 +152,5 @@ fn external_argocd(values: &Tree) -> Result<Route, ConfigError> {
     let (server, name) = if is_old { (until_0_25, "argocd-server") } else { (since_0_26, "argo-cd-server") };
     let key = |name: &str| format!("{server}/{name}");
     let url = url(values, &key("svc"), false, &values.text(&key("svc"), name)?, values.port(&key("port"), 80)?)?;
-    argocd::route(url, &values.text(&key("rootpath"), "")?, values.place(&key("rootpath")))
+    argocd::route(url, &values.text(&key("rootpath"), "")?, &values.place(&key("rootpath")))
 }

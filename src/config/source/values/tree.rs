@@ -3,67 +3,119 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use serde_json::Value;
-
 use crate::config::error::{ConfigError, Place};
 use crate::config::file::Files;
-use crate::config::model::Origins;
-use crate::config::source::outline;
-use crate::config::source::yaml::{self, Dialect};
+use crate::config::source::node::{Node, Value};
+use crate::config::source::{spaces, yaml};
+
+/// A runtime that is managed from Git is an umbrella chart, whose values hold ours under this key.
+const SUBCHART: &str = "gitops-runtime";
 
 /// Keys are paths with slashes, since some of the chart's keys have dots in them.
 pub struct Tree {
-    merged: Value,
-    pub origins: Origins,
+    /// The files' names, for what no key accounts for.
+    pub name: String,
+    /// In their order. They are merged only along the keys that are asked for.
+    documents: Vec<(Place, Node)>,
+}
+
+/// A value, and the file that has it.
+type Layer<'a> = (&'a Place, &'a Node);
+
+/// How far a key leads.
+struct Found<'a> {
+    /// The key, or the start of it that leads to something other than a mapping.
+    key: &'a str,
+    place: Place,
+    node: &'a Node,
 }
 
 impl Tree {
     pub fn read(paths: &[PathBuf], files: &mut Files) -> Result<Self, ConfigError> {
-        let mut merged = Value::Null;
-        let mut origins = Origins::new(&paths.iter().map(|path| Files::name(path)).collect::<Vec<_>>().join(", "));
+        let mut documents = Vec::new();
         for path in paths {
             let (name, text) = (Files::name(path), files.read_text(path)?);
+            let file = Place::new(&name);
             // `helm get values` prints a title first.
             let text = text.trim_start_matches("USER-SUPPLIED VALUES:").trim_start_matches("COMPUTED VALUES:");
-            outline::read(&mut origins, &name, text)?;
-            for document in yaml::parse_all::<Value>(&name, text, Dialect::Foreign)? {
-                if !document.is_object() {
-                    return Err(Place::new(&name).at(1).error("expected keys and values"));
+            for document in yaml::parse_foreign(&name, text)? {
+                let ours = document.get(SUBCHART).filter(|node| !node.is_null()).unwrap_or(&document);
+                if !ours.is_map() {
+                    return Err(file.at(ours.line).error(not_a_mapping(ours)));
                 }
-                merge(&mut merged, document);
+                documents.push((file.clone(), document));
             }
         }
-        Ok(Self { merged, origins })
+        Ok(Self { name: paths.iter().map(|path| Files::name(path)).collect::<Vec<_>>().join(", "), documents })
     }
 
-    pub fn place(&self, key: &str) -> &Place {
-        self.origins.of(&key.replace('/', "."))
+    /// The mappings in which a key may start. Of an umbrella chart's own values, only `global` reaches a subchart.
+    fn roots(&self, key: &str) -> Vec<Layer<'_>> {
+        let (mut roots, mut globals) = (Vec::new(), Vec::new());
+        for (file, document) in &self.documents {
+            match document.get(SUBCHART).filter(|node| node.is_map()) {
+                Some(nested) => {
+                    roots.push((file, nested));
+                    globals.push((file, document));
+                }
+                None if globals.is_empty() || !key.starts_with("global/") => roots.push((file, document)),
+                None => globals.push((file, document)),
+            }
+        }
+        if key.starts_with("global/") {
+            roots.extend(globals);
+        }
+        roots
+    }
+
+    /// Helm's rule: mappings merge, and any other value, null included, replaces what was there.
+    fn find<'a>(&'a self, key: &'a str) -> Option<Found<'a>> {
+        let (mut layers, mut found, mut end) = (self.roots(key), None, 0);
+        for step in key.split('/') {
+            layers = layers.into_iter().filter_map(|(file, node)| Some((file, node.get(step)?))).collect();
+            let (file, node) = *layers.last()?;
+            found = Some(Found { key: &key[..end + step.len()], place: file.at(node.line), node });
+            end += step.len() + 1;
+            if !node.is_map() {
+                break;
+            }
+            let replaced = layers.iter().rposition(|(_, node)| !node.is_map()).map_or(0, |at| at + 1);
+            layers.drain(..replaced);
+        }
+        found
+    }
+
+    pub fn place(&self, key: &str) -> Place {
+        self.find(key).map_or_else(|| Place::new(&self.name), |found| found.place)
     }
 
     /// It never quotes the value, which may be a secret under a wrong key.
     pub fn error(&self, key: &str, cause: impl std::fmt::Display) -> ConfigError {
-        self.origins.error(&key.replace('/', "."), cause)
+        self.place(key).error(format!("`{}`: {cause}", key.replace('/', ".")))
     }
 
-    /// In Helm, a null removes the chart's default.
+    /// In Helm, a null removes the chart's default for the key, and for all below it. A component's whole section
+    /// that is left empty is taken for none.
     pub fn is_removed(&self, key: &str) -> bool {
-        self.merged.pointer(&format!("/{key}")).is_some_and(Value::is_null)
+        self.find(key).is_some_and(|found| found.node.is_null() && found.key.contains('/'))
+    }
+
+    /// Whether the key is a mapping to which some file has given an entry.
+    pub fn has_entries(&self, key: &str) -> bool {
+        let in_root = |(_, root): Layer<'_>| {
+            key.split('/').try_fold(root, Node::get).is_some_and(|node| !node.entries().is_empty())
+        };
+        self.find(key).is_some_and(|found| found.node.is_map()) && self.roots(key).into_iter().any(in_root)
     }
 
     /// A scalar as text, if the key is set.
     pub fn scalar(&self, key: &str) -> Result<Option<String>, ConfigError> {
-        let (mut value, mut end) = (&self.merged, 0);
-        for step in key.split('/') {
-            if !value.is_object() && !value.is_null() {
-                return Err(self.error(key[..end].trim_end_matches('/'), "expected keys and values"));
-            }
-            (value, end) = (&value[step], end + step.len() + 1);
-        }
-        match value {
+        let Some(found) = self.find(key) else { return Ok(None) };
+        match &found.node.value {
             Value::Null => Ok(None),
-            Value::String(text) => Ok(Some(text.trim().into())),
-            Value::Array(_) | Value::Object(_) => Err(self.error(key, "expected a single value")),
-            other => Ok(Some(other.to_string())),
+            _ if found.key != key => Err(self.error(found.key, not_a_mapping(found.node))),
+            Value::Scalar(text) => Ok(Some(text.trim().into())),
+            Value::List(_) | Value::Map(_) => Err(self.error(key, "expected a single value")),
         }
     }
 
@@ -76,8 +128,9 @@ impl Tree {
         Ok(self.given(key)?.unwrap_or_else(|| default.into()))
     }
 
+    /// A default that was removed counts as false, as it does in the chart's templates.
     pub fn flag(&self, key: &str, default: bool) -> Result<bool, ConfigError> {
-        self.parsed(key, default, "expected true or false")
+        self.parsed(key, default && !self.is_removed(key), "expected true or false")
     }
 
     pub fn port(&self, key: &str, default: u16) -> Result<u16, ConfigError> {
@@ -90,12 +143,7 @@ impl Tree {
     }
 }
 
-/// Helm's rule: mappings merge, and any other value, null included, replaces what was there.
-fn merge(base: &mut Value, next: Value) {
-    match (base, next) {
-        (Value::Object(base), Value::Object(next)) => {
-            next.into_iter().for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
-        }
-        (base, next) => *base = next,
-    }
+fn not_a_mapping(node: &Node) -> String {
+    let space = node.text().and_then(spaces::misplaced).map(|space| format!(", found {space}"));
+    format!("expected keys and values{}", space.unwrap_or_default())
 }
