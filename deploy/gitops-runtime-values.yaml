@@ -31,6 +31,9 @@ internal-router:
 ## The bundled Argo CD must expect the path that ROUTER_ARGOCD names.
 # argo-cd:
 #   configs:
+#     cm:
+        ## Logout and SSO redirect to this URL. Put in the host that your users open.
+#       url: https://runtime.example.com/argocd
 #     params:
 #       server.rootpath: /argocd
 #       server.basehref: /argocd

@@ -80,11 +80,12 @@ pdb:
 routing:
   app-proxy:
     enabled: true
+    # A path in this URL replaces /app-proxy. An https URL here, or for Workflows, is not verified unless `routes`
+    # gives the route a `tls.ca`.
     internalUrl: http://cap-app-proxy:3017
-  workflows:
-    enabled: true
-    # An https URL here, or for app-proxy, is not verified unless `routes` gives the route a `tls.ca`.
-    internalUrl: http://argo-server:2746
+  # Left empty, this leads to http://argo-server:2746. As in a runtime, an `internalUrl` needs `enabled: true` beside
+  # it, and its path is ignored.
+  workflows: {}
   events:
     enabled: true
   argocd:

@@ -6,16 +6,19 @@
   {{- $routing := get ($.Values.routing | default dict) $route.name | default dict }}
   {{- with $routing.internalUrl }}
     {{- $url := urlParse . }}
+    {{- $_ := set $route "upstream" (printf "%s://%s" $url.scheme $url.host) }}
     {{- if eq $route.name "argocd" }}
       {{- $rootpath := trimAll "/" $url.path }}
-      {{- $_ := set $route "upstream" (printf "%s://%s" $url.scheme $url.host) }}
       {{- $_ := set $route "prefix" (print "/" $rootpath) }}
       {{- if not $rootpath }}
         {{- /* At the root it takes what is left over, gRPC included, and must hide no other route. */}}
         {{- $route = omit $route "final" "grpcPackages" }}
       {{- end }}
     {{- else }}
-      {{- $_ := set $route "upstream" . }}
+      {{- /* As in a runtime's nginx file, the URL's path replaces app-proxy's prefix, and Workflows ignores it. */}}
+      {{- if and (eq $route.name "app-proxy") $url.path (ne $url.path $route.prefix) }}
+        {{- $_ := set $route "replacePrefix" $url.path }}
+      {{- end }}
       {{- if eq $url.scheme "https" }}
         {{- /* A runtime's own services make up a certificate at each start. */}}
         {{- $_ := set $route "tls" (dict "insecure" true) }}
@@ -23,7 +26,9 @@
     {{- end }}
   {{- end }}
   {{- $_ := set $builtIn $route.name $route }}
-  {{- if dig "enabled" (ne $route.name "argocd") $routing }}
+  {{- /* A runtime takes a `routing.workflows` that is not empty as it stands, so then `enabled` has no default. */}}
+  {{- $isOptIn := or (eq $route.name "argocd") (and (eq $route.name "workflows") (not (empty $routing))) }}
+  {{- if dig "enabled" (not $isOptIn) $routing }}
     {{- $routes = append $routes $route }}
   {{- end }}
 {{- end }}
