@@ -84,6 +84,7 @@ fn errors_give_the_line_the_key_and_what_was_expected() {
         (route("prefix: /a; upstream: a:80"), "f:7: `upstream`: expected a URL"),
         (route("regex: '('; upstream: http://a"), "f:6: `regex`: bad regex"),
         (route("prefix: /a; stripPrefix: maybe"), "f:7: `stripPrefix`: expected true or false"),
+        (route("prefix: /a; stripPrefix:; upstream: http://a"), "f:7: `stripPrefix`: expected true or false"),
         (route("prefix: /a; allowFrom: 10.0.0.0/8"), "f:7: `allowFrom`: expected a list"),
         (route("prefix: /a; allowFrom: [10.0.0.0/33]"), "f:7: `allowFrom`: expected an address or a network"),
         (route("prefix: /a"), "f:5: route `a`: expected one of `upstream` and `respond`"),

@@ -1,4 +1,4 @@
-use internal_router::config::{Files, Options, Recipe};
+use internal_router::config::{Files, Options, Recipe, Source};
 
 use crate::support::*;
 
@@ -300,5 +300,15 @@ fn a_resource_that_publishes_nothing_or_hides_a_setting_gets_a_warning() {
             Options { argocd_resource: Some(file.into()), overrides: Some("workers: 1".into()), ..Options::default() };
         let warnings = Recipe { options, ..Recipe::default() }.load(&mut Files::default()).unwrap().origins.warnings;
         assert!(warnings.concat().contains(&format!("argocd.yaml:1: ArgoCD `cd` {expected}")), "{warnings:?}");
+    }
+}
+
+#[test]
+fn an_empty_values_file_gets_a_warning() {
+    let folder = Folder::new();
+    for (text, count) in [("\n", 1), ("{}", 0)] {
+        let source = Source::Values(vec![folder.file("values.yaml", text).into()]);
+        let config = Recipe { source, ..Recipe::default() }.load(&mut Files::default()).unwrap();
+        assert_eq!(config.origins.warnings.len(), count);
     }
 }

@@ -131,7 +131,9 @@ fn exceeded(breach: &BudgetBreach, text: &str) -> String {
 fn key_before(text: &str, line: u64, column: u64) -> Option<String> {
     let line = text.lines().nth(usize::try_from(line).ok()?.checked_sub(1)?)?;
     let before: String = line.chars().take(usize::try_from(column).ok()?.checked_sub(1)?).collect();
-    let (keys, _) = before.rsplit_once(": ")?;
+    // A value that was left out is reported at the colon of its key, or just after it.
+    let lone_key = line.trim_end().strip_suffix(':').filter(|key| before.len() >= key.len());
+    let keys = lone_key.or(before.rsplit_once(": ").map(|(keys, _)| keys))?;
     keys.trim_end_matches(['"', '\'']).rsplit([' ', '{', ',', '"', '\'']).next().map(String::from)
 }
 

@@ -9,7 +9,7 @@ use super::argocd;
 use super::native::built_in;
 use crate::config::error::ConfigError;
 use crate::config::file::Files;
-use crate::config::model::{Config, Cors, DnsServer, Origins, Route, Timeouts, UpstreamUrl, UrlPath, is_host_name};
+use crate::config::model::{Config, Cors, DnsServer, Route, Timeouts, UpstreamUrl, UrlPath, is_host_name};
 
 /// The configuration, and the route that a bare `--argocd` adds to it.
 pub fn load(paths: &[PathBuf], files: &mut Files) -> Result<(Config, Route), ConfigError> {
@@ -19,7 +19,7 @@ pub fn load(paths: &[PathBuf], files: &mut Files) -> Result<(Config, Route), Con
 }
 
 fn config(values: &Tree) -> Result<Config, ConfigError> {
-    let mut config = Config { origins: Origins::new(&values.name), timeouts: Timeouts::as_in_nginx(), ..built_in()? };
+    let mut config = Config { origins: values.origins.clone(), timeouts: Timeouts::as_in_nginx(), ..built_in()? };
     config.cluster_domain = values.text("internal-router/clusterDomain", "cluster.local")?;
     if !is_host_name(&config.cluster_domain) {
         return Err(values.error("internal-router/clusterDomain", "expected a DNS name"));

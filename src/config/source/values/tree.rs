@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use crate::config::error::{ConfigError, Place};
 use crate::config::file::Files;
+use crate::config::model::Origins;
 use crate::config::source::node::{Node, Value};
 use crate::config::source::{spaces, yaml};
 
@@ -13,8 +14,8 @@ const SUBCHART: &str = "gitops-runtime";
 
 /// Keys are paths with slashes, since some of the chart's keys have dots in them.
 pub struct Tree {
-    /// The files' names, for what no key accounts for.
-    pub name: String,
+    /// The files' names, for what no key accounts for, and the warnings about them.
+    pub origins: Origins,
     /// In their order. They are merged only along the keys that are asked for.
     documents: Vec<(Place, Node)>,
 }
@@ -32,10 +33,15 @@ struct Found<'a> {
 
 impl Tree {
     pub fn read(paths: &[PathBuf], files: &mut Files) -> Result<Self, ConfigError> {
+        let mut origins = Origins::new(&paths.iter().map(|path| Files::name(path)).collect::<Vec<_>>().join(", "));
         let mut documents = Vec::new();
         for path in paths {
             let (name, text) = (Files::name(path), files.read_text(path)?);
             let file = Place::new(&name);
+            // Helm accepts an empty file, but it is more often what a failed export has left.
+            if text.trim().is_empty() {
+                origins.warnings.push(format!("{file}the file is empty; write `{{}}` if the defaults are meant"));
+            }
             // `helm get values` prints a title first.
             let text = text.trim_start_matches("USER-SUPPLIED VALUES:").trim_start_matches("COMPUTED VALUES:");
             for document in yaml::parse_foreign(&name, text)? {
@@ -46,7 +52,7 @@ impl Tree {
                 documents.push((file.clone(), document));
             }
         }
-        Ok(Self { name: paths.iter().map(|path| Files::name(path)).collect::<Vec<_>>().join(", "), documents })
+        Ok(Self { origins, documents })
     }
 
     /// The mappings in which a key may start. Of an umbrella chart's own values, only `global` reaches a subchart.
@@ -86,7 +92,7 @@ impl Tree {
     }
 
     pub fn place(&self, key: &str) -> Place {
-        self.find(key).map_or_else(|| Place::new(&self.name), |found| found.place)
+        self.find(key).map_or_else(|| self.origins.whole.clone(), |found| found.place)
     }
 
     /// It never quotes the value, which may be a secret under a wrong key.
