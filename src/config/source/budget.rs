@@ -3,6 +3,7 @@
 //! The size of a file does not give one: `{}` becomes a whole route, `a{999}` a large automaton, and aliases and
 //! nginx's inheritance multiply both. So readers estimate each part here before they build it.
 
+use regex_syntax::hir::literal::{Extractor, Literal};
 use regex_syntax::hir::{Class, Hir, HirKind};
 
 use crate::config::error::{ConfigError, Place};
@@ -43,7 +44,8 @@ impl Budget {
         self.require(pattern.len().saturating_mul(REGEX_SYNTAX_PER_BYTE), place)?;
         // A pattern that does not parse gets its own error when it is compiled.
         let syntax = regex_syntax::ParserBuilder::new().unicode(false).utf8(false).build().parse(pattern);
-        let automaton = syntax.map_or(0, |syntax| states(&syntax).saturating_mul(REGEX_STATE));
+        let automaton = syntax
+            .map_or(0, |syntax| states(&syntax).saturating_add(prefix_bytes(&syntax)).saturating_mul(REGEX_STATE));
         self.charge(REGEX + automaton.min(LARGEST_REGEX), place)
     }
 
@@ -60,6 +62,11 @@ impl Budget {
 /// What a value takes. It may be a template, in which each brace or `$` starts two more pieces.
 pub fn value(text: &str) -> usize {
     VALUE + text.len() + text.matches(['{', '$']).count() * 4 * size_of::<Piece>()
+}
+
+/// The regex crate also builds a searcher for the texts that a match can start with, with about a state for each byte.
+fn prefix_bytes(syntax: &Hir) -> usize {
+    Extractor::new().extract(syntax).literals().unwrap_or_default().iter().map(Literal::len).sum()
 }
 
 /// About how many states a pattern compiles to. Counted repetitions are written out in full.
