@@ -1,12 +1,10 @@
 //! The Argo CD route, which options, values and the operator's resource all build the same way.
 
-use super::error::{ConfigError, Place};
-use super::load::built_in_route;
-use super::model::Config;
+use super::names::RouteNames;
+use super::native::built_in_route;
 use super::nginx;
-use super::route::{AccessRule, Route, UpstreamTls};
-use super::url::UpstreamUrl;
-use super::validate::free_name;
+use crate::config::error::{ConfigError, Place};
+use crate::config::model::{AccessRule, Config, Route, UpstreamTls, UpstreamUrl};
 
 const NAME: &str = "argocd";
 
@@ -37,6 +35,24 @@ pub fn route(server: UpstreamUrl, rootpath: &str, place: &Place) -> Result<Route
     Ok(route)
 }
 
+/// The route for a server's own `rootpath` and `basehref`.
+pub fn route_for_paths(
+    server: UpstreamUrl,
+    rootpath: &str,
+    basehref: &str,
+    place: &Place,
+) -> Result<Route, ConfigError> {
+    if is_root(rootpath) && !is_root(basehref) {
+        // With only a basehref, the server expects the prefix to be gone.
+        return Ok(Route { strip_prefix: true, ..route(server, basehref, place)? });
+    }
+    route(server, rootpath, place)
+}
+
+pub fn is_root(path: &str) -> bool {
+    path.trim().trim_matches('/').is_empty()
+}
+
 /// Applies `--argocd`. A variable cannot be bare, so `true` and `false` stand for the bare flag and for none.
 pub fn apply_option(config: &mut Config, option: Option<&str>, hints: Hints) -> Result<(), ConfigError> {
     let place = Place::new("--argocd");
@@ -44,7 +60,7 @@ pub fn apply_option(config: &mut Config, option: Option<&str>, hints: Hints) -> 
     let route = match option.to_ascii_lowercase().as_str() {
         "false" | "no" | "off" | "0" => None,
         "true" | "yes" | "on" | "1" => Some(hints.route.ok_or_else(|| {
-            place.error("without --values it needs the server's URL: --argocd=http://argocd-server/argocd")
+            place.error("without --values it needs the server's URL: --argocd=http://argo-cd-server/argocd")
         })?),
         _ => {
             let server: UpstreamUrl = option.parse().map_err(|cause| place.error(cause))?;
@@ -60,9 +76,10 @@ pub fn apply_option(config: &mut Config, option: Option<&str>, hints: Hints) -> 
     if hints.server_access.is_empty() {
         config.routes.push(route.clone());
     }
+    let mut names = RouteNames::of(&config.routes);
     // The rules that an nginx server has for every path hold for this one too.
     for (index, access) in hints.server_access.into_iter().enumerate() {
-        let (name, site) = (free_name(&config.routes, NAME), config.sites.get(index).map(|site| site.name.clone()));
+        let (name, site) = (names.claim(NAME), config.sites.get(index).map(|site| site.name.clone()));
         let access = if route.access.is_empty() { access } else { route.access.clone() };
         config.routes.push(Route { name, site, access, ..route.clone() });
     }

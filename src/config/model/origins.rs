@@ -1,0 +1,47 @@
+//! The file and line of each setting, for errors that show only once the files are merged.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use crate::config::error::{ConfigError, Place};
+
+#[derive(Clone, Debug, Default)]
+pub struct Origins {
+    /// For what no key accounts for.
+    pub whole: Place,
+    /// By dotted path, such as `limits.headSize`.
+    keys: HashMap<String, Place>,
+    /// What a source found doubtful that the routes do not show, each as `file:line: text`.
+    pub warnings: Vec<String>,
+}
+
+/// Where something was written is no part of what it means.
+impl PartialEq for Origins {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Origins {
+    pub fn new(name: &str) -> Self {
+        Self { whole: Place::new(name), ..Self::default() }
+    }
+
+    /// Notes the line of a key.
+    pub fn insert(&mut self, key: String, line: u64) {
+        self.keys.insert(key, self.whole.at(line));
+    }
+
+    /// Takes the keys of a file that is merged over this one.
+    pub fn extend(&mut self, later: Self) {
+        self.keys.extend(later.keys);
+    }
+
+    pub fn of(&self, key: &str) -> &Place {
+        self.keys.get(key).unwrap_or(&self.whole)
+    }
+
+    pub fn error(&self, key: &str, cause: impl fmt::Display) -> ConfigError {
+        self.of(key).error(format!("`{key}`: {cause}"))
+    }
+}

@@ -1,0 +1,64 @@
+//! The native file, and the built-in configuration, which is one.
+
+use super::budget::{self, Budget};
+use super::node::Node;
+use super::yaml;
+use crate::config::error::{ConfigError, Place};
+use crate::config::model::{Config, Origins, Route};
+
+/// Reads a native file, and notes the line of each route and setting.
+pub fn parse(name: &str, text: &str) -> Result<Config, ConfigError> {
+    let file = Place::new(name);
+    let empty = || file.error("the file is empty; expected `routes`");
+    let outline: Node = yaml::parse_one(name, text)?.ok_or_else(empty)?;
+    check_cost(&outline, &file, Budget::for_file(text))?;
+    let origins = origins(&outline, name);
+    let route_lines: Vec<u64> = outline.get("routes").into_iter().flat_map(Node::items).map(|it| it.line).collect();
+    drop(outline);
+
+    let mut config = Config { origins, ..yaml::parse_one(name, text)?.ok_or_else(empty)? };
+    config.routes.shrink_to_fit();
+    for (route, line) in config.routes.iter_mut().zip(route_lines) {
+        route.place = file.at(line);
+    }
+    Ok(config)
+}
+
+fn check_cost(outline: &Node, file: &Place, mut budget: Budget) -> Result<(), ConfigError> {
+    outline.walk("", &mut |key, node| {
+        let place = file.at(node.line);
+        match (key, node.text()) {
+            ("routes", None) => budget.charge(budget::ROUTE, &place),
+            ("regex", Some(pattern)) => budget.charge_regex(pattern, &place),
+            ("hosts", Some(host)) if host.starts_with('~') => budget.charge_regex(host, &place),
+            (_, text) => budget.charge(key.len() + budget::value(text.unwrap_or_default()), &place),
+        }
+    })
+}
+
+/// The places of the settings that later checks may find fault with. Routes carry their own.
+fn origins(outline: &Node, name: &str) -> Origins {
+    let mut origins = Origins::new(name);
+    let mut note = |key: String, node: &Node| origins.insert(key, node.line);
+    for (section, node) in outline.entries() {
+        note(section.to_string(), node);
+        node.entries().iter().for_each(|(key, node)| note(format!("{section}.{key}"), node));
+    }
+    for (index, listener) in outline.get("listen").into_iter().flat_map(Node::items).enumerate() {
+        if let Some(tls) = listener.get("tls") {
+            note(format!("listen.{index}.tls"), tls);
+        }
+    }
+    origins
+}
+
+/// The routes of a default runtime. The other sources start from these too.
+pub fn built_in() -> Result<Config, ConfigError> {
+    parse("built-in configuration", include_str!("../../../config/router.yaml"))
+}
+
+/// One route of the built-in configuration, as if it were written at `place`.
+pub fn built_in_route(name: &str, place: &Place) -> Result<Route, ConfigError> {
+    let route = built_in()?.routes.into_iter().find(|route| route.name == name);
+    Ok(Route { place: place.clone(), ..route.ok_or_else(|| place.error(format!("no built-in route `{name}`")))? })
+}

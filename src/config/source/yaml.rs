@@ -1,0 +1,144 @@
+//! Reading YAML into typed values, with errors that give the line and the key and never quote the file.
+
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_saphyr::budget::BudgetBreach;
+use serde_saphyr::{DuplicateKeyPolicy, Error, MessageFormatter, NonFiniteFloatPolicy, Spanned, UserMessageFormatter};
+
+use super::node::Node;
+use super::spaces;
+use crate::config::error::{ConfigError, Place, did_you_mean};
+
+/// Whose file it is. Helm and kubectl let a repeated key win; in our own file it is a mistake.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dialect {
+    Native,
+    Foreign,
+}
+
+const MAX_DEPTH: usize = 64;
+const MAX_DOCUMENTS: usize = 1024;
+
+/// How many keys and values a file may hold once its aliases are expanded. A small file gets a small allowance.
+fn max_nodes(text: &str) -> usize {
+    text.len().saturating_mul(8).clamp(50_000, 1_000_000)
+}
+
+/// The same for the bytes of its scalars.
+fn max_scalar_bytes(text: &str) -> usize {
+    text.len().saturating_mul(128).clamp(4 << 20, 32 << 20)
+}
+
+/// Reads every document of a file that is not empty.
+pub fn parse_all<T: DeserializeOwned>(name: &str, text: &str, dialect: Dialect) -> Result<Vec<T>, ConfigError> {
+    let options = serde_saphyr::options! {
+        with_snippet: false,
+        coerce_quoted_scalars: true,
+        non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
+        duplicate_keys: if dialect == Dialect::Native { DuplicateKeyPolicy::Error } else { DuplicateKeyPolicy::LastWins },
+        budget: serde_saphyr::budget! {
+            enforce_alias_anchor_ratio: false,
+            max_depth: MAX_DEPTH,
+            max_documents: MAX_DOCUMENTS,
+            max_nodes: max_nodes(text),
+            max_total_scalar_bytes: max_scalar_bytes(text),
+            max_recorded_anchor_events: max_nodes(text).min(250_000),
+            max_recorded_anchor_bytes: max_scalar_bytes(text),
+            max_merge_keys: 50_000,
+        },
+    };
+    serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| explain(name, text, &error))
+}
+
+/// Reads the documents of another program's file. Unknown keys are ignored there, so a key that is spoilt by a false
+/// space would silently lose its value, and is refused.
+pub fn parse_foreign(name: &str, text: &str) -> Result<Vec<Node>, ConfigError> {
+    let documents: Vec<Node> = parse_all(name, text, Dialect::Foreign)?;
+    let mut check_keys = |_: &str, node: &Node| {
+        let spoilt = node.entries().iter().find_map(|(key, value)| Some((spaces::misplaced(key)?, value.line)));
+        spoilt.map_or(Ok(()), |(space, line)| Err(Place::new(name).at(line).error(format!("a key has {space}"))))
+    };
+    documents.iter().try_for_each(|document| document.walk("", &mut check_keys))?;
+    Ok(documents)
+}
+
+/// Reads a file that is one document, or none.
+pub fn parse_one<T: DeserializeOwned>(name: &str, text: &str) -> Result<Option<T>, ConfigError> {
+    let documents = parse_all(name, text, Dialect::Native)?;
+    if documents.len() > 1 {
+        let starts = parse_all::<Spanned<IgnoredAny>>(name, text, Dialect::Native)?;
+        let line = starts.get(1).map_or(0, |second| second.referenced.line());
+        return Err(Place::new(name).at(line).error("expected one YAML document, found more"));
+    }
+    Ok(documents.into_iter().next())
+}
+
+fn explain(name: &str, text: &str, error: &Error) -> ConfigError {
+    let line = error.location().map_or(0, |location| location.line());
+    let column = error.location().map_or(0, |location| location.column());
+    let key = key_before(text, line, column).map(|key| format!("`{key}`: ")).unwrap_or_default();
+    let cause = match error.original_error() {
+        Error::SerdeUnknownField { field, expected, .. } => {
+            format!("unknown key `{}`{}", field.escape_debug(), did_you_mean(field, expected.iter().copied()))
+        }
+        Error::SerdeUnknownVariant { variant, expected, .. } => {
+            format!("{key}unknown value{}", did_you_mean(variant, expected.iter().copied()))
+        }
+        Error::SerdeInvalidValue { expected, .. } if expected.contains("nonzero") => format!("{key}expected 1 or more"),
+        Error::SerdeInvalidType { expected, .. } | Error::SerdeInvalidValue { expected, .. } => {
+            format!("{key}expected {expected}")
+        }
+        Error::InvalidScalar { ty, .. } => match *ty {
+            "boolean" | "bool" => format!("{key}expected true or false"),
+            "u16" => format!("{key}expected a whole number up to 65535"),
+            _ => format!("{key}expected a whole number"),
+        },
+        Error::Unexpected { expected, .. } => match *expected {
+            "sequence start" => format!("{key}expected a list"),
+            "mapping start" => format!("{key}expected keys and values"),
+            other => format!("{key}expected a {other}"),
+        },
+        Error::NullIntoString { .. } => format!("{key}expected a value"),
+        Error::Budget { breach, .. } => exceeded(breach, text),
+        other @ Error::ExternalMessage { .. } => {
+            format!("not valid YAML: {}", UserMessageFormatter.format_message(other))
+        }
+        other => format!("{key}{}", UserMessageFormatter.format_message(other)),
+    };
+    Place::new(name).at(line).error(cause + &spaces::hint(text, line))
+}
+
+fn exceeded(breach: &BudgetBreach, text: &str) -> String {
+    let (count, what) = match breach {
+        BudgetBreach::Depth { .. } => return format!("the file nests deeper than the limit of {MAX_DEPTH} levels"),
+        BudgetBreach::Documents { .. } => {
+            return format!("the file has more than the limit of {MAX_DOCUMENTS} documents");
+        }
+        BudgetBreach::ScalarBytes { .. } | BudgetBreach::RecordedAnchorBytes { .. } => {
+            (max_scalar_bytes(text) >> 20, "MiB of text")
+        }
+        BudgetBreach::Nodes { nodes: count } => (count - 1, "keys and values"),
+        BudgetBreach::Events { events: count } => (count - 1, "YAML elements"),
+        BudgetBreach::RecordedAnchorEvents { recorded_anchor_events: count } => (count - 1, "elements under anchors"),
+        BudgetBreach::Aliases { aliases: count } => (count - 1, "aliases"),
+        BudgetBreach::Anchors { anchors: count } => (count - 1, "anchors"),
+        BudgetBreach::MergeKeys { merge_keys: count } => (count - 1, "merge keys"),
+        _ => return "the file is past a limit of the YAML reader".into(),
+    };
+    format!("with its aliases expanded, the file has more than the limit of {count} {what}")
+}
+
+/// The key that the value at this position belongs to, if it stands on the same line.
+fn key_before(text: &str, line: u64, column: u64) -> Option<String> {
+    let line = text.lines().nth(usize::try_from(line).ok()?.checked_sub(1)?)?;
+    let before: String = line.chars().take(usize::try_from(column).ok()?.checked_sub(1)?).collect();
+    // A value that was left out is reported at the colon of its key, or just after it.
+    let lone_key = line.trim_end().strip_suffix(':').filter(|key| before.len() >= key.len());
+    let keys = lone_key.or(before.rsplit_once(": ").map(|(keys, _)| keys))?;
+    keys.trim_end_matches(['"', '\'']).rsplit([' ', '{', ',', '"', '\'']).next().map(String::from)
+}
+
+/// Reads an untyped tree as leniently as a file.
+pub fn retype<T: DeserializeOwned + Default>(tree: &serde_json::Value) -> Result<T, ConfigError> {
+    let documents = parse_all("", &format!("{tree:#}"), Dialect::Foreign)?;
+    Ok(documents.into_iter().next().unwrap_or_default())
+}
