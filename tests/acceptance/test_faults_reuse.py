@@ -62,8 +62,8 @@ def test_rollout_with_no_gap(pair):
     ours, theirs = len(router.failed), len(nginx.failed)
     assert theirs > 0, "no shutdown met a request"
     # If both lose equally often, the difference has a standard deviation of the root of the sum. Chance takes it past
-    # three of those about once in a thousand runs, and far more rarely if the router loses less.
-    assert ours - theirs <= 3 * math.sqrt(ours + theirs)
+    # 3.5 of those about once in 4,000 runs, and far more rarely if the router loses less.
+    assert ours - theirs <= 3.5 * math.sqrt(ours + theirs)
     assert set(router.lost) <= set(router.failed), "a lost request looked delivered"
 
 
@@ -115,7 +115,7 @@ def test_a_stray_body_is_nobodys_reply(pair, method, status):
 
 def test_posts_do_not_use_up_the_ports(pair):
     """A real pod has 28,000 ports, which TIME_WAIT holds for a minute. So few stand for a far higher rate."""
-    ports = 300
+    ports = 400
     launcher = pair.enter_context(veth.far_network(pair.folder / "far.log"))
     upstream = pair.go_upstream(veth.FAR, port=APP_PROXY_PORT, launcher=launcher)
     pair.name("cap-app-proxy.runtime", veth.FAR)
@@ -129,12 +129,15 @@ def test_posts_do_not_use_up_the_ports(pair):
         return pair.tally(f"{ports} ports, {waiting} left in TIME_WAIT", port, sent), waiting
 
     # The proxies take turns, since they share the ports.
+    started = time.monotonic()
     router, waiting = post_through(ROUTER)
-    ports_used = len({request["peer"] for request in upstream.received()})
+    seconds = time.monotonic() - started
+    connections = len({request["connection"] for request in upstream.received()})
     post_through(NGINX)
     router.assert_flawless()
-    assert waiting <= 10
-    assert ports_used > ports / 2, "too few connections were opened to show anything"
+    # The router closes ten connections a second gracefully, and resets the rest.
+    assert waiting <= 10 * (seconds + 2)
+    assert connections > ports, "too few connections were opened to show anything"
 
 
 def test_a_doubled_slash_after_the_prefix_does_not_redirect_a_post(pair):

@@ -27,6 +27,7 @@ TIMEOUT, BELOW, PAST = 5, 3, 7
 CLOSED = "closed"
 GET = b"GET /app/size HTTP/1.1\r\nHost: a\r\n"
 POST = b"POST /app/size HTTP/1.1\r\nHost: a\r\n"
+OK = b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n"
 
 
 @pytest.fixture
@@ -77,18 +78,29 @@ def head_of_fields(start, count):
     return start + b"".join(b"X-%d: x\r\n" % number for number in range(count - 1)) + b"\r\n"
 
 
-@pytest.mark.parametrize(("head", "limit"), [(head_of_size, HEAD_SIZE), (head_of_fields, HEAD_FIELDS)])
-def test_heads(start, head, limit):
-    def reply_with_head(amount):
-        reply = head(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n", amount)
-        return send(b"POST /app/mirror HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n" % len(reply), reply)
+def mirrored(reply):
+    """The status that the client gets when the upstream sends these bytes."""
+    return send(b"POST /app/mirror HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n" % len(reply), reply)
 
+
+@pytest.mark.parametrize(("head", "limit"), [(head_of_size, HEAD_SIZE), (head_of_fields, HEAD_FIELDS)])
+def test_request_heads(start, head, limit):
     start()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(http.client, "_MAXLINE", 2 * HEAD_SIZE)
-        patch.setattr(http.client, "_MAXHEADERS", 2 * HEAD_FIELDS)
-        assert [send(head(GET, limit)), send(head(GET, limit + 1))] == [200, 431]
-        assert [reply_with_head(limit), reply_with_head(limit + 1)] == [200, 502]
+    assert [send(head(GET, limit)), send(head(GET, limit + 1))] == [200, 431]
+
+
+def test_a_reply_head_is_limited_by_its_size_alone(start, monkeypatch):
+    monkeypatch.setattr(http.client, "_MAXLINE", 2 * HEAD_SIZE)
+    monkeypatch.setattr(http.client, "_MAXHEADERS", 20 * HEAD_FIELDS)
+    start()
+    assert [mirrored(head_of_size(OK, HEAD_SIZE)), mirrored(head_of_size(OK, HEAD_SIZE + 1))] == [200, 502]
+    assert mirrored(head_of_fields(OK, 10 * HEAD_FIELDS)) == 200
+
+
+def test_ambiguous_replies(start):
+    start()
+    assert mirrored(OK + b"Content-Length: 1\r\n\r\nx") == 502
+    assert mirrored(OK + b"Transfer-Encoding: chunked\r\n\r\n0\r\n\r\n") == 502
 
 
 def test_request_target(start):
@@ -176,6 +188,16 @@ def silent_tunnel(seconds):
     return CLOSED
 
 
+def unread_reply(seconds):
+    """The sockets hold far less than is read here, so the router must still be sending."""
+    with new_client() as client, client.makefile("rb") as reply, contextlib.suppress(ConnectionResetError):
+        client.sendall(b"GET /app/endless HTTP/1.1\r\nHost: a\r\n\r\n")
+        time.sleep(seconds)
+        if all(reply.read(len(MIB)) for _ in range(64)):
+            return 200
+    return CLOSED
+
+
 def stalled_upload(seconds):
     return send(POST + b"Content-Length: 2\r\n\r\nx", seconds, b"x")
 
@@ -213,6 +235,7 @@ def test_timeouts(rig, start):
         late_response_head: 504,
         silent_response_body: CLOSED,
         silent_tunnel: CLOSED,
+        unread_reply: CLOSED,
         stalled_upload: 408,
     }
     expected = {(wait, BELOW): 200 for wait in past} | {(wait, PAST): outcome for wait, outcome in past.items()}
@@ -231,7 +254,7 @@ def test_timeouts(rig, start):
         routes.append({**route, "tls": {"insecure": True}})
     start(
         routes=routes,
-        timeouts=dict.fromkeys(["requestHead", "connect", "response", "silence", "upload"], f"{TIMEOUT}s"),
+        timeouts=dict.fromkeys(["requestHead", "connect", "response", "silence", "upload", "download"], f"{TIMEOUT}s"),
     )
 
     with grpc_echo.server(), dropping("127.0.5.1"):

@@ -54,7 +54,8 @@ def compare_on(cluster, given_file):
         with cluster.down("cap-app-proxy.runtime", "argo-server.runtime"):
             return outcomes + [(it, exchange(cluster, it)) for it in (nginx_corpus.outage() if is_runtime else [])]
 
-    through_nginx, through_router = cluster.through_both(file, send_all)
+    # The router would wait for a restart of each Service that is down, which test_faults_outages.py shows.
+    through_nginx, through_router = cluster.through_both(file, send_all, "--overrides={timeouts: {refused: 100ms}}")
     assert {request: outcome.status for request, outcome in through_nginx[: len(own)]} == own
     assert any(outcome.upstreams for _, outcome in through_nginx), "nginx reached none of the recorded Services"
 

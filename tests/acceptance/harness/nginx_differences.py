@@ -191,6 +191,8 @@ def connections(request: Request, expected: Outcome, router: Outcome) -> None:
     _drop(expected.request_headers, "connection")
     if expected.status == 101:
         expected.request_headers["connection"] = "Upgrade"
+    elif "te" in expected.request_headers:
+        expected.request_headers["connection"] = "TE"
     _adopt(expected.reply_headers, router.reply_headers, "connection")
 
 
@@ -236,6 +238,11 @@ def vary(request: Request, expected: Outcome, router: Outcome) -> None:
 @_rule
 def reply_framing(request: Request, expected: Outcome, router: Outcome) -> None:
     has_body = expected.upstreams and request.method != "HEAD" and expected.status not in (101, 204, 304)
+    # A chunked reply that reached the router in one piece may be passed on with its length.
+    has_length = router.reply_headers.get("content-length") == str(len(router.body))
+    if has_body and has_length and b"Transfer-Encoding: chunked" in _canned(request):
+        _drop(expected.reply_headers, "transfer-encoding")
+        expected.reply_headers["content-length"] = str(len(expected.body))
     if has_body and request.version == "1.1" and "content-length" not in expected.reply_headers:
         expected.reply_headers["transfer-encoding"] = "chunked"
     if expected.status == 204:

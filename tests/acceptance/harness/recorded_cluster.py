@@ -88,11 +88,11 @@ class RecordedCluster:
         log = self._new_folder() / "router.log"
         return Router("serve", "--nginx", file, "--workers=1", *options, log=log, host=self.host, env=env)
 
-    def through_both[T](self, file: Path, action: Callable[[Process], T]) -> tuple[T, T]:
-        """The result of `action` while nginx serves the file, and then while the router does."""
+    def through_both[T](self, file: Path, action: Callable[[Process], T], *options: str) -> tuple[T, T]:
+        """The result of `action` while nginx serves the file, and then while the router does, with `options`."""
         with self.nginx(file) as nginx:
             first = action(nginx)
-        with self.router(file) as router:
+        with self.router(file, *options) as router:
             return first, action(router)
 
     def _start(self, name: str) -> None:

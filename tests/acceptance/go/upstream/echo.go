@@ -12,12 +12,12 @@ import (
 
 // A record is one request as it arrived.
 type record struct {
-	Method   string      `json:"method"`
-	Target   string      `json:"target"`
-	Protocol string      `json:"protocol"`
-	Peer     string      `json:"peer"`
-	Header   http.Header `json:"header"`
-	BodySize int         `json:"bodySize"`
+	Method     string      `json:"method"`
+	Target     string      `json:"target"`
+	Protocol   string      `json:"protocol"`
+	Connection int64       `json:"connection"`
+	Header     http.Header `json:"header"`
+	BodySize   int         `json:"bodySize"`
 }
 
 // An echo answers with the last segment of the path and then the request's body, or a gRPC call with its own messages.
@@ -33,7 +33,7 @@ func (e *echo) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	pause(query.Get("stall"))
 	body, err := io.ReadAll(r.Body)
 	// The record comes before the reply, so that a client which has its reply can rely on the journal.
-	e.write(record{r.Method, r.RequestURI, r.Proto, r.RemoteAddr, r.Header, len(body)})
+	e.write(record{r.Method, r.RequestURI, r.Proto, connectionNumber(r), r.Header, len(body)})
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return

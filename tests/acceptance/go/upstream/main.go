@@ -23,6 +23,7 @@ func main() {
 	mux := http.NewServeMux()
 	mux.Handle("/", &echo{journal: log.New(os.Stdout, "", 0)})
 	server := &http.Server{Addr: *listen, Handler: mux, IdleTimeout: *idleTimeout, Protocols: new(http.Protocols)}
+	server.ConnContext = numberConnection
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
 
