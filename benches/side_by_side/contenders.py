@@ -113,7 +113,7 @@ class RouterContender:
         if self.native:
             command += ["--config", ROOT / "config/router.yaml"]
         else:
-            command += ["--nginx", _chart_file(setting, slot), "--argocd=http://argocd-server/argocd"]
+            command += ["--nginx", _chart_file(setting, slot), "--argocd=http://argo-cd-server/argocd"]
         if self.admin:
             command.append(f"--admin=127.0.0.1:{slot.admin_port}")
         if self.workers:

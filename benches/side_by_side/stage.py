@@ -41,7 +41,7 @@ class Stage:
         return Stage(folder, nginx_file, tls)
 
     def dns(self) -> CoreDns:
-        hosts = ["cap-app-proxy.runtime", "argo-server.runtime", "argocd-server.runtime", "github-eventsource-svc.ci"]
+        hosts = ["cap-app-proxy.runtime", "argo-server.runtime", "argo-cd-server.runtime", "github-eventsource-svc.ci"]
         records = {f"{host}.svc.cluster.local": [SERVICES] for host in hosts}
         return CoreDns(self.folder / "dns", [DNS], {**records, "kube-dns.kube-system.svc.cluster.local": [DNS]})
 

@@ -16,7 +16,7 @@ use crate::config::{HostPattern, Pattern};
 pub fn lint(table: &Table) -> Vec<String> {
     let config = &table.config;
     let routes = &table.routes()[..config.routes.len()];
-    let mut warnings = Vec::new();
+    let mut warnings = config.origins.warnings.clone();
     if routes.is_empty() {
         warnings.push(format!("{}there are no routes, so all but the probes get 404", config.origins.whole));
     }

@@ -65,7 +65,7 @@ def test_empty_values_are_the_charts_defaults(path, upstream):
     ("names", "path", "upstream"),
     [
         ("openshift", "/webhooks/ns/hub", "http://hub-eventsource-svc.ns.svc.corp.example/webhooks/ns/hub"),
-        ("secure", "/app-proxy", "http://proxy:8017/app-proxy"),
+        ("secure", "/app-proxy", "http://cap-app-proxy:8017/app-proxy"),
         ("secure", "/workflows/api", "https://flows-server:2746/api"),
         ("secure", "/argocd/api", "https://cd-server/argocd/api"),
         ("rootpath", "/argocd/api", "http://argo-cd-server/argocd/api"),

@@ -156,7 +156,7 @@ fn an_upload_that_outlasts_its_reply_is_not_idle() {
 #[test]
 fn a_reply_says_so_when_its_connection_will_close() {
     let upstream = Upstream::answering(|request, out| match request.target() {
-        "/chunks" => _ = out.send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n").send_chunk(""),
+        "/chunks" => _ = out.send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"),
         _ => _ = out.reply(200, "", ""),
     });
     let router = proxy_to(&upstream, "denyPaths: [/denied]", "");

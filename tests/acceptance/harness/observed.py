@@ -104,7 +104,7 @@ class Runtime(contextlib.ExitStack):
 
     def __init__(self, folder: Path) -> None:
         super().__init__()
-        healthy = ["cap-app-proxy", "argo-server", "argocd-server", "github-eventsource-svc"]
+        healthy = ["cap-app-proxy", "argo-server", "argo-cd-server", "github-eventsource-svc"]
         addresses = dict.fromkeys(healthy, STAND_INS)
         addresses |= {trouble.route: trouble.address.split(":")[0] for trouble in TROUBLES if trouble.address}
         self.records = {f"{name}.runtime.svc.cluster.local": [address] for name, address in addresses.items()}

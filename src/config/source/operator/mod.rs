@@ -2,7 +2,8 @@
 
 mod command;
 mod resource;
-mod sha1;
+
+use sha1::{Digest, Sha1};
 
 use self::resource::{Exposure, OldIngress, Spec, enabled, given};
 use super::argocd;
@@ -138,7 +139,8 @@ impl Instance<'_> {
         if self.name.len() <= MAX_NAME {
             return format!("{}-{suffix}", self.name);
         }
-        let hash = format!("-{:07x}", sha1::first_word(self.name.as_bytes()) >> 4);
+        let digest = Sha1::digest(self.name);
+        let hash = format!("-{:07x}", u32::from_be_bytes([digest[0], digest[1], digest[2], digest[3]]) >> 4);
         let start: String = self.name.chars().take(MAX_NAME - hash.len()).collect();
         format!("{start}{hash}-{suffix}")
     }
