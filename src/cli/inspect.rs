@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::args::ExplainArgs;
 use super::{Outcome, print, route_table};
-use crate::config::{self, ConfigError, Files, Recipe};
+use crate::config::{self, ConfigError, Files, Inputs};
 use crate::explain::Question;
 use crate::proxy::Compiled;
 use crate::route::{Table, lint};
@@ -14,33 +14,33 @@ use crate::server::{Loader, compile};
 use crate::upstream::{Network, Upstream, probe};
 
 /// Loads all that `serve` would, certificates included.
-fn load_whole(recipe: &Recipe) -> Result<Arc<Compiled>, ConfigError> {
+fn load_whole(inputs: &Inputs) -> Result<Arc<Compiled>, ConfigError> {
     let files = &mut Files::default();
-    let (config, lookup) = Loader::load(recipe, files)?;
+    let (config, lookup) = Loader::load(inputs, files)?;
     compile(config, &Network::new(lookup), files).map(|(compiled, _)| compiled)
 }
 
-pub async fn check(recipe: Recipe) -> Outcome {
-    let compiled = load_whole(&recipe)?;
+pub async fn check(inputs: Inputs) -> Outcome {
+    let compiled = load_whole(&inputs)?;
     let config = compiled.config();
     for warning in lint(&compiled.table) {
         writeln!(std::io::stderr(), "warning: {warning}")?;
     }
     let listeners: Vec<String> = config.listen.iter().map(|listener| listener.address.to_string()).collect();
-    print(&format!("ok: {}, listening on {}\n{}", recipe.source, listeners.join(" and "), route_table(config)))
+    print(&format!("ok: {}, listening on {}\n{}", inputs.source, listeners.join(" and "), route_table(config)))
 }
 
-pub fn config(recipe: &Recipe) -> Outcome {
-    print(&config::to_native(&recipe.load(&mut Files::default())?)?)
+pub fn config(inputs: &Inputs) -> Outcome {
+    print(&config::to_native(&inputs.load(&mut Files::default())?)?)
 }
 
 pub async fn explain(args: ExplainArgs, matches: &clap::ArgMatches) -> Outcome {
-    let recipe = args.setup.recipe(matches)?;
+    let inputs = args.setup.inputs(matches)?;
     // Certificates matter only to a probe, and on a laptop they are seldom where the pod has them.
-    let compiled = args.probe.then(|| load_whole(&recipe)).transpose()?;
+    let compiled = args.probe.then(|| load_whole(&inputs)).transpose()?;
     let table = match &compiled {
         Some(compiled) => &compiled.table,
-        None => &Table::new(recipe.load(&mut Files::default())?),
+        None => &Table::new(inputs.load(&mut Files::default())?),
     };
     let question = Question {
         target: &args.path,

@@ -33,12 +33,12 @@ pub fn main() -> ExitCode {
 
 fn dispatch(command: Command, matches: &clap::ArgMatches) -> Outcome {
     match command {
-        Command::Serve(setup) => on_main_thread(run::serve(setup.recipe(matches)?)),
+        Command::Serve(setup) => on_main_thread(run::serve(setup.inputs(matches)?)),
         Command::Dev(args) => on_main_thread(run::dev(args, matches)),
         Command::StandIns { listen } => on_main_thread(run::stand_ins(&listen)),
-        Command::Check(setup) => on_main_thread(inspect::check(setup.recipe(matches)?)),
+        Command::Check(setup) => on_main_thread(inspect::check(setup.inputs(matches)?)),
         Command::Explain(args) => on_main_thread(inspect::explain(args, matches)),
-        Command::Config(setup) => inspect::config(&setup.recipe(matches)?),
+        Command::Config(setup) => inspect::config(&setup.inputs(matches)?),
         Command::Schema => print(include_str!("../../config/router.schema.json")),
         Command::Completions { shell } => {
             let mut script = Vec::new();

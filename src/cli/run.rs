@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::args::DevArgs;
 use super::{Outcome, print, route_table};
 use crate::admin;
-use crate::config::{ListenAddress, Recipe, Source};
+use crate::config::{Inputs, ListenAddress, Source};
 use crate::dev::{self, Cluster, DevLoader, PortForwards, stand_ins};
 use crate::net::listener::bind;
 use crate::net::platform::{self, Signal, Signals};
@@ -31,8 +31,8 @@ async fn run(loader: impl Loader + 'static, announce: impl FnOnce(&Server, &[Soc
     Ok(ExitCode::SUCCESS)
 }
 
-pub async fn serve(recipe: Recipe) -> Outcome {
-    run(recipe, |Server { state, .. }, admin| {
+pub async fn serve(inputs: Inputs) -> Outcome {
+    run(inputs, |Server { state, .. }, admin| {
         let current = state.config.borrow();
         tracing::info!(
             version = env!("CARGO_PKG_VERSION"),
@@ -48,9 +48,9 @@ pub async fn serve(recipe: Recipe) -> Outcome {
 }
 
 pub async fn dev(args: DevArgs, matches: &clap::ArgMatches) -> Outcome {
-    let mut recipe = args.setup.recipe_or(matches, Source::BuiltIn)?;
-    if recipe.options.listen.is_empty() {
-        recipe.options.listen = vec![ListenAddress::Loopback(dev::PORT)];
+    let mut inputs = args.setup.inputs_or(matches, Source::BuiltIn)?;
+    if inputs.options.listen.is_empty() {
+        inputs.options.listen = vec![ListenAddress::Loopback(dev::PORT)];
     }
     let (cluster, services) = if args.kube {
         (
@@ -63,7 +63,7 @@ pub async fn dev(args: DevArgs, matches: &clap::ArgMatches) -> Outcome {
         stand_ins::spawn(sockets)?;
         (Cluster::StandIns(address), "stand-ins that echo; add ?size=1MiB, ?delay=50ms, ?status=503 or ?events=5")
     };
-    let loader = DevLoader { recipe, upstreams: args.upstream, cluster, admin: dev::default_admin() };
+    let loader = DevLoader { inputs, upstreams: args.upstream, cluster, admin: dev::default_admin() };
     run(loader, |Server { state, .. }, admin| {
         let current = state.config.borrow();
         let _ = print(&format!(

@@ -1,4 +1,4 @@
-//! From flags and variables to a recipe for loading the configuration.
+//! From flags and variables to the inputs of a configuration.
 
 use std::path::Path;
 
@@ -6,7 +6,7 @@ use clap::ArgMatches;
 use clap::parser::ValueSource;
 
 use super::args::Setup;
-use crate::config::{CHART_MOUNT, Options, Recipe, Source};
+use crate::config::{CHART_MOUNT, Inputs, Options, Source};
 
 /// Charts write `VARIABLE: ""` to mean "not set".
 pub fn ignoring_empty_variables(command: clap::Command) -> clap::Command {
@@ -19,12 +19,12 @@ pub fn ignoring_empty_variables(command: clap::Command) -> clap::Command {
 
 impl Setup {
     /// Without a source, the file that the chart mounts if it is there.
-    pub fn recipe(self, matches: &ArgMatches) -> Result<Recipe, String> {
+    pub fn inputs(self, matches: &ArgMatches) -> Result<Inputs, String> {
         let is_mounted = Path::new(CHART_MOUNT).exists();
-        self.recipe_or(matches, if is_mounted { Source::Nginx(CHART_MOUNT.into()) } else { Source::BuiltIn })
+        self.inputs_or(matches, if is_mounted { Source::Nginx(CHART_MOUNT.into()) } else { Source::BuiltIn })
     }
 
-    pub fn recipe_or(self, matches: &ArgMatches, default: Source) -> Result<Recipe, String> {
+    pub fn inputs_or(self, matches: &ArgMatches, default: Source) -> Result<Inputs, String> {
         let values = (!self.values.is_empty()).then_some(Source::Values(self.values));
         let given =
             [("config", self.config.map(Source::Native)), ("nginx", self.nginx.map(Source::Nginx)), ("values", values)];
@@ -51,6 +51,6 @@ impl Setup {
             access_log: self.access_log,
             overrides: self.overrides,
         };
-        Ok(Recipe { source, options })
+        Ok(Inputs { source, options })
     }
 }

@@ -56,12 +56,12 @@ pub struct Options {
 
 /// All that it takes to load a configuration, and to load it again.
 #[derive(Clone, Debug, Default)]
-pub struct Recipe {
+pub struct Inputs {
     pub source: Source,
     pub options: Options,
 }
 
-impl Recipe {
+impl Inputs {
     pub fn load(&self, files: &mut Files) -> Result<Config, ConfigError> {
         let options = &self.options;
         let (mut config, hints) = self.read_source(files)?;

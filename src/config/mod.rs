@@ -10,7 +10,7 @@ mod source;
 
 pub use error::{ConfigError, Place, did_you_mean};
 pub use file::Files;
-pub use load::{CHART_MOUNT, Options, Recipe, Source};
+pub use load::{CHART_MOUNT, Inputs, Options, Source};
 pub use model::*;
 pub use source::nginx;
 

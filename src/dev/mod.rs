@@ -12,7 +12,7 @@ use futures_util::future::BoxFuture;
 
 pub use self::kube::PortForwards;
 use crate::config::{
-    self, AccessFormat, Config, ConfigError, Files, ListenAddress, Period, Place, Recipe, did_you_mean,
+    self, AccessFormat, Config, ConfigError, Files, Inputs, ListenAddress, Period, Place, did_you_mean,
 };
 use crate::failure::Failure;
 use crate::server::Loader;
@@ -30,7 +30,7 @@ pub enum Cluster {
 }
 
 pub struct DevLoader {
-    pub recipe: Recipe,
+    pub inputs: Inputs,
     /// Each as `NAME=URL`.
     pub upstreams: Vec<String>,
     pub cluster: Cluster,
@@ -46,8 +46,8 @@ pub fn default_admin() -> ListenAddress {
 
 impl Loader for DevLoader {
     fn load(&self, files: &mut Files) -> Result<(Config, Arc<dyn Lookup>), ConfigError> {
-        let options = &self.recipe.options;
-        let mut config = self.recipe.load(files)?;
+        let options = &self.inputs.options;
+        let mut config = self.inputs.load(files)?;
         if options.admin.is_none() {
             config.admin = Some(config.admin.map_or(self.admin, |address| ListenAddress::Loopback(address.port())));
         }
@@ -61,11 +61,14 @@ impl Loader for DevLoader {
             own,
             domain: config.cluster_domain.clone(),
         };
-        for route in &mut config.routes {
-            let Some(url) = &mut route.upstream else { continue };
+        let urls = config.routes.iter_mut().flat_map(|route| {
+            let (name, members) = (&route.name, route.upstreams.iter_mut().map(|member| &mut member.url));
+            route.upstream.iter_mut().chain(members).map(move |url| (name, url))
+        });
+        for (route, url) in urls {
             let host = url.with_cluster_domain(&config.cluster_domain).host.sample("x");
             let is_short = !host.contains(['.', '[']) && host != "localhost";
-            if is_short && SERVICES.iter().any(|name| route.name.starts_with(name)) {
+            if is_short && SERVICES.iter().any(|name| route.starts_with(name)) {
                 lookup.services.insert(host.clone());
             }
             // The stand-ins speak plain HTTP.
@@ -76,7 +79,7 @@ impl Loader for DevLoader {
     }
 
     fn describe(&self) -> String {
-        self.recipe.describe()
+        self.inputs.describe()
     }
 }
 
@@ -97,6 +100,7 @@ impl DevLoader {
             let route = config.routes.iter_mut().find(|route| route.name == name);
             let route = route.ok_or_else(|| place.error(format!("there is no route `{name}`{hint}")))?;
             hosts.insert(url.host.sample("x"));
+            route.upstreams.clear();
             (route.upstream, route.respond, route.place) = (Some(url), None, place.clone());
         }
         Ok(hosts)

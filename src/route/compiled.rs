@@ -3,6 +3,7 @@
 use http::{HeaderName, Method, StatusCode};
 
 use super::guard::Guard;
+use super::limit::Limits;
 use super::matcher::{Matcher, best_fit};
 use super::reply::{Reply, ReplyHeader};
 use super::rewrite::Rewrite;
@@ -19,6 +20,7 @@ pub struct Route {
     hosts: Vec<HostPattern>,
     pub(super) plain_http: PlainHttp,
     pub(super) guard: Option<Box<Guard>>,
+    pub(super) limits: Option<Box<Limits>>,
     by_method: Vec<MethodRule>,
     pub(super) reply_headers: Vec<ReplyHeader>,
     /// The route that answers for each of the router's own errors.
@@ -31,6 +33,7 @@ pub enum Handler {
 }
 
 pub struct Proxy {
+    /// The first, if there are several. They all have the same path.
     pub url: UpstreamUrl,
     pub(super) rewrite: Rewrite,
     pub(super) set_headers: Vec<(HeaderName, ValueTemplate)>,
@@ -74,7 +77,7 @@ impl Route {
         Self {
             index,
             matcher: Matcher::new(spec),
-            handler: match &spec.upstream {
+            handler: match spec.urls().next() {
                 Some(url) => Handler::Proxy(Proxy::new(url.with_cluster_domain(&config.cluster_domain), spec).into()),
                 None => Handler::Respond(Reply::new(spec.respond.as_ref().unwrap_or(&not_found)).into()),
             },
@@ -86,6 +89,7 @@ impl Route {
                 None => PlainHttp::Served,
             },
             guard: Guard::new(spec),
+            limits: Limits::new(spec),
             by_method: spec.by_method.iter().map(method_rule).collect(),
             reply_headers: ReplyHeader::compile(&spec.response_headers),
             fallbacks,

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use http::{HeaderName, HeaderValue, Response, StatusCode, header};
 
 use super::compiled::{Handler, MethodRule, PlainHttp, Proxy, Route};
+use super::limit::Quota;
 use super::matcher::Kind;
 use super::path::{Path, escape};
 use super::reply::AddedHeader;
@@ -21,6 +22,8 @@ pub struct Decision<'t> {
     pub action: Action<'t>,
     /// For the reply, whoever gives it.
     pub headers: Vec<AddedHeader>,
+    /// What the request must get past first, if its route has limits.
+    pub quota: Option<Box<Quota<'t>>>,
 }
 
 pub enum Action<'t> {
@@ -51,7 +54,7 @@ impl Forward<'_> {
 
 impl Decision<'_> {
     pub fn refuse(cause: Cause) -> Self {
-        Self { route: None, action: Action::Refuse(cause), headers: Vec::new() }
+        Self { route: None, action: Action::Refuse(cause), headers: Vec::new(), quota: None }
     }
 }
 
@@ -105,7 +108,8 @@ impl Table {
         for header in own_headers.unwrap_or(&route.reply_headers) {
             header.render(&scope, &mut headers);
         }
-        Decision { route: Some(route), action, headers }
+        let limits = route.limits.as_ref().filter(|_| !matches!(action, Action::Refuse(_)));
+        Decision { route: Some(route), action, headers, quota: limits.map(|limits| limits.quota(&scope)) }
     }
 
     #[inline]

@@ -4,6 +4,7 @@ mod built_in;
 mod compiled;
 mod decide;
 mod guard;
+mod limit;
 mod lint;
 mod matcher;
 mod path;
@@ -16,6 +17,7 @@ mod trie;
 
 pub use compiled::{Handler, Proxy, Route};
 pub use decide::{Action, Decision, Forward};
+pub use limit::Quota;
 pub use lint::lint;
 pub use matcher::{Kind, Matcher};
 pub use path::Path;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio_rustls::TlsAcceptor;
 
-use crate::config::{Config, ConfigError, Files, Listener, Recipe};
+use crate::config::{Config, ConfigError, Files, Inputs, Listener};
 use crate::net::platform;
 use crate::proxy::Compiled;
 use crate::upstream::Network;
@@ -19,9 +19,9 @@ pub trait Loader {
     fn describe(&self) -> String;
 }
 
-impl Loader for Recipe {
+impl Loader for Inputs {
     fn load(&self, files: &mut Files) -> Result<(Config, Arc<dyn Lookup>), ConfigError> {
-        let config = Recipe::load(self, files)?;
+        let config = Inputs::load(self, files)?;
         let lookup: Arc<dyn Lookup> =
             if platform::HAS_RESOLV_CONF { Arc::new(ClusterDns::new(&config, files)?) } else { Arc::new(SystemLookup) };
         Ok((config, lookup))

@@ -7,9 +7,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::address::{HostPattern, Network};
+use super::balancing::{HealthCheck, Member, MemberEntry};
 use super::certificate::Certificate;
 use super::compression::Compression;
-use super::forms::or_default;
+use super::forms::{or_default, short_or_long};
+use super::limit::{Concurrency, RateLimit};
 use super::scalar::{FieldName, MethodName, Pattern, Status, UrlPath};
 use super::template::Template;
 use super::units::{Period, Share, Size};
@@ -73,6 +75,12 @@ pub struct Route {
     /// Where requests go. The host may hold captures, each of which must be one DNS label.
     #[serde(skip_serializing_if = "is_default")]
     pub upstream: Option<UpstreamUrl>,
+    /// Several upstreams, which share the requests by weight.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "short_or_long")]
+    #[schemars(with = "Vec<MemberEntry>")]
+    pub upstreams: Vec<Member>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub health_check: Option<Box<HealthCheck>>,
     /// Answer without an upstream.
     #[serde(skip_serializing_if = "is_default")]
     pub respond: Option<Reply>,
@@ -129,6 +137,10 @@ pub struct Route {
     /// Rules in order, as in nginx: the first that names the client decides. `allowFrom` applies as well.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
     pub access: Vec<AccessRule>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub rate_limit: Option<Box<RateLimit>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub concurrency: Option<Box<Concurrency>>,
 
     /// Answer the router's own 502 and 504 with CORS headers, so that browsers show the real error.
     #[serde(skip_serializing_if = "is_default")]
@@ -163,6 +175,16 @@ impl Route {
         path.map(UrlPath::as_str).or(self.regex.as_ref().map(Pattern::as_str))
     }
 
+    /// The URL of its upstream, or of each of several.
+    pub fn urls(&self) -> impl Iterator<Item = &UpstreamUrl> + Clone {
+        self.upstream.iter().chain(self.upstreams.iter().map(|member| &member.url))
+    }
+
+    /// Whether it takes webhooks, which their senders never send again.
+    pub fn takes_webhooks(&self) -> bool {
+        self.name.starts_with("events")
+    }
+
     fn replies(&self) -> impl Iterator<Item = &Reply> {
         self.respond.iter().chain(self.by_method.values().filter_map(|rule| rule.respond.as_ref()))
     }
@@ -194,6 +216,9 @@ impl Route {
     pub fn describe_action(&self) -> String {
         match (&self.upstream, &self.respond) {
             (Some(url), _) => url.to_string(),
+            _ if !self.upstreams.is_empty() => {
+                self.upstreams.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+            }
             (None, reply) => format!("answers {}", reply.as_ref().map_or(404, |reply| reply.status.0.as_u16())),
         }
     }

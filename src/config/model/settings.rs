@@ -90,11 +90,14 @@ pub struct Listener {
     /// Answer everything but the probes with a redirect to https on this port.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub redirect_to_https: Option<u16>,
+    /// Connections from `trustedProxies` begin with a PROXY protocol header, which names the client.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub proxy_protocol: bool,
 }
 
 impl From<ListenAddress> for Listener {
     fn from(address: ListenAddress) -> Self {
-        Self { address, tls: None, redirect_to_https: None }
+        Self { address, tls: None, redirect_to_https: None, proxy_protocol: false }
     }
 }
 
@@ -116,7 +119,7 @@ enum ListenEntry {
 
 fn serialize_listeners<S: serde::Serializer>(listeners: &[Listener], out: S) -> Result<S::Ok, S::Error> {
     out.collect_seq(listeners.iter().map(|listener| match listener {
-        Listener { address, tls: None, redirect_to_https: None } => ListenEntry::Short(*address),
+        Listener { address, .. } if *listener == Listener::from(*address) => ListenEntry::Short(*address),
         _ => ListenEntry::Long(listener.clone()),
     }))
 }
@@ -190,6 +193,9 @@ pub struct Limits {
     /// Open client connections. The default is what the descriptor limit allows.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub connections: Option<NonZeroUsize>,
+    /// The router's memory, with the kernel's buffers for its sockets. The default is the container's limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory: Option<Size>,
 }
 
 impl Default for Limits {
@@ -200,6 +206,7 @@ impl Default for Limits {
             target_size: Size(16 << 10),
             body_size: Size(256 << 20),
             connections: None,
+            memory: None,
         }
     }
 }

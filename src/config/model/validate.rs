@@ -2,14 +2,18 @@
 
 use std::collections::HashSet;
 use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
 
 use http::HeaderValue;
+use http::uri::PathAndQuery;
 use indexmap::IndexSet;
 
 use super::address::{DnsServer, ListenAddress, is_host_name};
+use super::limit::Per;
 use super::route::Route;
 use super::settings::Config;
 use super::template::{Template, Variable};
+use super::url::UpstreamUrl;
 use crate::config::error::{ConfigError, did_you_mean};
 
 /// The names that a route may refer to.
@@ -45,6 +49,7 @@ fn check_settings(config: &Config) -> Result<(), ConfigError> {
     check("limits.headSize", (1 << 10..=16 << 20).contains(&limits.head_size.0), "expected 1KiB to 16MiB")?;
     check("limits.headFields", (1..=10_000).contains(&limits.head_fields), "expected 1 to 10000")?;
     check("limits.targetSize", (1..=65_534).contains(&limits.target_size.0), "expected 1 to 65534 bytes")?;
+    check("limits.memory", limits.memory.is_none_or(|size| size.0 >= 32 << 20), "expected at least 32MiB")?;
     check("workers", config.workers.is_none_or(|count| count.get() <= 512), "expected 1 to 512")?;
     let waits = [times.request_head, times.connect, times.response, times.silence, times.upload];
     check(
@@ -58,6 +63,8 @@ fn check_settings(config: &Config) -> Result<(), ConfigError> {
     for listener in &config.listen {
         let has_certificate = listener.tls.as_ref().is_none_or(|tls| !tls.certificates.is_empty());
         check("listen", has_certificate, "`tls` needs at least one entry in `certificates`")?;
+        let names_peers = !listener.proxy_protocol || !config.trusted_proxies.is_empty();
+        check("listen", names_peers, "`proxyProtocol` needs `trustedProxies`, or any client could claim any address")?;
         let loops = listener.tls.is_some() && listener.redirect_to_https.is_some();
         check("listen", !loops, "`redirectToHttps` belongs on a listener without `tls`")?;
     }
@@ -87,7 +94,11 @@ fn check_route(route: &Route, config: &Config, known: &Known<'_>) -> Result<(), 
         paths == 1 || (paths == 0 && route.internal),
         "expected one of `prefix`, `exact`, `regex` and `rawPrefix`",
     )?;
-    require(route.upstream.is_some() != route.respond.is_some(), "expected one of `upstream` and `respond`")?;
+    let handlers = [route.upstream.is_some(), !route.upstreams.is_empty(), route.respond.is_some()];
+    let handlers = handlers.into_iter().filter(|given| *given).count();
+    require(handlers == 1, "expected one of `upstream`, `upstreams` and `respond`")?;
+    check_balancing(route, config)?;
+    check_limits(route)?;
     let strips = route.strip_prefix || route.replace_prefix.is_some();
     require(!strips || is_prefix || route.exact.is_some(), "`stripPrefix` and `replacePrefix` need a prefix")?;
     let ways = [route.strip_prefix, route.replace_prefix.is_some(), route.target.is_some()];
@@ -115,12 +126,42 @@ fn check_route(route: &Route, config: &Config, known: &Known<'_>) -> Result<(), 
         let hint = did_you_mean(&entry.route, config.routes.iter().map(|it| it.name.as_str()));
         return Err(format!("`onError`: there is no route `{}`{hint}", entry.route));
     }
-    check_loop(route, config)?;
+    route.urls().try_for_each(|url| check_loop(url, config))?;
     check_templates(route)
 }
 
-fn check_loop(route: &Route, config: &Config) -> Result<(), String> {
-    let Some(url) = &route.upstream else { return Ok(()) };
+fn check_balancing(route: &Route, config: &Config) -> Result<(), String> {
+    let has_fixed_hosts =
+        || route.urls().all(|url| url.with_cluster_domain(&config.cluster_domain).host.as_literal().is_some());
+    if let [first, ..] = route.upstreams.as_slice() {
+        require(route.upstreams.len() <= 64, "`upstreams`: expected at most 64")?;
+        require(has_fixed_hosts(), "`upstreams`: a host cannot hold captures")?;
+        require(route.urls().all(|url| url.base == first.url.base), "`upstreams`: all URLs need the same path")?;
+        let has_primary = route.upstreams.iter().any(|member| member.weight > 0 && !member.backup);
+        require(has_primary, "`upstreams`: expected one that is no backup and has a weight above 0")?;
+    }
+    if let Some(check) = &route.health_check {
+        require(
+            route.urls().next().is_some() && has_fixed_hosts(),
+            "`healthCheck` needs an upstream with a fixed host",
+        )?;
+        require(
+            check.interval.0.min(check.timeout.0) >= Duration::from_millis(100),
+            "`healthCheck`: expected times of at least 100ms",
+        )?;
+        require(check.path.as_str().parse::<PathAndQuery>().is_ok(), "`healthCheck`: the path needs percent-escapes")?;
+    }
+    Ok(())
+}
+
+fn check_limits(route: &Route) -> Result<(), String> {
+    let statuses = route.rate_limit.iter().map(|it| it.status).chain(route.concurrency.iter().map(|it| it.status));
+    require(statuses.flatten().all(|status| status.0.as_u16() >= 400), "a limit's `status` must be an error")?;
+    let fits = route.concurrency.as_ref().is_none_or(|limit| limit.max.get().max(limit.queue) <= 1_000_000);
+    require(fits, "`concurrency`: expected a `max` and a `queue` of at most 1000000")
+}
+
+fn check_loop(url: &UpstreamUrl, config: &Config) -> Result<(), String> {
     let targets = match url.host.as_literal().map(|host| (host, host.trim_matches(['[', ']']).parse::<IpAddr>())) {
         Some(("localhost", _)) => ListenAddress::Loopback(url.port).sockets(),
         Some((_, Ok(ip))) => vec![SocketAddr::new(ip.to_canonical(), url.port)],
@@ -154,7 +195,9 @@ fn check_templates(route: &Route) -> Result<(), String> {
     require(values.all(|value| HeaderValue::try_from(value).is_ok()), "a header's value cannot hold a line break")?;
 
     let paths = route.target.iter().chain(route.rewrite.iter().map(|rule| &rule.to));
-    let others = route.upstream.iter().map(|url| &url.host).chain(route.set_headers.values());
+    let keys = route.rate_limit.iter().map(|it| &it.per).chain(route.concurrency.iter().map(|it| &it.per));
+    let keys = keys.flatten().filter_map(Per::template);
+    let others = route.urls().map(|url| &url.host).chain(route.set_headers.values()).chain(keys);
     for variable in route.reply_templates().chain(paths).chain(others).flat_map(Template::variables) {
         match variable {
             Variable::Group(number) if *number >= groups => return Err(format!("no regex has a group {variable}")),

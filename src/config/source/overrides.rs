@@ -13,8 +13,11 @@ use crate::config::model::{Config, Route};
 const NAME: &str = "--overrides";
 
 /// Keys of a route that exclude each other: setting one drops the source's choice.
-const ALTERNATIVES: [&[&str]; 3] =
-    [&["exact", "prefix", "rawPrefix", "regex"], &["upstream", "respond"], &["stripPrefix", "replacePrefix", "target"]];
+const ALTERNATIVES: [&[&str]; 3] = [
+    &["exact", "prefix", "rawPrefix", "regex"],
+    &["upstream", "upstreams", "respond"],
+    &["stripPrefix", "replacePrefix", "target"],
+];
 
 /// Mappings merge key by key, routes by name; anything else replaces what was there.
 pub fn apply(mut config: Config, text: &str) -> Result<Config, ConfigError> {
