@@ -20,7 +20,7 @@ impl Place {
     }
 
     pub fn error(&self, cause: impl fmt::Display) -> ConfigError {
-        ConfigError(format!("{self}{cause}"))
+        ConfigError { place: self.clone(), cause: cause.to_string() }
     }
 }
 
@@ -42,9 +42,32 @@ impl fmt::Display for Place {
 }
 
 /// `file:line: cause`.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{0}")]
-pub struct ConfigError(String);
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{place}{cause}")]
+pub struct ConfigError {
+    place: Place,
+    cause: String,
+}
+
+/// The same mistake on another line is another error.
+impl PartialEq for ConfigError {
+    fn eq(&self, other: &Self) -> bool {
+        self.to_string() == other.to_string()
+    }
+}
+
+impl ConfigError {
+    /// One error that has a line for each of these, in the order of their files and lines.
+    pub fn all(errors: impl IntoIterator<Item = Self>) -> Option<Self> {
+        let mut errors: Vec<Self> = errors.into_iter().collect();
+        errors.sort_by_key(|error| (error.place.source.clone(), error.place.line));
+        if errors.len() < 2 {
+            return errors.pop();
+        }
+        let lines: Vec<String> = errors.iter().map(Self::to_string).collect();
+        Some(Place::default().error(format!("{} errors:\n{}", lines.len(), lines.join("\n"))))
+    }
+}
 
 /// The end of a message about an unknown word: the nearest known word, or all of them.
 pub fn did_you_mean<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {

@@ -1,5 +1,6 @@
 //! Reading the files that a configuration is made from, and noticing when they change.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read};
@@ -8,11 +9,14 @@ use std::path::{Path, PathBuf};
 use super::error::{ConfigError, Place};
 
 const MAX_BYTES: u64 = 4 << 20;
+const MAX_MATCHES: usize = 1000;
 
 /// Remembers every file that one load read or tried to read.
 #[derive(Debug, Default)]
 pub struct Files {
     seen: Vec<(PathBuf, u64)>,
+    /// Patterns, each with the digest of the names that matched it.
+    listed: Vec<(String, u64)>,
     /// Standard input and pipes, which can be read only once.
     streams: Vec<(PathBuf, Vec<u8>)>,
 }
@@ -21,6 +25,7 @@ impl Files {
     /// Starts another load.
     pub fn forget(&mut self) {
         self.seen.clear();
+        self.listed.clear();
     }
 
     pub fn read(&mut self, path: &Path) -> Result<Vec<u8>, ConfigError> {
@@ -40,6 +45,13 @@ impl Files {
         Ok(encoding_rs::UTF_8.decode(&self.read(path)?).0.into_owned())
     }
 
+    /// The paths that match a shell pattern, in order. One that comes or goes later counts as a change.
+    pub fn list(&mut self, pattern: &str) -> io::Result<Vec<PathBuf>> {
+        let result = matches(pattern);
+        self.listed.push((pattern.into(), digest(&result)));
+        result
+    }
+
     /// What messages call the file.
     pub fn name(path: &Path) -> String {
         if path == Path::new("-") { "standard input".into() } else { path.display().to_string() }
@@ -48,8 +60,10 @@ impl Files {
     /// The files' present contents in digest form, if they differ from what was loaded. Contents are compared, not
     /// times or inodes, so that every way of replacing a file counts, a ConfigMap's symlink swap included.
     pub fn changed(&self) -> Option<Vec<u64>> {
-        let now: Vec<u64> = self.seen.iter().map(|(path, _)| digest(&read_limited(path))).collect();
-        self.seen.iter().map(|(_, before)| before).ne(&now).then_some(now)
+        let contents = self.seen.iter().map(|(path, before)| (*before, digest(&read_limited(path))));
+        let names = self.listed.iter().map(|(pattern, before)| (*before, digest(&matches(pattern))));
+        let (before, now): (Vec<u64>, Vec<u64>) = contents.chain(names).unzip();
+        (before != now).then_some(now)
     }
 }
 
@@ -64,7 +78,25 @@ fn read_limited(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn digest(contents: &io::Result<Vec<u8>>) -> u64 {
+/// As in a shell, a wildcard skips names that start with a dot, such as the `..data` of a mounted ConfigMap.
+fn matches(pattern: &str) -> io::Result<Vec<PathBuf>> {
+    let invalid = |error: glob::PatternError| io::Error::other(error.msg);
+    let is_hidden = |(wanted, found): (&OsStr, &OsStr)| {
+        found.as_encoded_bytes().starts_with(b".") && !wanted.as_encoded_bytes().starts_with(b".")
+    };
+    let is_shown = |path: &PathBuf| !Path::new(pattern).iter().rev().zip(path.iter().rev()).any(is_hidden);
+    let mut paths = Vec::new();
+    for path in glob::glob(pattern).map_err(invalid)? {
+        // A folder that cannot be read may hold an access rule, so it is an error and not an empty list.
+        paths.extend(Some(path.map_err(io::Error::other)?).filter(is_shown));
+        if paths.len() > MAX_MATCHES {
+            return Err(io::Error::other(format!("more files match than the limit of {MAX_MATCHES}")));
+        }
+    }
+    Ok(paths)
+}
+
+fn digest(contents: &io::Result<impl Hash>) -> u64 {
     let mut hasher = DefaultHasher::new();
     contents.as_ref().ok().hash(&mut hasher);
     hasher.finish()

@@ -34,6 +34,11 @@ impl Budget {
         Self { limit, spent: 0 }
     }
 
+    /// Makes room for another file of the same configuration.
+    pub fn add_file(&mut self, text: &str) {
+        self.limit = self.limit.saturating_add(text.len().saturating_mul(LIMIT_PER_BYTE)).min(LARGEST_LIMIT);
+    }
+
     pub fn charge(&mut self, bytes: usize, place: &Place) -> Result<(), ConfigError> {
         self.require(bytes, place)?;
         self.spent += bytes;

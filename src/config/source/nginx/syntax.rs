@@ -1,12 +1,12 @@
 //! nginx's syntax: words, quotes, comments and blocks.
 
 use std::iter::Peekable;
-use std::str::Chars;
+use std::str::{Chars, FromStr};
 
 use crate::config::error::{ConfigError, Place};
 use crate::config::source::budget::{self, Budget};
 
-const MAX_DEPTH: usize = 16;
+pub const MAX_DEPTH: usize = 16;
 
 /// `name args;` or `name args { block }`.
 #[derive(Debug)]
@@ -46,9 +46,29 @@ impl Directive {
         })
     }
 
-    pub fn children(&self) -> Result<&[Self], ConfigError> {
-        self.block.as_deref().ok_or_else(|| self.error("expected a block in braces"))
+    /// One argument. The table of directives says how many there are.
+    pub fn word(&self, index: usize) -> &str {
+        self.args.get(index).map_or("", String::as_str)
     }
+
+    /// Reads a text as one of the model's values.
+    pub fn parse<T: FromStr<Err = String>>(&self, text: &str) -> Result<T, ConfigError> {
+        text.parse().map_err(|cause| self.error(cause))
+    }
+
+    pub fn children(&self) -> &[Self] {
+        self.block.as_deref().unwrap_or_default()
+    }
+}
+
+/// The directives of one name in a block.
+pub fn named<'a>(block: &'a [Directive], name: &'a str) -> impl Iterator<Item = &'a Directive> + Clone {
+    block.iter().filter(move |directive| directive.name == name)
+}
+
+/// The directives of a block and of all the blocks in it, in the order that they are written.
+pub fn descendants(block: &[Directive]) -> Vec<&Directive> {
+    block.iter().flat_map(|directive| [directive].into_iter().chain(descendants(directive.children()))).collect()
 }
 
 pub fn parse(file: &Place, text: &str, budget: &mut Budget) -> Result<Vec<Directive>, ConfigError> {
@@ -82,6 +102,10 @@ impl Reader<'_> {
             let mark = self.next_if(|next| ";{}".contains(*next));
             match (mark, current.take()) {
                 (Some(';'), Some(directive)) => directives.push(directive),
+                (Some('{'), Some(directive)) if directive.name.ends_with("_by_lua_block") => {
+                    self.skip_block();
+                    directives.push(directive);
+                }
                 (Some('{'), Some(directive)) if depth < MAX_DEPTH => {
                     let block = Some(self.block(Some(&directive.place), depth + 1)?);
                     directives.push(Directive { block, ..directive });
@@ -105,6 +129,19 @@ impl Reader<'_> {
                 (None, None) => {
                     return opened.map_or(Ok(directives), |at| Err(at.error("this block has no closing `}`")));
                 }
+            }
+        }
+    }
+
+    /// Passes over a block in another language, so that what follows it can still be checked.
+    fn skip_block(&mut self) {
+        let mut open = 1;
+        while open > 0 {
+            match self.next_if(|_| true) {
+                Some('{') => open += 1,
+                Some('}') => open -= 1,
+                Some(_) => {}
+                None => return,
             }
         }
     }

@@ -1,0 +1,33 @@
+//! What is wrong or doubtful in a file. Reading goes on after a refusal, so that one run shows them all.
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::syntax::Directive;
+use crate::config::error::ConfigError;
+
+/// A line that many locations inherit is reported once.
+#[derive(Default)]
+pub struct Report {
+    errors: IndexMap<String, ConfigError>,
+    warnings: IndexSet<String>,
+}
+
+impl Report {
+    pub fn refuse(&mut self, error: ConfigError) {
+        self.errors.insert(error.to_string(), error);
+    }
+
+    /// The value, or else the error is noted.
+    pub fn keep<T>(&mut self, result: Result<T, ConfigError>) -> Option<T> {
+        result.map_err(|error| self.refuse(error)).ok()
+    }
+
+    pub fn warn(&mut self, directive: &Directive, text: impl std::fmt::Display) {
+        self.warnings.insert(directive.error(text).to_string());
+    }
+
+    /// The warnings, if nothing was refused.
+    pub fn finish(self) -> Result<Vec<String>, ConfigError> {
+        ConfigError::all(self.errors.into_values()).map_or(Ok(self.warnings.into_iter().collect()), Err)
+    }
+}
