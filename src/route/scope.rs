@@ -154,6 +154,7 @@ impl<'t> Scope<'t, '_> {
             Variable::Path => text(self.path.sent()),
             Variable::Query => text(head.uri.query().unwrap_or_default()),
             Variable::QueryMark => text(if head.uri.query().is_some_and(|query| !query.is_empty()) { "?" } else { "" }),
+            _ => {}
         }
     }
 }

@@ -48,7 +48,8 @@ impl Table {
         let mut built_in: Vec<_> = ["healthz", "readyz"].into_iter().filter_map(|name| probe(name, &config)).collect();
         let mut routes = Vec::with_capacity(config.routes.len() + built_in.len());
         for spec in &config.routes {
-            let named = spec.on_error.iter().filter_map(|it| Some((&it.statuses, *positions.get(it.route.as_str())?)));
+            let named =
+                spec.on_error.iter().filter_map(|it| Some((&it.statuses, *positions.get(it.route.as_deref()?)?)));
             let mut fallbacks: Vec<_> =
                 named.flat_map(|(statuses, to)| statuses.iter().map(move |status| (status.0, to))).collect();
             if let Some(cors) = &spec.cors_on_error {

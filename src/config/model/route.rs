@@ -7,20 +7,20 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::address::{HostPattern, Network};
+use super::auth::ForwardAuth;
 use super::balancing::{HealthCheck, Member, MemberEntry};
 use super::certificate::Certificate;
 use super::compression::Compression;
-use super::forms::{or_default, short_or_long};
+use super::folder::Folder;
+use super::forms::{is_default, or_default, short_or_long};
 use super::limit::{Concurrency, RateLimit};
+use super::on_error::ErrorRoute;
 use super::scalar::{FieldName, MethodName, Pattern, Status, UrlPath};
+use super::script::Step;
 use super::template::Template;
 use super::units::{Period, Share, Size};
 use super::url::UpstreamUrl;
 use crate::config::error::Place;
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
 
 /// A switch that is on unless the file turns it off.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -68,7 +68,7 @@ pub struct Route {
     /// Also take native gRPC calls to `/<package>.<Service>/<Method>`, outside the route's path.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
     pub grpc_packages: Vec<String>,
-    /// Clients get 404; only `onError` leads here. Such a route needs no path.
+    /// Clients get 404; only an error, a step or a `uri` leads here. Such a route needs no path.
     #[serde(skip_serializing_if = "is_default")]
     pub internal: bool,
 
@@ -84,9 +84,15 @@ pub struct Route {
     /// Answer without an upstream.
     #[serde(skip_serializing_if = "is_default")]
     pub respond: Option<Reply>,
+    /// Serve the files of a folder.
+    #[serde(skip_serializing_if = "is_default")]
+    pub files: Option<Box<Folder>>,
     /// Treat some methods differently. These answers come before the access rules.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
     pub by_method: IndexMap<MethodName, MethodRule>,
+    /// Run in order, after `allowFrom` and `denyPaths` but before `access` and `forwardAuth`.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
+    pub steps: Vec<Step>,
 
     /// Remove the prefix from the path, and put it back in redirects.
     #[serde(skip_serializing_if = "is_default")]
@@ -101,6 +107,15 @@ pub struct Route {
     #[serde(skip_serializing_if = "is_default")]
     pub target: Option<Template>,
 
+    /// Send this method instead of the client's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub method: Option<MethodName>,
+    /// `false` sends the request without its body.
+    #[serde(skip_serializing_if = "is_default")]
+    pub send_body: OnByDefault,
+    /// `false` sends none of the client's headers.
+    #[serde(skip_serializing_if = "is_default")]
+    pub send_headers: OnByDefault,
     /// Send the client's `Host` instead of the upstream's own.
     #[serde(skip_serializing_if = "is_default")]
     pub preserve_host: bool,
@@ -110,12 +125,18 @@ pub struct Route {
     /// Request headers to set. An empty value removes the header.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
     pub set_headers: IndexMap<FieldName, Template>,
-    /// Headers to add to replies.
+    /// Reply headers to replace, after the top-level ones. An empty value removes the header.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
+    pub set_response_headers: IndexMap<FieldName, Template>,
+    /// Headers to add to replies, after that.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
     pub response_headers: Vec<ResponseHeader>,
     /// Turn the upstream's redirects into ones that the client can follow.
     #[serde(skip_serializing_if = "is_default")]
     pub rewrite_location: OnByDefault,
+    /// Rules for the upstream's redirects. The first that fits is used, in place of `rewriteLocation`.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
+    pub rewrite_redirects: Vec<RedirectRewrite>,
     /// Redirect requests that came neither over TLS nor with `X-Forwarded-Proto: https` to this port.
     #[serde(skip_serializing_if = "is_default")]
     pub redirect_to_https: Option<u16>,
@@ -138,6 +159,8 @@ pub struct Route {
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
     pub access: Vec<AccessRule>,
     #[serde(skip_serializing_if = "is_default")]
+    pub forward_auth: Option<Box<ForwardAuth>>,
+    #[serde(skip_serializing_if = "is_default")]
     pub rate_limit: Option<Box<RateLimit>>,
     #[serde(skip_serializing_if = "is_default")]
     pub concurrency: Option<Box<Concurrency>>,
@@ -145,7 +168,7 @@ pub struct Route {
     /// Answer the router's own 502 and 504 with CORS headers, so that browsers show the real error.
     #[serde(skip_serializing_if = "is_default")]
     pub cors_on_error: Option<Cors>,
-    /// Hand the router's own errors to another route.
+    /// Hand errors to another route.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
     pub on_error: Vec<ErrorRoute>,
 
@@ -212,14 +235,17 @@ impl Route {
         self.path_text().map_or("errors only".into(), |path| format!("{kind} {path}"))
     }
 
-    /// The upstream's URL, or the status that the route answers with.
+    /// The upstream's URL, the folder, or the status that the route answers with.
     pub fn describe_action(&self) -> String {
         match (&self.upstream, &self.respond) {
             (Some(url), _) => url.to_string(),
             _ if !self.upstreams.is_empty() => {
                 self.upstreams.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
             }
-            (None, reply) => format!("answers {}", reply.as_ref().map_or(404, |reply| reply.status.0.as_u16())),
+            (None, reply) => match &self.files {
+                Some(folder) => format!("files in {}", folder.root.display()),
+                None => format!("answers {}", reply.as_ref().map_or(404, |reply| reply.status.0.as_u16())),
+            },
         }
     }
 }
@@ -232,7 +258,10 @@ pub struct Reply {
     pub status: Status,
     #[serde(skip_serializing_if = "is_default")]
     pub body: Option<Template>,
-    /// Of the body; `text/plain` by default.
+    /// A file that holds the body, which is sent as it is. It is read again when it changes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub body_file: Option<PathBuf>,
+    /// Of the body; by default `text/plain`, or what the file's extension says.
     #[serde(skip_serializing_if = "is_default")]
     pub content_type: Option<Template>,
     #[serde(skip_serializing_if = "is_default")]
@@ -256,7 +285,7 @@ pub struct MethodRule {
     pub response_headers: Vec<ResponseHeader>,
 }
 
-/// A header to add to replies. A comma-separated `Access-Control-Allow-Origin` lists the allowed origins.
+/// A header to add to replies. An empty one removes it. A comma-separated `Access-Control-Allow-Origin` lists the allowed origins.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ResponseHeader {
@@ -296,12 +325,18 @@ pub struct UpstreamTls {
 
 /// One of `allow` and `deny`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct AccessRule {
     #[serde(skip_serializing_if = "is_default")]
     pub allow: Option<Network>,
     #[serde(skip_serializing_if = "is_default")]
     pub deny: Option<Network>,
+    /// The rule is for these methods alone.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
+    pub methods: Vec<MethodName>,
+    /// The rule is for all other methods.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
+    pub except_methods: Vec<MethodName>,
 }
 
 /// CORS headers. The defaults are app-proxy's.
@@ -327,12 +362,17 @@ impl Default for Cors {
     }
 }
 
-/// Lets another route answer when the router would give one of these statuses.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+/// Changes the upstream's `Location` and `Refresh`. It takes one of `prefix` and `regex`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct ErrorRoute {
-    pub statuses: Vec<Status>,
-    pub route: String,
+pub struct RedirectRewrite {
+    /// A URL that starts with this gets `to` in its place.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub prefix: Option<Template>,
+    /// A URL in which this finds a match is replaced by `to`, which can use its groups.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub regex: Option<Pattern>,
+    pub to: Template,
 }
 
 /// Replaces the top-level `timeouts` of the same names.

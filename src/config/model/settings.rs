@@ -4,15 +4,19 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::address::{DnsServer, HostPattern, ListenAddress, Network};
 use super::certificate::Certificate;
 use super::compression::Compression;
-use super::forms::{one_or_many, or_default, short_or_long};
+use super::forms::{is_default, one_or_many, or_default, short_or_long};
 use super::origins::Origins;
 use super::route::Route;
+use super::scalar::FieldName;
+use super::script::{Map, Step};
+use super::template::Template;
 use super::units::{Period, Size};
 
 /// The native configuration file of internal-router.
@@ -39,6 +43,8 @@ pub struct Config {
     /// Peers whose `X-Forwarded-For` is believed.
     #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "or_default")]
     pub trusted_proxies: Vec<Network>,
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
+    pub real_ip: RealIp,
     pub limits: Limits,
     #[serde(deserialize_with = "or_default")]
     pub timeouts: Timeouts,
@@ -48,6 +54,15 @@ pub struct Config {
     pub compression: Compression,
     #[serde(deserialize_with = "or_default")]
     pub log: Log,
+    /// Headers to replace on every reply, the router's own included. An empty value removes the header.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
+    pub set_response_headers: IndexMap<FieldName, Template>,
+    /// Variables that are looked up from others. Each is read as `{var.NAME}`.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
+    pub maps: IndexMap<String, Map>,
+    /// Run for every request, before it is routed.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
+    pub steps: Vec<Step>,
     /// Virtual servers. Each request belongs to one, and sees only its routes and those without a site.
     #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "or_default")]
     pub sites: Vec<Site>,
@@ -67,16 +82,36 @@ impl Default for Config {
             cluster_domain: "cluster.local".into(),
             dns: Dns::default(),
             trusted_proxies: Vec::new(),
+            real_ip: RealIp::default(),
             limits: Limits::default(),
             timeouts: Timeouts::default(),
             pool: Pool::default(),
             shutdown: Shutdown::default(),
             compression: Compression::default(),
             log: Log::default(),
+            set_response_headers: IndexMap::new(),
+            maps: IndexMap::new(),
+            steps: Vec::new(),
             sites: Vec::new(),
             routes: Vec::new(),
             origins: Origins::default(),
         }
+    }
+}
+
+/// How `trustedProxies` name the client.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct RealIp {
+    /// The header that lists addresses, with the nearest last.
+    pub header: FieldName,
+    /// Pass over the addresses that are trusted proxies too. With `false`, the last address is the client.
+    pub recursive: bool,
+}
+
+impl Default for RealIp {
+    fn default() -> Self {
+        Self { header: http::HeaderName::from_static("x-forwarded-for").into(), recursive: true }
     }
 }
 
@@ -327,7 +362,7 @@ pub enum AccessFormat {
 }
 
 /// A virtual server, chosen as nginx chooses a `server` block.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Site {
     pub name: String,
@@ -338,4 +373,7 @@ pub struct Site {
     pub default_on: Vec<ListenAddress>,
     #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "or_default")]
     pub hosts: Vec<HostPattern>,
+    /// Run for each of its requests, after the top-level ones and before it is routed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "or_default")]
+    pub steps: Vec<Step>,
 }

@@ -47,9 +47,31 @@ pub enum Variable {
     Query,
     /// `?` if there is a query.
     QueryMark,
+    /// The path with its escapes decoded and its slashes merged.
+    DecodedPath,
+    /// A parameter of the query, as it was sent.
+    Arg(String),
+    Cookie(String),
+    /// What a step has set, or else a map's value.
+    Var(String),
+    RequestId,
+    /// Such as `HTTP/1.1`.
+    Protocol,
+    /// The first of the site's hosts.
+    ServerName,
+    /// The port that the request came to.
+    ServerPort,
+    /// The other end of the connection, even if that is a trusted proxy.
+    PeerAddr,
+    /// The status with which the service of `forwardAuth` has answered.
+    AuthStatus,
+    /// A header of that answer.
+    AuthHeader(HeaderName),
+    /// A cookie that the answer sets.
+    AuthCookie(String),
 }
 
-const FIXED: [(&str, Variable); 11] = [
+const FIXED: [(&str, Variable); 18] = [
     ("clusterDomain", Variable::ClusterDomain),
     ("host", Variable::Host),
     ("upstreamHost", Variable::UpstreamHost),
@@ -61,6 +83,13 @@ const FIXED: [(&str, Variable); 11] = [
     ("path", Variable::Path),
     ("query", Variable::Query),
     ("queryMark", Variable::QueryMark),
+    ("path.decoded", Variable::DecodedPath),
+    ("request.id", Variable::RequestId),
+    ("request.protocol", Variable::Protocol),
+    ("server.name", Variable::ServerName),
+    ("server.port", Variable::ServerPort),
+    ("peer.addr", Variable::PeerAddr),
+    ("auth.status", Variable::AuthStatus),
 ];
 
 impl Variable {
@@ -68,15 +97,28 @@ impl Variable {
         FIXED.into_iter().map(|(name, _)| name)
     }
 
+    /// Whether this can be the name of a capture, or of what follows `var.`.
+    pub fn is_name(text: &str) -> bool {
+        !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+    }
+
     fn named(name: &str) -> Option<Self> {
-        if let Some(header) = name.strip_prefix("header.") {
-            return header.parse().ok().map(Self::Header);
+        if let Some((_, fixed)) = FIXED.into_iter().find(|(known, _)| *known == name) {
+            return Some(fixed);
         }
-        if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte)) {
-            return None;
+        let key = |text: &str| text.split('.').all(Self::is_name).then(|| text.to_owned());
+        match name.split_once('.') {
+            Some(("header", header)) => header.parse().ok().map(Self::Header),
+            Some(("arg", name)) => key(name).map(Self::Arg),
+            Some(("cookie", name)) => key(name).map(Self::Cookie),
+            Some(("var", name)) => key(name).map(Self::Var),
+            Some(("auth", rest)) => match rest.split_once('.')? {
+                ("header", header) => header.parse().ok().map(Self::AuthHeader),
+                ("cookie", name) => key(name).map(Self::AuthCookie),
+                _ => None,
+            },
+            _ => Self::is_name(name).then(|| name.parse().map_or_else(|_| Self::Named(name.into()), Self::Group)),
         }
-        let fixed = FIXED.into_iter().find_map(|(known, variable)| (known == name).then_some(variable));
-        Some(fixed.unwrap_or_else(|| name.parse().map_or_else(|_| Self::Named(name.into()), Self::Group)))
     }
 
     pub fn is_capture(&self) -> bool {
@@ -90,6 +132,11 @@ impl fmt::Display for Variable {
             Self::Group(number) => write!(out, "{{{number}}}"),
             Self::Named(name) => write!(out, "{{{name}}}"),
             Self::Header(name) => write!(out, "{{header.{name}}}"),
+            Self::Arg(name) => write!(out, "{{arg.{name}}}"),
+            Self::Cookie(name) => write!(out, "{{cookie.{name}}}"),
+            Self::Var(name) => write!(out, "{{var.{name}}}"),
+            Self::AuthHeader(name) => write!(out, "{{auth.header.{name}}}"),
+            Self::AuthCookie(name) => write!(out, "{{auth.cookie.{name}}}"),
             fixed => FIXED.iter().filter(|(_, it)| it == fixed).try_for_each(|(name, _)| write!(out, "{{{name}}}")),
         }
     }

@@ -73,8 +73,10 @@ fn parse_host(text: &str) -> Result<Template, String> {
         variable => variable.clone(),
     };
     let host: Template = text.parse::<Template>()?.pieces().iter().map(lower).collect();
-    if let Some(other) = host.variables().find(|it| !it.is_capture() && **it != Variable::ClusterDomain) {
-        return Err(format!("{other} cannot be part of an upstream's host; only captures and {{clusterDomain}} can"));
+    let is_allowed = |it: &Variable| it.is_capture() || matches!(it, Variable::ClusterDomain | Variable::Var(_));
+    if let Some(other) = host.variables().find(|it| !is_allowed(it)) {
+        let allowed = "only captures, {var.NAME} and {clusterDomain} can";
+        return Err(format!("{other} cannot be part of an upstream's host; {allowed}"));
     }
     let bracketed = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
     if bracketed.is_none_or(|ip| ip.parse::<Ipv6Addr>().is_err()) && !is_host_name(&host.sample("x")) {

@@ -94,9 +94,10 @@ fn check_route(route: &Route, config: &Config, known: &Known<'_>) -> Result<(), 
         paths == 1 || (paths == 0 && route.internal),
         "expected one of `prefix`, `exact`, `regex` and `rawPrefix`",
     )?;
-    let handlers = [route.upstream.is_some(), !route.upstreams.is_empty(), route.respond.is_some()];
+    let handlers =
+        [route.upstream.is_some(), !route.upstreams.is_empty(), route.respond.is_some(), route.files.is_some()];
     let handlers = handlers.into_iter().filter(|given| *given).count();
-    require(handlers == 1, "expected one of `upstream`, `upstreams` and `respond`")?;
+    require(handlers == 1, "expected one of `upstream`, `upstreams`, `respond` and `files`")?;
     check_balancing(route, config)?;
     check_limits(route)?;
     let strips = route.strip_prefix || route.replace_prefix.is_some();
@@ -122,9 +123,9 @@ fn check_route(route: &Route, config: &Config, known: &Known<'_>) -> Result<(), 
             did_you_mean(site, config.sites.iter().map(|it| &*it.name))
         ));
     }
-    if let Some(entry) = route.on_error.iter().find(|entry| !known.routes.contains(entry.route.as_str())) {
-        let hint = did_you_mean(&entry.route, config.routes.iter().map(|it| it.name.as_str()));
-        return Err(format!("`onError`: there is no route `{}`{hint}", entry.route));
+    if let Some(name) = route.on_error.iter().flat_map(|it| &it.route).find(|it| !known.routes.contains(it.as_str())) {
+        let hint = did_you_mean(name, config.routes.iter().map(|it| it.name.as_str()));
+        return Err(format!("`onError`: there is no route `{name}`{hint}"));
     }
     route.urls().try_for_each(|url| check_loop(url, config))?;
     check_templates(route)

@@ -14,7 +14,7 @@ const IGNORED: [&str; 10] =
 
 /// The addresses and names of a `server` block.
 pub fn site(name: String, block: &[Directive]) -> Result<Site, ConfigError> {
-    let mut site = Site { name, listen: Vec::new(), default_on: Vec::new(), hosts: Vec::new() };
+    let mut site = Site { name, ..Site::default() };
     for directive in block {
         match directive.name.as_str() {
             "listen" => listen(&mut site, directive)?,

@@ -115,7 +115,7 @@ fn add_routes(
                 statuses.push(Status(StatusCode::GATEWAY_TIMEOUT));
             }
             let route = target.name.clone();
-            routes[index].on_error.push(ErrorRoute { statuses, route });
+            routes[index].on_error.push(ErrorRoute { statuses, route: Some(route), ..ErrorRoute::default() });
         }
     }
     Ok(())

@@ -255,9 +255,9 @@ pub fn parse_status(directive: &Directive, code: &str) -> Result<Status, ConfigE
 fn access_rule(directive: &Directive) -> Result<AccessRule, ConfigError> {
     let network = Some(directive.value("an address, a network or all", |word| word.parse().ok())?);
     Ok(if directive.name == "allow" {
-        AccessRule { allow: network, deny: None }
+        AccessRule { allow: network, ..AccessRule::default() }
     } else {
-        AccessRule { allow: None, deny: network }
+        AccessRule { deny: network, ..AccessRule::default() }
     })
 }
 
