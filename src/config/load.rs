@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::error::ConfigError;
 use super::file::Files;
-use super::model::{AccessFormat, AccessRule, Config, DnsServer, ListenAddress, Listener, LogLevel, validate};
+use super::model::{AccessFormat, Config, DnsServer, ListenAddress, Listener, LogLevel, Route, validate};
 use super::source::argocd::{self, Hints};
 use super::source::{manifest, native, nginx, operator, overrides, values};
 
@@ -83,7 +83,7 @@ impl Inputs {
         match &self.source {
             Source::BuiltIn => config = native::built_in()?,
             Source::Native(path) => config = native::parse(&Files::name(path), &files.read_text(path)?)?,
-            Source::Nginx(path) => (config, hints.server_access) = read_nginx(path, files)?,
+            Source::Nginx(path) => (config, hints.server_guards) = read_nginx(path, files)?,
             Source::Values(paths) => {
                 (config, hints.route) = values::load(paths, files).map(|(it, route)| (it, Some(route)))?
             }
@@ -92,10 +92,10 @@ impl Inputs {
     }
 }
 
-fn read_nginx(path: &Path, files: &mut Files) -> Result<(Config, Vec<Vec<AccessRule>>), ConfigError> {
+fn read_nginx(path: &Path, files: &mut Files) -> Result<(Config, Vec<Route>), ConfigError> {
     let (name, text) = (Files::name(path), files.read_text(path)?);
     let text = manifest::nginx_file(&name, &text)?;
-    nginx::translate(&name, &nginx::substitute(&text, |variable| std::env::var(variable).ok()))
+    nginx::load(path, &nginx::substitute(&text, |variable| std::env::var(variable).ok()), files)
 }
 
 impl Options {

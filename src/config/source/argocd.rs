@@ -4,7 +4,7 @@ use super::names::RouteNames;
 use super::native::built_in_route;
 use super::nginx;
 use crate::config::error::{ConfigError, Place};
-use crate::config::model::{AccessRule, Config, Route, UpstreamTls, UpstreamUrl};
+use crate::config::model::{Config, Route, UpstreamTls, UpstreamUrl};
 
 const NAME: &str = "argocd";
 
@@ -13,8 +13,8 @@ const NAME: &str = "argocd";
 pub struct Hints {
     /// From values: the route that the bare option adds.
     pub route: Option<Route>,
-    /// From an nginx file: the access rules of each server.
-    pub server_access: Vec<Vec<AccessRule>>,
+    /// From an nginx file: for each server, a route with that server's guards.
+    pub server_guards: Vec<Route>,
 }
 
 pub fn is_argocd(route: &Route) -> bool {
@@ -73,15 +73,17 @@ pub fn apply_option(config: &mut Config, option: Option<&str>, hints: Hints) -> 
     if !route.is_final {
         config.routes.retain(|other| !other.name.starts_with(nginx::UNMATCHED) || other.upstream.is_some());
     }
-    if hints.server_access.is_empty() {
+    if hints.server_guards.is_empty() {
         config.routes.push(route.clone());
     }
     let mut names = RouteNames::of(&config.routes);
     // The rules that an nginx server has for every path hold for this one too.
-    for (index, access) in hints.server_access.into_iter().enumerate() {
+    for (index, guards) in hints.server_guards.into_iter().enumerate() {
         let (name, site) = (names.claim(NAME), config.sites.get(index).map(|site| site.name.clone()));
+        let Route { access, forward_auth, rate_limit, concurrency, .. } = guards;
         let access = if route.access.is_empty() { access } else { route.access.clone() };
-        config.routes.push(Route { name, site, access, ..route.clone() });
+        let forward_auth = route.forward_auth.clone().or(forward_auth);
+        config.routes.push(Route { name, site, access, forward_auth, rate_limit, concurrency, ..route.clone() });
     }
     Ok(())
 }
@@ -94,6 +96,7 @@ fn moved(old: Route, new: Route) -> Route {
         deny_paths: old.deny_paths,
         allow_from: old.allow_from,
         access: old.access,
+        forward_auth: old.forward_auth,
         redirect_to_https: old.redirect_to_https,
         require_https: old.require_https,
         tls: if old.tls == UpstreamTls::default() { new.tls } else { old.tls },

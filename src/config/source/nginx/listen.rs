@@ -2,89 +2,160 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use super::scope::refuse_swallowed;
-use super::syntax::Directive;
+use indexmap::{IndexMap, IndexSet};
+
+use super::draft::Reader;
+use super::server::Server;
+use super::syntax::{Directive, named};
+use super::tls;
+use super::value::{parameter, unsupported_parameter};
 use crate::config::error::ConfigError;
-use crate::config::model::{HostPattern, ListenAddress, Listener, Site};
-use crate::config::source::budget::Budget;
+use crate::config::model::{Certificate, HostPattern, ListenAddress, Listener, ListenerTls, Site};
 
 /// Parameters that tune the socket, or ask for what every listener does.
 const IGNORED: [&str; 10] =
     ["http2", "reuseport", "deferred", "bind", "backlog", "rcvbuf", "sndbuf", "fastopen", "so_keepalive", "ipv6only"];
 
+/// One `listen`.
+pub struct Socket<'a> {
+    pub directive: &'a Directive,
+    address: ListenAddress,
+    is_default: bool,
+    ssl: bool,
+    pub proxy_protocol: bool,
+}
+
+impl<'a> Socket<'a> {
+    fn plain(directive: &'a Directive, address: ListenAddress) -> Self {
+        Self { directive, address, is_default: false, ssl: false, proxy_protocol: false }
+    }
+}
+
 /// The addresses and names of a `server` block.
-pub fn site(name: String, block: &[Directive]) -> Result<Site, ConfigError> {
-    let mut site = Site { name, ..Site::default() };
-    for directive in block {
-        match directive.name.as_str() {
-            "listen" => listen(&mut site, directive)?,
-            "server_name" => server_name(&mut site.hosts, directive)?,
-            _ => {}
-        }
-    }
-    if site.listen.is_empty() {
+pub fn site<'a>(name: String, server: &'a Directive, reader: &mut Reader<'_>) -> (Site, Vec<Socket<'a>>) {
+    let listens = named(server.children(), "listen");
+    let mut sockets: Vec<Socket<'a>> = listens.clone().filter_map(|it| reader.report.keep(socket(it))).collect();
+    if listens.count() == 0 {
         // nginx's default, when it does not run as root.
-        site.listen.push(ListenAddress::One((Ipv4Addr::UNSPECIFIED, 8000).into()));
+        sockets.push(Socket::plain(server, ListenAddress::One((Ipv4Addr::UNSPECIFIED, 8000).into())));
     }
-    Ok(site)
+    let mut site = Site { name, listen: sockets.iter().map(|socket| socket.address).collect(), ..Site::default() };
+    site.default_on = sockets.iter().filter(|socket| socket.is_default).map(|socket| socket.address).collect();
+    for directive in named(server.children(), "server_name") {
+        let added = server_name(&mut site.hosts, directive, reader);
+        reader.report.keep(added);
+    }
+    (site, sockets)
 }
 
-/// Charges the `server_name`s of a block that are regexes.
-pub fn charge_regexes(block: &[Directive], budget: &mut Budget) -> Result<(), ConfigError> {
-    for directive in block.iter().filter(|directive| directive.name == "server_name") {
-        let mut patterns = directive.args.iter().filter_map(|name| name.strip_prefix('~'));
-        patterns.try_for_each(|pattern| budget.charge_regex(pattern, &directive.place))?;
-    }
-    Ok(())
-}
-
-fn listen(site: &mut Site, directive: &Directive) -> Result<(), ConfigError> {
-    let words = directive.words();
-    let Some((text, parameters)) = words.split_first() else { return Err(directive.error("expected an address")) };
-    let mut address =
-        match (text.trim_start_matches("*:").parse::<u16>(), text.trim_matches(['[', ']']).parse::<IpAddr>()) {
-            (Ok(port), _) => ListenAddress::One((Ipv4Addr::UNSPECIFIED, port).into()),
-            (_, Ok(ip)) => ListenAddress::One(SocketAddr::new(ip, 80)),
-            _ => text.parse().map_err(|cause| directive.error(cause))?,
-        };
-    if parameters.contains(&"ipv6only=off") && text.starts_with("[::]") {
-        address = ListenAddress::AnyFamily(address.port());
-    }
-    for parameter in parameters {
-        match parameter.split('=').next().unwrap_or_default() {
-            "default_server" | "default" => site.default_on.push(address),
-            name if IGNORED.contains(&name) => {}
-            _ => return Err(directive.error(format!("the parameter {parameter:?} is not supported"))),
+fn socket(directive: &Directive) -> Result<Socket<'_>, ConfigError> {
+    let text = directive.word(0);
+    let address = match (text.trim_start_matches("*:").parse::<u16>(), text.trim_matches(['[', ']']).parse::<IpAddr>())
+    {
+        (Ok(port), _) => ListenAddress::One((Ipv4Addr::UNSPECIFIED, port).into()),
+        (_, Ok(ip)) => ListenAddress::One(SocketAddr::new(ip, 80)),
+        _ => directive.parse(text)?,
+    };
+    let mut socket = Socket::plain(directive, address);
+    for word in directive.args.iter().skip(1) {
+        match parameter(word) {
+            ("default_server" | "default", _) => socket.is_default = true,
+            ("ssl", "") => socket.ssl = true,
+            ("proxy_protocol", "") => socket.proxy_protocol = true,
+            ("ipv6only", "off") if text.starts_with("[::]") => {
+                socket.address = ListenAddress::AnyFamily(address.port())
+            }
+            (name, _) if IGNORED.contains(&name) => {}
+            _ => return Err(unsupported_parameter(directive, word)),
         }
     }
-    site.listen.push(address);
-    Ok(())
+    Ok(socket)
 }
 
-fn server_name(hosts: &mut Vec<HostPattern>, directive: &Directive) -> Result<(), ConfigError> {
-    refuse_swallowed(directive)?;
+fn server_name(
+    hosts: &mut Vec<HostPattern>,
+    directive: &Directive,
+    reader: &mut Reader<'_>,
+) -> Result<(), ConfigError> {
     // These are names that no host has, written to say "any".
     for name in directive.words().into_iter().filter(|name| !["", "--", "!@#"].contains(name)) {
-        let both = name.strip_prefix('.').map(|bare| vec![bare.to_owned(), format!("*.{bare}")]);
-        for name in both.unwrap_or_else(|| vec![name.into()]) {
-            hosts.push(name.parse().map_err(|cause| directive.error(cause))?);
+        match (name.strip_prefix('~'), name.strip_prefix('.')) {
+            (Some(regex), _) => hosts.push(HostPattern::Regex(reader.regex(directive, regex)?)),
+            (_, Some(bare)) => hosts.extend([directive.parse(bare)?, directive.parse(&format!("*.{bare}"))?]),
+            _ => hosts.push(directive.parse(name)?),
         }
     }
     Ok(())
 }
 
-/// The sockets that serve all the sites. Both wildcards of a port become `:PORT`, which also works without IPv6.
-pub fn listeners(sites: &[Site]) -> Vec<Listener> {
-    let all: indexmap::IndexSet<SocketAddr> =
-        sites.iter().flat_map(|site| &site.listen).flat_map(|it| it.sockets()).collect();
-    let widest = |socket: &SocketAddr| {
-        let both = ListenAddress::AnyFamily(socket.port());
-        let wildcards: Vec<SocketAddr> = both.sockets().into_iter().filter(|it| all.contains(it)).collect();
+/// The servers on one address, each with its `listen` for it.
+type Tenants<'s, 'a> = Vec<(&'s Server<'a>, &'s Socket<'a>)>;
+
+/// The sockets that serve all the servers. Both wildcards of a port become `:PORT`, which also works without IPv6.
+pub fn listeners(servers: &[Server<'_>], reader: &mut Reader<'_>) -> Vec<Listener> {
+    let mut all: IndexMap<SocketAddr, Tenants<'_, '_>> = IndexMap::new();
+    for (server, socket) in servers.iter().flat_map(|server| server.sockets.iter().map(move |it| (server, it))) {
+        socket.address.sockets().into_iter().for_each(|address| all.entry(address).or_default().push((server, socket)));
+    }
+    let widest = |address: &SocketAddr| {
+        let both = ListenAddress::AnyFamily(address.port());
+        let wildcards: Vec<SocketAddr> = both.sockets().into_iter().filter(|it| all.contains_key(it)).collect();
         match wildcards[..] {
-            [_, _] => both,
-            [one] if one.is_ipv4() == socket.is_ipv4() => ListenAddress::One(one),
-            _ => ListenAddress::One(*socket),
+            [first, second] if protocols(&all[&first]) == protocols(&all[&second]) => both,
+            _ => ListenAddress::One(
+                wildcards.into_iter().find(|it| it.is_ipv4() == address.is_ipv4()).unwrap_or(*address),
+            ),
         }
     };
-    all.iter().map(widest).collect::<indexmap::IndexSet<_>>().into_iter().map(Listener::from).collect()
+    let mut merged: IndexMap<ListenAddress, Vec<&Tenants<'_, '_>>> = IndexMap::new();
+    all.iter().for_each(|(address, tenants)| merged.entry(widest(address)).or_default().push(tenants));
+    let mut listeners = Vec::new();
+    for (address, parts) in merged {
+        let made = listener(address, &parts, reader);
+        listeners.extend(reader.report.keep(made));
+    }
+    listeners
+}
+
+/// TLS and the PROXY protocol. In nginx, one `listen` turns them on for all servers on its address.
+fn protocols(tenants: &Tenants<'_, '_>) -> (bool, bool) {
+    (tenants.iter().any(|(_, socket)| socket.ssl), tenants.iter().any(|(_, socket)| socket.proxy_protocol))
+}
+
+fn listener(
+    address: ListenAddress,
+    parts: &[&Tenants<'_, '_>],
+    reader: &mut Reader<'_>,
+) -> Result<Listener, ConfigError> {
+    let (ssl, proxy_protocol) = parts.first().map(|first| protocols(first)).unwrap_or_default();
+    if let Some((_, socket)) = parts.iter().find(|it| protocols(it) != (ssl, proxy_protocol)).and_then(|it| it.first())
+    {
+        return Err(socket
+            .directive
+            .error(format!("all addresses within {address} must agree on ssl and proxy_protocol")));
+    }
+    let mut tenants: Tenants<'_, '_> = parts.iter().flat_map(|tenants| tenants.iter().copied()).collect();
+    tenants.sort_by_key(|(_, socket)| !socket.is_default);
+    let tls = if ssl { shared_tls(&tenants, reader)? } else { None };
+    Ok(Listener { tls, proxy_protocol, ..address.into() })
+}
+
+/// The default server comes first, so a client that names no other gets its certificate.
+fn shared_tls(tenants: &Tenants<'_, '_>, reader: &mut Reader<'_>) -> Result<Option<ListenerTls>, ConfigError> {
+    let (mut shared, mut certificates) = (None::<ListenerTls>, IndexSet::new());
+    for (server, socket) in tenants {
+        reader.budget.charge(server.scope.cost(), &socket.directive.place)?;
+        let own = tls::of_server(&server.scope, reader);
+        let Some(own) = reader.report.keep(own) else { return Ok(None) };
+        certificates.extend(own.certificates.iter().map(|it| (it.cert.clone(), it.key.clone())));
+        if certificates.is_empty() {
+            return Err(socket.directive.error("expected an `ssl_certificate` in the default server of this address"));
+        }
+        let first = shared.get_or_insert_with(|| own.clone());
+        if (&first.client_ca, first.client_cert_optional) != (&own.client_ca, own.client_cert_optional) {
+            return Err(socket.directive.error("all servers on one address must verify clients in the same way"));
+        }
+    }
+    let certificates = certificates.into_iter().map(|(cert, key)| Certificate { cert, key }).collect();
+    Ok(shared.map(|shared| ListenerTls { certificates, ..shared }))
 }

@@ -1,129 +1,149 @@
 //! `location` blocks, which become routes.
 
-use http::{StatusCode, header};
+use super::directives::Applies;
+use super::draft::{Draft, Reader, Shared};
+use super::scope::Scope;
+use super::syntax::{Directive, named};
+use super::variables::{pattern, with_case};
+use super::{access, compression, files, proxy_pass, script};
+use crate::config::error::ConfigError;
+use crate::config::model::{Route, UrlPath};
 
-use super::scope::{Globals, Scope, response_headers};
-use super::syntax::Directive;
-use super::{proxy_pass, script};
-use crate::config::error::{ConfigError, Place};
-use crate::config::model::{OnByDefault, Piece, Reply, Route, Status, UrlPath, Variable};
-use crate::config::source::budget::{self, Budget};
-
-/// The route for paths that no location takes, where the server has rules for them.
-pub const UNMATCHED: &str = "unmatched";
-
-const OWN: [&str; 6] = ["location", "internal", "proxy_pass", "rewrite", "return", "if"];
-
-/// A route whose name and `error_page` targets are not settled yet.
+/// A route whose references to named locations are not settled yet.
 pub struct Location<'a> {
     pub route: Route,
     /// `@name`, for a named location.
     pub label: Option<&'a str>,
-    pub error_pages: Vec<(Vec<Status>, &'a Directive)>,
 }
 
 /// Reads the locations of one server.
-pub struct Locations<'a, 'g> {
-    /// The server's `return` and `if`, which run before those of any location.
-    pub server_script: Vec<&'a Directive>,
-    pub budget: &'g mut Budget,
-    pub globals: &'g mut Globals,
+pub struct Locations<'a, 'r> {
+    pub server: &'r mut Shared<'a>,
+    pub reader: &'r mut Reader<'a>,
     pub found: Vec<Location<'a>>,
 }
 
 impl<'a> Locations<'a, '_> {
+    /// An error that is returned ends the load.
     pub fn read(
         &mut self,
         block: &'a [Directive],
         outer: &Scope<'a>,
         parent: Option<&Route>,
     ) -> Result<(), ConfigError> {
-        for directive in block.iter().filter(|directive| directive.name == "location") {
-            let mut captures = Vec::new();
-            let (mut route, label) = matcher(directive, &mut captures, self.budget)?;
+        for directive in named(block, "location") {
+            let (block, mut captures) = (directive.children(), Vec::new());
+            let matched = matcher(directive, &mut captures, self.reader);
+            let Some(Location { mut route, label }) = self.reader.report.keep(matched) else { continue };
             if let Some(parent) = parent {
-                nest(&mut route, parent, directive)?;
+                self.reader.report.keep(nest(&mut route, parent, directive));
             }
-            let block = directive.children()?;
-            route.internal |= block.iter().any(|inner| inner.name == "internal");
-            let scope = outer.enter(block, &OWN, self.globals)?;
-            self.add(route.clone(), label, block, &scope, captures)?;
+            route.internal |= named(block, "internal").next().is_some();
+            let scope = outer.enter(block);
+            let mut draft = Draft::new(route.clone(), block, &scope, self.server, self.reader)?;
+            draft.captures.append(&mut captures);
+            // nginx runs the server's script before it looks for a path, and a named location has none.
+            if label.is_none() {
+                inherit_script(&mut draft)?;
+            }
+            if script::final_reply(&draft.route.steps).is_none() {
+                let mut steps = script::steps(&mut draft, block);
+                access::confine_script(&mut draft, &mut steps);
+                draft.route.steps.append(&mut steps);
+            }
+            self.found.push(finish(draft, label));
             self.read(block, &scope, Some(&route))?;
         }
         Ok(())
     }
 
     /// What the server itself does with a path that no location takes.
-    pub fn add_unmatched(&mut self, scope: &Scope<'a>, place: &Place) -> Result<(), ConfigError> {
-        let root = "/".parse().map_err(|cause| place.error(cause))?;
-        let route = Route { name: UNMATCHED.into(), raw_prefix: Some(root), place: place.clone(), ..Route::default() };
-        self.add(route, None, &[], scope, Vec::new())
-    }
-
-    fn add(
+    pub fn add_unmatched(
         &mut self,
-        mut route: Route,
-        label: Option<&'a str>,
+        route: Route,
         block: &'a [Directive],
         scope: &Scope<'a>,
-        mut captures: Vec<String>,
     ) -> Result<(), ConfigError> {
-        // Every location gets its own copy of what it inherits.
-        self.budget.charge(budget::ROUTE + scope.cost(), &route.place)?;
-        if label.is_none() {
-            script::apply(&mut route, self.server_script.iter().copied(), &mut captures, self.budget)?;
-        }
-        script::apply(&mut route, script::of(block), &mut captures, self.budget)?;
-        route.response_headers = response_headers(&scope.add_header, &captures)?;
-        route.compression = Some(scope.compression.clone());
-        route.access_log = OnByDefault(scope.access_log);
-        route.body_size = scope.body_size;
-
-        let mut passes = block.iter().filter(|directive| directive.name == "proxy_pass");
-        match (passes.next(), passes.next()) {
-            (_, Some(second)) => return Err(second.error("the location has one already")),
-            // `return` runs before nginx's access rules, so they do not apply to it.
-            _ if route.respond.is_some() => {}
-            (Some(directive), None) => {
-                proxy_pass::apply(&mut route, directive, &captures)?;
-                set_proxy_options(&mut route, scope, &captures)?;
-                route.access = scope.access_rules()?;
-            }
-            (None, _) => {
-                // nginx would look for a file here.
-                route.respond = Some(Reply::with_status(StatusCode::NOT_FOUND));
-                route.access = scope.access_rules()?;
-            }
-        }
-        self.found.push(Location { route, label, error_pages: scope.error_pages()? });
+        let mut draft = Draft::new(route, block, scope, self.server, self.reader)?;
+        inherit_script(&mut draft)?;
+        self.found.push(finish(draft, None));
         Ok(())
     }
+}
+
+fn inherit_script(draft: &mut Draft<'_, '_>) -> Result<(), ConfigError> {
+    draft.reader.budget.charge(draft.server.steps_cost, &draft.route.place)?;
+    draft.route.steps.clone_from(&draft.server.steps);
+    Ok(())
+}
+
+/// Gives a route that has its path and its steps all the rest.
+fn finish<'a>(mut draft: Draft<'a, '_>, label: Option<&'a str>) -> Location<'a> {
+    draft.route.compression = Some(compression::nginx_default());
+    draft.apply(Applies::Always);
+    let block = draft.block;
+    let mut passes = block.iter().filter(|it| ["proxy_pass", "grpc_pass"].contains(&it.name.as_str()));
+    let pass = passes.next();
+    if let Some(second) = passes.next() {
+        draft.reader.report.refuse(second.error("the location has an upstream already"));
+    }
+    if let Some(reply) = script::final_reply(&draft.route.steps).cloned() {
+        draft.route.respond = Some(reply);
+    } else {
+        draft.apply(Applies::Guarded);
+        draft.attempt(access::limit_methods);
+        draft.attempt(|draft| match pass {
+            Some(directive) => proxy_pass::apply(draft, directive),
+            None => files::apply(draft),
+        });
+    }
+    let mut route = draft.route;
+    route.name = draft.reader.names.claim(&name_for(&route, label.or(route.path_text()).unwrap_or_default()));
+    Location { route, label }
+}
+
+/// The words of the location's path, so that the chart's routes have the same names in every source.
+fn name_for(route: &Route, path: &str) -> String {
+    if !route.name.is_empty() {
+        return route.name.clone();
+    }
+    if route.upstream.as_ref().is_some_and(|url| url.host.sample("\0").contains("\0-eventsource-svc.")) {
+        return "events".into();
+    }
+    name_from(path.trim_start_matches("(?i)"))
+}
+
+/// A route's name from the first words of a text.
+pub fn name_from(text: &str) -> String {
+    let words = text.split(|next: char| !next.is_ascii_alphanumeric());
+    let name = words.filter(|word| !word.is_empty()).take(6).collect::<Vec<_>>().join("-").to_ascii_lowercase();
+    if name.is_empty() { "root".into() } else { name }
 }
 
 fn matcher<'a>(
     directive: &'a Directive,
     captures: &mut Vec<String>,
-    budget: &mut Budget,
-) -> Result<(Route, Option<&'a str>), ConfigError> {
-    let (modifier, text) = match directive.words()[..] {
-        [modifier, text] => (modifier, text),
-        [text] => {
+    reader: &mut Reader<'_>,
+) -> Result<Location<'a>, ConfigError> {
+    let (modifier, text) = match (directive.word(0), directive.args.get(1)) {
+        (modifier, Some(text)) => (modifier, text.as_str()),
+        (text, None) => {
             text.split_at(["=", "^~", "~*", "~"].iter().find(|it| text.starts_with(**it)).map_or(0, |it| it.len()))
         }
-        _ => return Err(directive.error("expected a path, perhaps after `=`, `^~`, `~` or `~*`")),
     };
     // nginx compares decoded paths, so a `%` in a location stands for itself.
-    let path = || text.replace('%', "%25").parse::<UrlPath>().map(Some).map_err(|cause| directive.error(cause));
+    let path = || directive.parse::<UrlPath>(&text.replace('%', "%25")).map(Some);
     let mut route = Route { place: directive.place.clone(), ..Route::default() };
     match modifier {
-        "" if text.starts_with('@') => return Ok((Route { internal: true, ..route }, Some(text))),
+        "" if text.starts_with('@') => {
+            return Ok(Location { route: Route { internal: true, ..route }, label: Some(text) });
+        }
         "" | "^~" => (route.raw_prefix, route.is_final) = (path()?, modifier == "^~"),
         "=" => route.exact = path()?,
-        "~" => route.regex = Some(script::pattern(directive, text, captures, budget)?),
-        "~*" => route.regex = Some(script::pattern(directive, &format!("(?i){text}"), captures, budget)?),
+        "~" | "~*" => route.regex = Some(pattern(directive, &with_case(modifier, text), captures, reader)?),
         _ => return Err(directive.error(format!("expected `=`, `^~`, `~` or `~*`, found {modifier:?}"))),
     }
-    Ok((route, None))
+    Ok(Location { route, label: None })
 }
 
 /// A path nested in a prefix is one more route. Only the outermost `^~` keeps the server's regexes away.
@@ -136,20 +156,5 @@ fn nest(route: &mut Route, parent: &Route, directive: &Directive) -> Result<(), 
     }
     route.is_final = parent.is_final && route.exact.is_none();
     route.internal = parent.internal;
-    Ok(())
-}
-
-fn set_proxy_options(route: &mut Route, scope: &Scope<'_>, captures: &[String]) -> Result<(), ConfigError> {
-    route.forwarded_headers = OnByDefault(false);
-    route.rewrite_location = OnByDefault(scope.rewrite_location);
-    route.timeouts = scope.timeouts.clone();
-    route.tls.insecure = !scope.verify_tls && route.upstream.as_ref().is_some_and(|url| url.https);
-    route.set_headers = scope.request_headers(captures)?;
-    route.set_headers.retain(|name, value| {
-        let keeps_host =
-            name.header == header::HOST && value.pieces() == [Piece::Variable(Variable::Header(header::HOST))];
-        route.preserve_host |= keeps_host;
-        !keeps_host
-    });
     Ok(())
 }

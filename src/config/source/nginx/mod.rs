@@ -1,147 +1,137 @@
-//! The front end for the nginx file that the chart mounts: the contents of nginx's `http` block.
+//! The front end for nginx files: a whole nginx.conf, or the contents of its `http` block as the chart mounts them.
+//!
+//! `syntax` and `include` make a tree of directives, and `placement` checks it against the table in `directives`.
+//! Each `location` then becomes a route: the table's handlers apply the directives that are in its `scope`.
 
+mod access;
+mod auth;
+mod choice;
+mod compression;
+mod condition;
+mod directives;
+mod draft;
+mod environment;
+mod error_page;
+mod files;
+mod headers;
+mod include;
+mod limit;
 mod listen;
 mod location;
+mod logging;
+mod map;
+mod placement;
+mod proxy;
 mod proxy_pass;
+mod real_ip;
+mod report;
+mod resolver;
 mod scope;
 mod script;
+mod server;
+mod simplify;
 mod syntax;
+mod tls;
+mod tuning;
+mod upstream;
+mod value;
 mod variables;
 
-use std::collections::{HashMap, HashSet};
+use std::path::Path;
 
-use http::{StatusCode, header};
-
-pub(super) use self::location::UNMATCHED;
-use self::location::{Location, Locations};
-use self::scope::{Globals, Scope};
-use self::syntax::Directive;
-pub use self::variables::substitute;
+use self::directives::Block;
+use self::draft::Reader;
+pub use self::environment::substitute;
+use self::include::Includes;
+use self::limit::Zones;
+use self::report::Report;
+use self::scope::Scope;
+pub(super) use self::server::UNMATCHED;
+use self::syntax::{Directive, descendants, named};
+use self::upstream::Groups;
+use self::variables::Variables;
 use super::budget::Budget;
 use super::names::RouteNames;
 use crate::config::error::ConfigError;
-use crate::config::model::{AccessFormat, AccessRule, Config, ErrorRoute, Origins, Route, Status, Timeouts};
+use crate::config::file::Files;
+use crate::config::model::{Config, Origins, Route, Timeouts};
 
-/// Translates an nginx file whose environment variables have been replaced.
+/// Translates a text whose environment variables have been replaced. It can include no other file.
 pub fn parse(name: &str, text: &str) -> Result<Config, ConfigError> {
-    translate(name, text).map(|(config, _)| config)
+    translate(name, text, Path::new(""), None).map(|(config, _)| config)
 }
 
-/// Also gives each server's own access rules, which hold for routes that options add to it.
-pub(in crate::config) fn translate(name: &str, text: &str) -> Result<(Config, Vec<Vec<AccessRule>>), ConfigError> {
-    let mut access = Vec::new();
+/// Translates the text of the file at `path`. It also gives a route for each server with that server's own guards,
+/// which hold for the routes that options add to it.
+pub(in crate::config) fn load(path: &Path, text: &str, files: &mut Files) -> Result<(Config, Vec<Route>), ConfigError> {
+    translate(&Files::name(path), text, &include::base_folder(path), Some(files))
+}
+
+fn translate(
+    name: &str,
+    text: &str,
+    base: &Path,
+    files: Option<&mut Files>,
+) -> Result<(Config, Vec<Route>), ConfigError> {
     let mut config = Config { origins: Origins::new(name), timeouts: Timeouts::as_in_nginx(), ..Config::default() };
-    let mut budget = Budget::for_file(text);
+    let (mut budget, mut report) = (Budget::for_file(text), Report::default());
     let file = syntax::parse(&config.origins.whole, text, &mut budget)?;
-    let (mut globals, mut names) = (Globals::default(), RouteNames::default());
-    let http = Scope::outermost().enter(&file, &["server"], &mut globals)?;
-    let servers: Vec<&Directive> = file.iter().filter(|directive| directive.name == "server").collect();
+    let mut file = Includes::new(files, base, &mut budget, &mut report).expand(file, 0)?;
+    let is_whole = named(&file, "http").next().is_some();
+    placement::check(&mut file, if is_whole { Block::Main } else { Block::Http }, &mut report);
+    if let Some(second) = named(&file, "http").nth(1) {
+        report.refuse(second.error("the file has one already"));
+    }
+    let http = named(&file, "http").next().map_or(file.as_slice(), Directive::children);
+    let everything = descendants(&file);
+    resolver::read(&everything, &mut config.dns, &mut report);
+    logging::read(&everything, &mut config.log, &mut report);
+
+    let mut reader = Reader {
+        variables: Variables::declared(&everything, &mut report),
+        groups: Groups::read(http, &mut report),
+        zones: Zones::read(http, &mut report),
+        names: RouteNames::default(),
+        // The nginx.conf of the image, which a fragment is included in, has a `default_type` of its own.
+        default_type: if is_whole { "text/plain" } else { "application/octet-stream" },
+        base,
+        budget,
+        report,
+    };
+    let guards = read_http(http, &mut config, &mut reader)?;
+    config.origins.warnings = reader.report.finish()?;
+    Ok((config, guards))
+}
+
+fn read_http<'a>(
+    http: &'a [Directive],
+    config: &mut Config,
+    reader: &mut Reader<'a>,
+) -> Result<Vec<Route>, ConfigError> {
+    let scope = Scope::default().enter(http);
+    let has_sites = named(http, "server").nth(1).is_some();
+    let mut servers = Vec::new();
+    for (index, directive) in named(http, "server").enumerate() {
+        let mut server = server::read(directive, format!("server-{}", index + 1), &scope, reader)?;
+        server.routes.iter_mut().for_each(|route| route.site = has_sites.then(|| server.site.name.clone()));
+        config.routes.append(&mut server.routes);
+        servers.push(server);
+    }
     if servers.is_empty() {
-        return Err(config.origins.whole.error("expected a `server` block"));
+        reader.report.refuse(config.origins.whole.error("expected a `server` block"));
     }
-    for (index, server) in servers.iter().enumerate() {
-        listen::charge_regexes(server.children()?, &mut budget)?;
-        let site = listen::site(format!("server-{}", index + 1), server.children()?)?;
-        let (locations, rules) = read_server(server, &http, &mut globals, &mut budget)?;
-        access.push(rules);
-        add_routes(&mut config.routes, &mut names, locations, (servers.len() > 1).then_some(&site.name))?;
-        config.sites.push(site);
-    }
-    config.listen = listen::listeners(&config.sites);
-    if servers.len() == 1 {
-        config.sites.clear();
-    }
-    config.dns.service = globals.resolver.unwrap_or_default();
-    config.dns.max_ttl = globals.valid.unwrap_or(config.dns.max_ttl);
-    config.log.level = globals.log_level.unwrap_or_default();
-    hoist_shared_settings(&mut config, &http);
-    Ok((config, access))
-}
+    config.listen = listen::listeners(&servers, reader);
+    real_ip::read(&servers, config, &mut reader.report);
+    config.maps = map::read_used(&servers, reader);
 
-fn read_server<'a>(
-    server: &'a Directive,
-    http: &Scope<'a>,
-    globals: &mut Globals,
-    budget: &mut Budget,
-) -> Result<(Vec<Location<'a>>, Vec<AccessRule>), ConfigError> {
-    let block = server.children()?;
-    let scope = http.enter(block, &["listen", "server_name", "location", "return", "if"], globals)?;
-    budget.charge(scope.cost(), &server.place)?;
-    let script: Vec<&Directive> = script::of(block).collect();
-    let has_script = !script.is_empty();
-    let mut locations = Locations { server_script: script, globals, budget, found: Vec::new() };
-    locations.read(block, &scope, None)?;
-
-    let has_root =
-        locations.found.iter().any(|it| it.route.raw_prefix.as_ref().is_some_and(|path| path.as_str() == "/"));
-    let has_rules = !(scope.access.is_empty() && scope.add_header.is_empty() && scope.error_page.is_empty());
-    if !has_root && (has_script || has_rules) {
-        locations.add_unmatched(&scope, &server.place)?;
+    let guards: Vec<Route>;
+    (config.sites, guards) = servers.into_iter().map(|server| (server.site, server.guards)).unzip();
+    simplify::apply(config, &reader.variables);
+    if !has_sites {
+        config.steps = config.sites.pop().map(|site| site.steps).unwrap_or_default();
     }
-    Ok((locations.found, scope.access_rules()?))
-}
-
-/// Names one server's routes, and links each `error_page` to the route of its location.
-fn add_routes(
-    routes: &mut Vec<Route>,
-    names: &mut RouteNames,
-    locations: Vec<Location<'_>>,
-    site: Option<&String>,
-) -> Result<(), ConfigError> {
-    let mut labelled = HashMap::new();
-    let mut paths = HashSet::new();
-    let mut error_pages = Vec::new();
-    for Location { mut route, label, error_pages: pages } in locations {
-        let path = label.or(route.path_text()).unwrap_or_default().to_owned();
-        if route.regex.is_none() && !paths.insert((route.exact.is_some(), path.clone())) {
-            return Err(route.place.error(format!("`location`: {path} is there already")));
-        }
-        route.name = names.claim(&name_for(&route, &path));
-        route.site = site.cloned();
-        labelled.extend(label.map(|label| (label, routes.len())));
-        error_pages.push((routes.len(), pages));
-        routes.push(route);
-    }
-    for (index, pages) in error_pages {
-        let has_504 = pages.iter().any(|(statuses, _)| statuses.contains(&Status(StatusCode::GATEWAY_TIMEOUT)));
-        for (mut statuses, directive) in pages {
-            let label = directive.args.last().map_or("", String::as_str);
-            let target = labelled.get(label).ok_or_else(|| directive.error(format!("there is no location {label}")))?;
-            let target = &routes[*target];
-            // The chart gives CORS headers to 502 alone, but a browser needs them on a timeout just as much.
-            let is_cors =
-                target.response_headers.iter().any(|it| it.name.header == header::ACCESS_CONTROL_ALLOW_ORIGIN);
-            if is_cors && !has_504 && statuses.contains(&Status(StatusCode::BAD_GATEWAY)) {
-                statuses.push(Status(StatusCode::GATEWAY_TIMEOUT));
-            }
-            let route = target.name.clone();
-            routes[index].on_error.push(ErrorRoute { statuses, route: Some(route), ..ErrorRoute::default() });
-        }
-    }
-    Ok(())
-}
-
-/// The words of the location's path, so that the chart's routes have the same names in every source.
-fn name_for(route: &Route, path: &str) -> String {
-    if !route.name.is_empty() {
-        return route.name.clone();
-    }
-    if route.upstream.as_ref().is_some_and(|url| url.host.sample("\0").contains("\0-eventsource-svc.")) {
-        return "events".into();
-    }
-    let words = path.trim_start_matches("(?i)").split(|next: char| !next.is_ascii_alphanumeric());
-    let name = words.filter(|word| !word.is_empty()).take(6).collect::<Vec<_>>().join("-").to_ascii_lowercase();
-    if name.is_empty() { "root".into() } else { name }
-}
-
-/// Moves what the routes share to the top level, where options and overrides can change it for all.
-fn hoist_shared_settings(config: &mut Config, http: &Scope<'_>) {
-    let first = config.routes.first();
-    config.compression = first.and_then(|route| route.compression.clone()).unwrap_or_else(|| http.compression.clone());
-    let logs = config.routes.iter().any(|route| route.access_log.0) || first.is_none();
-    config.log.access = if logs { AccessFormat::Main } else { AccessFormat::Off };
-    for route in &mut config.routes {
-        route.compression.take_if(|own| *own == config.compression);
-        route.access_log.0 |= !logs;
-    }
+    compression::hoist(config, guards.first().and_then(|first| first.compression.clone()));
+    headers::hoist(config);
+    logging::hoist(config);
+    Ok(guards)
 }

@@ -11,7 +11,11 @@ pub fn check(directives: &mut Vec<Directive>, block: Block, report: &mut Report)
     directives.retain_mut(|directive| {
         let Some(rule) = report.keep(rule_for(directive, block)).flatten() else { return false };
         if let (Handler::Opens(inner), Some(children)) = (&rule.handler, &mut directive.block) {
-            check(children, if (*inner, block) == (Block::If, Block::Server) { Block::ServerIf } else { *inner }, report);
+            check(
+                children,
+                if (*inner, block) == (Block::If, Block::Server) { Block::ServerIf } else { *inner },
+                report,
+            );
         }
         true
     });

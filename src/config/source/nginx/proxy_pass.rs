@@ -1,68 +1,182 @@
-//! `proxy_pass` and `rewrite`: where a location's requests go, and with which path.
+//! `proxy_pass` and `grpc_pass`: where a location's requests go, and with which path.
 
-use super::syntax::Directive;
-use super::variables::template;
+use std::mem::take;
+
+use http::{StatusCode, header};
+
+use super::directives::Applies;
+use super::draft::Draft;
+use super::syntax::{Directive, named};
+use super::{choice, headers, script};
 use crate::config::error::ConfigError;
-use crate::config::model::{Piece, Route, Template, UpstreamUrl, Variable};
+use crate::config::model::{Member, OnByDefault, Piece, RedirectRewrite, Reply, Route, Step, Template, Variable};
 
-/// Sets the route's upstream, and the path change that a URI in `proxy_pass` asks for.
-pub fn apply(route: &mut Route, directive: &Directive, captures: &[String]) -> Result<(), ConfigError> {
-    let [url] = directive.words()[..] else { return Err(directive.error("expected one URL, and then `;`")) };
-    let fail = |cause: String| directive.error(cause);
-    let (origin, uri) = url.split_at(start_of_uri(url, route, captures));
-    let (origin, uri) = (template(origin, captures).map_err(fail)?, template(uri, captures).map_err(fail)?);
-    let upstream: UpstreamUrl = origin.to_string().parse().map_err(fail)?;
-    route.upstream = Some(upstream);
-
-    let is_request_uri = uri.pieces() == [Piece::Variable(Variable::RequestUri)];
-    match (origin.as_literal(), uri.as_literal()) {
-        (_, Some("")) => {}
-        // With variables anywhere in the URL, its URI replaces the whole target, whatever a rewrite did.
-        (None, _) | (_, None) => {
-            route.strip_prefix = false;
-            route.target = (!is_request_uri || !route.rewrite.is_empty()).then_some(uri);
-        }
-        _ if route.regex.is_some() || route.path_text().is_none() => {
-            return Err(directive.error("a URL with a path cannot stand in a regex or named location"));
-        }
-        // After a rewrite nginx ignores the URI, and this rewrite takes every request.
-        _ if route.strip_prefix => {}
-        (_, Some("/")) if route.path_text().is_some_and(|path| path.ends_with('/')) => route.strip_prefix = true,
-        (_, Some(text)) => route.replace_prefix = Some(text.parse().map_err(fail)?),
+pub fn apply(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(), ConfigError> {
+    if let Some(tries) = named(draft.block, "try_files").next() {
+        return Err(tries.error("it is not supported beside an upstream; give the upstream a named location"));
     }
-    Ok(())
-}
+    let is_grpc = directive.name == "grpc_pass";
+    let route = &mut draft.route;
+    route.forwarded_headers = OnByDefault(false);
+    route.rewrite_location = OnByDefault(!is_grpc && draft.scope.get("proxy_redirect").is_none());
+    // nginx verifies no upstream unless it is told to.
+    route.tls.insecure = true;
+    headers::hide_server(route);
+    draft.apply(if is_grpc { Applies::Grpc } else { Applies::Proxied });
 
-/// The URI starts at the first slash after the host, or at a variable whose value starts with one.
-fn start_of_uri(url: &str, route: &Route, captures: &[String]) -> usize {
-    let host = url.find("://").map_or(0, |at| at + 3);
-    let patterns: Vec<&str> =
-        route.regex.iter().chain(route.rewrite.iter().map(|it| &it.regex)).map(|it| it.as_str()).collect();
-    let has_path_group = patterns.iter().any(|pattern| pattern.contains("(/") || pattern.contains(">/"));
-    let starts_uri = |at: &usize| {
-        let after_name = url[host..*at].ends_with(|last: char| last.is_ascii_alphanumeric() || last == ']');
-        let rest = template(&url[*at..], captures).unwrap_or_default();
-        match rest.pieces() {
-            [Piece::Variable(Variable::RequestUri | Variable::Path), ..] => true,
-            [Piece::Variable(_)] | [Piece::Variable(_), Piece::Variable(_), ..] => {
-                after_name && (has_path_group || url[host..*at].contains(':'))
-            }
-            _ => url[*at..].starts_with('/'),
+    let written = draft.tentative_template(directive, directive.word(0))?;
+    draft.reader.budget.charge(draft.server.constants.len() * size_of::<Template>(), &directive.place)?;
+    let mut constants = draft.server.constants.clone();
+    script::track_constants(&draft.route.steps, &mut constants);
+    let url = script::with_constants(&written, &constants);
+    draft.reader.budget.charge(size_of_val(url.pieces()) + url.sample("").len(), &directive.place)?;
+    draft.reader.variables.note_use(&url);
+    let regexes = Step::flatten(&draft.route.steps).into_iter().filter_map(|step| Some(&step.rewrite.as_ref()?.regex));
+    let has_path_group =
+        regexes.chain(&draft.route.regex).any(|it| ["(/", ">/"].iter().any(|start| it.as_str().contains(start)));
+    let pass = Pass { directive, has_variables: written.as_literal().is_none(), has_path_group };
+    match choice::among_upstreams(draft, directive, &pass.split(&url).0)? {
+        Some(choice) => choice::add_routes(draft, &pass, &url, &choice),
+        None => {
+            let mut route = take(&mut draft.route);
+            let outcome = pass.direct(&mut route, &url, draft);
+            draft.route = route;
+            outcome
         }
-    };
-    // A host name has room for few variables, and looking at each is not free.
-    url[host..].match_indices(['/', '$']).take(64).map(|(at, _)| host + at).find(starts_uri).unwrap_or(url.len())
+    }
 }
 
-/// Whether a rewrite does nothing but remove the location's prefix, as the chart's does. Such a route needs no regex,
-/// and its redirects can get the prefix back.
-pub fn strips_prefix(route: &Route, regex: &str, to: &Template) -> bool {
-    let Some(name) = route.raw_prefix.as_ref().and_then(|prefix| prefix.as_str().strip_suffix('/')) else {
-        return false;
-    };
-    let pattern = regex.strip_prefix('^').unwrap_or(regex);
-    let rest = pattern.strip_suffix('$').unwrap_or(pattern).strip_prefix(name);
-    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/-_.".contains(&byte));
-    let forms = [("(/|$)(.*)", "/{2}"), ("/(.*)", "/{1}"), ("/?(.*)", "/{1}"), ("(/.*)", "{1}"), ("(.*)", "{1}")];
-    is_plain && rest.is_some_and(|rest| forms.contains(&(rest, &to.to_string())))
+pub struct Pass<'d> {
+    pub directive: &'d Directive,
+    /// As it was written. nginx gives such a URL another meaning, even if the variables are constant.
+    has_variables: bool,
+    /// Whether a regex of the location has a group that starts with a slash.
+    has_path_group: bool,
+}
+
+impl Pass<'_> {
+    /// Sets the route's upstream, and the path change that a URI in `url` asks for.
+    pub fn direct(&self, route: &mut Route, url: &Template, draft: &mut Draft<'_, '_>) -> Result<(), ConfigError> {
+        let directive = self.directive;
+        let (origin, uri) = self.split(url);
+        let mut origin = origin.to_string();
+        if directive.name == "grpc_pass" {
+            origin = as_http(&origin).filter(|_| uri.pieces().is_empty()).ok_or_else(|| {
+                directive.error("expected an address, perhaps after grpc:// or grpcs://, and no path")
+            })?;
+        }
+        let (scheme, name) = origin.split_once("://").unwrap_or_default();
+        let https = scheme.eq_ignore_ascii_case("https");
+        match draft.reader.groups.members(name, https).filter(|_| https || scheme.eq_ignore_ascii_case("http")) {
+            Some(members) if members.is_empty() => {
+                route.respond = Some(Reply::with_status(StatusCode::BAD_GATEWAY));
+                return Ok(());
+            }
+            Some(members) => {
+                draft.reader.budget.charge(4 * size_of_val(members.as_slice()), &directive.place)?;
+                self.rewrite_group_redirects(route, &origin, &uri);
+                send_to_group(route, name, members);
+            }
+            None => route.upstream = Some(directive.parse(&origin)?),
+        }
+        if !https {
+            route.tls = Default::default();
+        }
+        self.change_path(route, uri, draft.server.reroutes)
+    }
+
+    fn change_path(&self, route: &mut Route, uri: Template, reroutes: bool) -> Result<(), ConfigError> {
+        let is_clients_own = uri.pieces() == [Piece::Variable(Variable::RequestUri)]
+            && !reroutes
+            && Step::flatten(&route.steps).iter().all(|step| step.rewrite.is_none());
+        match uri.as_literal() {
+            Some("") => {}
+            // With variables anywhere in the URL, its URI replaces the whole target, whatever a rewrite did.
+            _ if self.has_variables => route.target = (!is_clients_own).then_some(uri),
+            _ if route.regex.is_some() || route.path_text().is_none() => {
+                return Err(self.directive.error("a URL with a path cannot stand in a regex or named location"));
+            }
+            Some("/") if route.path_text().is_some_and(|path| path.ends_with('/')) => route.strip_prefix = true,
+            text => route.replace_prefix = Some(self.directive.parse(text.unwrap_or_default())?),
+        }
+        Ok(())
+    }
+
+    /// The upstream knows itself by the group's name, so that is what its redirects have.
+    fn rewrite_group_redirects(&self, route: &mut Route, origin: &str, uri: &Template) {
+        if !route.rewrite_location.0 || self.has_variables {
+            return;
+        }
+        let (from, to) = match uri.as_literal().unwrap_or_default() {
+            "" => ("/", "/"),
+            path => (path, route.path_text().unwrap_or("/")),
+        };
+        let (prefix, to) = (Some(Template::literal(&format!("{origin}{from}"))), Template::literal(to));
+        route.rewrite_redirects.push(RedirectRewrite { prefix, regex: None, to });
+    }
+
+    /// The URI starts at the first slash after the host, or at a variable whose value starts with one.
+    fn split(&self, url: &Template) -> (Template, Template) {
+        let (mut origin, mut before) = (Vec::new(), String::new());
+        let mut rest = url.pieces();
+        while let [piece, after @ ..] = rest {
+            let authority = before.split_once("://").map_or(before.as_str(), |(_, authority)| authority);
+            match piece {
+                Piece::Text(text) => {
+                    let start = text.find("://").filter(|at| authority == before && !text[..*at].contains('/'));
+                    let start = start.map_or(0, |at| at + 3);
+                    if let Some(at) = text[start..].find('/') {
+                        let (host, path) = text.split_at(start + at);
+                        origin.push(Piece::Text(host.into()));
+                        let uri = [Piece::Text(path.into())].into_iter().chain(after.iter().cloned());
+                        return (origin.into_iter().collect(), uri.collect());
+                    }
+                    before.push_str(text);
+                }
+                Piece::Variable(Variable::RequestUri | Variable::Path) => break,
+                Piece::Variable(_) => {
+                    let follows_name = authority.ends_with(|last: char| last.is_ascii_alphanumeric() || last == ']');
+                    let ends_host = !matches!(after.first(), Some(Piece::Text(_)));
+                    if follows_name && ends_host && (self.has_path_group || authority.contains(':')) {
+                        break;
+                    }
+                    before.push('x');
+                }
+            }
+            origin.push(piece.clone());
+            rest = after;
+            // No host is this long, so the URL will be refused, and the rest need not be looked at.
+            if before.len() > 1024 {
+                break;
+            }
+        }
+        (origin.into_iter().collect(), rest.iter().cloned().collect())
+    }
+}
+
+/// Native gRPC goes by HTTP/2 on every route, so only TLS or none is left to say.
+fn as_http(origin: &str) -> Option<String> {
+    match origin.split_once("://").unwrap_or(("grpc", origin)) {
+        ("grpc", address) => Some(format!("http://{address}")),
+        ("grpcs", address) => Some(format!("https://{address}")),
+        _ => None,
+    }
+}
+
+/// The group's name takes the place of the upstream's own: in `Host`, in `$proxy_host`, and in the certificate.
+fn send_to_group(route: &mut Route, name: &str, members: Vec<Member>) {
+    let rules = route.rewrite_redirects.iter_mut().flat_map(|rule| rule.prefix.iter_mut().chain([&mut rule.to]));
+    for value in route.set_headers.values_mut().chain(rules) {
+        *value = value.substitute(|variable| (*variable == Variable::UpstreamHost).then_some(name));
+    }
+    if !route.preserve_host && route.set_headers.keys().all(|name| name.header != header::HOST) {
+        route.set_headers.insert(header::HOST.into(), Template::literal(name));
+    }
+    if !route.tls.insecure {
+        route.tls.server_name.get_or_insert_with(|| name.into());
+    }
+    match <[Member; 1]>::try_from(members) {
+        Ok([only]) => route.upstream = Some(only.url),
+        Err(several) => route.upstreams = several,
+    }
 }

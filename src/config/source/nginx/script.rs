@@ -1,134 +1,145 @@
-//! `rewrite`, `return` and `if`, which nginx runs in the order that they are written.
+//! `set`, `rewrite`, `return`, `break` and `if`, which become steps in the order that they are written.
+
+use std::collections::HashMap;
 
 use http::StatusCode;
 
-use super::proxy_pass::strips_prefix;
-use super::scope::{parse_status, refusal, response_headers};
-use super::syntax::Directive;
-use super::variables::{capture_name, template};
+use super::draft::Draft;
+use super::syntax::{Directive, named};
+use super::variables::assigned;
+use super::{condition, files, headers, value};
 use crate::config::error::ConfigError;
-use crate::config::model::{MethodName, Pattern, Reply, Rewrite, Route, Template};
-use crate::config::source::budget::Budget;
+use crate::config::model::{Piece, Reply, Rewrite, Status, Step, Template, Then, Variable};
 
-/// The directives of a block that make up its script.
-pub fn of(block: &[Directive]) -> impl Iterator<Item = &Directive> {
-    block.iter().filter(|directive| ["rewrite", "return", "if"].contains(&directive.name.as_str()))
-}
-
-/// Runs a block's script on a route. Named groups of its regexes are added to `captures`.
-pub fn apply<'a>(
-    route: &mut Route,
-    script: impl IntoIterator<Item = &'a Directive>,
-    captures: &mut Vec<String>,
-    budget: &mut Budget,
-) -> Result<(), ConfigError> {
-    for directive in script {
-        // A `return`, or a rewrite that takes every request, ends the script.
-        if route.respond.is_some() || route.strip_prefix {
-            break;
-        }
-        budget.charge(directive.cost(), &directive.place)?;
-        match directive.name.as_str() {
-            "rewrite" => rewrite(route, directive, captures, budget)?,
-            _ if !route.rewrite.is_empty() => {
-                return Err(
-                    directive.error("after `rewrite … break` it would run for some requests only; move it before")
-                );
+/// The steps of a block. What follows a `return` or a `break` never runs, and is left out.
+pub fn steps(draft: &mut Draft<'_, '_>, block: &[Directive]) -> Vec<Step> {
+    let mut steps: Vec<Step> = Vec::new();
+    let mut has_own_headers = false;
+    for directive in block {
+        let step = draft.attempt(|draft| match directive.name.as_str() {
+            "set" => set(draft, directive).map(Some),
+            "rewrite" => rewrite(draft, directive).map(Some),
+            "return" => Ok(Some(Step { respond: Some(reply(draft, directive)?), ..Step::default() })),
+            "break" => Ok(Some(Step { then: Then::Stay, ..Step::default() })),
+            "if" => branch(draft, directive, has_own_headers).map(Some),
+            _ => Ok(None),
+        });
+        has_own_headers |= directive.name == "if" && named(directive.children(), "add_header").next().is_some();
+        if let Some(step) = step.flatten().filter(|_| !steps.last().is_some_and(always_ends)) {
+            if draft.attempt(|draft| draft.reader.budget.charge(2 * size_of::<Step>(), &directive.place)).is_none() {
+                break;
             }
-            "return" => route.respond = Some(reply(directive, route, captures)?),
-            _ => condition(route, directive, captures)?,
+            steps.push(step);
         }
     }
-    Ok(())
+    steps
 }
 
-/// Compiles a regex, and notes the names of its groups.
-pub fn pattern(
-    directive: &Directive,
-    regex: &str,
-    captures: &mut Vec<String>,
-    budget: &mut Budget,
-) -> Result<Pattern, ConfigError> {
-    budget.charge_regex(regex, &directive.place)?;
-    let compile = |text: &str| text.parse::<Pattern>().map_err(|cause| directive.error(cause));
-    let mut text = regex.to_owned();
-    let as_written = compile(regex)?;
-    for name in as_written.0.capture_names().flatten() {
-        text = text.replace(&format!("<{name}>"), &format!("<{}>", capture_name(name)));
-        captures.push(name.into());
-    }
-    if text == regex { Ok(as_written) } else { compile(&text) }
+fn always_ends(step: &Step) -> bool {
+    step.condition.is_none() && step.rewrite.is_none() && (step.respond.is_some() || step.then == Then::Stay)
+}
+
+/// The reply of the final `return`, if no request can get past it to the location's guards and upstream.
+pub fn final_reply(steps: &[Step]) -> Option<&Reply> {
+    let last = steps.last().filter(|last| last.condition.is_none())?;
+    last.respond.as_ref().filter(|_| Step::flatten(steps).iter().all(|step| step.then != Then::Stay))
+}
+
+fn set(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<Step, ConfigError> {
+    Ok(Step { set: [(assigned(directive), draft.template(directive, directive.word(1))?)].into(), ..Step::default() })
 }
 
 fn is_url(text: &str) -> bool {
     ["http://", "https://", "$scheme"].iter().any(|start| text.starts_with(start))
 }
 
-fn rewrite(
-    route: &mut Route,
-    directive: &Directive,
-    captures: &mut Vec<String>,
-    budget: &mut Budget,
-) -> Result<(), ConfigError> {
-    let (regex, to) = match directive.words()[..] {
-        [regex, to, "break"] if !is_url(to) => (regex, to),
-        _ => return Err(directive.error("only the form `rewrite REGEX PATH break` is supported")),
+fn rewrite(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<Step, ConfigError> {
+    let (then, redirect) = match directive.word(2) {
+        "permanent" => (Then::Continue, Some(StatusCode::MOVED_PERMANENTLY)),
+        "redirect" => (Then::Continue, Some(StatusCode::FOUND)),
+        "" | "last" | "break" if is_url(directive.word(1)) => (Then::Continue, Some(StatusCode::FOUND)),
+        "" => (Then::Continue, None),
+        "last" => (Then::Reroute, None),
+        "break" => (Then::Stay, None),
+        flag => return Err(directive.error(format!("expected last, break, redirect or permanent, found {flag:?}"))),
     };
-    let compiled = pattern(directive, regex, captures, budget)?;
-    let to = template(to, captures).map_err(|cause| directive.error(cause))?;
-    if route.rewrite.is_empty() && strips_prefix(route, regex, &to) {
-        route.strip_prefix = true;
-    } else {
-        route.rewrite.push(Rewrite { regex: compiled, to });
-    }
-    Ok(())
+    let regex = draft.pattern(directive, directive.word(0))?;
+    let rewrite = Some(Rewrite { regex, to: draft.template(directive, directive.word(1))? });
+    Ok(Step { rewrite, redirect: redirect.map(Status), then, ..Step::default() })
 }
 
-fn reply(directive: &Directive, route: &Route, captures: &[String]) -> Result<Reply, ConfigError> {
-    let (mut reply, text) = match directive.words()[..] {
-        [url] if is_url(url) => (Reply::with_status(StatusCode::FOUND), Some(url)),
-        [code] => (Reply::with_status(parse_status(directive, code)?.0), None),
-        [code, text] => (Reply::with_status(parse_status(directive, code)?.0), Some(text)),
-        _ => return Err(directive.error("expected a status and perhaps a text or URL, and then `;`")),
+fn reply(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<Reply, ConfigError> {
+    let (status, text) = match directive.words()[..] {
+        [url] if is_url(url) => (StatusCode::FOUND, Some(url)),
+        _ => (value::status(directive, directive.word(0))?.0, directive.args.get(1).map(String::as_str)),
     };
-    let text = text.map(|text| template(text, captures)).transpose().map_err(|cause| directive.error(cause))?;
-    if matches!(reply.status.0.as_u16(), 301 | 302 | 303 | 307 | 308) {
+    let (mut reply, text) = (Reply::with_status(status), text.map(|text| draft.template(directive, text)).transpose()?);
+    if is_redirect(status) {
         reply.location = text;
     } else {
-        // nginx goes by the extension, and this last one is the image's `default_type`.
-        let media_type = match route.path_text().and_then(|path| path.rsplit_once('.')) {
-            Some((_, "txt")) => "text/plain",
-            Some((_, "html" | "htm")) => "text/html",
-            Some((_, "xml")) => "text/xml",
-            Some((_, "json")) => "application/json",
-            _ => "application/octet-stream",
-        };
-        reply.content_type = text.is_some().then(|| Template::literal(media_type));
+        reply.content_type = text.is_some().then(|| Template::literal(files::type_of_text(draft)));
         reply.body = text;
     }
     Ok(reply)
 }
 
-fn condition(route: &mut Route, directive: &Directive, captures: &[String]) -> Result<(), ConfigError> {
-    let test = directive.args.join(" ");
-    let inner = test.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')).unwrap_or_default();
-    let ["$request_method", "=", method] = inner.split_whitespace().collect::<Vec<_>>()[..] else {
-        return Err(directive.error("only the form `if ($request_method = METHOD)` is supported"));
+pub fn is_redirect(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 301 | 302 | 303 | 307 | 308)
+}
+
+/// The last `if` that holds gives the reply headers: its own, or else the location's once more.
+fn branch(draft: &mut Draft<'_, '_>, directive: &Directive, follows_headers: bool) -> Result<Step, ConfigError> {
+    let condition = draft.attempt(|draft| condition::read(draft, directive));
+    let mut inner = steps(draft, directive.children());
+    let mut added: Vec<&Directive> = named(directive.children(), "add_header").collect();
+    if added.is_empty() && follows_headers {
+        draft.reader.budget.charge(draft.scope.cost(), &directive.place)?;
+        added.extend(draft.scope.all("add_header"));
+    }
+    let response_headers = added.iter().filter_map(|it| draft.attempt(|draft| headers::added(draft, it))?).collect();
+    // A rewrite that does not match skips its step, and must not take the headers of the `if` with it.
+    let step = match &inner[..] {
+        [only] if only.rewrite.is_none() => inner.remove(0),
+        _ => Step { steps: inner, ..Step::default() },
     };
-    let name: MethodName = method.parse().map_err(|cause| directive.error(cause))?;
-    let block = directive.children()?;
-    if let Some(other) = block.iter().find(|inner| !matches!(inner.name.as_str(), "return" | "add_header")) {
-        return Err(refusal(other));
-    }
-    let named = |name: &'static str| block.iter().filter(move |inner| inner.name == name);
-    let respond = named("return").next().map(|inner| reply(inner, route, captures)).transpose()?;
-    let headers = response_headers(&named("add_header").collect::<Vec<_>>(), captures)?;
-    // nginx compares with case, and takes no method in lower case.
-    if name.0 == method {
-        let rule = route.by_method.entry(name).or_default();
-        if rule.respond.is_none() {
-            (rule.respond, rule.response_headers) = (respond, headers);
+    Ok(Step { condition, response_headers, ..step })
+}
+
+/// Follows the variables whose value after these steps is known at load, perhaps in terms of captures.
+pub fn track_constants(steps: &[Step], constants: &mut HashMap<String, Template>) {
+    const LONGEST: usize = 2048;
+    let mut is_certain = true;
+    for step in steps {
+        let all = Step::flatten(std::slice::from_ref(step));
+        let has_regex =
+            |it: &&Step| it.rewrite.is_some() || it.condition.as_ref().is_some_and(|it| it.matches.is_some());
+        if all.iter().any(has_regex) {
+            constants.retain(|_, value| !value.variables().any(Variable::is_capture));
         }
+        for (name, value) in all.iter().flat_map(|inner| &inner.set) {
+            let value = with_constants(value, constants);
+            let is_stable = value.variables().all(|it| it.is_capture() || *it == Variable::RequestUri);
+            if is_certain && step.condition.is_none() && is_stable && value.to_string().len() <= LONGEST {
+                constants.insert(name.clone(), value);
+            } else {
+                constants.remove(name);
+            }
+        }
+        is_certain &= all.iter().all(|inner| inner.then == Then::Continue);
     }
-    Ok(())
+}
+
+pub fn with_constants(template: &Template, constants: &HashMap<String, Template>) -> Template {
+    // No URL has more parts, and the bound keeps a small file from growing into a large value.
+    const MOST_PIECES: usize = 64;
+    let value = |piece: &Piece| match piece {
+        Piece::Variable(Variable::Var(name)) if template.pieces().len() <= MOST_PIECES => constants.get(name),
+        _ => None,
+    };
+    template
+        .pieces()
+        .iter()
+        .flat_map(|it| value(it).map_or(std::slice::from_ref(it), Template::pieces))
+        .cloned()
+        .collect()
 }

@@ -26,7 +26,8 @@ impl Groups {
             }
             let mut hashes = named(group.children(), "ip_hash").chain(named(group.children(), "hash"));
             if let Some(hash) = hashes.next().filter(|_| members.len() > 1) {
-                report.refuse(hash.error("requests are spread by weight alone, so it is supported only with one server"));
+                report
+                    .refuse(hash.error("requests are spread by weight alone, so it is supported only with one server"));
             }
             if groups.insert(group.word(0).to_ascii_lowercase(), members).is_some() {
                 report.refuse(group.error(format!("{} is there already", group.word(0))));

@@ -1,67 +1,253 @@
-//! Variables: those that the image replaces before nginx starts, and nginx's own.
+//! nginx's variables: the built-in ones, and those that a file declares.
 
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use http::header;
+use indexmap::IndexSet;
 use regex::{Captures, Regex};
 
+use super::draft::Reader;
+use super::report::Report;
+use super::scope::Scope;
+use super::syntax::Directive;
+use crate::config::error::ConfigError;
 use crate::config::model::{Pattern, Piece, Template, Variable};
+use crate::config::source::budget::{self, Budget};
 
 /// `${name}`, `$name`, or `$1`.
-static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
+pub static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\$(?:\{([A-Za-z0-9_]+)\}|([A-Za-z_][A-Za-z0-9_]*|[1-9]))").expect("the pattern is a constant")
 });
 
-fn name<'a>(reference: &Captures<'a>) -> &'a str {
+/// The model has no `$https`, so a map of this name stands for it.
+pub const HTTPS: &str = "https";
+
+pub fn referenced<'a>(reference: &Captures<'a>) -> &'a str {
     reference.get(1).or(reference.get(2)).map_or("", |name| name.as_str())
 }
 
-/// Replaces `$VAR` and `${VAR}` as the nginx image does: only those that are set, and that pass its filter.
-pub fn substitute(text: &str, environment: impl Fn(&str) -> Option<String>) -> String {
-    let filter = environment("NGINX_ENVSUBST_FILTER").and_then(|filter| filter.parse::<Pattern>().ok());
-    let replace = |reference: &Captures<'_>| {
-        let name = Some(name(reference))
-            .filter(|name| filter.as_ref().is_none_or(|filter| filter.0.is_match(name.as_bytes())));
-        name.and_then(&environment).unwrap_or_else(|| reference[0].into())
-    };
-    REFERENCE.replace_all(text, replace).into_owned()
+/// What the meaning of a variable depends on, besides the file.
+#[derive(Default)]
+pub struct Surroundings<'a> {
+    /// The names of the regex groups in scope.
+    pub captures: &'a [String],
+    /// `None` in a map that several servers share.
+    pub server_name: Option<&'a str>,
+    /// The scope of a location that has an `auth_request`.
+    pub guarded: Option<&'a Scope<'a>>,
 }
 
-/// Reads a value with nginx variables. `captures` are the names of the regex groups in scope.
-pub fn template(text: &str, captures: &[String]) -> Result<Template, String> {
+/// The directives that give one variable its value.
+#[derive(Default)]
+pub struct Declaration<'a> {
+    pub map: Option<&'a Directive>,
+    pub sets: Vec<&'a Directive>,
+    from_auth: Vec<&'a Directive>,
+}
+
+/// The file's own variables, by their names in lower case.
+#[derive(Default)]
+pub struct Variables<'a> {
+    declared: HashMap<String, Declaration<'a>>,
+    /// Those that some value reads. The others are left out of the configuration.
+    pub used: IndexSet<String>,
+}
+
+/// The name of the variable that a `set`, `map` or `auth_request_set` gives a value.
+pub fn assigned(directive: &Directive) -> String {
+    directive.word(usize::from(directive.name == "map")).trim_start_matches('$').to_ascii_lowercase()
+}
+
+impl<'a> Variables<'a> {
+    pub fn declared(directives: &[&'a Directive], report: &mut Report) -> Self {
+        let mut declared: HashMap<String, Declaration<'a>> = HashMap::new();
+        for &directive in directives.iter().filter(|it| ["map", "set", "auth_request_set"].contains(&&*it.name)) {
+            let name = assigned(directive);
+            if !directive.word(usize::from(directive.name == "map")).starts_with('$') || !Variable::is_name(&name) {
+                report.refuse(directive.error("expected the name of a variable, such as $name"));
+            } else if built_in(&name).is_some() || ["server_name", "limit_rate"].contains(&name.as_str()) {
+                report.refuse(directive.error(format!("changing nginx's own ${name} is not supported")));
+            }
+            let declaration = declared.entry(name).or_default();
+            match directive.name.as_str() {
+                "map" => declaration.map = Some(directive),
+                "set" => declaration.sets.push(directive),
+                _ => declaration.from_auth.push(directive),
+            }
+        }
+        for declaration in declared.values() {
+            let has_other_value = declaration.map.is_some() || declaration.sets.iter().any(|it| !it.word(1).is_empty());
+            if let Some(directive) = declaration.from_auth.first().filter(|_| has_other_value) {
+                report.refuse(directive.error("a variable that `set` or `map` also gives a value is not supported"));
+            }
+        }
+        Self { declared, used: IndexSet::new() }
+    }
+
+    pub fn declaration(&self, name: &str) -> Option<&Declaration<'a>> {
+        self.declared.get(name)
+    }
+
+    pub fn note_use(&mut self, template: &Template) {
+        let names = template.variables().filter_map(|it| if let Variable::Var(name) = it { Some(name) } else { None });
+        self.used.extend(names.cloned());
+    }
+
+    pub fn template(
+        &self,
+        directive: &Directive,
+        text: &str,
+        around: &Surroundings<'_>,
+        budget: &mut Budget,
+    ) -> Result<Template, ConfigError> {
+        replace_references(text, |name| {
+            let lower = name.to_ascii_lowercase();
+            match self.declared.get(&lower) {
+                _ if around.captures.iter().any(|it| it == name) => Ok(one(Variable::Named(capture_name(name)))),
+                Some(declaration) if declaration.from_auth.is_empty() => Ok(one(Variable::Var(lower))),
+                Some(declaration) => {
+                    let Some(source) = auth_source(directive, &lower, declaration, around)? else {
+                        return Ok(Vec::new());
+                    };
+                    budget.charge(source.cost(), &directive.place)?;
+                    auth_value(source)
+                }
+                None if lower == "server_name" => {
+                    let cause = "$server_name is supported in a map only if the file has one server";
+                    let value = around.server_name.ok_or_else(|| directive.error(cause))?;
+                    budget.charge(budget::value(value), &directive.place)?;
+                    Ok(vec![Piece::Text(value.to_ascii_lowercase())])
+                }
+                None => known(directive, name),
+            }
+        })
+    }
+}
+
+fn replace_references(
+    text: &str,
+    mut value: impl FnMut(&str) -> Result<Vec<Piece>, ConfigError>,
+) -> Result<Template, ConfigError> {
     let mut pieces = Vec::new();
     let mut done = 0;
     for reference in REFERENCE.captures_iter(text) {
         let whole = reference.get_match();
         pieces.push(Piece::Text(text[done..whole.start()].into()));
-        pieces.push(Piece::Variable(variable(name(&reference), captures)?));
+        pieces.extend(value(referenced(&reference))?);
         done = whole.end();
     }
     pieces.push(Piece::Text(text[done..].into()));
     Ok(pieces.into_iter().collect())
 }
 
-fn variable(name: &str, captures: &[String]) -> Result<Variable, String> {
-    let header = name.strip_prefix("http_").and_then(|header| header.replace('_', "-").parse().ok());
-    Ok(match (name, header) {
-        _ if captures.iter().any(|capture| capture == name) => Variable::Named(capture_name(name)),
-        (_, Some(header)) => Variable::Header(header),
-        ("host", _) => Variable::Host,
-        ("proxy_host", _) => Variable::UpstreamHost,
-        ("remote_addr", _) => Variable::RemoteAddr,
-        ("scheme", _) => Variable::Scheme,
-        ("request_method", _) => Variable::Method,
-        ("proxy_add_x_forwarded_for", _) => Variable::ForwardedFor,
-        ("request_uri", _) => Variable::RequestUri,
-        ("uri", _) => Variable::Path,
-        ("args" | "query_string", _) => Variable::Query,
-        ("is_args", _) => Variable::QueryMark,
-        _ => Variable::Group(name.parse().map_err(|_| {
-            format!("${name} is neither a variable that the router knows nor one that is set in the environment")
-        })?),
+fn one(variable: Variable) -> Vec<Piece> {
+    vec![Piece::Variable(variable)]
+}
+
+fn known(directive: &Directive, name: &str) -> Result<Vec<Piece>, ConfigError> {
+    built_in(&name.to_ascii_lowercase()).ok_or_else(|| {
+        directive.error(format!(
+            "${name} is neither a variable that the router knows nor one that is set in the file or the environment"
+        ))
     })
 }
 
+fn built_in(name: &str) -> Option<Vec<Piece>> {
+    let variable = match name {
+        "host" => Variable::Host,
+        "proxy_host" => Variable::UpstreamHost,
+        // The binary form serves only as the key of a limit, and the text does as well there.
+        "remote_addr" | "binary_remote_addr" => Variable::RemoteAddr,
+        "realip_remote_addr" => Variable::PeerAddr,
+        "scheme" => Variable::Scheme,
+        "https" => Variable::Var(HTTPS.into()),
+        "request_method" => Variable::Method,
+        "proxy_add_x_forwarded_for" => Variable::ForwardedFor,
+        "request_uri" => Variable::RequestUri,
+        "uri" | "document_uri" => Variable::Path,
+        "args" | "query_string" => Variable::Query,
+        "is_args" => Variable::QueryMark,
+        "request_id" => Variable::RequestId,
+        "server_port" => Variable::ServerPort,
+        "server_protocol" => Variable::Protocol,
+        "content_type" => Variable::Header(header::CONTENT_TYPE),
+        "content_length" => Variable::Header(header::CONTENT_LENGTH),
+        "request" => {
+            let parts = [Variable::Method, Variable::RequestUri, Variable::Protocol].map(one);
+            return Some(parts.join(&Piece::Text(" ".into())));
+        }
+        _ => match name.split_once('_').filter(|(_, rest)| !rest.is_empty()) {
+            Some(("http", name)) => Variable::Header(name.replace('_', "-").parse().ok()?),
+            Some(("arg", name)) => Variable::Arg(name.into()),
+            Some(("cookie", name)) => Variable::Cookie(name.into()),
+            _ => Variable::Group(name.parse().ok()?),
+        },
+    };
+    Some(one(variable))
+}
+
+/// The `auth_request_set` that a variable has its value from. Outside a guarded location, such as in the one of an
+/// `error_page`, that may be any in the file, so they must all agree.
+fn auth_source<'a>(
+    user: &Directive,
+    name: &str,
+    declaration: &Declaration<'a>,
+    around: &Surroundings<'a>,
+) -> Result<Option<&'a Directive>, ConfigError> {
+    let sources = &declaration.from_auth;
+    match around.guarded {
+        Some(scope) => Ok(scope.all("auth_request_set").filter(|it| assigned(it) == name).last()),
+        None if sources.windows(2).all(|pair| pair[0].word(1) == pair[1].word(1)) => Ok(sources.first().copied()),
+        None => Err(user.error(format!("${name} has different values in several `auth_request_set`"))),
+    }
+}
+
+/// There, the `$upstream_*` variables describe the reply of the service that was asked.
+fn auth_value(directive: &Directive) -> Result<Vec<Piece>, ConfigError> {
+    let template = replace_references(directive.word(1), |name| {
+        let lower = name.to_ascii_lowercase();
+        let header = lower.strip_prefix("upstream_http_").and_then(|name| name.replace('_', "-").parse().ok());
+        match (header, lower.strip_prefix("upstream_cookie_")) {
+            (Some(header), _) => Ok(one(Variable::AuthHeader(header))),
+            (_, Some(cookie)) if !cookie.is_empty() => Ok(one(Variable::AuthCookie(cookie.into()))),
+            _ if lower == "upstream_status" => Ok(one(Variable::AuthStatus)),
+            _ => known(directive, name),
+        }
+    });
+    Ok(template?.pieces().to_vec())
+}
+
+/// Compiles a regex, and adds the names of its groups to `captures`.
+pub fn pattern(
+    directive: &Directive,
+    regex: &str,
+    captures: &mut Vec<String>,
+    reader: &mut Reader<'_>,
+) -> Result<Pattern, ConfigError> {
+    let mut text = regex.to_owned();
+    let as_written = reader.regex(directive, regex)?;
+    for name in as_written.0.capture_names().flatten() {
+        if reader.variables.declaration(&name.to_ascii_lowercase()).is_some() {
+            return Err(directive.error(format!("a group with the name of the variable ${name} is not supported")));
+        }
+        text = text.replace(&format!("<{name}>"), &format!("<{}>", capture_name(name)));
+        captures.push(name.into());
+    }
+    if text == regex { Ok(as_written) } else { directive.parse(&text) }
+}
+
+/// The regex that follows `~` or `~*`.
+pub fn with_case(operator: &str, regex: &str) -> String {
+    if operator.ends_with('*') { format!("(?i){regex}") } else { regex.into() }
+}
+
+/// The operator and the rest of a word such as `~*\.png$`.
+pub fn split_regex(word: &str) -> Option<(&str, &str)> {
+    ["~*", "~"].into_iter().find_map(|operator| Some((operator, word.strip_prefix(operator)?)))
+}
+
 /// A group's name in the model, where `path` and a few others are taken.
-pub fn capture_name(name: &str) -> String {
+fn capture_name(name: &str) -> String {
     if Variable::fixed_names().any(|fixed| fixed == name) { format!("{name}_") } else { name.into() }
 }

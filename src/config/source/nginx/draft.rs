@@ -1,0 +1,163 @@
+//! What a directive's handler works on: the route that is being made, and what is known of its server and file.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use super::directives::{Applies, Handler};
+use super::limit::Zones;
+use super::report::Report;
+use super::scope::Scope;
+use super::syntax::Directive;
+use super::upstream::Groups;
+use super::variables::{Surroundings, Variables};
+use crate::config::error::ConfigError;
+use crate::config::model::{Pattern, Reply, Route, Step, Template};
+use crate::config::source::budget::{self, Budget};
+use crate::config::source::names::RouteNames;
+
+/// What holds for a whole file.
+pub struct Reader<'a> {
+    pub variables: Variables<'a>,
+    pub groups: Groups,
+    pub zones: Zones<'a>,
+    pub names: RouteNames,
+    pub default_type: &'static str,
+    /// Relative paths start here.
+    pub base: &'a Path,
+    pub budget: Budget,
+    pub report: Report,
+}
+
+impl Reader<'_> {
+    /// The directive's argument as the path of a file.
+    pub fn path(&self, directive: &Directive) -> Result<PathBuf, ConfigError> {
+        match directive.word(0) {
+            text if text.contains('$') => Err(directive.error("a variable in its path is not supported")),
+            text => Ok(self.base.join(text)),
+        }
+    }
+
+    pub fn regex(&mut self, directive: &Directive, text: &str) -> Result<Pattern, ConfigError> {
+        self.budget.charge_regex(text, &directive.place)?;
+        directive.parse(text)
+    }
+}
+
+/// What the locations of one server share.
+#[derive(Default)]
+pub struct Shared<'a> {
+    /// The value of `$server_name`.
+    pub name: &'a str,
+    /// The names of its named locations, such as `@fallback`.
+    pub labels: HashSet<&'a str>,
+    /// The `set` directives of the server's own script.
+    pub assignments: Vec<&'a Directive>,
+    /// The variables whose value is the same in all locations.
+    pub constants: HashMap<String, Template>,
+    /// The named groups of the server's own script.
+    pub captures: Vec<String>,
+    /// The server's script, if it is simple enough for each route to have a copy.
+    pub steps: Vec<Step>,
+    /// About how much memory such a copy takes.
+    pub steps_cost: usize,
+    /// Whether a request can reach a location with another path than the client's.
+    pub reroutes: bool,
+    /// Internal routes that stand for no location.
+    pub helpers: Vec<Route>,
+    /// The names of those that only answer, by what they answer.
+    pub answers: HashMap<String, String>,
+}
+
+pub struct Draft<'a, 'r> {
+    pub route: Route,
+    /// The location's own directives.
+    pub block: &'a [Directive],
+    pub scope: &'r Scope<'a>,
+    /// The names of the regex groups that values can use.
+    pub captures: Vec<String>,
+    pub server: &'r mut Shared<'a>,
+    pub reader: &'r mut Reader<'a>,
+}
+
+impl<'a, 'r> Draft<'a, 'r> {
+    pub fn new(
+        route: Route,
+        block: &'a [Directive],
+        scope: &'r Scope<'a>,
+        server: &'r mut Shared<'a>,
+        reader: &'r mut Reader<'a>,
+    ) -> Result<Self, ConfigError> {
+        // Every route gets its own copy of what it inherits.
+        reader.budget.charge(budget::ROUTE + scope.cost() + size_of_val(server.captures.as_slice()), &route.place)?;
+        Ok(Self { route, block, scope, captures: server.captures.clone(), server, reader })
+    }
+
+    /// Runs the handlers of one kind, for the directives that are in scope.
+    pub fn apply(&mut self, kind: Applies) {
+        let scope = self.scope;
+        for (rule, directive) in scope.entries() {
+            if let Handler::Route(applies, handle) = rule.handler
+                && applies == kind
+            {
+                self.attempt(|draft| handle(draft, directive));
+            }
+        }
+    }
+
+    /// Notes an error, and goes on.
+    pub fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T, ConfigError>) -> Option<T> {
+        let result = work(self);
+        self.reader.report.keep(result)
+    }
+
+    /// Reads a value with nginx's variables.
+    pub fn template(&mut self, directive: &Directive, text: &str) -> Result<Template, ConfigError> {
+        let template = self.tentative_template(directive, text)?;
+        self.reader.variables.note_use(&template);
+        Ok(template)
+    }
+
+    /// The same for a value whose variables may still be replaced, and so do not count as used.
+    pub fn tentative_template(&mut self, directive: &Directive, text: &str) -> Result<Template, ConfigError> {
+        let is_guarded = self.scope.get("auth_request").is_some_and(|it| it.word(0) != "off");
+        let around = Surroundings {
+            captures: &self.captures,
+            server_name: Some(self.server.name),
+            guarded: is_guarded.then_some(self.scope),
+        };
+        self.reader.variables.template(directive, text, &around, &mut self.reader.budget)
+    }
+
+    /// Compiles a regex, and notes the names of its groups.
+    pub fn pattern(&mut self, directive: &Directive, regex: &str) -> Result<Pattern, ConfigError> {
+        super::variables::pattern(directive, regex, &mut self.captures, self.reader)
+    }
+
+    /// A reference to a named location. It stands for the name of that route until the whole server is read.
+    pub fn label(&self, directive: &Directive, label: &str) -> Result<String, ConfigError> {
+        let known = self.server.labels.contains(label).then(|| label.into());
+        known.ok_or_else(|| directive.error(format!("there is no location {label}")))
+    }
+
+    /// The name of an internal route that gives this reply, with the reply headers that this route has so far.
+    pub fn answering_route(&mut self, directive: &Directive, reply: Reply) -> Result<String, ConfigError> {
+        let key = format!("{reply:?} {:?} {:?}", self.route.response_headers, self.route.on_error);
+        if let Some(name) = self.server.answers.get(&key) {
+            return Ok(name.clone());
+        }
+        self.reader.budget.charge(budget::ROUTE + self.scope.cost() + key.len(), &directive.place)?;
+        let name = self.reader.names.claim(&format!("answer-{}", reply.status.0.as_u16()));
+        self.server.helpers.push(Route {
+            name: name.clone(),
+            internal: true,
+            respond: Some(reply),
+            response_headers: self.route.response_headers.clone(),
+            on_error: self.route.on_error.clone(),
+            access_log: self.route.access_log,
+            place: directive.place.clone(),
+            ..Route::default()
+        });
+        self.server.answers.insert(key, name.clone());
+        Ok(name)
+    }
+}

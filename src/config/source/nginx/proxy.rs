@@ -1,0 +1,66 @@
+//! The settings of a request to an upstream: its method, body and timeouts, and the redirects that come back.
+
+use super::draft::Draft;
+use super::syntax::Directive;
+use super::value::time;
+use super::variables::{split_regex, with_case};
+use crate::config::error::ConfigError;
+use crate::config::model::{OnByDefault, RedirectRewrite};
+
+pub fn method(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(), ConfigError> {
+    draft.route.method = match directive.word(0) {
+        text if text.contains('$') => return Err(directive.error("a variable in it is not supported")),
+        text => Some(directive.parse(text)?),
+    };
+    Ok(())
+}
+
+pub fn send_body(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(), ConfigError> {
+    draft.route.send_body = OnByDefault(directive.flag()?);
+    Ok(())
+}
+
+pub fn send_headers(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(), ConfigError> {
+    draft.route.send_headers = OnByDefault(directive.flag()?);
+    Ok(())
+}
+
+pub fn connect_timeout(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(), ConfigError> {
+    draft.route.timeouts.connect = Some(time(directive)?);
+    Ok(())
+}
+
+pub fn send_timeout(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(), ConfigError> {
+    draft.route.timeouts.send = Some(time(directive)?);
+    Ok(())
+}
+
+pub fn read_timeout(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(), ConfigError> {
+    let limit = Some(time(directive)?);
+    (draft.route.timeouts.response, draft.route.timeouts.silence) = (limit, limit);
+    Ok(())
+}
+
+pub fn upload_timeout(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(), ConfigError> {
+    draft.route.timeouts.upload = Some(time(directive)?);
+    Ok(())
+}
+
+/// `proxy_redirect`. A block that has any gets the default rule only by naming it.
+pub fn redirect(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(), ConfigError> {
+    match directive.words()[..] {
+        ["default"] => draft.route.rewrite_location = OnByDefault(true),
+        ["off"] => draft.route.rewrite_location = OnByDefault(false),
+        [from, to] => {
+            let mut rule = RedirectRewrite::default();
+            match split_regex(from) {
+                Some((operator, regex)) => rule.regex = Some(draft.pattern(directive, &with_case(operator, regex))?),
+                None => rule.prefix = Some(draft.template(directive, from)?),
+            }
+            rule.to = draft.template(directive, to)?;
+            draft.route.rewrite_redirects.push(rule);
+        }
+        _ => return Err(directive.error("expected off, default, or a URL and its replacement")),
+    }
+    Ok(())
+}

@@ -1,0 +1,106 @@
+//! Turns steps into a route's plain settings where those mean the same. They cost a request less, and read better.
+
+use std::mem::take;
+
+use super::variables::Variables;
+use crate::config::model::{Config, MethodName, Piece, Rewrite, Route, Step, Template, Then, Variable};
+
+pub fn apply(config: &mut Config, variables: &Variables<'_>) {
+    config.sites.iter_mut().for_each(|site| drop_unused(&mut site.steps, variables));
+    for route in &mut config.routes {
+        drop_unused(&mut route.steps, variables);
+        lower(route);
+    }
+}
+
+/// A `set` that only names an upstream has done its work at load.
+fn drop_unused(steps: &mut Vec<Step>, variables: &Variables<'_>) {
+    steps.retain_mut(|step| {
+        step.set.retain(|name, _| variables.used.contains(name));
+        drop_unused(&mut step.steps, variables);
+        // The groups of a regex outlive its `if`.
+        let captures = step.condition.as_ref().is_some_and(|it| it.matches.is_some());
+        captures || *step != Step { condition: step.condition.clone(), ..Step::default() }
+    });
+}
+
+/// The method of a step that only answers, or only sets reply headers, for one method.
+fn method_of(step: &Step) -> Option<MethodName> {
+    let condition = step.condition.as_ref().filter(|it| !it.not)?;
+    let written = condition.equals.as_ref()?.as_literal()?;
+    let is_plain = step.set.is_empty() && step.steps.is_empty() && step.route.is_none() && step.then == Then::Continue;
+    let tests_method = condition.value.pieces() == [Piece::Variable(Variable::Method)];
+    // nginx compares with case.
+    written.parse::<MethodName>().ok().filter(|method| is_plain && tests_method && method.0 == written)
+}
+
+fn is_return(step: &Step) -> bool {
+    step.condition.is_none() && step.respond.is_some()
+}
+
+pub fn is_rewrite_and_break(step: &Step) -> bool {
+    step.condition.is_none() && step.rewrite.is_some() && step.then == Then::Stay
+}
+
+/// Whether each of a server's routes can have these steps as plain settings.
+pub fn only_answers(steps: &[Step]) -> bool {
+    steps.iter().all(|step| method_of(step).is_some() || is_return(step))
+}
+
+fn lower(route: &mut Route) {
+    let by_method = route.steps.iter().map_while(method_of).count();
+    let is_plain = match &route.steps[by_method..] {
+        [] => true,
+        [last] if is_return(last) => route.respond == last.respond && !has_guard(route),
+        rest => rest.iter().all(is_rewrite_and_break) && route.urls().next().is_some() && !reads_new_path(route),
+    };
+    if !is_plain {
+        return;
+    }
+    for step in take(&mut route.steps) {
+        if let Some(method) = method_of(&step) {
+            let rule = route.by_method.entry(method).or_default();
+            if rule.respond.is_none() {
+                (rule.respond, rule.response_headers) = (step.respond, step.response_headers);
+            }
+        } else {
+            route.rewrite.extend(step.rewrite);
+        }
+    }
+    if route.target.is_none() && route.rewrite.first().is_some_and(|first| strips_prefix(route, first)) {
+        (route.strip_prefix, route.replace_prefix, route.rewrite) = (true, None, Vec::new());
+    }
+}
+
+fn has_guard(route: &Route) -> bool {
+    !route.access.is_empty()
+        || route.forward_auth.is_some()
+        || route.rate_limit.is_some()
+        || route.concurrency.is_some()
+}
+
+/// A step changes the path for all that comes after it, and a route's `rewrite` only for the upstream.
+fn reads_new_path(route: &Route) -> bool {
+    let values = route.target.iter().chain(route.set_headers.values()).chain(route.reply_headers());
+    let mut variables = values.chain(route.urls().map(|url| &url.host)).flat_map(Template::variables);
+    let follows_rewrites = |it: &Variable| {
+        matches!(it, Variable::Path | Variable::Query | Variable::QueryMark | Variable::Arg(_) | Variable::Var(_))
+    };
+    variables.any(follows_rewrites) || route.on_error.iter().any(|entry| entry.from_upstream)
+}
+
+/// Whether a rewrite does nothing but remove the location's prefix, as the chart's does. Such a route needs no regex,
+/// and its redirects can get the prefix back.
+fn strips_prefix(route: &Route, rewrite: &Rewrite) -> bool {
+    let Some(name) = route.raw_prefix.as_ref().and_then(|prefix| prefix.as_str().strip_suffix('/')) else {
+        return false;
+    };
+    let regex = rewrite.regex.as_str();
+    let pattern = regex.strip_prefix('^').unwrap_or(regex);
+    let rest = pattern.strip_suffix('$').unwrap_or(pattern).strip_prefix(name);
+    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/-_.".contains(&byte));
+    let forms = [("(/|$)(.*)", "/{2}"), ("/(.*)", "/{1}"), ("/?(.*)", "/{1}"), ("(/.*)", "{1}"), ("(.*)", "{1}")];
+    let uses_groups =
+        route.set_headers.values().chain(route.reply_headers()).flat_map(Template::variables).any(Variable::is_capture);
+    is_plain && !uses_groups && rest.is_some_and(|rest| forms.contains(&(rest, &rewrite.to.to_string())))
+}
