@@ -75,6 +75,25 @@ fn files_that_become_far_more_than_their_text_are_refused() {
 }
 
 #[test]
+fn includes_and_variables_that_multiply_are_refused_cheaply() {
+    let folder = tempfile::tempdir().unwrap();
+    let include = |level: usize| format!("include {}/{level};", folder.path().display());
+    for leaf in ["", "deny all;"] {
+        std::fs::write(folder.path().join("0"), leaf).unwrap();
+        for level in 1..10 {
+            std::fs::write(folder.path().join(level.to_string()), include(level - 1).repeat(9)).unwrap();
+        }
+        assert_refused(Kind::Nginx, &format!("server {{ {} }}", include(9)), 25);
+    }
+    let (value, uses) = ("$host".repeat(3000), "$a".repeat(3000));
+    assert_refused(Kind::Nginx, &format!("server {{ auth_request_set $a {value}; add_header A {uses}; }}"), 25);
+    let doubled =
+        format!("server {{ location / {{ set $a x.; {} proxy_pass http://$a; }} }}", "set $a $a$a;".repeat(99));
+    let (outcome, cost) = load(Kind::Nginx, &doubled);
+    assert!(outcome.is_err() && cost.bytes_max < 25 * MIB, "{outcome:?}, {cost:?}");
+}
+
+#[test]
 fn the_cost_of_routes_grows_linearly() {
     let native: fn(usize) -> String = |count| {
         let route = |it| {

@@ -1,8 +1,21 @@
-//! No nginx file causes a panic, and one that loads can be printed as a native file that loads too.
+//! No nginx file causes a panic, and one that loads can be printed as a native file that decides alike.
 #![no_main]
 
 use internal_router::config::{from_native, nginx, to_native, validate};
 use internal_router::route::{Peer, Request, Table, lint};
+
+/// Whatever the file's own `#>` comments ask for reaches its scripts, maps and rewrites.
+fn requests(text: &str) -> Vec<http::request::Parts> {
+    let fixed = ["/", "/app-proxy/x?y", "/workflows/a%2Fb", "/webhooks/ci/github/push", "/a/%C3%A9;x?a=1&b"];
+    let written = text.lines().filter_map(|line| {
+        let mut parts = line.trim_start().strip_prefix("#> ")?.split(" | ");
+        let mut words = parts.next()?.split(' ').skip(1);
+        let request = http::Request::builder().method(words.next()?).uri(words.next()?);
+        Some(parts.filter_map(|it| it.split_once(": ")).fold(request, |request, (name, value)| request.header(name, value)))
+    });
+    let all = fixed.into_iter().map(http::Request::get).chain(written).take(64);
+    all.filter_map(|request| Some(request.header("host", "a.example.com").body(()).ok()?.into_parts().0)).collect()
+}
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let text = nginx::substitute(text, |name| (name == "PORT").then(|| "8080".into()));
@@ -10,14 +23,16 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     if validate(&config).is_err() {
         return;
     }
-    let (table, peer) = (Table::new(config.clone()), Peer::new([10, 0, 0, 1].into(), ([0; 4], 8080).into(), false));
-    lint(&table);
-    for path in ["/", "/app-proxy/x?y", "/workflows/a%2Fb", "/webhooks/ci/github/push", "/a/%C3%A9;x"] {
-        let (head, ()) = http::Request::get(path).header("host", "a.example.com").body(()).unwrap().into_parts();
-        table.decide(Request { head: &head, peer: &peer });
-    }
     let printed = to_native(&config).unwrap();
-    if let Err(error) = from_native("printed", &printed) {
-        panic!("{error}\n{printed}");
+    let native = match from_native("printed", &printed) {
+        Ok(native) => Table::new(native),
+        Err(error) => panic!("{error}\n{printed}"),
+    };
+    let (table, peer) = (Table::new(config), Peer::new([10, 0, 0, 1].into(), ([0; 4], 8080).into(), false));
+    lint(&table);
+    for head in requests(&text) {
+        let route = |table: &Table| table.decide(Request { head: &head, peer: &peer }).route.map(|route| route.index);
+        // A request's id is random, so a script may well decide otherwise the second time.
+        assert!(route(&table) == route(&native) || printed.contains("{request.id}"), "{head:?}\n{printed}");
     }
 });

@@ -7,7 +7,11 @@ from harness.side_by_side import SideBySide
 
 
 def pytest_addoption(parser):
-    for option, what in [("--nginx-files", "nginx files"), ("--values-files", "Helm values files")]:
+    for option, what in [
+        ("--nginx-files", "nginx files of the runtime"),
+        ("--other-nginx-files", "nginx files of other projects"),
+        ("--values-files", "Helm values files"),
+    ]:
         parser.addoption(option, type=Path, action="append", default=[], help=f"a folder of further {what} to test")
 
 

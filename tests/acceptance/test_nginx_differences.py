@@ -299,11 +299,11 @@ def test_proxy_ssl_verify_refuses_a_self_signed_upstream(cluster, patched):
 
 @deliberate("unknown-directives")
 def test_a_directive_that_the_router_lacks_is_refused_by_name_and_line(cluster, patched):
-    file = patched("\nauth_basic off;")
+    file = patched("\nssi on;")
     with cluster.nginx(file):
         assert exchange(cluster, Request("GET /healthz")).status == 200
     result = command("check", "--nginx", file)
-    line = file.read_text().splitlines().index("auth_basic off;") + 1
+    line = file.read_text().splitlines().index("ssi on;") + 1
     assert result.returncode == 1
     assert f"{file}:{line}" in result.stderr
-    assert "auth_basic" in result.stderr
+    assert "`ssi`" in result.stderr

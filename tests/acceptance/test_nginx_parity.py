@@ -2,15 +2,19 @@
 
 import functools
 import re
+import shutil
 
 import pytest
 from harness import nginx_corpus
 from harness.exchange import HOST, Request, connect, exchange
-from harness.nginx_differences import RULES, compare
+from harness.nginx_differences import RULES, compare_all
 from harness.recorded_cluster import DNS_SERVICE, RecordedCluster
 from harness.router import ROOT
 
 FIXTURES = sorted((ROOT / "tests/fixtures/nginx").glob("*.conf"))
+DIRECTIVES = sorted((ROOT / "tests/fixtures/nginx/directives").glob("*.conf"))
+# The router would wait for a restart of each Service that is down, which test_faults_outages.py shows.
+NO_WAITING = "--overrides={timeouts: {refused: 100ms}}"
 
 
 def pytest_generate_tests(metafunc):
@@ -54,19 +58,31 @@ def compare_on(cluster, given_file):
         with cluster.down("cap-app-proxy.runtime", "argo-server.runtime"):
             return outcomes + [(it, exchange(cluster, it)) for it in (nginx_corpus.outage() if is_runtime else [])]
 
-    # The router would wait for a restart of each Service that is down, which test_faults_outages.py shows.
-    through_nginx, through_router = cluster.through_both(file, send_all, "--overrides={timeouts: {refused: 100ms}}")
+    through_nginx, through_router = cluster.through_both(file, send_all, NO_WAITING)
     assert {request: outcome.status for request, outcome in through_nginx[: len(own)]} == own
     assert any(outcome.upstreams for _, outcome in through_nginx), "nginx reached none of the recorded Services"
 
-    needed, report = set(), []
-    for (request, nginx), (_, router) in zip(through_nginx, through_router, strict=True):
-        names, differences = compare(request, nginx, router)
-        needed |= names
-        if differences:
-            report.append(f"{request.head()!r:.200}\n    " + "\n    ".join(differences))
-    if report:
-        pytest.fail(f"{len(report)} of {len(through_nginx)} requests differ:\n" + "\n".join(report), pytrace=False)
+    requests = [request for request, _ in through_nginx]
+    return compare_all(requests, *([outcome for _, outcome in side] for side in (through_nginx, through_router)))
+
+
+@functools.cache
+def compare_directives(cluster, fixture):
+    """The same for a file with requests of its own, which must also fare alike under what `config` prints for it."""
+    copy = shutil.copytree(fixture.parent, cluster.folder / fixture.stem)
+    for part in [*copy.glob("*.conf"), *copy.rglob("*.inc")]:
+        part.write_text(part.read_text().replace("/fixtures/", f"{copy}/"))
+    file = adapted(copy / fixture.name, cluster)
+    statuses = nginx_corpus.written_in(file)
+
+    def send_all(_proxy):
+        return [exchange(cluster, request) for request in statuses]
+
+    nginx, router = cluster.through_both(file, send_all, NO_WAITING)
+    assert {request: outcome.status for request, outcome in zip(statuses, nginx, strict=True)} == statuses
+    needed = compare_all(list(statuses), nginx, router)
+    with cluster.printed(file, NO_WAITING) as printed:
+        assert compare_all(list(statuses), nginx, send_all(printed)) == needed
     return needed
 
 
@@ -74,8 +90,14 @@ def test_the_router_does_what_nginx_does(cluster, given_file):
     compare_on(cluster, given_file)
 
 
+@pytest.mark.parametrize("fixture", DIRECTIVES, ids=lambda path: path.name)
+def test_each_directive_means_what_it_does_in_nginx(cluster, fixture):
+    compare_directives(cluster, fixture)
+
+
 def test_every_rule_is_still_needed(cluster):
     needed = set().union(*(compare_on(cluster, file) for file in FIXTURES))
+    needed = needed.union(*(compare_directives(cluster, file) for file in DIRECTIVES))
     assert needed == RULES.keys()
 
 

@@ -152,11 +152,21 @@ fn what_is_not_understood_is_refused_by_name_and_line() {
         ("location / { proxy_pass http://a }", "f:2: `proxy_pass`: expected `;`"),
         ("location / { proxy_pass http://$UNSET; }", "f:2: `proxy_pass`: $UNSET is neither"),
         ("location / { proxy_pass http://$http_host; }", "cannot be part of an upstream's host"),
-        ("location / { rewrite ^ /a last; }", "f:2: `rewrite`: only the form"),
-        ("location / { if ($arg_a) { return 403; } }", "f:2: `if`: only the form"),
+        ("location / { rewrite ^ /a later; }", "f:2: `rewrite`: expected last, break, redirect or permanent"),
+        ("location / { if (-f /a) { return 403; } }", "f:2: `if`: a test of a file is not supported"),
+        (
+            "location / { if ($arg_a) { proxy_pass http://a; } }",
+            "f:2: `proxy_pass`: this directive is not supported in",
+        ),
+        ("location / { set $args a; }", "f:2: `set`: changing nginx's own $args"),
+        ("location / { set $to $arg_a.example.com; proxy_pass http://$to; }", "$to must be one DNS label"),
+        ("location / { set $to $arg_a; proxy_pass $to; }", "$to must be one DNS label"),
+        ("location / { try_files $uri =404; proxy_pass http://a; }", "f:2: `try_files`: it is not supported beside"),
+        ("location / { limit_req zone=none; }", "f:2: `limit_req`: there is no `limit_req_zone` named"),
         ("location / { error_page 502 = @none; }", "f:2: `error_page`: there is no location @none"),
         ("location /a {}\nlocation /a {}", "f:3: `location`: /a is there already"),
-        ("listen 443 ssl;", "f:2: `listen`: the parameter \"ssl\" is not supported"),
+        ("listen 443 quic;", "f:2: `listen`: the parameter \"quic\" is not supported"),
+        ("listen 443 ssl;", "f:2: `listen`: expected an `ssl_certificate`"),
         ("location / { return 200 'a; }", "f:2: this quote is never closed"),
         ("location / {", "f:1: this block has no closing `}`"),
         (&"a {".repeat(100_000), "nest too deeply"),
@@ -178,4 +188,101 @@ fn check_finds_the_file_in_the_output_of_helm_template() {
     let line = broken.lines().position(|line| line.contains("brotli")).unwrap() + 1;
     let error = run_with(&["check", "--nginx", "-"], &[], &broken).unwrap_err();
     assert!(error.contains(&format!("standard input:{line}: `brotli`")), "{error}");
+}
+
+#[test]
+fn a_guard_that_cannot_be_honoured_stops_the_load() {
+    let tls = "listen 443 ssl; ssl_certificate a; ssl_certificate_key b;";
+    let zone = "} limit_req_zone $host zone=a:1m rate=1r/s; server {";
+    let cases = [
+        ("auth_basic staff;", "`auth_basic`"),
+        ("satisfy any;", "`satisfy`"),
+        ("auth_request /a?b;", "`auth_request`"),
+        ("auth_request /a; auth_request off;", "`auth_request`"),
+        ("sendfile on\n auth_request /a;", "expected `;` before `auth_request`"),
+        ("index a\n deny all;", "expected `;` before `deny`"),
+        ("location / { limit_except GET { auth_basic staff; } }", "`auth_basic`"),
+        ("location / { if ($arg_a) { deny all; } }", "`deny`"),
+        ("location / { set_real_ip_from 10.0.0.1; }", "`set_real_ip_from`"),
+        ("set_real_ip_from 10.0.0.1; } server {", "all servers must have the same `set_real_ip_from`"),
+        ("listen 80 proxy_protocol;", "`proxy_protocol` needs `set_real_ip_from`"),
+        ("include absent.conf;", "`include`"),
+        (&format!("{zone} limit_req zone=a; limit_req zone=a burst=1;"), "`limit_req`: only one"),
+        (&format!("{tls} ssl_crl c;"), "`ssl_crl`"),
+        (&format!("{tls} ssl_protocols TLSv1.3;"), "`ssl_protocols`"),
+        (&format!("{tls} ssl_verify_client on;"), "`ssl_verify_client`"),
+        (&format!("{tls} }} server {{ {tls} ssl_verify_client on; ssl_client_certificate c;"), "in the same way"),
+    ];
+    for (inside, expected) in cases {
+        let error = nginx::parse("f", &format!("server {{ {inside} }}")).unwrap_err().to_string();
+        assert!(error.contains(expected), "{inside}: {error}");
+    }
+}
+
+#[test]
+fn one_run_lists_every_refused_line_once_and_in_order() {
+    let text = "events {}\nstream {}\nhttp {\nadd_header A $nothing;\nserver {\nlocation /a {\nsub_filter a b;\n\
+                content_by_lua_block { f({';'}) }\n}\nlocation /b { proxy_read_timeout soon; proxy_pass http://b; }\n\
+                proxy_cache on;\n}}";
+    let error = nginx::parse("f", text).unwrap_err().to_string();
+    let starts: Vec<_> = error.lines().map(|line| line.split('`').take(2).collect::<String>()).collect();
+    let lines = ["2: stream", "4: add_header", "7: sub_filter", "8: content_by_lua_block", "10: proxy_read_timeout"];
+    let expected = lines.iter().chain(&["11: proxy_cache"]).map(|line| format!("f:{line}"));
+    assert_eq!(starts, ["6 errors:".to_owned()].into_iter().chain(expected).collect::<Vec<_>>());
+}
+
+#[test]
+fn the_charts_file_and_constant_upstreams_need_no_steps() {
+    let constant = "map $http_upgrade $connection { default upgrade; } server { set $ns a.svc; location / { \
+                    set $to http://b.$ns; proxy_set_header Connection $connection; proxy_pass $to:81$request_uri; } }";
+    for text in [RUNTIME_NGINX, constant] {
+        let config = nginx::parse("f", text).unwrap();
+        assert!(config.steps.is_empty() && config.maps.is_empty());
+        assert!(config.routes.iter().all(|it| it.steps.is_empty() && it.rewrite.is_empty() && it.target.is_none()));
+    }
+    assert_eq!(nginx::parse("f", constant).unwrap().routes[0].describe_action(), "http://b.a.svc:81");
+}
+
+#[test]
+fn a_rewrite_loop_is_named() {
+    let answer = goes("location /a { rewrite ^ /b; } location /b { rewrite ^ /a last; }", "/a");
+    assert!(answer.starts_with("500") && answer.contains("loop"), "{answer}");
+}
+
+#[test]
+fn an_include_cycle_is_named_and_an_error_has_the_included_files_line() {
+    let folder = Folder::new();
+    let main = folder.file("nginx.conf", "http { server { include a.conf; } }");
+    let (first, second) = (folder.file("a.conf", "include b.conf;"), folder.file("b.conf", "\ninclude ./a*.conf;"));
+    let error = run(&["check", "--nginx", &main]).unwrap_err();
+    assert!(
+        error.contains(&format!("b.conf:2: `include`: a file includes itself: {first} includes {second}")),
+        "{error}"
+    );
+    folder.file("b.conf", "\n\nssi on;");
+    assert!(run(&["check", "--nginx", &main]).unwrap_err().contains("b.conf:3: `ssi`"));
+    folder.file("b.conf", "include /dev/zero;");
+    assert!(run(&["check", "--nginx", &main]).unwrap_err().contains("/dev/zero is not a file"));
+}
+
+#[test]
+fn included_files_are_watched_as_they_come_change_and_go() {
+    let router = Router::serve("--nginx", "server { location / { return 404; } include *.inc; }", &[]);
+    router.line("no file matches");
+    for status in [200, 403] {
+        router.folder.file("a.inc", format!("location /a {{ return {status}; }}"));
+        until("the included file to apply", || router.get("/a").status() == status);
+    }
+    std::fs::remove_file(router.folder.0.path().join("a.inc")).unwrap();
+    until("the location to go", || router.get("/a").status() == 404);
+}
+
+#[test]
+fn a_servers_auth_request_also_guards_argo_cd() {
+    let upstream = Upstream::ok();
+    let text =
+        "server { auth_request /check; location = /check { if ($http_x_token = a) { return 204; } return 401; } }";
+    let router = Router::serve("--nginx", text, &[&format!("--argocd={}/cd", upstream.url())]);
+    assert_eq!(router.get("/cd/").status(), 401);
+    assert_eq!(router.ask("GET", "/cd/", "X-Token: a\r\n", b"").status(), 200);
 }

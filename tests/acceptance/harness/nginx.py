@@ -1,6 +1,7 @@
 """Real nginx, run on a template the way the nginx-unprivileged image runs it."""
 
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -33,9 +34,11 @@ class Nginx(Process):
         env: Mapping[str, str] | None = None,
     ) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / "default.conf").write_bytes(_substitute(template, {**os.environ, **(env or {})}))
+        text = _substitute(template, {**os.environ, **(env or {})})
+        (folder / "default.conf").write_bytes(text)
         main = folder / "nginx.conf"
-        main.write_text(_main_file(folder, workers, worker_connections))
+        is_whole = re.search(rb"^\s*http\s*\{", text, re.MULTILINE)
+        main.write_text(_confined(text.decode(), folder) if is_whole else _main_file(folder, workers, worker_connections))
         super().__init__([*prefix, _binary(), "-e", "stderr", "-p", folder, "-c", main], folder / "nginx.log", env)
         self.wait_for_port(port, host)
 
@@ -74,20 +77,38 @@ def _substitute(template: Path, env: Mapping[str, str]) -> bytes:
     return done.stdout
 
 
-def _main_file(folder: Path, workers: int, worker_connections: int) -> str:
-    """The image's settings. Only the paths and the user differ: a user namespace may have no uid but root."""
+def _process_settings(folder: Path, workers: int) -> str:
+    """A user namespace may have no uid but root."""
+    return f"daemon off; user root root; worker_processes {workers}; error_log stderr notice; pid {folder}/nginx.pid;"
+
+
+def _temp_paths(folder: Path) -> str:
     kinds = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-    temp_paths = " ".join(f"{kind}_temp_path {folder}/{kind};" for kind in kinds)
+    return " ".join(f"{kind}_temp_path {folder}/{kind};" for kind in kinds)
+
+
+def _mime_types() -> Path:
+    return _binary().parents[1] / "etc/nginx/mime.types"
+
+
+def _confined(text: str, folder: Path) -> str:
+    """A whole nginx.conf that runs in the foreground, and writes nothing outside `folder`."""
+    own = r"(?<![\w$])(user|pid|worker_processes|worker_rlimit_nofile|error_log|\w+_temp_path)\s+[^;\n]+;"
+    text = re.sub(r"access_log\s+/[^\s;]+", "access_log /dev/stdout", re.sub(own, "", text))
+    text = re.sub(r"^\s*http\s*\{", f"http {{ {_temp_paths(folder)}", text, count=1, flags=re.MULTILINE)
+    if "access_log" not in text:
+        text = text.replace("http {", "http { access_log /dev/stdout;", 1)
+    return f"{_process_settings(folder, 1)}\n" + text.replace("/etc/nginx/mime.types", str(_mime_types()))
+
+
+def _main_file(folder: Path, workers: int, worker_connections: int) -> str:
+    """The image's settings. Only the paths and the user differ."""
     return f"""
-        daemon off;
-        user root root;
-        worker_processes {workers};
-        error_log stderr notice;
-        pid {folder}/nginx.pid;
+        {_process_settings(folder, workers)}
         events {{ worker_connections {worker_connections}; }}
         http {{
-            {temp_paths}
-            include {_binary().parents[1]}/etc/nginx/mime.types;
+            {_temp_paths(folder)}
+            include {_mime_types()};
             default_type application/octet-stream;
             log_format main '{LOG_FORMAT}';
             access_log /dev/stdout main;

@@ -6,8 +6,10 @@ A rule turns nginx's outcome into the one expected of the router, and touches on
 import dataclasses
 import posixpath
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from urllib.parse import unquote
+
+import pytest
 
 from harness.exchange import FRAME, HOST, Outcome, Request
 from harness.recorder import REPLIES
@@ -29,6 +31,19 @@ def compare(request: Request, nginx: Outcome, router: Outcome) -> tuple[set[str]
             needed.add(name)
     keys = sorted(key for key in wanted.keys() | got.keys() if wanted.get(key) != got.get(key))
     return needed, [f"{key}: nginx {wanted.get(key)!r:.100}, router {got.get(key)!r:.100}" for key in keys]
+
+
+def compare_all(requests: Sequence[Request], nginx: Sequence[Outcome], router: Sequence[Outcome]) -> set[str]:
+    """Asserts that every difference is a deliberate one, and returns their names."""
+    needed, report = set(), []
+    for request, *outcomes in zip(requests, nginx, router, strict=True):
+        names, differences = compare(request, *outcomes)
+        needed |= names
+        if differences:
+            report.append(f"{request.head()!r:.200}\n    " + "\n    ".join(differences))
+    if report:
+        pytest.fail(f"{len(report)} of {len(requests)} requests differ:\n" + "\n".join(report), pytrace=False)
+    return needed
 
 
 def _flat(outcome: Outcome) -> dict[str, object]:
@@ -62,9 +77,8 @@ def _canned(request: Request) -> bytes:
 
 @_rule
 def server_header(request: Request, expected: Outcome, router: Outcome) -> None:
-    _drop(expected.reply_headers, "server")
-    if expected.upstreams and request.header("x-reply") not in ("hang-up", "silence"):
-        expected.reply_headers["server"] = "recorder"
+    if expected.reply_headers.get("server", "").startswith("nginx"):
+        _drop(expected.reply_headers, "server")
 
 
 @_rule

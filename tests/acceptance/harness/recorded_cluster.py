@@ -12,7 +12,7 @@ from harness.coredns import CoreDns
 from harness.nginx import Nginx
 from harness.process import Process
 from harness.recorder import Journal, Recorder
-from harness.router import Router
+from harness.router import Router, command
 
 # Name and namespace, then the last part of the address, and the port.
 SERVICES = {
@@ -39,6 +39,8 @@ class RecordedCluster:
                 network.add_address(self.address(number))
         network.set_resolv_conf(self.address(POD_DNS))
         self.host = self.address(1)
+        # A proxy has started once it accepts connections here.
+        self.port = 8080
         self.journal = Journal()
         # Like Argo Workflows in secure mode: self-signed, and for another name.
         pair = certificates.issue(folder, "upstream", "localhost")
@@ -81,12 +83,21 @@ class RecordedCluster:
                 self._start(name)
 
     def nginx(self, file: Path, env: Mapping[str, str] | None = None) -> Nginx:
-        return Nginx(file, self._new_folder(), host=self.host, env=env)
+        return Nginx(file, self._new_folder(), host=self.host, port=self.port, env=env)
 
     def router(self, file: Path, *options: str, env: Mapping[str, str] | None = None) -> Router:
         """With one worker, as under the chart's limit of one CPU."""
         log = self._new_folder() / "router.log"
-        return Router("serve", "--nginx", file, "--workers=1", *options, log=log, host=self.host, env=env)
+        return Router("serve", "--nginx", file, "--workers=1", *options, log=log, host=self.host, port=self.port, env=env)
+
+    def printed(self, file: Path, *options: str) -> Router:
+        """The router on the native file that `config` prints for an nginx file."""
+        result = command("config", "--nginx", file, *options)
+        assert result.returncode == 0, result.stderr
+        native = self._new_folder() / "router.yaml"
+        native.write_text(result.stdout)
+        log = native.with_suffix(".log")
+        return Router("serve", "--config", native, "--workers=1", log=log, host=self.host, port=self.port)
 
     def through_both[T](self, file: Path, action: Callable[[Process], T], *options: str) -> tuple[T, T]:
         """The result of `action` while nginx serves the file, and then while the router does, with `options`."""

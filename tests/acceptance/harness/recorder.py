@@ -78,6 +78,11 @@ REPLIES = {
     "401": _whole(401, b"who?", TEXT, 'WWW-Authenticate: Bearer realm="runtime"'),
     **{str(status): _whole(status, DOCUMENT, JSON) for status in (201, 404, 500, 502, 503)},
 }
+# What a service answers when it is asked whether a request may pass.
+VERDICTS = {
+    "user": _whole(200, b"", "X-User: alice", "Set-Cookie: session=renewed"),
+    "403": _whole(403, b"no", TEXT),
+}
 # After these, the recorder closes the connection.
 LAST_REPLIES = {
     "until-close": _head(200, TEXT, "Connection: close") + DOCUMENT,
@@ -150,7 +155,7 @@ class Recorder:
         elif name in LAST_REPLIES:
             yield from [LAST_REPLIES[name], None]
         else:
-            head, gap, body = REPLIES[name].partition(b"\r\n\r\n")
+            head, gap, body = (REPLIES | VERDICTS)[name].partition(b"\r\n\r\n")
             yield head + gap + (b"" if request.method == "HEAD" else body)
 
 
