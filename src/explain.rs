@@ -7,7 +7,7 @@ use http::{HeaderValue, Version, header};
 use serde::Serialize;
 
 use crate::proxy::{self, outbound};
-use crate::route::{Action, Forward, Kind, Path, Peer, Request, Table};
+use crate::route::{Action, Decision, Forward, Kind, Path, Peer, Request, Route, Table, Trail};
 use crate::upstream::Protocol;
 
 /// A request as a person describes it.
@@ -73,9 +73,12 @@ impl Question<'_> {
         let mut explanation = Explanation::default();
         explanation.add("route", decision.route.map_or("none", |route| &table.spec(route).name));
         if let Some(path) = Path::parse(head.uri.path()) {
-            explanation.add_reason(table, request, &path);
+            explanation.add_reason(table, request, &path, &decision);
         }
+        let decision = explanation.add_detours(table, decision, request);
         match decision.action {
+            Action::Ask(_) => {}
+            Action::Files(lookup) => explanation.add("files", lookup.to_string()),
             Action::Forward(forward) => explanation.add_forwarding(table, &forward, request)?,
             Action::Respond(response) => {
                 let location = response.headers().get(header::LOCATION).and_then(|value| value.to_str().ok());
@@ -95,11 +98,28 @@ impl Explanation {
         self.lines.push((label, text.into()));
     }
 
-    fn add_reason(&mut self, table: &Table, request: Request<'_>, path: &Path<'_>) {
+    /// Says what the steps have done and whom the router would ask. Gives what follows if the answer is yes.
+    fn add_detours<'t>(&mut self, table: &'t Table, decision: Decision<'t>, request: Request<'_>) -> Decision<'t> {
+        let trail = decision.trail.as_deref();
+        if let Some(target) = trail.and_then(Trail::target) {
+            self.add("rewritten", target);
+        }
+        if let Action::Ask(question) = &decision.action {
+            self.add("asks", format!("{}, and goes on only after a 2xx", question.auth.spec.describe_service()));
+        }
+        table.assume_admitted(request, decision)
+    }
+
+    fn add_reason(&mut self, table: &Table, request: Request<'_>, path: &Path<'_>, decision: &Decision<'_>) {
         if path.normal() != request.head.uri.path() {
             self.add("matched as", path.normal());
         }
-        let Some(found) = table.find(request, path.normal()) else { return };
+        let found = table.find(request, path.normal());
+        let is_found = |route: &Route| found.as_ref().is_some_and(|found| found.route.index == route.index);
+        if decision.trail.is_some() && !decision.route.is_some_and(is_found) {
+            return self.add("because", if decision.route.is_some() { "steps lead there" } else { "a step answers" });
+        }
+        let Some(found) = found else { return };
         let spec = table.spec(found.route);
         let text = spec.path_text().unwrap_or_default();
         let reason = match found.kind {

@@ -54,6 +54,11 @@ causes! {
     PathDenied = "path_denied", 403, Client, "route", "this path is denied";
     AddressDenied = "address_denied", 403, Client, "route", "this client address is not allowed";
     HttpsRequired = "https_required", 403, Client, "route", "this route takes https only";
+    AuthRequired = "auth_required", 401, Client, "auth", "the request is not signed in";
+    AuthDenied = "auth_denied", 403, Client, "auth", "the auth service has denied this request";
+    FileNotFound = "file_not_found", 404, Client, "files", "there is no such file";
+    NoIndex = "no_index", 403, Client, "files", "this folder has no index file";
+    MethodNotAllowed = "method_not_allowed", 405, Client, "files", "files take GET and HEAD only";
     RateLimited = "rate_limited", 429, Client, "route", "too many requests; try again later";
     BadProxyHeader = "bad_proxy_header", 400, Client, "connection", "the connection began without a valid PROXY protocol header";
     UntrustedProxy = "untrusted_proxy", 400, Client, "connection", "a PROXY protocol header came from a peer that is not trusted";
@@ -63,6 +68,8 @@ causes! {
     DownloadTimeout = "download_timeout", 499, Client, "response", "the client stopped reading its reply";
     Shutdown = "shutdown", 503, Router, "response", "the router stopped before the reply was complete";
     Injected = "injected", 503, Router, "route", "the configuration injects this error";
+    RewriteLoop = "rewrite_loop", 500, Router, "route", "the configuration routes this request again more than 10 times";
+    FileUnreadable = "file_unreadable", 500, Router, "files", "the file cannot be read";
     QueueFull = "queue_full", 503, Router, "queue", "too many requests are already waiting for the upstream";
     QueueTimeout = "queue_timeout", 503, Router, "queue", "timed out waiting for a turn at the upstream";
     MemoryExhausted = "memory_exhausted", 503, Router, "admission", "the router is short of memory; try again later";
@@ -70,6 +77,9 @@ causes! {
     Evicted = "evicted", 503, Router, "response", "the router closed a stalled connection to make room";
     Overloaded = "overloaded", 502, Router, "connect", "the router is out of sockets or DNS lookups";
     Loop = "loop", 502, Router, "connect", "the upstream is the router itself";
+    AuthUnavailable = "auth_unavailable", 502, Upstream, "auth", "the auth service cannot be asked";
+    AuthFailed = "auth_failed", 500, Upstream, "auth", "the auth service has neither allowed nor denied this request";
+    Intercepted = "upstream_error", 502, Upstream, "response", "the upstream has answered with an error";
     NameNotFound = "dns_not_found", 502, Upstream, "dns", "the upstream's name does not exist in DNS";
     DnsUnavailable = "dns_unavailable", 502, Upstream, "dns", "DNS gave no answer for the upstream's name";
     Refused = "connection_refused", 502, Upstream, "connect", "connection refused by the upstream";

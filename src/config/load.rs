@@ -4,6 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
+use super::body_files;
 use super::error::ConfigError;
 use super::file::Files;
 use super::model::{AccessFormat, AccessRule, Config, DnsServer, ListenAddress, Listener, LogLevel, validate};
@@ -74,6 +75,7 @@ impl Inputs {
         }
         options.apply(&mut config);
         finish(&mut config)?;
+        body_files::read(&mut config, files)?;
         Ok(config)
     }
 

@@ -2,6 +2,7 @@
 //!
 //! Imports go one way: `load` uses `source`, `source` uses `model`, and any of them may use `file` and `error`.
 
+mod body_files;
 mod error;
 mod file;
 mod load;
@@ -18,6 +19,7 @@ pub use source::nginx;
 pub fn from_native(name: &str, text: &str) -> Result<Config, ConfigError> {
     let mut config = source::native::parse(name, text)?;
     load::finish(&mut config)?;
+    body_files::read(&mut config, &mut Files::default())?;
     Ok(config)
 }
 

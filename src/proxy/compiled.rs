@@ -16,9 +16,10 @@ pub struct Compiled {
 impl Compiled {
     /// Also reads the certificates that the routes name.
     pub fn new(config: Config, network: &Arc<Network>, files: &mut Files) -> Result<Arc<Self>, ConfigError> {
-        let load = |route| Settings::load(&config, route, network, files);
-        let upstreams = config.routes.iter().map(load).collect::<Result<_, _>>()?;
-        Ok(Arc::new(Self { table: Table::new(config), upstreams }))
+        let table = Table::new(config);
+        let load = |route| Settings::load(&table.config, table.spec(route), network, files);
+        let upstreams = table.routes().iter().map(load).collect::<Result<_, _>>()?;
+        Ok(Arc::new(Self { table, upstreams }))
     }
 
     #[inline]

@@ -81,16 +81,15 @@ pub async fn forward(
             &table.spec(forward.route).name,
         );
     }
-    if proxy.rewrite_location {
-        let swap = forward.target.as_ref().and_then(|target| target.swap.as_ref());
-        location::rewrite_redirects(&mut head, &proxy.url, &origin.host, swap);
+    if proxy.rewrite_location || forward.extras.is_some() {
+        location::rewrite_redirects(&mut head, forward, &origin.host);
     }
     if let Some(name) = proxy.affinity_cookie.as_ref().filter(|_| outbound.pinned != Some(&endpoint.token)) {
         pin_client(&mut head, name, &endpoint, request);
     }
     let rules = proxy.compression.as_deref().unwrap_or(&table.config.compression);
     let compressor = match body {
-        ResponseBody::Whole(_) | ResponseBody::Http1(_) => {
+        ResponseBody::Whole(_) | ResponseBody::Http1(_) | ResponseBody::Local(_) => {
             compress::negotiate(rules, request.head, &mut head, body.size_hint().exact())
         }
         ResponseBody::Http2(_) | ResponseBody::Upgraded(_) => None,

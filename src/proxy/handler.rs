@@ -7,17 +7,18 @@ use http::{Response, StatusCode};
 use hyper::body::Incoming;
 
 use super::client::Client;
+use super::detour;
 use super::forward::{Failed, forward};
 use super::normalise::normalise;
-use super::own_reply;
+use super::on_error::recover;
 use super::reply_body::{ReplyBody, Source};
 use super::request_body::ClientBody;
 use super::transaction::Transaction;
 use super::worker::Routes;
 use crate::failure::Cause;
 use crate::fields;
-use crate::route::{Action, Decision, Request, Table};
-use crate::upstream::{Delivery, RequestBody};
+use crate::route::{Action, Decision, Request, RequestId, Table};
+use crate::upstream::RequestBody;
 
 /// nginx's status for closing the connection without an answer.
 const CLOSE_SILENTLY: u16 = 444;
@@ -37,6 +38,9 @@ pub fn handle(
         .begin(Request { head: &head, peer: &client.peer }, &routes.compiled.config().trusted_proxies);
     let (mut body, progress) = ClientBody::begin(&client, body, head.version).unzip();
     record.upload = progress;
+    if routes.compiled.table.needs_request_id {
+        head.extensions.insert(RequestId(record.id().clone()));
+    }
     let mut transaction = Transaction::begin(client.clone(), record);
 
     async move {
@@ -51,6 +55,7 @@ pub fn handle(
                 Box::pin(recover(&routes, &mut decision, *failed, request, &mut body, &mut transaction)).await
             }
         };
+        routes.compiled.table.replace_headers(request, decision.trail.as_deref(), response.headers_mut());
         for header in decision.headers {
             header.add_to(&mut response);
         }
@@ -90,65 +95,25 @@ pub fn decide<'t>(
 }
 
 #[inline]
-async fn carry_out(
-    routes: &Routes,
-    decision: &mut Decision<'_>,
+pub(super) async fn carry_out<'t>(
+    routes: &'t Routes,
+    decision: &mut Decision<'t>,
     request: Request<'_>,
     body: &mut Option<RequestBody>,
     transaction: &mut Transaction,
 ) -> Result<Response<Source>, Box<Failed>> {
-    match &mut decision.action {
-        Action::Forward(plan) => forward(routes, plan, request, body, transaction).await,
+    match &decision.action {
+        Action::Forward(plan) if plan.extras.is_none() => forward(routes, plan, request, body, transaction).await,
+        Action::Forward(_) | Action::Ask(_) | Action::Files(_) => {
+            Box::pin(detour::follow(routes, decision, request, body, transaction)).await
+        }
         Action::Refuse(cause) => Err(Failed::new(*cause)),
-        Action::Respond(response) => {
-            // As in nginx, a bare error status goes to the route that is there for that error.
-            let fallback = decision.route.and_then(|route| routes.compiled.table.fallback(route, response.status()));
-            if fallback.is_some() && response.body().is_empty() {
-                return Err(Failed::new(Cause::PathDenied).with_status(response.status()));
-            }
-            Ok(std::mem::take(&mut **response).map(Source::Own))
+        // As in nginx, a bare error status goes to the route that is there for that error.
+        Action::Respond(response) if response.body().is_empty() && decision.fallback(response.status()).is_some() => {
+            Err(Failed::new(Cause::PathDenied).with_status(response.status()))
         }
+        Action::Respond(_) => Ok(decision.action.take_response().map(Source::Own)),
     }
-}
-
-/// Answers after a failure: from the route's fallback if it has one, else with an explanation. `decision` is left with
-/// the headers of whichever route has answered.
-async fn recover<'t>(
-    routes: &'t Routes,
-    decision: &mut Decision<'t>,
-    Failed { failure, mut status, delivery }: Failed,
-    request: Request<'_>,
-    body: &mut Option<RequestBody>,
-    transaction: &mut Transaction,
-) -> Response<Source> {
-    let (cause, table) = (failure.cause, &routes.compiled.table);
-    transaction.record.fail(failure);
-    if request.is_grpc() {
-        decision.headers.clear();
-        return own_reply::explain_to_grpc(cause, &mut transaction.record).map(Source::Own);
-    }
-    if let Some(route) = decision.route.and_then(|route| table.fallback(route, status)) {
-        let mut fallback = table.decide_fallback(request, route);
-        match &fallback.action {
-            // A request that has been sent goes to no second upstream.
-            Action::Forward(_) if delivery != Delivery::NotSent => {}
-            // An error without a body of its own gets ours, and a timeout stays a 504.
-            Action::Respond(response) if response.body().is_empty() && response.status().as_u16() >= 400 => {
-                if status != StatusCode::GATEWAY_TIMEOUT || response.status() != StatusCode::BAD_GATEWAY {
-                    status = response.status();
-                }
-                decision.headers = fallback.headers;
-            }
-            _ => {
-                decision.headers = std::mem::take(&mut fallback.headers);
-                match carry_out(routes, &mut fallback, request, body, transaction).await {
-                    Ok(response) => return response,
-                    Err(second) => status = second.status,
-                }
-            }
-        }
-    }
-    own_reply::explain(status, cause, &mut transaction.record).map(Source::Own)
 }
 
 #[cfg(test)]

@@ -6,11 +6,16 @@ use http::response::Parts;
 use http::{HeaderValue, StatusCode, header};
 
 use crate::config::UpstreamUrl;
-use crate::route::{PrefixSwap, split_port};
+use crate::route::{Forward, PrefixSwap, split_port};
 
 /// Rewrites `Location` and `Refresh`. `host` is the upstream's.
 #[inline]
-pub fn rewrite_redirects(head: &mut Parts, url: &UpstreamUrl, host: &str, swap: Option<&PrefixSwap<'_>>) {
+pub fn rewrite_redirects(head: &mut Parts, forward: &Forward<'_>, host: &str) {
+    let rewrite = |link: &str| {
+        let swap = forward.target.as_ref().and_then(|target| target.swap.as_ref());
+        let by_rule = forward.extras.iter().flat_map(|extras| &extras.redirects).find_map(|rule| rule.apply(link));
+        by_rule.or_else(|| rewrite(link, &forward.proxy.url, host, swap).filter(|_| forward.proxy.rewrite_location))
+    };
     for (name, value) in &mut head.headers {
         let text = || str::from_utf8(value.as_bytes()).ok();
         let parts = match *name {
@@ -18,8 +23,7 @@ pub fn rewrite_redirects(head: &mut Parts, url: &UpstreamUrl, host: &str, swap: 
             header::REFRESH => text().and_then(split_refresh),
             _ => None,
         };
-        let rewritten =
-            parts.and_then(|(before, link, after)| Some(format!("{before}{}{after}", rewrite(link, url, host, swap)?)));
+        let rewritten = parts.and_then(|(before, link, after)| Some(format!("{before}{}{after}", rewrite(link)?)));
         if let Some(Ok(rewritten)) = rewritten.map(HeaderValue::try_from) {
             *value = rewritten;
         }

@@ -1,15 +1,19 @@
 //! What happens to a request between the client's connection and the upstream's. Start at `handler`.
 
 mod activity;
+mod auth;
 mod client;
 mod compiled;
 mod compress;
 mod compressor;
+mod detour;
 mod encoder;
+mod files;
 mod forward;
 mod handler;
 mod location;
 mod normalise;
+mod on_error;
 pub mod outbound;
 mod own_reply;
 mod relay;

@@ -38,8 +38,10 @@ pub fn grpc_status(cause: Cause, record: &mut Record) -> HeaderMap {
     const UNIMPLEMENTED: u16 = 12;
     const INTERNAL: u16 = 13;
     const UNAVAILABLE: u16 = 14;
+    const UNAUTHENTICATED: u16 = 16;
     let code = match cause.status().as_u16() {
         _ if cause.side() != Side::Client => UNAVAILABLE,
+        401 => UNAUTHENTICATED,
         403 => PERMISSION_DENIED,
         404 => UNIMPLEMENTED,
         413 | 414 | 431 => RESOURCE_EXHAUSTED,

@@ -64,7 +64,10 @@ pub struct Routes {
 impl Routes {
     fn new(compiled: Arc<Compiled>, recorder: &Recorder) -> Rc<Self> {
         let table = &compiled.table;
-        let label = |route: &Route| recorder.label(Some(table.spec(route)).filter(|_| !route.is_internal));
+        // A request is counted where its steps lead it. One that an error hands on stays with its first route.
+        let has_steps = table.config.all_steps().next().is_some();
+        let is_counted = |route: &Route| !route.is_internal || (has_steps && route.index < table.config.routes.len());
+        let label = |route: &Route| recorder.label(Some(table.spec(route)).filter(|_| is_counted(route)));
         let labels = table.routes().iter().map(label).collect();
         let upstreams = table.routes().iter().map(|_| OnceCell::new()).collect();
         recorder.format.set(compiled.config().log.access);

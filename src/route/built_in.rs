@@ -2,7 +2,7 @@
 
 use http::{Method, StatusCode, header};
 
-use crate::config::{self, Config, Cors, MethodName, MethodRule, Reply, Template};
+use crate::config::{self, Config, MethodName, MethodRule, Reply, Template};
 
 /// The built-in answer to a probe, unless the configuration has a route for that very path.
 pub fn probe(name: &str, config: &Config) -> Option<config::Route> {
@@ -18,7 +18,8 @@ pub fn probe(name: &str, config: &Config) -> Option<config::Route> {
 }
 
 /// The fallback that `corsOnError` stands for.
-pub fn cors_route(owner: &str, cors: &Cors) -> config::Route {
+pub fn cors_route(owner: &config::Route) -> Option<config::Route> {
+    let cors = owner.cors_on_error.as_ref()?;
     let headers = [
         // The comma makes it a list even when there is one origin.
         (header::ACCESS_CONTROL_ALLOW_ORIGIN, cors.origins.join(",") + ","),
@@ -32,12 +33,37 @@ pub fn cors_route(owner: &str, cors: &Cors) -> config::Route {
         always: true,
     };
     let preflight = MethodRule { respond: Some(Reply::with_status(StatusCode::NO_CONTENT)), ..MethodRule::default() };
-    config::Route {
-        name: format!("{owner} (CORS)"),
+    Some(config::Route {
+        name: format!("{} (CORS)", owner.name),
         internal: true,
         respond: Some(Reply::with_status(StatusCode::BAD_GATEWAY)),
         by_method: [(MethodName(Method::OPTIONS), preflight)].into(),
         response_headers: headers.map(header).into(),
         ..config::Route::default()
-    }
+    })
+}
+
+/// The route to the service that `forwardAuth.url` names.
+pub fn auth_route(owner: &config::Route) -> Option<config::Route> {
+    let auth = owner.forward_auth.as_ref()?;
+    let url = auth.url.as_ref()?;
+    // The service judges by these, so none of them may be the client's.
+    let headers = [
+        ("X-Forwarded-Method", "{method}"),
+        ("X-Forwarded-Host", "{header.host}"),
+        ("X-Forwarded-Uri", "{path}{queryMark}{query}"),
+        ("X-Original-Method", ""),
+        ("X-Original-Uri", ""),
+        ("X-Original-Url", ""),
+    ];
+    Some(config::Route {
+        name: format!("{} (forwardAuth)", owner.name),
+        internal: true,
+        upstream: Some(url.origin.clone()),
+        target: Some(Template::literal(url.target.as_str())),
+        set_headers: headers.iter().filter_map(|(name, value)| name.parse().ok().zip(value.parse().ok())).collect(),
+        tls: auth.tls.clone(),
+        place: owner.place.clone(),
+        ..config::Route::default()
+    })
 }

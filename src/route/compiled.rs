@@ -1,21 +1,62 @@
 //! One route, in the form that requests use. Whatever does not depend on a request is worked out here, at load.
 
+use std::collections::HashMap;
+
 use http::{HeaderName, Method, StatusCode};
 
+use super::auth::Auth;
+use super::built_in::{auth_route, cors_route};
+use super::extras::ExtraRules;
+use super::folder::Folder;
 use super::guard::Guard;
 use super::limit::Limits;
 use super::matcher::{Matcher, best_fit};
 use super::reply::{Reply, ReplyHeader};
 use super::rewrite::Rewrite;
 use super::scope::ValueTemplate;
-use crate::config::{self, Compression, Config, Fault, HostPattern, UpstreamUrl};
+use super::script::Step;
+use crate::config::{self, Compression, Config, ErrorStatus, Fault, HostPattern, Template, UpstreamUrl};
+
+/// What routes are compiled against.
+pub struct Context<'a> {
+    pub config: &'a Config,
+    /// Of the routes, by name.
+    pub positions: HashMap<&'a str, usize>,
+}
+
+impl Context<'_> {
+    /// Validation has made sure that the route exists.
+    pub fn position(&self, name: &str) -> usize {
+        self.positions.get(name).copied().unwrap_or_default()
+    }
+
+    pub fn destination(&self, route: &Option<String>, uri: &Option<Template>) -> Option<Destination> {
+        route.as_ref().map(|name| Destination::Route(self.position(name))).or_else(|| uri.clone().map(Destination::Uri))
+    }
+}
+
+/// Where a request is sent on to.
+pub enum Destination {
+    /// By its position in `Table::routes`.
+    Route(usize),
+    Uri(Template),
+}
+
+/// What answers in place of some errors.
+pub struct Fallback {
+    statuses: Vec<StatusCode>,
+    pub to: Destination,
+    /// Whether the upstream's own statuses count too.
+    pub from_upstream: bool,
+    pub status: Option<ErrorStatus>,
+}
 
 pub struct Route {
     /// Its position in `Table::routes`.
     pub index: usize,
     pub matcher: Matcher,
     pub handler: Handler,
-    /// Clients get 404; only an error leads here.
+    /// Clients get 404; only the configuration leads here.
     pub is_internal: bool,
     hosts: Vec<HostPattern>,
     pub(super) plain_http: PlainHttp,
@@ -23,13 +64,18 @@ pub struct Route {
     pub(super) limits: Option<Box<Limits>>,
     by_method: Vec<MethodRule>,
     pub(super) reply_headers: Vec<ReplyHeader>,
-    /// The route that answers for each of the router's own errors.
-    pub(super) fallbacks: Vec<(StatusCode, usize)>,
+    pub(super) replaced_headers: Vec<ReplyHeader>,
+    pub(super) fallbacks: Vec<Fallback>,
+    pub(super) steps: Vec<Step>,
+    pub(super) auth: Option<Box<Auth>>,
+    /// Whether its requests may go on elsewhere, or wait for an auth service, and so must remember their way.
+    pub(super) needs_trail: bool,
 }
 
 pub enum Handler {
     Proxy(Box<Proxy>),
     Respond(Box<Reply>),
+    Files(Box<Folder>),
 }
 
 pub struct Proxy {
@@ -44,6 +90,7 @@ pub struct Proxy {
     /// `None` if the top-level rules apply.
     pub compression: Option<Box<Compression>>,
     pub fault: Option<Box<Fault>>,
+    pub(super) extras: Option<Box<ExtraRules>>,
 }
 
 /// What a request gets that came without TLS.
@@ -62,24 +109,25 @@ pub struct MethodRule {
 }
 
 impl Route {
-    pub(super) fn new(
-        index: usize,
-        spec: &config::Route,
-        fallbacks: Vec<(StatusCode, usize)>,
-        config: &Config,
-    ) -> Self {
+    pub(super) fn new(index: usize, spec: &config::Route, context: &Context<'_>) -> Self {
+        let config = context.config;
         let not_found = config::Reply::with_status(StatusCode::NOT_FOUND);
         let method_rule = |(name, rule): (&config::MethodName, &config::MethodRule)| MethodRule {
             method: name.0.clone(),
-            reply: rule.respond.as_ref().map(Reply::new),
-            reply_headers: ReplyHeader::compile(&rule.response_headers),
+            reply: rule.respond.as_ref().map(|reply| Reply::new(reply, config)),
+            reply_headers: ReplyHeader::added(&rule.response_headers),
         };
         Self {
             index,
             matcher: Matcher::new(spec),
-            handler: match spec.urls().next() {
-                Some(url) => Handler::Proxy(Proxy::new(url.with_cluster_domain(&config.cluster_domain), spec).into()),
-                None => Handler::Respond(Reply::new(spec.respond.as_ref().unwrap_or(&not_found)).into()),
+            handler: match (spec.urls().next(), &spec.files) {
+                (Some(url), _) => {
+                    Handler::Proxy(Proxy::new(url.with_cluster_domain(&config.cluster_domain), spec).into())
+                }
+                (None, Some(folder)) => Handler::Files(Folder::new(folder, spec, context).into()),
+                (None, None) => {
+                    Handler::Respond(Reply::new(spec.respond.as_ref().unwrap_or(&not_found), config).into())
+                }
             },
             is_internal: spec.internal,
             hosts: spec.hosts.clone(),
@@ -91,9 +139,27 @@ impl Route {
             guard: Guard::new(spec),
             limits: Limits::new(spec),
             by_method: spec.by_method.iter().map(method_rule).collect(),
-            reply_headers: ReplyHeader::compile(&spec.response_headers),
-            fallbacks,
+            reply_headers: ReplyHeader::added(&spec.response_headers),
+            replaced_headers: ReplyHeader::replacing(&spec.set_response_headers),
+            fallbacks: Fallback::compile(spec, context),
+            steps: Step::compile(&spec.steps, context),
+            auth: spec.forward_auth.as_deref().map(|auth| {
+                let service = match auth_route(spec) {
+                    Some(own) => Destination::Route(context.position(&own.name)),
+                    None => Destination::Uri(auth.uri.clone().unwrap_or_default()),
+                };
+                Box::new(Auth { spec: auth.clone(), service })
+            }),
+            needs_trail: !spec.steps.is_empty()
+                || spec.forward_auth.is_some()
+                || spec.files.is_some()
+                || spec.on_error.iter().any(|entry| entry.uri.is_some()),
         }
+    }
+
+    /// What answers in place of an error.
+    pub fn fallback(&self, status: StatusCode) -> Option<&Fallback> {
+        self.fallbacks.iter().find(|fallback| fallback.statuses.contains(&status))
     }
 
     #[inline]
@@ -118,6 +184,26 @@ impl Route {
     }
 }
 
+impl Fallback {
+    fn compile(spec: &config::Route, context: &Context<'_>) -> Vec<Self> {
+        let listed = spec.on_error.iter().filter_map(|entry| {
+            Some(Self {
+                statuses: entry.statuses.iter().map(|status| status.0).collect(),
+                to: context.destination(&entry.route, &entry.uri)?,
+                from_upstream: entry.from_upstream,
+                status: entry.status,
+            })
+        });
+        let cors = cors_route(spec).map(|route| Self {
+            statuses: vec![StatusCode::BAD_GATEWAY, StatusCode::GATEWAY_TIMEOUT],
+            to: Destination::Route(context.position(&route.name)),
+            from_upstream: false,
+            status: None,
+        });
+        listed.chain(cors).collect()
+    }
+}
+
 impl Proxy {
     fn new(url: UpstreamUrl, spec: &config::Route) -> Self {
         let set_headers = spec.set_headers.iter().map(|(name, value)| (name.header.clone(), ValueTemplate::new(value)));
@@ -131,6 +217,7 @@ impl Proxy {
             affinity_cookie: spec.affinity_cookie.as_ref().map(ToString::to_string),
             compression: spec.compression.clone().map(Box::new),
             fault: (spec.fault != Fault::default()).then(|| spec.fault.clone().into()),
+            extras: ExtraRules::new(spec),
         }
     }
 }

@@ -3,18 +3,22 @@
 use std::borrow::Cow;
 
 use bytes::Bytes;
-use http::{HeaderName, HeaderValue, Response, StatusCode, header};
+use http::{HeaderName, HeaderValue, Response, StatusCode};
 
-use super::compiled::{Handler, MethodRule, PlainHttp, Proxy, Route};
+use super::auth::Question;
+use super::compiled::{Fallback, Handler, PlainHttp, Proxy, Route};
+use super::extras::Extras;
+use super::folder::Lookup;
 use super::limit::Quota;
 use super::matcher::Kind;
 use super::path::{Path, escape};
-use super::reply::AddedHeader;
+use super::reply::{AddedHeader, ReplyHeader, redirect};
 use super::request::Request;
 use super::rewrite::{MatchedPrefix, Rewrite, Target};
-use super::scope::{Key, Scope};
+use super::scope::{Scope, header_value};
 use super::table::{Found, Table};
-use super::trie::Segments;
+use super::trail::{Errand, Trail};
+use super::variables::joined;
 use crate::failure::Cause;
 
 pub struct Decision<'t> {
@@ -24,12 +28,16 @@ pub struct Decision<'t> {
     pub headers: Vec<AddedHeader>,
     /// What the request must get past first, if its route has limits.
     pub quota: Option<Box<Quota<'t>>>,
+    pub trail: Option<Box<Trail<'t>>>,
 }
 
 pub enum Action<'t> {
     Forward(Forward<'t>),
     Respond(Box<Response<Bytes>>),
     Refuse(Cause),
+    /// The route's auth service must be asked first.
+    Ask(Box<Question<'t>>),
+    Files(Box<Lookup<'t>>),
 }
 
 /// How a request must change on its way to its route's upstream.
@@ -42,6 +50,7 @@ pub struct Forward<'t> {
     pub target: Option<Target<'t>>,
     /// Headers to set or, without a value, to remove.
     pub headers: Vec<(&'t HeaderName, Option<Cow<'t, HeaderValue>>)>,
+    pub extras: Option<Box<Extras<'t>>>,
 }
 
 impl Forward<'_> {
@@ -52,9 +61,31 @@ impl Forward<'_> {
     }
 }
 
-impl Decision<'_> {
+impl<'t> Decision<'t> {
     pub fn refuse(cause: Cause) -> Self {
-        Self { route: None, action: Action::Refuse(cause), headers: Vec::new(), quota: None }
+        Self { route: None, action: Action::Refuse(cause), headers: Vec::new(), quota: None, trail: None }
+    }
+
+    /// Adds the route's reply headers and limits to what is done with the request.
+    #[inline]
+    pub(super) fn new(route: &'t Route, action: Result<Action<'t>, Cause>, scope: &Scope<'t, '_>) -> Self {
+        let of_method = route.rule_for(&scope.request.head.method).map(|rule| rule.reply_headers.as_slice());
+        let special = scope.trail.and_then(|trail| trail.reply_headers).or(of_method.filter(|it| !it.is_empty()));
+        let headers = route.replaced_headers.iter().chain(special.unwrap_or(&route.reply_headers));
+        let quota = route.limits.as_ref().filter(|_| action.is_ok()).map(|limits| limits.quota(scope));
+        let (action, headers) = (action.unwrap_or_else(Action::Refuse), ReplyHeader::render_all(headers, scope));
+        Self { route: Some(route), action, headers, quota, trail: None }
+    }
+
+    /// What answers in place of an error with this status. A request is handed on for one error only.
+    pub fn fallback(&self, status: StatusCode) -> Option<&'t Fallback> {
+        self.route.filter(|_| self.trail.as_ref().is_none_or(|trail| trail.errand == Errand::Serve))?.fallback(status)
+    }
+
+    /// Becomes the next decision about the same request, and keeps the headers that outlast a route.
+    pub fn hand_over(&mut self, mut next: Self) {
+        AddedHeader::hand_over(&mut self.headers, std::mem::take(&mut next.headers));
+        *self = Self { headers: std::mem::take(&mut self.headers), ..next };
     }
 }
 
@@ -68,9 +99,13 @@ impl Action<'_> {
         }
     }
 
+    /// Takes the answer out of a `Respond`.
+    pub fn take_response(&mut self) -> Response<Bytes> {
+        if let Self::Respond(response) = self { std::mem::take(&mut **response) } else { Response::default() }
+    }
+
     fn redirect(status: StatusCode, location: String) -> Self {
-        let response = Response::builder().status(status).header(header::LOCATION, location).body(Bytes::new());
-        response.map_or(Self::Refuse(Cause::BadPath), |response| Self::Respond(response.into()))
+        redirect(status, location.into()).map_or_else(Self::Refuse, Self::Respond)
     }
 }
 
@@ -78,107 +113,89 @@ impl Table {
     #[inline]
     pub fn decide(&self, request: Request<'_>) -> Decision<'_> {
         let Some(path) = Path::parse(request.head.uri.path()) else { return Decision::refuse(Cause::BadPath) };
-        match self.find(request, path.normal()).filter(|found| !found.route.is_internal) {
-            Some(found) => self.decide_on(request, &path, &found),
-            None => Decision::refuse(Cause::NoRoute),
+        if self.has_steps_before_routing && !self.is_built_in_probe(request, &path) {
+            return self.enter(request, Box::default()).unwrap_or_else(Decision::refuse);
         }
-    }
-
-    /// What `route` does with a request that an error has handed to it.
-    pub fn decide_fallback<'t>(&'t self, request: Request<'_>, route: &'t Route) -> Decision<'t> {
-        let Some(path) = Path::parse(request.head.uri.path()) else { return Decision::refuse(Cause::BadPath) };
-        self.decide_on(request, &path, &Found { route, kind: Kind::Text, length: 0, segments: Segments::new() })
-    }
-
-    #[inline]
-    fn decide_on<'t>(&'t self, request: Request<'_>, path: &Path<'_>, found: &Found<'t>) -> Decision<'t> {
+        let Some(found) = self.find(request, path.normal()).filter(|found| !found.route.is_internal) else {
+            return Decision::refuse(Cause::NoRoute);
+        };
         let route = found.route;
-        let upstream = route.proxy().map(|proxy| &proxy.url);
-        let mut scope = Scope { config: &self.config, upstream, request, path, captures: Default::default() };
-        for (segment, name) in found.segments.iter().zip(route.matcher.segment_names()) {
-            scope.captures.push((Key::Named(name), segment.clone()));
+        if route.needs_trail {
+            return self.visit(request, found, Box::default()).unwrap_or_else(Decision::refuse);
         }
-        if let Some(regex) = route.matcher.regex().filter(|regex| regex.0.captures_len() > 1) {
-            scope.capture(regex);
-        }
-        let rule = route.rule_for(&request.head.method);
-        let action = self.action(&mut scope, found, rule).unwrap_or_else(Action::Refuse);
-        let own_headers = rule.map(|rule| &rule.reply_headers).filter(|headers| !headers.is_empty());
-        let mut headers = Vec::new();
-        for header in own_headers.unwrap_or(&route.reply_headers) {
-            header.render(&scope, &mut headers);
-        }
-        let limits = route.limits.as_ref().filter(|_| !matches!(action, Action::Refuse(_)));
-        Decision { route: Some(route), action, headers, quota: limits.map(|limits| limits.quota(&scope)) }
+        let mut scope = Scope::new(&self.config, request, &path, None);
+        scope.upstream = route.proxy().map(|proxy| &proxy.url);
+        scope.capture_match(&found);
+        let action = match self.early_answer(&scope, &found) {
+            Some(answer) => answer,
+            None => self.check_access(&scope, route).and_then(|()| self.serve(&mut scope, &found)),
+        };
+        Decision::new(route, action, &scope)
     }
 
+    /// No step applies to these, or a maintenance page would have Kubernetes restart the pod.
+    fn is_built_in_probe(&self, request: Request<'_>, path: &Path<'_>) -> bool {
+        matches!(path.normal(), "/healthz" | "/readyz")
+            && self.find(request, path.normal()).is_some_and(|found| found.route.index >= self.config.routes.len())
+    }
+
+    /// The answers that come before the access rules.
     #[inline]
-    fn action<'t>(
+    pub(super) fn early_answer<'t>(
         &self,
-        scope: &mut Scope<'t, '_>,
+        scope: &Scope<'t, '_>,
         found: &Found<'t>,
-        rule: Option<&MethodRule>,
-    ) -> Result<Action<'t>, Cause> {
+    ) -> Option<Result<Action<'t>, Cause>> {
         let (route, request) = (found.route, scope.request);
         match route.plain_http {
             PlainHttp::Redirected { port } if !request.came_over_https() => {
-                return Ok(Action::redirect_to_https(request, port));
+                return Some(Ok(Action::redirect_to_https(request, port)));
             }
-            PlainHttp::Refused if !request.came_over_https() => return Err(Cause::HttpsRequired),
+            PlainHttp::Refused if !request.came_over_https() => return Some(Err(Cause::HttpsRequired)),
             _ => {}
         }
         if found.kind == Kind::BareName {
             let path = escape(scope.path.normal());
-            let query = request.head.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
-            return Ok(Action::redirect(StatusCode::MOVED_PERMANENTLY, format!("{path}/{query}")));
+            let query = scope.query().map(|query| format!("?{query}")).unwrap_or_default();
+            return Some(Ok(Action::redirect(StatusCode::MOVED_PERMANENTLY, format!("{path}/{query}"))));
         }
-        if let Some(reply) = rule.and_then(|rule| rule.reply.as_ref()) {
-            return Ok(Action::Respond(reply.render(scope).into()));
-        }
-        self.check_access(request, route, scope.path)?;
-        match &route.handler {
-            Handler::Respond(reply) => Ok(Action::Respond(reply.render(scope).into())),
-            Handler::Proxy(proxy) => forward(scope, found, proxy).map(Action::Forward),
-        }
+        let reply = route.rule_for(&request.head.method)?.reply.as_ref()?;
+        Some(Ok(Action::Respond(reply.render(scope).into())))
     }
 
-    /// Checks the route's rules against the path, and then every other reading of the path against the route's rules
-    /// and those of the route that the reading would take.
+    /// What the route does with a request that it has let in.
     #[inline]
-    fn check_access(&self, request: Request<'_>, route: &Route, path: &Path<'_>) -> Result<(), Cause> {
-        let check = |route: &Route, path: &str| match &route.guard {
-            Some(guard) => guard.check(path, request.client(&self.config.trusted_proxies)),
-            None => Ok(()),
-        };
-        check(route, path.normal())?;
-        for reading in path.other_readings().ok_or(Cause::BadPath)? {
-            check(route, &reading)?;
-            let found = self.find(request, &reading).filter(|found| found.kind != Kind::BareName);
-            let Some(other) = found.map(|found| found.route).filter(|other| other.index != route.index) else {
-                continue;
-            };
-            check(other, &reading)?;
-            // A route that answers with an error is a refusal too: nginx users write `return 403`.
-            match other.reply_for(&request.head.method).map_or(200, |reply| reply.status.as_u16()) {
-                _ if other.is_internal => return Err(Cause::NoRoute),
-                404 => return Err(Cause::NoRoute),
-                400.. => return Err(Cause::PathDenied),
-                _ => {}
-            }
+    pub(super) fn serve<'t>(&self, scope: &mut Scope<'t, '_>, found: &Found<'t>) -> Result<Action<'t>, Cause> {
+        let prefix = MatchedPrefix { length: found.length, written: found.route.matcher.written() };
+        match &found.route.handler {
+            Handler::Respond(reply) => Ok(Action::Respond(reply.render(scope).into())),
+            Handler::Proxy(proxy) => forward(scope, found, proxy, prefix).map(Action::Forward),
+            Handler::Files(folder) => Ok(Action::Files(folder.lookup(scope, prefix)?.into())),
         }
-        Ok(())
     }
 }
 
 #[inline]
-fn forward<'t>(scope: &mut Scope<'t, '_>, found: &Found<'t>, proxy: &'t Proxy) -> Result<Forward<'t>, Cause> {
+fn forward<'t>(
+    scope: &mut Scope<'t, '_>,
+    found: &Found<'t>,
+    proxy: &'t Proxy,
+    prefix: MatchedPrefix<'t>,
+) -> Result<Forward<'t>, Cause> {
     let (route, url) = (found.route, &proxy.url);
-    let prefix = MatchedPrefix { length: found.length, written: route.matcher.written() };
     // Native gRPC comes to the root and goes to the root.
     let (rewrite, base) =
         if found.kind == Kind::GrpcPackage { (&Rewrite::Keep, "") } else { (&proxy.rewrite, url.base.as_str()) };
     let target = rewrite.apply(scope, base, prefix)?;
     let host = if url.host.as_literal().is_some() { None } else { Some(scope.host_name(&url.host)?) };
-    let headers = proxy.set_headers.iter().map(|(name, value)| (name, value.render(scope))).collect();
-    Ok(Forward { route, proxy, host, target, headers })
+    let mut headers = scope.trail.map(vouched_headers).unwrap_or_default();
+    headers.extend(proxy.set_headers.iter().map(|(name, value)| (name, value.render(scope))));
+    Ok(Forward { route, proxy, host, target, headers, extras: Extras::new(proxy.extras.as_deref(), scope) })
+}
+
+/// Each of `copyHeaders` gets the value from the service that has let the request in, or else is removed.
+fn vouched_headers<'t>(trail: &Trail<'t>) -> Vec<(&'t HeaderName, Option<Cow<'t, HeaderValue>>)> {
+    let answer = trail.auth.as_ref().filter(|answer| answer.refusal().is_none());
+    let value = |name| header_value(joined(&answer?.headers, name)).map(Cow::Owned);
+    trail.vouched.iter().map(|name| (&name.header, value(&name.header))).collect()
 }

@@ -2,6 +2,8 @@
 
 use std::net::IpAddr;
 
+use http::Method;
+
 use super::path::{decode_fully, merge_slashes};
 use crate::config::{self, AccessRule, Network};
 use crate::failure::Cause;
@@ -26,21 +28,21 @@ impl Guard {
         Some(Box::new(Self { denied, allow_from: spec.allow_from.clone(), access: spec.access.clone() }))
     }
 
-    pub fn check(&self, path: &str, client: IpAddr) -> Result<(), Cause> {
-        if self.denied.iter().any(|denied| is_at_or_below(path, denied)) {
-            Err(Cause::PathDenied)
-        } else if !self.admits(client) {
-            Err(Cause::AddressDenied)
-        } else {
-            Ok(())
-        }
+    pub fn check(&self, path: &str, client: IpAddr, method: &Method) -> Result<(), Cause> {
+        self.check_lists(path, client)?;
+        let rule = self.access.iter().find(|rule| rule.applies_to(client, method));
+        if rule.is_none_or(|rule| rule.allow.is_some()) { Ok(()) } else { Err(Cause::AddressDenied) }
     }
 
-    fn admits(&self, client: IpAddr) -> bool {
-        let names_client =
-            |rule: &&AccessRule| rule.allow.or(rule.deny).is_some_and(|network| network.contains(client));
-        let is_listed = self.allow_from.is_empty() || self.allow_from.iter().any(|network| network.contains(client));
-        is_listed && self.access.iter().find(names_client).is_none_or(|rule| rule.allow.is_some())
+    /// Checks `denyPaths` and `allowFrom`.
+    pub fn check_lists(&self, path: &str, client: IpAddr) -> Result<(), Cause> {
+        if self.denied.iter().any(|denied| is_at_or_below(path, denied)) {
+            Err(Cause::PathDenied)
+        } else if self.allow_from.is_empty() || self.allow_from.iter().any(|network| network.contains(client)) {
+            Ok(())
+        } else {
+            Err(Cause::AddressDenied)
+        }
     }
 }
 

@@ -59,7 +59,7 @@ impl<Rule> Limit<Rule> {
     fn keyed(&self, scope: &Scope<'_, '_>) -> Option<(&Rule, u64)> {
         let mut key = HASHER.build_hasher();
         self.zone.hash(&mut key);
-        let client = || subscriber(scope.request.client(&scope.config.trusted_proxies));
+        let client = || subscriber(scope.client());
         match &self.per {
             Per::Route => {}
             Per::Client => client().hash(&mut key),

@@ -1,8 +1,12 @@
 //! Decides what happens to a request. Everything here is pure: `serve` and `explain` share it. Start at `decide`.
 
+mod access;
+mod auth;
 mod built_in;
 mod compiled;
 mod decide;
+mod extras;
+mod folder;
 mod guard;
 mod limit;
 mod lint;
@@ -12,16 +16,25 @@ mod reply;
 mod request;
 mod rewrite;
 mod scope;
+mod script;
 mod table;
+mod trail;
 mod trie;
+mod variables;
+mod walk;
 
-pub use compiled::{Handler, Proxy, Route};
+pub use auth::Question;
+pub use compiled::{Destination, Fallback, Handler, Proxy, Route};
 pub use decide::{Action, Decision, Forward};
+pub use extras::{Extras, RedirectRule};
+pub use folder::{Candidate, Lookup, Wanted};
 pub use limit::Quota;
 pub use lint::lint;
 pub use matcher::{Kind, Matcher};
 pub use path::Path;
-pub use reply::AddedHeader;
+pub use reply::{AddedHeader, media_type, redirect};
 pub use request::{Peer, Request, X_FORWARDED_FOR, X_FORWARDED_HOST, X_FORWARDED_PROTO, split_port};
 pub use rewrite::PrefixSwap;
 pub use table::{Found, Table};
+pub use trail::{AuthAnswer, Trail};
+pub use variables::RequestId;

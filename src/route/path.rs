@@ -49,6 +49,15 @@ impl<'a> Path<'a> {
         &self.sent
     }
 
+    /// With every escape decoded but that of `%`, and what this uncovers resolved.
+    pub fn decoded(&self) -> Cow<'_, str> {
+        if self.clean {
+            return self.normal().into();
+        }
+        let decoded = decode_fully(&self.normal);
+        merge_slashes(&resolve_dots(&decoded).unwrap_or(decoded.as_str().into())).into()
+    }
+
     /// Whether dot segments were resolved, so that the path to send is no longer the client's.
     pub fn was_changed(&self) -> bool {
         matches!(self.sent, Cow::Owned(_))
@@ -157,6 +166,13 @@ fn recode(path: &str, decodes: fn(char) -> bool) -> String {
 pub fn escape(normal: &str) -> Cow<'_, str> {
     const UNSAFE: &percent_encoding::AsciiSet = &percent_encoding::CONTROLS.add(b' ').add(b'\\');
     percent_encoding::utf8_percent_encode(normal, UNSAFE).into()
+}
+
+/// A decoded path, as it can stand in a target.
+pub fn escape_reading(reading: &str) -> Cow<'_, str> {
+    const UNSAFE: &percent_encoding::AsciiSet =
+        &percent_encoding::CONTROLS.add(b' ').add(b'?').add(b'#').add(b'<').add(b'>').add(b'`');
+    percent_encoding::utf8_percent_encode(reading, UNSAFE).into()
 }
 
 /// One spelling for each byte. Configured paths go through this too, so that they compare equal to requests.

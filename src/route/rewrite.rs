@@ -62,7 +62,7 @@ impl Rewrite {
         base: &'t str,
         prefix: MatchedPrefix<'t>,
     ) -> Result<Option<Target<'t>>, Cause> {
-        if matches!(self, Self::Keep) && base.is_empty() && !scope.path.was_changed() {
+        if matches!(self, Self::Keep) && base.is_empty() && !scope.path.was_changed() && !scope.is_rewritten() {
             return Ok(None);
         }
         self.rewrite(scope, base, prefix).map(Some)
@@ -79,7 +79,7 @@ impl Rewrite {
             out.extend_from_slice(base.as_bytes());
             out
         };
-        let query = scope.request.head.uri.query();
+        let query = scope.query();
         match self {
             Self::Keep => {
                 let mut out = start(scope);
@@ -87,6 +87,9 @@ impl Rewrite {
                 append_query(&mut out, query, false);
                 let swap = (!base.is_empty()).then(|| PrefixSwap { public: "".into(), internal: base.into() });
                 finish(out, base, "", swap)
+            }
+            Self::StripPrefix | Self::ReplacePrefix(_) if scope.trail.is_some_and(|trail| trail.has_left_prefix) => {
+                Self::Keep.rewrite(scope, base, prefix)
             }
             Self::StripPrefix | Self::ReplacePrefix(_) => {
                 let (mut out, normal) = (start(scope), scope.path.normal());
@@ -113,10 +116,7 @@ impl Rewrite {
                 let Some(rule) = rules.iter().find(|rule| scope.capture(&rule.regex)) else {
                     return otherwise.rewrite(scope, base, prefix);
                 };
-                let mut out = start(scope);
-                scope.write_rewritten(&rule.to, &mut out);
-                append_query(&mut out, query, true);
-                finish(out, base, leading_text(&rule.to), None)
+                finish(rewritten(scope, &rule.to, start(scope)), base, leading_text(&rule.to), None)
             }
             Self::Target(template, regexes) => {
                 regexes.iter().any(|regex| scope.capture(regex));
@@ -126,6 +126,39 @@ impl Rewrite {
             }
         }
     }
+}
+
+/// The target that a step's rewrite gives the request.
+pub fn rewritten_target(scope: &Scope<'_, '_>, to: &Template) -> Result<PathAndQuery, Cause> {
+    routable(rewritten(scope, to, Vec::new()), to)
+}
+
+fn rewritten(scope: &Scope<'_, '_>, to: &Template, mut out: Vec<u8>) -> Vec<u8> {
+    scope.write_rewritten(to, &mut out);
+    append_query(&mut out, scope.query(), true);
+    out
+}
+
+/// The target that a `uri` gives the request.
+pub fn internal_target(scope: &Scope<'_, '_>, uri: &Template) -> Result<PathAndQuery, Cause> {
+    let mut out = Vec::new();
+    scope.write_rewritten(uri, &mut out);
+    routable(out, uri)
+}
+
+fn routable(out: Vec<u8>, template: &Template) -> Result<PathAndQuery, Cause> {
+    finish(out, "", leading_text(template), None).map(|target| target.path_and_query)
+}
+
+/// Where a step's rewrite sends the client.
+pub fn rewritten_link(scope: &Scope<'_, '_>, to: &Template) -> Vec<u8> {
+    let mut out = rewritten(scope, to, Vec::new());
+    // A browser would read two slashes, or a slash and a backslash, as the start of a host that the client has chosen.
+    let slashes = out.iter().take_while(|byte| b"/\\".contains(byte)).count();
+    if slashes > 0 && !leading_text(to).starts_with("//") {
+        out.splice(..slashes, *b"/");
+    }
+    out
 }
 
 /// `out` is `base`, then `own_text`, which the route chose, and then what the client chose.

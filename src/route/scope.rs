@@ -1,16 +1,41 @@
 //! Filling templates from a request and its captures.
 
 use std::borrow::Cow;
+use std::net::IpAddr;
 use std::ops::Range;
 
-use http::{HeaderValue, header};
-use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
+use http::HeaderValue;
+use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_encode};
+use regex::bytes::Captures;
 use smallvec::SmallVec;
 
-use super::path::Path;
+use super::path::{Path, decode_fully};
 use super::request::Request;
-use crate::config::{Config, Pattern, Piece, Template, UpstreamUrl, Variable};
+use super::table::Found;
+use super::trail::Trail;
+use crate::config::{Config, Pattern, Piece, Template, UpstreamUrl, Variable, is_host_name};
 use crate::failure::Cause;
+
+/// The longest value that a step or a map makes.
+pub const MAX_VALUE: usize = 1 << 20;
+
+/// The value of a `{var.NAME}`.
+#[derive(Clone)]
+pub enum Value<'t> {
+    /// The configuration spells it out, so it may name any host.
+    Listed(&'t str),
+    /// The request may have had a part in it.
+    Computed(Vec<u8>),
+}
+
+impl Value<'_> {
+    pub fn as_bytes(&self) -> &[u8] {
+        match self {
+            Self::Listed(text) => text.as_bytes(),
+            Self::Computed(bytes) => bytes,
+        }
+    }
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Key<'t> {
@@ -42,7 +67,7 @@ impl ValueTemplate {
     }
 }
 
-fn header_value(bytes: Vec<u8>) -> Option<HeaderValue> {
+pub fn header_value(bytes: Vec<u8>) -> Option<HeaderValue> {
     HeaderValue::try_from(bytes).ok().filter(|value| !value.is_empty())
 }
 
@@ -52,42 +77,89 @@ pub struct Scope<'t, 'r> {
     pub upstream: Option<&'t UpstreamUrl>,
     pub request: Request<'r>,
     pub path: &'r Path<'r>,
-    /// Ranges of the normal path. A later entry hides an earlier one.
-    pub captures: SmallVec<[(Key<'t>, Range<usize>); 4]>,
+    pub trail: Option<&'r Trail<'t>>,
+    /// Ranges of the normal path. A later entry hides an earlier one, and any of them hides the trail's.
+    captures: SmallVec<[(Key<'t>, Range<usize>); 4]>,
 }
 
-impl<'t> Scope<'t, '_> {
-    /// Runs a regex on the path. As in nginx, a match replaces the numbered groups of the one before.
-    pub fn capture(&mut self, Pattern(regex): &'t Pattern) -> bool {
-        let Some(groups) = regex.captures(self.path.normal().as_bytes()) else { return false };
-        self.captures.retain(|(key, _)| matches!(key, Key::Named(_)));
-        for (number, name) in regex.capture_names().enumerate() {
-            let range = groups.get(number).map_or(0..0, |group| group.range());
-            self.captures.push((Key::Group(number), range.clone()));
-            self.captures.extend(name.map(|name| (Key::Named(name), range)));
+impl<'t, 'r> Scope<'t, 'r> {
+    #[inline]
+    pub fn new(config: &'t Config, request: Request<'r>, path: &'r Path<'r>, trail: Option<&'r Trail<'t>>) -> Self {
+        Self { config, upstream: None, request, path, trail, captures: SmallVec::new() }
+    }
+
+    #[inline]
+    pub fn client(&self) -> IpAddr {
+        self.request.client(&self.config.trusted_proxies)
+    }
+
+    /// Whether the path and query are no longer the client's.
+    #[inline]
+    pub fn is_rewritten(&self) -> bool {
+        self.trail.is_some_and(|trail| trail.target.is_some())
+    }
+
+    #[inline]
+    pub fn query(&self) -> Option<&'r str> {
+        self.trail
+            .and_then(|trail| trail.target.as_ref())
+            .map_or(self.request.head.uri.query(), |target| target.query())
+    }
+
+    /// Takes the captures of the prefix or regex by which a route was found.
+    #[inline]
+    pub fn capture_match(&mut self, found: &Found<'t>) {
+        let matcher = &found.route.matcher;
+        for (segment, name) in found.segments.iter().zip(matcher.segment_names()) {
+            self.captures.push((Key::Named(name), segment.clone()));
         }
+        if let Some(regex) = matcher.regex().filter(|regex| regex.0.captures_len() > 1) {
+            self.capture(regex);
+        }
+    }
+
+    /// Runs a regex on the path. As in nginx, a match replaces the numbered groups of the one before.
+    pub fn capture(&mut self, regex: &'t Pattern) -> bool {
+        let Some(groups) = groups(regex, self.path.normal().as_bytes()) else { return false };
+        self.captures.retain(|(key, _)| matches!(key, Key::Named(_)));
+        self.captures.extend(groups);
         true
     }
 
-    fn range(&self, variable: &Variable) -> Range<usize> {
-        let is_wanted = |key: &Key<'_>| match (key, variable) {
-            (Key::Group(ours), Variable::Group(number)) => ours == number,
-            (Key::Named(ours), Variable::Named(name)) => ours == name,
-            _ => false,
-        };
-        self.captures.iter().rfind(|(key, _)| is_wanted(key)).map_or(0..0, |(_, range)| range.clone())
+    /// The captures in a form that outlasts the path.
+    pub fn copy_captures(&self) -> Vec<(Key<'t>, Vec<u8>)> {
+        self.captures.iter().map(|(key, range)| (*key, self.path.sent_part(range.clone()).to_vec())).collect()
     }
 
-    /// A host name. Each capture must be one DNS label, so no path can add a dot, a port or a user.
+    fn range(&self, variable: &Variable) -> Option<Range<usize>> {
+        self.captures.iter().rfind(|(key, _)| key.is(variable)).map(|(_, range)| range.clone())
+    }
+
+    /// A capture, with the client's own escapes.
+    pub(super) fn captured(&self, variable: &Variable) -> &[u8] {
+        let earlier = || {
+            let is_hidden = matches!(variable, Variable::Group(_)) && self.range(&Variable::Group(0)).is_some();
+            let (_, bytes) = self.trail.filter(|_| !is_hidden)?.captures.iter().rfind(|(key, _)| key.is(variable))?;
+            Some(bytes.as_slice())
+        };
+        self.range(variable).map(|range| self.path.sent_part(range)).or_else(earlier).unwrap_or_default()
+    }
+
+    /// A host name. What comes from the request must be one DNS label, so no path can add a dot, a port or a user.
     pub fn host_name(&self, template: &Template) -> Result<String, Cause> {
         let mut host = String::with_capacity(96);
         for piece in template.pieces() {
-            host.push_str(match piece {
-                Piece::Text(text) => text,
+            match piece {
+                Piece::Text(text) => host.push_str(text),
+                Piece::Variable(Variable::Var(name)) => match self.variable(name) {
+                    Value::Listed(text) if is_host_name(text) => host.push_str(text),
+                    value => host.push_str(label(value.as_bytes())?),
+                },
                 Piece::Variable(variable) => {
-                    self.path.normal().get(self.range(variable)).filter(|text| is_label(text)).ok_or(Cause::BadName)?
+                    let normal = self.range(variable).and_then(|range| self.path.normal().as_bytes().get(range));
+                    host.push_str(label(normal.unwrap_or_else(|| self.captured(variable)))?);
                 }
-            });
+            }
         }
         if host.len() > 63 && (host.len() > 253 || host.split('.').any(|label| label.len() > 63)) {
             return Err(Cause::BadName);
@@ -96,30 +168,32 @@ impl<'t> Scope<'t, '_> {
         Ok(host)
     }
 
-    /// Captures keep the client's own escapes.
-    pub fn write(&self, template: &Template, out: &mut Vec<u8>) {
+    #[inline]
+    pub(super) fn write_each(&self, template: &Template, out: &mut Vec<u8>, write: impl Fn(&Variable, &mut Vec<u8>)) {
         for piece in template.pieces() {
             match piece {
                 Piece::Text(text) => out.extend_from_slice(text.as_bytes()),
-                Piece::Variable(variable) => self.write_variable(variable, out),
+                Piece::Variable(variable) => write(variable, out),
             }
         }
     }
 
-    /// Like `write`, but as in nginx, a plus that moves from the path into the query does not turn into a space.
+    /// Captures keep the client's own escapes.
+    pub fn write(&self, template: &Template, out: &mut Vec<u8>) {
+        self.write_each(template, out, |variable, out| self.write_variable(variable, out));
+    }
+
+    /// Like `write`, but for a target. As in nginx, a plus that moves from the path into the query does not turn into a
+    /// space.
     pub fn write_rewritten(&self, template: &Template, out: &mut Vec<u8>) {
         const IN_QUERY: &AsciiSet = &CONTROLS.add(b'+').add(b'&');
-        for piece in template.pieces() {
-            match piece {
-                Piece::Variable(it)
-                    if it.is_capture() && out.contains(&b'?') && self.path.sent().contains(['%', '+']) =>
-                {
-                    out.extend(percent_encode(self.path.sent_part(self.range(it)), IN_QUERY).flat_map(str::bytes));
-                }
-                Piece::Variable(variable) => self.write_variable(variable, out),
-                Piece::Text(text) => out.extend_from_slice(text.as_bytes()),
+        self.write_each(template, out, |variable, out| match variable {
+            _ if variable.is_capture() && out.contains(&b'?') && self.path.sent().contains(['%', '+']) => {
+                out.extend(percent_encode(self.captured(variable), IN_QUERY).flat_map(str::bytes));
             }
-        }
+            Variable::DecodedPath => self.write_variable(&Variable::Path, out),
+            _ => self.write_variable(variable, out),
+        });
     }
 
     pub fn bytes(&self, template: &Template) -> Vec<u8> {
@@ -128,38 +202,67 @@ impl<'t> Scope<'t, '_> {
         out
     }
 
-    fn write_variable(&self, variable: &Variable, out: &mut Vec<u8>) {
-        let Request { head, peer } = self.request;
-        let mut text = |text: &str| out.extend_from_slice(text.as_bytes());
-        match variable {
-            Variable::Group(_) | Variable::Named(_) => out.extend_from_slice(self.path.sent_part(self.range(variable))),
-            Variable::Header(name) => {
-                let separator: &[u8] = if name == header::COOKIE { b"; " } else { b", " };
-                out.extend(
-                    head.headers.get_all(name).iter().map(HeaderValue::as_bytes).collect::<Vec<_>>().join(separator),
-                );
+    /// A value to compare or look up. The path and its captures are decoded, or `/%61dmin` would pass a test for `/admin`.
+    pub fn tested(&self, template: &Template) -> Vec<u8> {
+        let mut out = Vec::new();
+        self.write_each(template, &mut out, |variable, out| match variable {
+            Variable::Path => self.write_variable(&Variable::DecodedPath, out),
+            _ if variable.is_capture() => {
+                out.extend(decode_fully(&String::from_utf8_lossy(self.captured(variable))).bytes())
             }
-            Variable::ClusterDomain => text(&self.config.cluster_domain),
-            Variable::Host => text(&self.request.host()),
-            Variable::UpstreamHost => {
-                if let Some(url) = self.upstream {
-                    text(&(self.host_name(&url.host).unwrap_or_default() + &url.port_suffix()));
-                }
+            _ => self.write_variable(variable, out),
+        });
+        out
+    }
+
+    /// A URL in whose query each variable is one percent-encoded value.
+    pub fn link(&self, template: &Template) -> Vec<u8> {
+        const IN_VALUE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+        let mut out = Vec::new();
+        self.write_each(template, &mut out, |variable, out| {
+            let mut value = Vec::new();
+            self.write_variable(variable, &mut value);
+            if out.contains(&b'?') {
+                out.extend(percent_encode(&value, IN_VALUE).flat_map(str::bytes));
+            } else {
+                out.extend(value);
             }
-            Variable::RemoteAddr => text(&self.request.client(&self.config.trusted_proxies).to_string()),
-            Variable::Scheme => text(peer.scheme()),
-            Variable::Method => text(head.method.as_str()),
-            Variable::ForwardedFor => out.extend_from_slice(self.request.forwarded_for().as_bytes()),
-            Variable::RequestUri => text(self.request.target()),
-            Variable::Path => text(self.path.sent()),
-            Variable::Query => text(head.uri.query().unwrap_or_default()),
-            Variable::QueryMark => text(if head.uri.query().is_some_and(|query| !query.is_empty()) { "?" } else { "" }),
-            _ => {}
+        });
+        out
+    }
+}
+
+impl Key<'_> {
+    fn is(&self, variable: &Variable) -> bool {
+        match (self, variable) {
+            (Key::Group(ours), Variable::Group(number)) => ours == number,
+            (Key::Named(ours), Variable::Named(name)) => ours == name,
+            _ => false,
         }
     }
 }
 
-fn is_label(text: &str) -> bool {
-    let has_valid_ends = !text.is_empty() && !text.starts_with('-') && !text.ends_with('-');
-    has_valid_ends && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+/// Where each group of a regex has matched, by number and by name. `None` if the regex does not match.
+pub fn groups<'t>(Pattern(regex): &'t Pattern, text: &[u8]) -> Option<impl Iterator<Item = (Key<'t>, Range<usize>)>> {
+    let groups = regex.captures(text)?;
+    Some(regex.capture_names().enumerate().flat_map(move |(number, name)| {
+        let range = groups.get(number).map_or(0..0, |group| group.range());
+        [Key::Group(number)].into_iter().chain(name.map(Key::Named)).map(move |key| (key, range.clone()))
+    }))
+}
+
+/// The text of the group that a variable names.
+pub fn group<'a>(groups: &Captures<'a>, variable: &Variable) -> &'a [u8] {
+    let found = match variable {
+        Variable::Group(number) => groups.get(*number),
+        Variable::Named(name) => groups.name(name),
+        _ => None,
+    };
+    found.map_or(&[], |group| group.as_bytes())
+}
+
+fn label(bytes: &[u8]) -> Result<&str, Cause> {
+    let has_valid_ends = !matches!(bytes, [] | [b'-', ..] | [.., b'-']);
+    let is_label = has_valid_ends && bytes.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'-');
+    str::from_utf8(bytes).ok().filter(|_| is_label).ok_or(Cause::BadName)
 }

@@ -1,19 +1,25 @@
 //! All the compiled routes, and the precedence rule that picks one.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use http::StatusCode;
+use http::{HeaderMap, HeaderName};
 
-use super::built_in::{cors_route, probe};
-use super::compiled::{Handler, Route};
+use super::built_in::{auth_route, cors_route, probe};
+use super::compiled::{Context, Handler, Route};
 use super::matcher::{Kind, Matcher, best_fit};
+use super::path::Path;
+use super::reply::replace;
 use super::request::Request;
+use super::scope::{Scope, ValueTemplate};
+use super::script::Step;
+use super::trail::{Trail, current_path};
 use super::trie::{Node, Segments};
-use crate::config::{self, Config};
+use crate::config::{self, Config, Variable};
 
 /// The route that wins for a path.
+#[derive(Clone)]
 pub struct Found<'t> {
     pub route: &'t Route,
     pub kind: Kind,
@@ -22,11 +28,19 @@ pub struct Found<'t> {
     pub(super) segments: Segments,
 }
 
+impl<'t> Found<'t> {
+    /// For a route that a request is handed to, whatever its path.
+    pub(super) fn by_name(route: &'t Route) -> Self {
+        Self { route, kind: Kind::Text, length: 0, segments: Segments::new() }
+    }
+}
+
 /// The routes of one site.
 #[derive(Default)]
 struct Index {
     paths: Node<(usize, Kind)>,
     regexes: Vec<usize>,
+    steps: Vec<Step>,
 }
 
 pub struct Table {
@@ -37,36 +51,45 @@ pub struct Table {
     /// One for each site, or a single one.
     indexes: Vec<Index>,
     uses_hosts: bool,
+    /// The top-level ones.
+    steps: Vec<Step>,
+    pub(super) has_steps_before_routing: bool,
+    replaced_headers: Vec<(HeaderName, ValueTemplate)>,
+    /// Whether a template reads `{request.id}`.
+    pub needs_request_id: bool,
 }
 
 impl Table {
     /// Compiles a validated configuration.
     pub fn new(config: impl Into<Arc<Config>>) -> Self {
         let config: Arc<Config> = config.into();
-        let positions: HashMap<&str, usize> =
-            config.routes.iter().enumerate().map(|(index, route)| (route.name.as_str(), index)).collect();
-        let mut built_in: Vec<_> = ["healthz", "readyz"].into_iter().filter_map(|name| probe(name, &config)).collect();
-        let mut routes = Vec::with_capacity(config.routes.len() + built_in.len());
-        for spec in &config.routes {
-            let named =
-                spec.on_error.iter().filter_map(|it| Some((&it.statuses, *positions.get(it.route.as_deref()?)?)));
-            let mut fallbacks: Vec<_> =
-                named.flat_map(|(statuses, to)| statuses.iter().map(move |status| (status.0, to))).collect();
-            if let Some(cors) = &spec.cors_on_error {
-                let to = config.routes.len() + built_in.len();
-                fallbacks.extend([(StatusCode::BAD_GATEWAY, to), (StatusCode::GATEWAY_TIMEOUT, to)]);
-                built_in.push(cors_route(&spec.name, cors));
-            }
-            routes.push(Route::new(routes.len(), spec, fallbacks, &config));
-        }
-        for spec in &built_in {
-            routes.push(Route::new(routes.len(), spec, Vec::new(), &config));
-        }
+        let probes = ["healthz", "readyz"].into_iter().filter_map(|name| probe(name, &config));
+        let helpers = config.routes.iter().flat_map(|spec| [cors_route(spec), auth_route(spec)]).flatten();
+        let built_in: Vec<_> = probes.chain(helpers).collect();
         let specs = || config.routes.iter().chain(&built_in);
-        let sites = config.sites.iter().map(|site| Some(&site.name)).chain(config.sites.is_empty().then_some(None));
-        let indexes = sites.map(|site| Index::new(routes.iter().zip(specs()), site)).collect();
-        let uses_hosts = !config.sites.is_empty() || specs().any(|spec| !spec.hosts.is_empty());
-        Self { config, built_in, routes, indexes, uses_hosts }
+        let positions = specs().enumerate().map(|(index, spec)| (spec.name.as_str(), index)).collect();
+        let context = Context { config: &config, positions };
+        let mut routes = Vec::with_capacity(config.routes.len() + built_in.len());
+        routes.extend(specs().enumerate().map(|(index, spec)| Route::new(index, spec, &context)));
+        let sites = config.sites.iter().map(Some).chain(config.sites.is_empty().then_some(None));
+        let indexes: Vec<_> = sites.map(|site| Index::new(routes.iter().zip(specs()), site, &context)).collect();
+        let replaced_headers = config
+            .set_response_headers
+            .iter()
+            .map(|(name, it)| (name.header.clone(), ValueTemplate::new(it)))
+            .collect();
+        let needs_request_id = config.templates().any(|it| it.variables().any(|it| *it == Variable::RequestId));
+        Self {
+            uses_hosts: !config.sites.is_empty() || specs().any(|spec| !spec.hosts.is_empty()),
+            steps: Step::compile(&config.steps, &context),
+            has_steps_before_routing: config.steps_before_routing().next().is_some(),
+            replaced_headers,
+            needs_request_id,
+            routes,
+            indexes,
+            built_in,
+            config,
+        }
     }
 
     pub fn routes(&self) -> &[Route] {
@@ -79,16 +102,36 @@ impl Table {
         configured.get(route.index).unwrap_or_else(|| &self.built_in[route.index - configured.len()])
     }
 
-    /// The route that answers when the router would give `status` on `route`.
-    pub fn fallback(&self, route: &Route, status: StatusCode) -> Option<&Route> {
-        route.fallbacks.iter().find(|(wanted, _)| *wanted == status).map(|(_, index)| &self.routes[*index])
+    /// Those of the top level, and those of the request's site.
+    pub(super) fn steps_before_routing(&self, request: Request<'_>) -> [&[Step]; 2] {
+        [&self.steps, &self.indexes[site_index(&self.config, request.peer.local, &request.host())].steps]
+    }
+
+    /// Applies the top-level `setResponseHeaders`.
+    #[inline]
+    pub fn replace_headers(&self, request: Request<'_>, trail: Option<&Trail<'_>>, headers: &mut HeaderMap) {
+        for (name, value) in &self.replaced_headers {
+            let value = match value {
+                ValueTemplate::Constant(value) => value.clone(),
+                ValueTemplate::Variable(_) => {
+                    // The reply to a malformed path gets its headers too.
+                    let path = current_path(request, trail.and_then(|trail| trail.target.as_ref())).ok();
+                    let path = path.or_else(|| Path::parse("/"));
+                    path.and_then(|path| {
+                        value.render(&Scope::new(&self.config, request, &path, trail)).map(Cow::into_owned)
+                    })
+                }
+            };
+            replace(headers, name, value);
+        }
     }
 
     /// nginx's rule: an exact match; else the first regex, unless the longest prefix is final; else that prefix.
     #[inline]
     pub fn find(&self, request: Request<'_>, path: &str) -> Option<Found<'_>> {
         let host = if self.uses_hosts { request.host() } else { "".into() };
-        let index = &self.indexes[if self.config.sites.is_empty() { 0 } else { self.site(request.peer.local, &host) }];
+        let index = &self.indexes
+            [if self.config.sites.is_empty() { 0 } else { site_index(&self.config, request.peer.local, &host) }];
         let path = path.as_bytes();
 
         let mut best: Option<(u64, Found<'_>)> = None;
@@ -124,21 +167,21 @@ impl Table {
         let by_regex = index.regexes.iter().map(|index| &self.routes[*index]).find(matches);
         by_regex.map(|route| Found { route, kind: Kind::Regex, length: 0, segments: Segments::new() }).or(best)
     }
+}
 
-    /// As nginx picks a server: by local address, then by name, else that address's default.
-    fn site(&self, local: SocketAddr, host: &str) -> usize {
-        let on = |serves: &dyn Fn(&config::ListenAddress) -> bool| {
-            let sites = self.config.sites.iter().enumerate().filter(|(_, site)| site.listen.iter().any(serves));
-            let fit = |site: &config::Site| (best_fit(&site.hosts, host), site.default_on.iter().any(serves));
-            sites.rev().max_by_key(|(_, site)| fit(site)).map(|(index, _)| index)
-        };
-        // `--listen` may have replaced the sites' addresses. Its listeners stand for the first of them.
-        let first = self.config.sites.iter().flat_map(|site| &site.listen).next();
-        on(&|address| address.sockets().contains(&local) && !local.ip().is_unspecified())
-            .or_else(|| on(&|address| address.covers(local)))
-            .or_else(|| on(&|address| Some(address) == first))
-            .unwrap_or(0)
-    }
+/// As nginx picks a server: by local address, then by name, else that address's default.
+pub(super) fn site_index(config: &Config, local: SocketAddr, host: &str) -> usize {
+    let on = |serves: &dyn Fn(&config::ListenAddress) -> bool| {
+        let sites = config.sites.iter().enumerate().filter(|(_, site)| site.listen.iter().any(serves));
+        let fit = |site: &config::Site| (best_fit(&site.hosts, host), site.default_on.iter().any(serves));
+        sites.rev().max_by_key(|(_, site)| fit(site)).map(|(index, _)| index)
+    };
+    // `--listen` may have replaced the sites' addresses. Its listeners stand for the first of them.
+    let first = config.sites.iter().flat_map(|site| &site.listen).next();
+    on(&|address| address.sockets().contains(&local) && !local.ip().is_unspecified())
+        .or_else(|| on(&|address| address.covers(local)))
+        .or_else(|| on(&|address| Some(address) == first))
+        .unwrap_or(0)
 }
 
 /// Orders the matches in the tree: exact, then longest, then a real match over a redirect, then the closest host, then
@@ -149,8 +192,13 @@ fn rank(kind: Kind, length: usize, host_fit: usize, wildcards: usize) -> u64 {
 }
 
 impl Index {
-    fn new<'a>(routes: impl Iterator<Item = (&'a Route, &'a config::Route)>, site: Option<&String>) -> Self {
-        let mut index = Self::default();
+    fn new<'a>(
+        routes: impl Iterator<Item = (&'a Route, &'a config::Route)>,
+        site: Option<&config::Site>,
+        context: &Context<'_>,
+    ) -> Self {
+        let steps = Step::compile(site.map_or(&[], |site| &site.steps), context);
+        let (mut index, site) = (Self { steps, ..Self::default() }, site.map(|site| &site.name));
         for (route, spec) in routes.filter(|(_, spec)| spec.site.is_none() || spec.site.as_ref() == site) {
             for package in &spec.grpc_packages {
                 index.paths.insert(&[format!("/{package}.")], (route.index, Kind::GrpcPackage));

@@ -16,6 +16,8 @@ pub enum ResponseBody {
     Http2(Box<http2::Streaming>),
     /// No body, but a connection that now speaks WebSocket.
     Upgraded(Box<http1::Download>),
+    /// From the router's own disk.
+    Local(Pin<Box<dyn Body<Data = Bytes, Error = Failure>>>),
 }
 
 impl Default for ResponseBody {
@@ -46,6 +48,7 @@ impl Body for ResponseBody {
             Self::Whole(_) | Self::Upgraded(_) => Poll::Ready(None),
             Self::Http1(body) => body.poll_frame(cx),
             Self::Http2(body) => body.poll_frame(cx),
+            Self::Local(body) => body.as_mut().poll_frame(cx),
         }
     }
 
@@ -56,6 +59,7 @@ impl Body for ResponseBody {
             Self::Http1(body) => body.is_end_stream(),
             Self::Http2(body) => body.is_end_stream(),
             Self::Upgraded(_) => true,
+            Self::Local(body) => body.is_end_stream(),
         }
     }
 
@@ -66,6 +70,7 @@ impl Body for ResponseBody {
             Self::Http1(body) => body.remaining(),
             Self::Http2(body) => body.remaining(),
             Self::Upgraded(_) => Some(0),
+            Self::Local(body) => body.size_hint().exact(),
         };
         remaining.map(SizeHint::with_exact).unwrap_or_default()
     }

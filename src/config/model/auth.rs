@@ -39,6 +39,14 @@ pub struct ForwardAuth {
     pub refusal: Refusal,
 }
 
+impl ForwardAuth {
+    /// Its `url` or `uri`, without the query.
+    pub fn describe_service(&self) -> String {
+        let text = self.url.as_ref().map(ToString::to_string).or(self.uri.as_ref().map(ToString::to_string));
+        text.unwrap_or_default().split('?').next().unwrap_or_default().into()
+    }
+}
+
 /// What a client gets when the service does not let it in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

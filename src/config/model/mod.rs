@@ -15,12 +15,13 @@ mod scalar;
 mod script;
 mod settings;
 mod template;
+mod templates;
 mod units;
 mod url;
 mod validate;
+mod validate_flow;
 
-pub(super) use self::address::is_host_name;
-pub use self::address::{DnsServer, HostPattern, ListenAddress, Network};
+pub use self::address::{DnsServer, HostPattern, ListenAddress, Network, is_host_name};
 pub use self::auth::{ForwardAuth, Refusal, ServiceUrl};
 pub use self::balancing::{HealthCheck, Member};
 pub use self::certificate::Certificate;

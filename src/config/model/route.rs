@@ -1,7 +1,9 @@
 //! The part of the model that describes one route.
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 
+use http::Method;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -208,7 +210,8 @@ impl Route {
         self.name.starts_with("events")
     }
 
-    fn replies(&self) -> impl Iterator<Item = &Reply> {
+    /// Its own answers, but for those of its steps.
+    pub fn replies(&self) -> impl Iterator<Item = &Reply> {
         self.respond.iter().chain(self.by_method.values().filter_map(|rule| rule.respond.as_ref()))
     }
 
@@ -235,8 +238,13 @@ impl Route {
         self.path_text().map_or("errors only".into(), |path| format!("{kind} {path}"))
     }
 
-    /// The upstream's URL, the folder, or the status that the route answers with.
+    /// The upstream's URL, the folder, or the status that the route answers with; and whom it asks first.
     pub fn describe_action(&self) -> String {
+        let asked = self.forward_auth.as_ref().map(|auth| format!(", after asking {}", auth.describe_service()));
+        self.describe_handler() + &asked.unwrap_or_default()
+    }
+
+    fn describe_handler(&self) -> String {
         match (&self.upstream, &self.respond) {
             (Some(url), _) => url.to_string(),
             _ if !self.upstreams.is_empty() => {
@@ -337,6 +345,14 @@ pub struct AccessRule {
     /// The rule is for all other methods.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
     pub except_methods: Vec<MethodName>,
+}
+
+impl AccessRule {
+    pub fn applies_to(&self, client: IpAddr, method: &Method) -> bool {
+        let lists = |methods: &[MethodName]| methods.iter().any(|name| name.0 == method);
+        let names_method = (self.methods.is_empty() || lists(&self.methods)) && !lists(&self.except_methods);
+        names_method && self.allow.or(self.deny).is_some_and(|network| network.contains(client))
+    }
 }
 
 /// CORS headers. The defaults are app-proxy's.

@@ -5,6 +5,8 @@ use std::str::FromStr;
 
 use http::{HeaderName, Method, StatusCode};
 
+use super::template::Variable;
+
 /// Gives a type with `FromStr` and `Display` its serde and JSON Schema forms.
 macro_rules! text_value {
     ($name:ident, $description:literal, $json_type:tt) => {
@@ -69,6 +71,15 @@ text_value!(Pattern, "a regular expression; start it with (?i) to ignore case", 
 impl Pattern {
     pub fn as_str(&self) -> &str {
         self.0.as_str()
+    }
+
+    /// Whether a variable names one of its groups.
+    pub fn has_group(&self, variable: &Variable) -> bool {
+        match variable {
+            Variable::Group(number) => *number < self.0.captures_len(),
+            Variable::Named(name) => self.0.capture_names().any(|known| known == Some(name)),
+            _ => false,
+        }
     }
 }
 

@@ -1,9 +1,11 @@
 //! The top level of the model. Its doc comments are also the JSON Schema's descriptions.
 
+use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use bytes::Bytes;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -67,6 +69,9 @@ pub struct Config {
     #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "or_default")]
     pub sites: Vec<Site>,
     pub routes: Vec<Route>,
+    /// The contents of the files that `bodyFile` names.
+    #[serde(skip)]
+    pub body_files: HashMap<PathBuf, Bytes>,
     /// Where the configuration was written, for error messages.
     #[serde(skip)]
     pub origins: Origins,
@@ -94,6 +99,7 @@ impl Default for Config {
             steps: Vec::new(),
             sites: Vec::new(),
             routes: Vec::new(),
+            body_files: HashMap::new(),
             origins: Origins::default(),
         }
     }

@@ -6,38 +6,30 @@ use std::time::Duration;
 
 use http::HeaderValue;
 use http::uri::PathAndQuery;
-use indexmap::IndexSet;
 
 use super::address::{DnsServer, ListenAddress, is_host_name};
-use super::limit::Per;
 use super::route::Route;
 use super::settings::Config;
 use super::template::{Template, Variable};
 use super::url::UpstreamUrl;
+use super::validate_flow::Known;
 use crate::config::error::{ConfigError, did_you_mean};
-
-/// The names that a route may refer to.
-struct Known<'a> {
-    routes: HashSet<&'a str>,
-    sites: HashSet<&'a str>,
-}
 
 pub fn validate(config: &Config) -> Result<(), ConfigError> {
     check_settings(config)?;
-    let known = Known {
-        routes: config.routes.iter().map(|route| route.name.as_str()).collect(),
-        sites: config.sites.iter().map(|site| site.name.as_str()).collect(),
-    };
+    let known = Known::new(config);
+    known.check_settings()?;
+    let sites: HashSet<&str> = config.sites.iter().map(|site| site.name.as_str()).collect();
     let mut names = HashSet::new();
     for route in &config.routes {
         let unique = if names.insert(&route.name) { Ok(()) } else { Err("another route has this name".into()) };
-        let checked = unique.and_then(|()| check_route(route, config, &known));
+        let checked = unique.and_then(|()| check_route(route, config, &sites)).and_then(|()| known.check_route(route));
         checked.map_err(|cause| route.place.error(format!("route `{}`: {cause}", route.name.escape_debug())))?;
     }
     Ok(())
 }
 
-fn require(holds: bool, cause: &str) -> Result<(), String> {
+pub(super) fn require(holds: bool, cause: &str) -> Result<(), String> {
     if holds { Ok(()) } else { Err(cause.into()) }
 }
 
@@ -82,7 +74,7 @@ fn check_settings(config: &Config) -> Result<(), ConfigError> {
     Ok(())
 }
 
-fn check_route(route: &Route, config: &Config, known: &Known<'_>) -> Result<(), String> {
+fn check_route(route: &Route, config: &Config, sites: &HashSet<&str>) -> Result<(), String> {
     let is_name = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
     require(!route.name.is_empty(), "expected a `name`")?;
     require(route.name.bytes().all(is_name), "a name takes letters, digits, `-`, `_` and `.`")?;
@@ -117,18 +109,15 @@ fn check_route(route: &Route, config: &Config, known: &Known<'_>) -> Result<(), 
     let waits = [times.connect, times.response, times.silence, times.upload, times.send];
     require(waits.iter().flatten().all(|wait| !wait.0.is_zero()), "a timeout of 0 would fail every request")?;
 
-    if let Some(site) = route.site.as_ref().filter(|name| !known.sites.contains(name.as_str())) {
+    if let Some(site) = route.site.as_ref().filter(|name| !sites.contains(name.as_str())) {
         return Err(format!(
             "there is no site `{site}`{}",
             did_you_mean(site, config.sites.iter().map(|it| &*it.name))
         ));
     }
-    if let Some(name) = route.on_error.iter().flat_map(|it| &it.route).find(|it| !known.routes.contains(it.as_str())) {
-        let hint = did_you_mean(name, config.routes.iter().map(|it| it.name.as_str()));
-        return Err(format!("`onError`: there is no route `{name}`{hint}"));
-    }
-    route.urls().try_for_each(|url| check_loop(url, config))?;
-    check_templates(route)
+    let service = route.forward_auth.iter().flat_map(|auth| &auth.url).map(|url| &url.origin);
+    route.urls().chain(service).try_for_each(|url| check_loop(url, config))?;
+    check_texts(route)
 }
 
 fn check_balancing(route: &Route, config: &Config) -> Result<(), String> {
@@ -138,6 +127,11 @@ fn check_balancing(route: &Route, config: &Config) -> Result<(), String> {
         require(route.upstreams.len() <= 64, "`upstreams`: expected at most 64")?;
         require(has_fixed_hosts(), "`upstreams`: a host cannot hold captures")?;
         require(route.urls().all(|url| url.base == first.url.base), "`upstreams`: all URLs need the same path")?;
+        let names_one = route.templates().flat_map(Template::variables).any(|it| *it == Variable::UpstreamHost);
+        require(
+            !names_one || route.upstreams.len() == 1,
+            "{upstreamHost} cannot tell several `upstreams` apart; each gets its own Host without it",
+        )?;
         let has_primary = route.upstreams.iter().any(|member| member.weight > 0 && !member.backup);
         require(has_primary, "`upstreams`: expected one that is no backup and has a weight above 0")?;
     }
@@ -175,40 +169,14 @@ fn check_loop(url: &UpstreamUrl, config: &Config) -> Result<(), String> {
     require(!targets.iter().any(is_ours), &format!("its upstream {url} is the router's own listener"))
 }
 
-/// Every capture that a template uses must exist, and every header value must be able to travel.
-fn check_templates(route: &Route) -> Result<(), String> {
+/// A prefix captures whole segments, and the CORS headers must be able to travel.
+fn check_texts(route: &Route) -> Result<(), String> {
     let prefix: Template = route.prefix.as_ref().map_or("", |prefix| prefix.as_str()).parse()?;
     let is_segment = |segment: &str| !segment.contains('\0') || segment == "\0";
     require(prefix.sample("\0").split('/').all(is_segment), "a `{capture}` in a prefix must be a whole segment")?;
     if let Some(reserved) = prefix.variables().find(|variable| !matches!(variable, Variable::Named(_))) {
         return Err(format!("{reserved} is a built-in variable; give the capture another name"));
     }
-
-    let regexes = route.regex.iter().chain(route.rewrite.iter().map(|rule| &rule.regex));
-    let groups = regexes.clone().map(|regex| regex.0.captures_len()).max().unwrap_or(0);
-    let in_prefix =
-        prefix.variables().filter_map(|it| if let Variable::Named(name) = it { Some(&**name) } else { None });
-    let names: IndexSet<&str> = in_prefix.chain(regexes.flat_map(|regex| regex.0.capture_names().flatten())).collect();
-
-    let headers = route.set_headers.values().chain(route.reply_headers());
-    let cors = route.cors_on_error.iter().flat_map(|cors| cors.origins.iter().chain([&cors.methods, &cors.headers]));
-    let mut values = headers.map(|value| value.sample("x")).chain(cors.cloned());
-    require(values.all(|value| HeaderValue::try_from(value).is_ok()), "a header's value cannot hold a line break")?;
-
-    let paths = route.target.iter().chain(route.rewrite.iter().map(|rule| &rule.to));
-    let keys = route.rate_limit.iter().map(|it| &it.per).chain(route.concurrency.iter().map(|it| &it.per));
-    let keys = keys.flatten().filter_map(Per::template);
-    let others = route.urls().map(|url| &url.host).chain(route.set_headers.values()).chain(keys);
-    for variable in route.reply_templates().chain(paths).chain(others).flat_map(Template::variables) {
-        match variable {
-            Variable::Group(number) if *number >= groups => return Err(format!("no regex has a group {variable}")),
-            Variable::Named(name) if !names.contains(name.as_str()) => {
-                let hint =
-                    did_you_mean(name, names.iter().copied().chain(Variable::fixed_names().map(|it| it as &str)));
-                return Err(format!("unknown variable {variable}{hint}"));
-            }
-            _ => {}
-        }
-    }
-    Ok(())
+    let mut cors = route.cors_on_error.iter().flat_map(|it| it.origins.iter().chain([&it.methods, &it.headers]));
+    require(cors.all(|value| HeaderValue::try_from(value).is_ok()), "a header's value cannot hold a line break")
 }

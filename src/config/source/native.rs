@@ -29,7 +29,7 @@ fn check_cost(outline: &Node, file: &Place, mut budget: Budget) -> Result<(), Co
         let place = file.at(node.line);
         match (key, node.text()) {
             ("routes", None) => budget.charge(budget::ROUTE, &place),
-            ("regex", Some(pattern)) => budget.charge_regex(pattern, &place),
+            ("regex" | "matches", Some(pattern)) => budget.charge_regex(pattern, &place),
             ("hosts", Some(host)) if host.starts_with('~') => budget.charge_regex(host, &place),
             (_, text) => budget.charge(key.len() + budget::value(text.unwrap_or_default()), &place),
         }

@@ -8,14 +8,14 @@ use serde_json::Value;
 use super::node::Node;
 use super::{native, yaml};
 use crate::config::error::{ConfigError, Place, did_you_mean};
-use crate::config::model::{Config, Route};
+use crate::config::model::{Config, Route, Template};
 
 const NAME: &str = "--overrides";
 
 /// Keys of a route that exclude each other: setting one drops the source's choice.
 const ALTERNATIVES: [&[&str]; 3] = [
     &["exact", "prefix", "rawPrefix", "regex"],
-    &["upstream", "upstreams", "respond"],
+    &["upstream", "upstreams", "respond", "files"],
     &["stripPrefix", "replacePrefix", "target"],
 ];
 
@@ -42,13 +42,22 @@ pub fn apply(mut config: Config, text: &str) -> Result<Config, ConfigError> {
             }
             None => {
                 positions.insert(change.name.clone(), routes.len());
-                routes.push(change);
+                // A prefix that is added within a regex's paths is meant to win, or its access rules would guard nothing.
+                let is_final = change.is_final || (written.get("final").is_none() && is_within_regex(&change, &routes));
+                routes.push(Route { is_final, ..change });
             }
         }
     }
     let settings = merge(&config, &patch, &written, &[])?;
     config.origins.extend(patch.origins);
     Ok(Config { routes, origins: config.origins, ..settings })
+}
+
+/// Whether the regex of another route takes the very prefix of this one.
+fn is_within_regex(route: &Route, others: &[Route]) -> bool {
+    let Some(prefix) = route.prefix.as_ref().or(route.raw_prefix.as_ref()) else { return false };
+    let path = prefix.as_str().parse::<Template>().unwrap_or_default().sample("x");
+    others.iter().flat_map(|other| &other.regex).any(|regex| regex.0.is_match(path.as_bytes()))
 }
 
 fn merge<T>(base: &T, patch: &T, written: &Node, alternatives: &[&[&str]]) -> Result<T, ConfigError>

@@ -9,7 +9,7 @@ use super::argocd;
 use super::native::built_in;
 use crate::config::error::ConfigError;
 use crate::config::file::Files;
-use crate::config::model::{Config, Cors, DnsServer, Route, Timeouts, UpstreamUrl, UrlPath, is_host_name};
+use crate::config::model::{Config, Cors, DnsServer, Route, Template, Timeouts, UpstreamUrl, UrlPath, is_host_name};
 
 /// The configuration, and the route that a bare `--argocd` adds to it.
 pub fn load(paths: &[PathBuf], files: &mut Files) -> Result<(Config, Route), ConfigError> {
@@ -24,6 +24,8 @@ fn config(values: &Tree) -> Result<Config, ConfigError> {
     if !is_host_name(&config.cluster_domain) {
         return Err(values.error("internal-router/clusterDomain", "expected a DNS name"));
     }
+    // The chart's nginx never passed on the upstream's own.
+    config.set_response_headers.insert(http::header::SERVER.into(), Template::default());
     config.ipv6 = Some(values.flag("internal-router/ipv6/enabled", false)?);
     config.dns.service = dns_service(values, &config.cluster_domain)?;
 

@@ -1,0 +1,96 @@
+//! Serving a folder. `find` picks the file, and tower-http deals with ranges and validators.
+
+mod body;
+mod find;
+
+use std::io;
+use std::path::Path;
+
+use http::{HeaderValue, Method, Response, StatusCode, header};
+use hyper::body::Body;
+use tower_http::services::ServeFile;
+
+use self::body::FileBody;
+use self::find::{Found, Search};
+use super::compress;
+use super::detour::Progress;
+use super::forward::Failed;
+use super::reply_body::Source;
+use crate::config::Template;
+use crate::failure::{Cause, Failure};
+use crate::route::{AddedHeader, Decision, Destination, Lookup, Request, Table, media_type, redirect};
+use crate::upstream::ResponseBody;
+
+/// What a download holds in memory at a time.
+const CHUNK: usize = 32 << 10;
+
+/// `decision` is the one that has led to `lookup`. It becomes the next one if the request goes on elsewhere.
+pub async fn serve<'t>(
+    table: &'t Table,
+    lookup: &Lookup<'t>,
+    decision: &mut Decision<'t>,
+    request: Request<'_>,
+) -> Result<Progress, Box<Failed>> {
+    let (folder, search) = (lookup.folder, Search::new(lookup));
+    let found = tokio::task::spawn_blocking(move || search.run()).await.map_err(io::Error::other).flatten();
+    let mut go_on = |to: &Destination| {
+        decision.hand_over(table.decide_next(request, to, decision.trail.as_deref()));
+        Ok(Progress::Continues)
+    };
+    let file = match found.map_err(|error| Failed::new(failure(&error)))? {
+        Found::Nothing => {
+            return folder.otherwise.as_ref().map_or_else(|| Err(Failed::new(Cause::FileNotFound)), go_on);
+        }
+        Found::FolderWithoutIndex => return Err(Failed::new(Cause::NoIndex)),
+        Found::Index { name, .. } if folder.spec.reroute_index => {
+            let name = percent_encoding::utf8_percent_encode(&name, &const { percent_encoding::CONTROLS.add(b' ') });
+            return go_on(&Destination::Uri(Template::literal(&format!("{}{name}{}", lookup.path, lookup.query))));
+        }
+        Found::FolderWithoutSlash => {
+            let location = format!("{}/{}", lookup.path, lookup.query);
+            let response = redirect(StatusCode::MOVED_PERMANENTLY, location.into()).map_err(Failed::new)?;
+            return Ok(Progress::Answered(response.map(Source::Own)));
+        }
+        Found::File(file) | Found::Index { file, .. } => file,
+    };
+    if !matches!(request.head.method, Method::GET | Method::HEAD) {
+        decision.headers.push(AddedHeader::lasting(header::ALLOW, HeaderValue::from_static("GET, HEAD")));
+        return Err(Failed::new(Cause::MethodNotAllowed));
+    }
+    let (mut head, body) = open(&file.real, request).await.map_err(Failed::new)?.into_parts();
+    if let Some(value) = head.headers.get_mut(header::CONTENT_TYPE) {
+        *value = media_type(&file.named).unwrap_or_else(|| folder.default_type.clone());
+    }
+    let rules = folder.compression.as_ref().unwrap_or(&table.config.compression);
+    let source = match compress::negotiate(rules, request.head, &mut head, body.size_hint().exact()) {
+        Some(compressor) => Source::Compressed(body, compressor),
+        None => Source::Upstream(body),
+    };
+    Ok(Progress::Answered(Response::from_parts(head, source)))
+}
+
+async fn open(file: &Path, request: Request<'_>) -> Result<Response<ResponseBody>, Failure> {
+    let mut service = ServeFile::new(file).with_buf_chunk_size(CHUNK).ignore_multi_range_requests(true);
+    let opened = service.try_call(http::Request::from_parts(request.head.clone(), ())).await;
+    let (mut head, body) = opened.map_err(|error| failure(&error))?.into_parts();
+    let length = match head.status {
+        StatusCode::NOT_FOUND => return Err(Cause::FileNotFound.into()),
+        StatusCode::OK | StatusCode::PARTIAL_CONTENT if request.head.method == Method::HEAD => 0,
+        StatusCode::OK | StatusCode::PARTIAL_CONTENT => {
+            head.headers.get(header::CONTENT_LENGTH).and_then(|it| it.to_str().ok()?.parse().ok()).unwrap_or(0)
+        }
+        _ => {
+            head.headers.remove(header::CONTENT_LENGTH);
+            0
+        }
+    };
+    Ok(Response::from_parts(head, ResponseBody::Local(Box::pin(FileBody::new(body, length)))))
+}
+
+fn failure(error: &io::Error) -> Failure {
+    if error.kind() == io::ErrorKind::NotFound {
+        Cause::FileNotFound.into()
+    } else {
+        Cause::FileUnreadable.because(error)
+    }
+}

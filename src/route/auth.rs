@@ -1,0 +1,87 @@
+//! Whom `forwardAuth` asks, and what follows from the answer. The asking itself is `proxy::auth`'s.
+
+use http::{StatusCode, header};
+
+use super::compiled::Destination;
+use super::decide::{Action, Decision};
+use super::reply::{AddedHeader, redirect};
+use super::request::Request;
+use super::table::{Found, Table};
+use super::trail::{AuthAnswer, Errand, Trail};
+use crate::config::ForwardAuth;
+use crate::failure::Cause;
+
+pub struct Auth {
+    pub spec: ForwardAuth,
+    pub(super) service: Destination,
+}
+
+/// A request that has passed its route's other rules, and waits for the service's word.
+#[derive(Clone)]
+pub struct Question<'t> {
+    pub auth: &'t Auth,
+    found: Found<'t>,
+}
+
+impl Auth {
+    pub(super) fn ask<'t>(&'t self, found: Found<'t>) -> Action<'t> {
+        Action::Ask(Box::new(Question { auth: self, found }))
+    }
+}
+
+impl AuthAnswer {
+    /// Why the request is not let in, if it is not.
+    pub fn refusal(&self) -> Option<Cause> {
+        match self.status.as_u16() {
+            200..300 => None,
+            401 => Some(Cause::AuthRequired),
+            403 => Some(Cause::AuthDenied),
+            _ => Some(Cause::AuthFailed),
+        }
+    }
+}
+
+impl Table {
+    /// Where the question goes.
+    pub fn decide_question<'t>(
+        &'t self,
+        request: Request<'_>,
+        question: &Question<'t>,
+        trail: Option<&Trail<'t>>,
+    ) -> Decision<'t> {
+        let mut trail = trail.cloned().unwrap_or_default();
+        trail.errand = Errand::Authorize;
+        self.go(request, &question.auth.service, trail).unwrap_or_else(Decision::refuse)
+    }
+
+    /// What would happen to a request if its auth service let it in, for those who do not ask.
+    pub fn assume_admitted<'t>(&'t self, request: Request<'_>, decision: Decision<'t>) -> Decision<'t> {
+        let Action::Ask(question) = &decision.action else { return decision };
+        self.decide_answered(request, question, decision.trail.as_deref(), &AuthAnswer::default())
+    }
+
+    /// What happens to the request, now that the service has answered.
+    pub fn decide_answered<'t>(
+        &'t self,
+        request: Request<'_>,
+        Question { auth, found }: &Question<'t>,
+        trail: Option<&Trail<'t>>,
+        answer: &AuthAnswer,
+    ) -> Decision<'t> {
+        let (spec, refusal) = (&auth.spec, answer.refusal());
+        let mut trail = trail.cloned().unwrap_or_default();
+        trail.vouched.extend(&spec.copy_headers);
+        trail.auth = Some(answer.clone());
+        let sign_in = spec.sign_in.as_ref().filter(|_| refusal == Some(Cause::AuthRequired) && !request.is_grpc());
+        let decision = self.conclude(request, found.route, trail.into(), |scope| match (sign_in, refusal) {
+            (Some(link), _) => redirect(StatusCode::FOUND, scope.link(link)).map(Action::Respond),
+            (None, Some(cause)) => Err(cause),
+            (None, None) => self.serve(scope, found),
+        });
+        let mut decision = decision.unwrap_or_else(Decision::refuse);
+        if spec.pass_cookies.0 && (refusal.is_none() || sign_in.is_some()) {
+            decision.headers.extend(AddedHeader::copies(&answer.headers, header::SET_COOKIE));
+        }
+        decision
+    }
+}

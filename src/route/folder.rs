@@ -1,0 +1,92 @@
+//! Which files a request may mean. Looking for them is `proxy::files`'s.
+
+use std::fmt;
+
+use http::HeaderValue;
+
+use super::compiled::{Context, Destination};
+use super::path::{Path, escape};
+use super::rewrite::{MatchedPrefix, Rewrite};
+use super::scope::Scope;
+use crate::config::{self, Compression, Piece, Template};
+use crate::failure::Cause;
+
+pub struct Folder {
+    pub spec: config::Folder,
+    pub default_type: HeaderValue,
+    pub otherwise: Option<Destination>,
+    /// `None` if the top-level rules apply.
+    pub compression: Option<Compression>,
+    rewrite: Rewrite,
+}
+
+/// What one request asks of a folder.
+pub struct Lookup<'t> {
+    pub folder: &'t Folder,
+    /// The first that exists is served.
+    pub candidates: Vec<Candidate>,
+    /// The path that the request has, in a form that can stand in a `Location`.
+    pub path: String,
+    /// With its question mark, if there is one.
+    pub query: String,
+}
+
+#[derive(Clone)]
+pub struct Candidate {
+    /// From the root, with percent-escapes.
+    pub path: Vec<u8>,
+    pub wanted: Wanted,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Wanted {
+    File,
+    Folder,
+    Either,
+}
+
+/// The files that are looked for, in order.
+impl fmt::Display for Lookup<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let spec = &self.folder.spec;
+        let listed = self.candidates.iter().map(|candidate| String::from_utf8_lossy(&candidate.path));
+        let paths: Vec<_> = listed.chain(spec.fallback.iter().map(|path| path.as_str().into())).collect();
+        write!(out, "{} in {}", paths.join(", else "), spec.root.display())
+    }
+}
+
+impl Folder {
+    pub(super) fn new(spec: &config::Folder, route: &config::Route, context: &Context<'_>) -> Self {
+        let default_type = spec.default_type.as_deref().and_then(|text| text.parse().ok());
+        Self {
+            spec: spec.clone(),
+            default_type: default_type.unwrap_or(HeaderValue::from_static("application/octet-stream")),
+            otherwise: spec.otherwise.as_ref().and_then(|to| context.destination(&to.route, &to.uri)),
+            compression: route.compression.clone(),
+            rewrite: Rewrite::new(route),
+        }
+    }
+
+    pub(super) fn lookup<'t>(
+        &'t self,
+        scope: &mut Scope<'t, '_>,
+        prefix: MatchedPrefix<'t>,
+    ) -> Result<Lookup<'t>, Cause> {
+        let target = self.rewrite.apply(scope, "", prefix)?;
+        let own = target.as_ref().map_or(scope.path.sent(), |target| target.path_and_query.path());
+        let path = Path::parse(own).ok_or(Cause::BadPath)?;
+        let inside = Scope::new(scope.config, scope.request, &path, scope.trail);
+        let candidate = |template: &Template| {
+            let names_folder = matches!(template.pieces().last(), Some(Piece::Text(text)) if text.ends_with('/'));
+            let mut path = Vec::new();
+            inside.write_rewritten(template, &mut path);
+            Candidate { path, wanted: if names_folder { Wanted::Folder } else { Wanted::File } }
+        };
+        let candidates = match self.spec.candidates.as_slice() {
+            [] => vec![Candidate { path: own.into(), wanted: Wanted::Either }],
+            listed => listed.iter().map(candidate).collect(),
+        };
+        let query = scope.query().map(|query| format!("?{query}")).unwrap_or_default();
+        Ok(Lookup { folder: self, candidates, path: escape(scope.path.normal()).into(), query })
+    }
+}

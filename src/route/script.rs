@@ -1,0 +1,148 @@
+//! Running steps.
+
+use bytes::Bytes;
+use http::{Response, StatusCode};
+
+use super::compiled::Context;
+use super::reply::{Reply, ReplyHeader, redirect};
+use super::request::Request;
+use super::rewrite::{rewritten_link, rewritten_target};
+use super::scope::{MAX_VALUE, Scope, groups};
+use super::trail::{Trail, current_path};
+use crate::config::{self, Condition, Config, Rewrite, Template, Then};
+use crate::failure::Cause;
+
+pub struct Step {
+    condition: Option<Condition>,
+    work: Work,
+    reply_headers: Vec<ReplyHeader>,
+    then: Then,
+}
+
+enum Work {
+    Set(Vec<(String, Template)>),
+    Rewrite(Rewrite),
+    Redirect(Rewrite, StatusCode),
+    Respond(Reply),
+    Route(usize),
+    Steps(Vec<Step>),
+}
+
+/// How a list of steps has ended.
+pub enum End {
+    /// The last step has run.
+    RanOut,
+    Reroute,
+    Stay,
+    Answer(Box<Response<Bytes>>),
+    /// The route with this index takes over.
+    Route(usize),
+}
+
+impl Step {
+    pub fn compile(specs: &[config::Step], context: &Context<'_>) -> Vec<Self> {
+        let compile = |spec: &config::Step| Self {
+            condition: spec.condition.clone(),
+            work: match spec {
+                config::Step { rewrite: Some(rule), redirect: Some(status), .. } => {
+                    Work::Redirect(rule.clone(), status.0)
+                }
+                config::Step { rewrite: Some(rule), .. } => Work::Rewrite(rule.clone()),
+                config::Step { respond: Some(reply), .. } => Work::Respond(Reply::new(reply, context.config)),
+                config::Step { route: Some(name), .. } => Work::Route(context.position(name)),
+                _ if spec.set.is_empty() => Work::Steps(Self::compile(&spec.steps, context)),
+                _ => Work::Set(spec.set.clone().into_iter().collect()),
+            },
+            reply_headers: ReplyHeader::added(&spec.response_headers),
+            then: spec.then,
+        };
+        specs.iter().map(compile).collect()
+    }
+}
+
+pub struct Script<'t, 'r> {
+    pub config: &'t Config,
+    pub request: Request<'r>,
+    pub trail: &'r mut Trail<'t>,
+}
+
+impl<'t> Script<'t, '_> {
+    pub fn run(&mut self, steps: &'t [Step]) -> Result<End, Cause> {
+        for step in steps {
+            match self.take(step)? {
+                End::RanOut => {}
+                end => return Ok(end),
+            }
+        }
+        Ok(End::RanOut)
+    }
+
+    fn take(&mut self, step: &'t Step) -> Result<End, Cause> {
+        if !self.holds(step.condition.as_ref())? || !self.matches(&step.work)? {
+            return Ok(End::RanOut);
+        }
+        if !step.reply_headers.is_empty() {
+            self.trail.reply_headers = Some(&step.reply_headers);
+        }
+        Ok(match (self.work(&step.work)?, step.then) {
+            (End::RanOut, Then::Reroute) => End::Reroute,
+            (End::RanOut, Then::Stay) => End::Stay,
+            (end, _) => end,
+        })
+    }
+
+    fn work(&mut self, work: &'t Work) -> Result<End, Cause> {
+        match work {
+            Work::Set(values) => {
+                for (name, template) in values {
+                    let value = self.read(|scope| scope.value(template))?;
+                    // A value that a loop doubles must not fill the memory.
+                    if value.as_bytes().len() > MAX_VALUE {
+                        return Err(Cause::HeadTooLarge);
+                    }
+                    self.trail.values.retain(|(known, _)| known != name);
+                    self.trail.values.push((name, value));
+                }
+            }
+            Work::Rewrite(rule) => {
+                self.trail.target = Some(self.read(|scope| rewritten_target(scope, &rule.to))??);
+                self.trail.has_left_prefix = true;
+            }
+            Work::Redirect(rule, status) => {
+                return redirect(*status, self.read(|scope| rewritten_link(scope, &rule.to))?).map(End::Answer);
+            }
+            Work::Respond(reply) => return self.read(|scope| End::Answer(reply.render(scope).into())),
+            Work::Route(index) => return Ok(End::Route(*index)),
+            Work::Steps(steps) => return self.run(steps),
+        }
+        Ok(End::RanOut)
+    }
+
+    fn holds(&mut self, condition: Option<&'t Condition>) -> Result<bool, Cause> {
+        let Some(Condition { value, equals, matches, not }) = condition else { return Ok(true) };
+        let value = self.read(|scope| scope.tested(value))?;
+        let holds = match (equals, matches) {
+            (Some(other), _) => value == self.read(|scope| scope.tested(other))?,
+            (_, Some(regex)) => {
+                let found = groups(regex, &value).map(|all| all.map(|(key, range)| (key, value[range].to_vec())));
+                let has_groups = regex.0.captures_len() > 1;
+                found.map(|captures| self.trail.keep(captures.filter(|_| has_groups).collect())).is_some()
+            }
+            _ => !matches!(value.as_slice(), b"" | b"0"),
+        };
+        Ok(holds != *not)
+    }
+
+    /// Whether the regex of a rewrite matches. Other work has none.
+    fn matches(&mut self, work: &'t Work) -> Result<bool, Cause> {
+        let (Work::Rewrite(rule) | Work::Redirect(rule, _)) = work else { return Ok(true) };
+        let captures = self.read(|scope| scope.capture(&rule.regex).then(|| scope.copy_captures()))?;
+        Ok(captures.map(|captures| self.trail.keep(captures)).is_some())
+    }
+
+    /// Each step may change the path, so each reads it anew.
+    fn read<T>(&self, read: impl FnOnce(&mut Scope<'t, '_>) -> T) -> Result<T, Cause> {
+        let path = current_path(self.request, self.trail.target.as_ref())?;
+        Ok(read(&mut Scope::new(self.config, self.request, &path, Some(self.trail))))
+    }
+}

@@ -1,0 +1,104 @@
+//! What each variable stands for.
+
+use http::{HeaderMap, HeaderName, HeaderValue, header};
+
+use super::scope::{MAX_VALUE, Scope, Value, group};
+use super::table::site_index;
+use crate::config::{Map, Piece, Template, Variable};
+use crate::fields;
+
+/// The id that the log gives a request. It is put among the request's extensions only if a template needs it.
+#[derive(Clone)]
+pub struct RequestId(pub HeaderValue);
+
+impl<'t> Scope<'t, '_> {
+    pub(super) fn write_variable(&self, variable: &Variable, out: &mut Vec<u8>) {
+        let (head, peer) = (self.request.head, self.request.peer);
+        let auth = || self.trail?.auth.as_ref();
+        let mut text = |text: &str| out.extend_from_slice(text.as_bytes());
+        match variable {
+            Variable::Group(_) | Variable::Named(_) => out.extend_from_slice(self.captured(variable)),
+            Variable::Header(name) => out.extend(joined(&head.headers, name)),
+            Variable::ClusterDomain => text(&self.config.cluster_domain),
+            Variable::Host => text(&self.request.host()),
+            Variable::UpstreamHost => {
+                if let Some(url) = self.upstream {
+                    text(&(self.host_name(&url.host).unwrap_or_default() + &url.port_suffix()));
+                }
+            }
+            Variable::RemoteAddr => text(&self.client().to_string()),
+            Variable::Scheme => text(peer.scheme()),
+            Variable::Method => text(head.method.as_str()),
+            Variable::ForwardedFor => out.extend_from_slice(self.request.forwarded_for().as_bytes()),
+            Variable::RequestUri => text(self.request.target()),
+            Variable::Path => text(self.path.sent()),
+            Variable::Query => text(self.query().unwrap_or_default()),
+            Variable::QueryMark => text(if self.query().is_some_and(|query| !query.is_empty()) { "?" } else { "" }),
+            Variable::DecodedPath => text(&self.path.decoded()),
+            Variable::Arg(name) => {
+                let mut pairs = self.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
+                text(pairs.find(|(key, _)| key.eq_ignore_ascii_case(name)).unwrap_or_default().1);
+            }
+            Variable::Cookie(name) => text(fields::cookie(&head.headers, name).unwrap_or_default()),
+            Variable::Var(name) => out.extend_from_slice(self.variable(name).as_bytes()),
+            Variable::RequestId => out.extend(head.extensions.get().iter().flat_map(|RequestId(id)| id.as_bytes())),
+            Variable::Protocol => text(&format!("{:?}", head.version)),
+            Variable::ServerName => {
+                let site = self.config.sites.get(site_index(self.config, peer.local, &self.request.host()));
+                text(&site.and_then(|site| site.hosts.first()).map(ToString::to_string).unwrap_or_default());
+            }
+            Variable::ServerPort => text(&peer.local.port().to_string()),
+            Variable::PeerAddr => out.extend_from_slice(peer.text.as_bytes()),
+            Variable::AuthStatus => text(auth().map_or("", |answer| answer.status.as_str())),
+            Variable::AuthHeader(name) => out.extend(auth().iter().flat_map(|answer| joined(&answer.headers, name))),
+            Variable::AuthCookie(name) => text(auth().and_then(|it| set_cookie(&it.headers, name)).unwrap_or_default()),
+        }
+    }
+
+    /// What a step has set, or else what a map gives.
+    pub(super) fn variable(&self, name: &str) -> Value<'t> {
+        let set = self.trail.and_then(|trail| trail.values.iter().find(|(known, _)| *known == name));
+        let mapped = || self.config.maps.get(name).map(|map| self.look_up(map));
+        set.map(|(_, value)| value.clone()).or_else(mapped).unwrap_or(Value::Listed(""))
+    }
+
+    pub(super) fn value(&self, template: &'t Template) -> Value<'t> {
+        match (template.as_literal(), template.pieces()) {
+            (Some(text), _) => Value::Listed(text),
+            (_, [Piece::Variable(Variable::Var(name))]) => self.variable(name),
+            _ => Value::Computed(self.bytes(template)),
+        }
+    }
+
+    /// Validation has ruled out maps that read themselves.
+    fn look_up(&self, map: &'t Map) -> Value<'t> {
+        let key = self.tested(&map.from);
+        if let Some((_, value)) = map.values.iter().find(|(known, _)| known.as_bytes().eq_ignore_ascii_case(&key)) {
+            return self.value(value);
+        }
+        let Some((entry, groups)) = map.patterns.iter().find_map(|it| Some((it, it.regex.0.captures(&key)?))) else {
+            return self.value(&map.default);
+        };
+        if !entry.value.variables().any(Variable::is_capture) {
+            return self.value(&entry.value);
+        }
+        let mut out = Vec::new();
+        self.write_each(&entry.value, &mut out, |variable, out| match variable {
+            _ if out.len() > MAX_VALUE => {}
+            _ if entry.regex.has_group(variable) => out.extend_from_slice(group(&groups, variable)),
+            _ => self.write_variable(variable, out),
+        });
+        Value::Computed(out)
+    }
+}
+
+/// All the fields of one name, as one value.
+pub fn joined(headers: &HeaderMap, name: &HeaderName) -> Vec<u8> {
+    let separator: &[u8] = if name == header::COOKIE { b"; " } else { b", " };
+    headers.get_all(name).iter().map(HeaderValue::as_bytes).collect::<Vec<_>>().join(separator)
+}
+
+fn set_cookie<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    let mut lines = headers.get_all(header::SET_COOKIE).into_iter().filter_map(|value| value.to_str().ok());
+    lines.find_map(|line| line.split(';').next()?.strip_prefix(name)?.strip_prefix('='))
+}

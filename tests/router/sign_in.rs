@@ -1,0 +1,165 @@
+use bytes::Bytes;
+
+use crate::support::*;
+
+/// Answers with the status that the cookie `say` holds, and 401 without one.
+fn service() -> Upstream {
+    Upstream::answering(|request, out| {
+        let status = request.header("cookie").map_or(401, |it| it.trim_start_matches("say=").parse().unwrap());
+        let headers = "X-User: ann\r\nSet-Cookie: a=1; Path=/\r\nSet-Cookie: b=2\r\nLocation: https://idp.example/\r\n\
+                       WWW-Authenticate: Bearer\r\n";
+        out.reply(status, headers, "from the service");
+    })
+}
+
+fn guarded(upstream: &Upstream, service: &str, more: &str) -> Router {
+    let auth = format!("forwardAuth: {{url: '{service}/check?group=a', copyHeaders: [X-User, X-Role], {more}}}");
+    let url = upstream.url();
+    Router::native(&format!(
+        "routes:
+          - {{name: app, prefix: /app, upstream: '{url}', {auth}}}
+          - {{name: text, prefix: /text, respond: {{body: 'hello {{auth.header.x-user}}'}}, {auth}}}
+          - {{name: disk, prefix: /Cargo.toml, files: {{root: .}}, {auth}}}
+          - {{name: open, prefix: /, upstream: '{url}'}}"
+    ))
+}
+
+fn saying(router: &Router, path: &str, status: u16) -> Message {
+    router.ask("GET", path, &format!("Cookie: say={status}\r\n"), b"")
+}
+
+#[test]
+fn only_the_service_supplies_the_copied_headers() {
+    let (upstream, service) = (Upstream::ok(), service());
+    let router = guarded(&upstream, &service.url(), "");
+    let forged = "Cookie: say=200\r\nX-User: root\r\nX-Role: admin\r\nX_User: root\r\nConnection: X-User\r\n\
+                  X-Forwarded-Uri: /open\r\nX-Forwarded-Host: other\r\nX-Forwarded-Method: GET\r\n";
+    let reply = router.ask("POST", "/app/./x?y", forged, b"payload");
+    assert_eq!((reply.text().as_str(), reply.all("set-cookie")), ("upstream", vec!["a=1; Path=/", "b=2"]));
+
+    let (asked, seen) = (service.last(), upstream.last());
+    assert_eq!((asked.line.as_str(), asked.body.len()), ("GET /check?group=a HTTP/1.1", 0));
+    let told = ["method", "host", "uri", "proto"].map(|name| asked.header(&format!("x-forwarded-{name}")).unwrap());
+    assert_eq!(told, ["POST", "public.example", "/app/x?y", "http"]);
+    assert_eq!(["x-user", "x-role", "x_user"].map(|name| seen.header(name)), [Some("ann"), None, None]);
+    assert_eq!(seen.body, b"payload");
+}
+
+#[test]
+fn any_other_answer_goes_to_the_client() {
+    let (upstream, service) = (Upstream::ok(), service());
+    let router = guarded(&upstream, &service.url(), "");
+    for path in ["/app", "/text", "/Cargo.toml"] {
+        for status in [302, 401, 403, 500] {
+            let reply = saying(&router, path, status);
+            assert_eq!((reply.status(), reply.text().as_str()), (status, "from the service"));
+            assert_eq!((reply.all("set-cookie").len(), reply.header("location")), (2, Some("https://idp.example/")));
+        }
+    }
+    assert_eq!(upstream.opened(), 0);
+    assert_eq!(saying(&router, "/text", 202).text(), "hello ann");
+    assert!(saying(&router, "/Cargo.toml", 200).text().contains("[package]"));
+    for cause in ["auth_required", "auth_denied", "auth_failed"] {
+        router.line(cause);
+    }
+}
+
+#[test]
+fn a_401_can_lead_to_a_sign_in_page() {
+    let (upstream, service) = (Upstream::ok(), service());
+    let router = guarded(&upstream, &service.url(), "signIn: '/start?rd={requestUri}'");
+    let reply = router.get("/app/a%20b?c=1&d=2");
+    assert_eq!((reply.status(), reply.header("location")), (302, Some("/start?rd=%2Fapp%2Fa%2520b%3Fc%3D1%26d%3D2")));
+    assert_eq!(reply.all("set-cookie").len(), 2);
+    assert_eq!(saying(&router, "/app", 403).status(), 403);
+}
+
+#[test]
+fn nobody_gets_in_while_the_service_is_down() {
+    let (upstream, (_socket, address)) = (Upstream::ok(), closed_port());
+    let router = guarded(&upstream, &format!("http://{address}"), "");
+    assert_eq!((saying(&router, "/app", 200).status(), upstream.opened()), (502, 0));
+    assert!(router.line("auth_unavailable").contains("refused"));
+}
+
+#[test]
+fn no_reading_of_a_path_gets_round_the_service() {
+    let (upstream, service) = (Upstream::ok(), service());
+    let router = guarded(&upstream, &service.url(), "");
+    for path in ["/%61pp", "//app", "/x/../app", "/app%2Fx", "/app;a/x", "/x/..%2Fapp", "/x/..;/app", "/app/..%2Fx"] {
+        assert!(matches!(router.get(path).status(), 400 | 401 | 403), "{path}");
+    }
+    assert_eq!(upstream.opened(), 0);
+    assert_eq!(saying(&router, "/app/a%2Fb", 200).status(), 200);
+    assert_eq!(router.get("/x%2Fy").status(), 200);
+}
+
+#[test]
+fn a_websocket_is_checked_before_it_opens() {
+    let upstream = Upstream::scripted(|seen, out| {
+        seen.next(out).unwrap();
+        out.send("HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\nfirst\r\n");
+    });
+    let service = service();
+    let router = guarded(&upstream, &service.url(), "");
+    let upgrade = "Connection: Upgrade\r\nUpgrade: websocket\r\n";
+    assert_eq!((router.ask("GET", "/app", upgrade, b"").status(), upstream.opened()), (401, 0));
+    let mut client = router.connect();
+    assert_eq!(client.ask("GET", "/app", &format!("{upgrade}Cookie: say=200\r\n"), b"").head().unwrap().status(), 101);
+    assert_eq!((client.line().unwrap().as_str(), service.last().header("upgrade")), ("first", None));
+}
+
+#[tokio::test]
+async fn a_grpc_client_gets_a_grpc_status() {
+    let (upstream, service) = (Upstream::ok(), service());
+    let router = guarded(&upstream, &service.url(), "signIn: /start");
+    let tcp = tokio::net::TcpStream::connect(router.address).await.unwrap();
+    let (sender, connection) = h2::client::Builder::new().handshake::<_, Bytes>(tcp).await.unwrap();
+    tokio::spawn(connection);
+    for (status, code) in [(401, "16"), (403, "7"), (500, "14")] {
+        let call = http::Request::post("http://cd.example/app/Get").header("content-type", "application/grpc");
+        let call = call.header("cookie", format!("say={status}")).body(()).unwrap();
+        let (reply, _upload) = sender.clone().ready().await.unwrap().send_request(call, false).unwrap();
+        assert_eq!(reply.await.unwrap().headers()["grpc-status"], code);
+    }
+    assert_eq!((service.last().line.as_str(), upstream.opened()), ("GET /check?group=a HTTP/1.1", 0));
+}
+
+#[test]
+fn a_route_of_our_own_can_ask_and_errors_can_be_caught() {
+    let (upstream, service) = (Upstream::ok(), service());
+    let router = Router::native(&format!(
+        "routes:
+          - {{name: ask, exact: /ask, internal: true, upstream: '{}', method: POST, setHeaders: {{X-Original: '{{requestUri}}'}}}}
+          - {{name: sorry, internal: true, respond: {{status: 429, body: 'was {{auth.status}}'}}}}
+          - name: app
+            prefix: /
+            upstream: '{}'
+            forwardAuth: {{uri: /ask, refusal: own, passCookies: false}}
+            setHeaders: {{X-Who: '{{auth.header.x-user}} {{auth.cookie.a}}'}}
+            onError: [{{statuses: [500], route: sorry}}]",
+        service.url(),
+        upstream.url()
+    ));
+    let reply = saying(&router, "/x?y", 200);
+    assert_eq!((reply.status(), reply.header("set-cookie")), (200, None));
+    assert_eq!(
+        (service.last().line.as_str(), service.last().header("x-original")),
+        ("POST /ask HTTP/1.1", Some("/x?y"))
+    );
+    assert_eq!(upstream.last().header("x-who"), Some("ann 1"));
+
+    let refused = router.get("/x");
+    assert_eq!((refused.status(), refused.header("www-authenticate")), (401, Some("Bearer")));
+    assert!(refused.text().contains("not signed in"));
+    let odd = saying(&router, "/x", 302);
+    assert_eq!((odd.status(), odd.text().as_str()), (429, "was 302"));
+    assert_eq!((router.get("/ask").status(), upstream.requests().len()), (404, 1));
+}
+
+#[test]
+fn explain_names_the_service_and_what_follows() {
+    let overrides = "routes: [{name: workflows, forwardAuth: {url: 'http://sso:4180/auth?key=secret'}}]";
+    let out = run(&["explain", "--overrides", overrides, "/workflows/x"]).unwrap();
+    assert!(out.contains("http://sso:4180/auth, and") && out.contains("http://argo-server:2746/x"), "{out}");
+}
