@@ -32,10 +32,8 @@ pub fn handle(
     // This much is done outside the future, which would otherwise keep room for the request twice.
     let (routes, (mut head, body)) = (client.worker.routes(), request.into_parts());
     let checked = normalise(&mut head, &routes.compiled.config().limits);
-    let mut record = client
-        .worker
-        .recorder
-        .begin(Request { head: &head, peer: &client.peer }, &routes.compiled.config().trusted_proxies);
+    let mut record =
+        client.worker.recorder.begin(Request { head: &head, peer: &client.peer }, routes.compiled.config());
     let (mut body, progress) = ClientBody::begin(&client, body, head.version).unzip();
     record.upload = progress;
     if routes.compiled.table.needs_request_id {

@@ -15,7 +15,7 @@ use super::reply::{Reply, ReplyHeader};
 use super::rewrite::Rewrite;
 use super::scope::ValueTemplate;
 use super::script::Step;
-use crate::config::{self, Compression, Config, ErrorStatus, Fault, HostPattern, Template, UpstreamUrl};
+use crate::config::{self, Compression, Config, ErrorStatus, Fault, HostPattern, Template, UpstreamUrl, Variable};
 
 /// What routes are compiled against.
 pub struct Context<'a> {
@@ -28,6 +28,12 @@ impl Context<'_> {
     /// Validation has made sure that the route exists.
     pub fn position(&self, name: &str) -> usize {
         self.positions.get(name).copied().unwrap_or_default()
+    }
+
+    /// Whether a route may need the captures of the one that hands it a request.
+    fn reads_captures(&self, name: &str) -> bool {
+        let templates = self.config.routes.get(self.position(name)).into_iter().flat_map(config::Route::templates);
+        templates.flat_map(Template::variables).any(Variable::is_capture)
     }
 
     pub fn destination(&self, route: &Option<String>, uri: &Option<Template>) -> Option<Destination> {
@@ -153,7 +159,10 @@ impl Route {
             needs_trail: !spec.steps.is_empty()
                 || spec.forward_auth.is_some()
                 || spec.files.is_some()
-                || spec.on_error.iter().any(|entry| entry.uri.is_some()),
+                || spec
+                    .on_error
+                    .iter()
+                    .any(|entry| entry.uri.is_some() || entry.route.iter().any(|it| context.reads_captures(it))),
         }
     }
 

@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use http::request::Parts;
 use http::{HeaderName, HeaderValue, Version, header};
 
-use crate::config::Network;
+use crate::config::Config;
 
 pub static X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 pub static X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
@@ -69,20 +69,21 @@ impl<'a> Request<'a> {
         self.peer.tls || scheme.eq_ignore_ascii_case(b"https") || scheme.eq_ignore_ascii_case(b"wss")
     }
 
-    /// The peer or, behind trusted proxies, the rightmost `X-Forwarded-For` entry that is not one of them.
-    pub fn client(&self, trusted: &[Network]) -> IpAddr {
-        let is_trusted = |ip: IpAddr| trusted.iter().any(|network| network.contains(ip));
+    /// The peer or, behind trusted proxies, the client that they name: by default the rightmost `X-Forwarded-For` entry
+    /// that is not one of them.
+    pub fn client(&self, config: &Config) -> IpAddr {
+        let is_trusted = |ip: IpAddr| config.trusted_proxies.iter().any(|network| network.contains(ip));
         let mut client = self.peer.ip;
-        if !is_trusted(client) {
+        if !is_trusted(client) || !config.real_ip.enabled {
             return client;
         }
-        let values = self.head.headers.get_all(&X_FORWARDED_FOR).into_iter().rev();
+        let values = self.head.headers.get_all(&config.real_ip.header.header).into_iter().rev();
         let entries = values.flat_map(|value| value.as_bytes().rsplit(|byte| *byte == b',')).map(<[u8]>::trim_ascii);
         for entry in entries.filter(|entry| !entry.is_empty()) {
             // An entry that is no address must not borrow the trust of the proxy that passed it on.
             let Some(ip) = parse_address(entry) else { return Ipv4Addr::UNSPECIFIED.into() };
             client = ip;
-            if !is_trusted(client) {
+            if !is_trusted(client) || !config.real_ip.recursive {
                 break;
             }
         }

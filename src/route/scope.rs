@@ -90,7 +90,7 @@ impl<'t, 'r> Scope<'t, 'r> {
 
     #[inline]
     pub fn client(&self) -> IpAddr {
-        self.request.client(&self.config.trusted_proxies)
+        self.request.client(self.config)
     }
 
     /// Whether the path and query are no longer the client's.

@@ -79,10 +79,11 @@ impl Table {
             .map(|(name, it)| (name.header.clone(), ValueTemplate::new(it)))
             .collect();
         let needs_request_id = config.templates().any(|it| it.variables().any(|it| *it == Variable::RequestId));
+        let has_steps_before_routing = config.steps_before_routing().next().is_some();
         Self {
             uses_hosts: !config.sites.is_empty() || specs().any(|spec| !spec.hosts.is_empty()),
             steps: Step::compile(&config.steps, &context),
-            has_steps_before_routing: config.steps_before_routing().next().is_some(),
+            has_steps_before_routing,
             replaced_headers,
             needs_request_id,
             routes,

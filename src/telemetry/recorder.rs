@@ -15,7 +15,7 @@ use super::record::{FIELDS, Field, Record, RouteLabel, X_REQUEST_ID};
 use super::redact::redact;
 use super::traces::Tracer;
 use super::{line, output, span};
-use crate::config::{AccessFormat, Network};
+use crate::config::{AccessFormat, Config};
 use crate::failure::{Cause, Failure, Side};
 use crate::route::{Request, X_FORWARDED_FOR};
 
@@ -58,11 +58,11 @@ impl Recorder {
     }
 
     #[inline]
-    pub fn begin(&self, request: Request<'_>, trusted: &[Network]) -> Record {
+    pub fn begin(&self, request: Request<'_>, config: &Config) -> Record {
         let Request { head, peer } = request;
         let (is_on, is_full) = (self.format.get() != AccessFormat::Off, self.logs_ids());
         let forwarded_client =
-            Some(request.client(trusted)).filter(|client| *client != peer.ip).map(|client| client.to_string());
+            Some(request.client(config)).filter(|client| *client != peer.ip).map(|client| client.to_string());
         let (mut fields, mut id): ([&[u8]; FIELDS], &[u8]) = Default::default();
         fields[Field::Client as usize] = forwarded_client.as_ref().map_or(peer.text.as_bytes(), String::as_bytes);
         fields[Field::Target as usize] = request.target().as_bytes();

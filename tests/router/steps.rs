@@ -123,7 +123,10 @@ fn trusted_proxies_name_the_client_in_the_header_that_is_asked_for() {
         let router = Router::native(&format!("trustedProxies: [127.0.0.1, 10.0.0.0/8]\nrealIp: {setting}\n{route}"));
         router.ask("GET", "/", "X-Forwarded-For: 192.0.2.1, 10.0.0.1\r\nX-Real-IP: 192.0.2.2\r\n", b"").text()
     };
-    assert_eq!(["{}", "{recursive: false}", "{header: X-Real-IP}"].map(client), ["192.0.2.1", "10.0.0.1", "192.0.2.2"]);
+    assert_eq!(
+        ["{}", "{recursive: false}", "{header: X-Real-IP}", "{enabled: false}"].map(client),
+        ["192.0.2.1", "10.0.0.1", "192.0.2.2", "127.0.0.1"]
+    );
 }
 
 #[test]

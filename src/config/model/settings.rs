@@ -109,6 +109,8 @@ impl Default for Config {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RealIp {
+    /// With `false` no header is believed, and only the PROXY protocol can name the client.
+    pub enabled: bool,
     /// The header that lists addresses, with the nearest last.
     pub header: FieldName,
     /// Pass over the addresses that are trusted proxies too. With `false`, the last address is the client.
@@ -117,7 +119,7 @@ pub struct RealIp {
 
 impl Default for RealIp {
     fn default() -> Self {
-        Self { header: http::HeaderName::from_static("x-forwarded-for").into(), recursive: true }
+        Self { enabled: true, header: http::HeaderName::from_static("x-forwarded-for").into(), recursive: true }
     }
 }
 

@@ -66,15 +66,21 @@ impl<'a> Known<'a> {
         let mut captures = Captures::default();
         config.routes.iter().for_each(|route| captures.add_route(route));
         captures.add_steps(config.steps_before_routing());
-        captures.add(config.maps.values().flat_map(|map| &map.patterns).map(|entry| &entry.regex));
         let set = config.all_steps().flat_map(|step| step.set.keys());
         let of_files =
             config.routes.iter().flat_map(|it| &it.files).flat_map(|it| &it.otherwise).flat_map(|it| &it.route);
+        let of_errors = config.routes.iter().flat_map(|it| &it.on_error).flat_map(|it| &it.route);
         Self {
             config,
             routes: config.routes.iter().map(|route| route.name.as_str()).collect(),
             variables: config.maps.keys().chain(set).map(String::as_str).collect(),
-            handed_to: config.all_steps().flat_map(|step| &step.route).chain(of_files).map(String::as_str).collect(),
+            handed_to: config
+                .all_steps()
+                .flat_map(|step| &step.route)
+                .chain(of_files)
+                .chain(of_errors)
+                .map(String::as_str)
+                .collect(),
             reroutes: config.steps_before_routing().next().is_some()
                 || config.all_steps().any(|step| step.rewrite.is_some())
                 || config.routes.iter().any(|route| route.uris().next().is_some()),
@@ -186,7 +192,11 @@ impl<'a> Known<'a> {
 
     fn check_map(&self, name: &str, map: &Map) -> Result<(), String> {
         check_variable_name(name)?;
-        self.check_variables(map.results().chain([&map.from]), &self.captures)?;
+        self.check_variables(map.values.values().chain([&map.from, &map.default]), &self.captures)?;
+        for entry in &map.patterns {
+            let others = entry.value.substitute(|variable| entry.regex.has_group(variable).then_some(""));
+            self.check_variables([&others].into_iter(), &self.captures)?;
+        }
         let lookups = self.lookups(map, 0, &mut 0);
         require(lookups.is_some(), "the map reads itself, or too many other maps")
     }
