@@ -1,9 +1,11 @@
 //! The top level of the model. Its doc comments are also the JSON Schema's descriptions.
 
+use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use bytes::Bytes;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -67,6 +69,9 @@ pub struct Config {
     #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "or_default")]
     pub sites: Vec<Site>,
     pub routes: Vec<Route>,
+    /// The contents of the files that `bodyFile` names.
+    #[serde(skip)]
+    pub body_files: HashMap<PathBuf, Bytes>,
     /// Where the configuration was written, for error messages.
     #[serde(skip)]
     pub origins: Origins,
@@ -94,6 +99,7 @@ impl Default for Config {
             steps: Vec::new(),
             sites: Vec::new(),
             routes: Vec::new(),
+            body_files: HashMap::new(),
             origins: Origins::default(),
         }
     }
@@ -103,6 +109,8 @@ impl Default for Config {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RealIp {
+    /// With `false` no header is believed, and only the PROXY protocol can name the client.
+    pub enabled: bool,
     /// The header that lists addresses, with the nearest last.
     pub header: FieldName,
     /// Pass over the addresses that are trusted proxies too. With `false`, the last address is the client.
@@ -111,7 +119,7 @@ pub struct RealIp {
 
 impl Default for RealIp {
     fn default() -> Self {
-        Self { header: http::HeaderName::from_static("x-forwarded-for").into(), recursive: true }
+        Self { enabled: true, header: http::HeaderName::from_static("x-forwarded-for").into(), recursive: true }
     }
 }
 
