@@ -5,7 +5,7 @@ from harness.foreign_cluster import ForeignCluster
 from harness.nginx_differences import compare_all
 from harness.router import ROOT
 
-GATEWAY = ROOT / "tests/fixtures/nginx/others/gateway.conf"
+GATEWAY = ROOT / "tests/fixtures/nginx-others/gateway.conf"
 
 
 def pytest_generate_tests(metafunc):
@@ -21,6 +21,6 @@ def test_the_router_does_what_nginx_does(file, tmp_path):
     cluster = ForeignCluster(tmp_path, file)
     requests = cluster.requests()
     with cluster.running():
-        nginx, router = cluster.through_both(file, lambda _: [exchange(cluster, request) for request in requests])
+        nginx, router = cluster.through_both(cluster.file, lambda _: [exchange(cluster, it) for it in requests])
     assert any(outcome.upstreams for outcome in nginx), "nginx reached none of the recorded Services"
     compare_all(requests, nginx, router)

@@ -12,7 +12,7 @@ from harness.recorded_cluster import DNS_SERVICE, RecordedCluster
 from harness.router import ROOT
 
 FIXTURES = sorted((ROOT / "tests/fixtures/nginx").glob("*.conf"))
-DIRECTIVES = sorted((ROOT / "tests/fixtures/nginx/directives").glob("*.conf"))
+DIRECTIVES = sorted((ROOT / "tests/fixtures/nginx-directives").glob("*.conf"))
 # The router would wait for a restart of each Service that is down, which test_faults_outages.py shows.
 NO_WAITING = "--overrides={timeouts: {refused: 100ms}}"
 

@@ -22,6 +22,9 @@ class ForeignCluster(RecordedCluster):
         self.text = re.sub(r"(^|\s)#.*", "", file.read_text())
         self.ports = sorted({int(port) for port in re.findall(r"\blisten\s+(\d+)", self.text)})
         self.port = self.ports[0]
+        # A wildcard would take the ports that the recorders need.
+        self.file = folder / file.name
+        self.file.write_text(re.sub(r"\blisten\s+(?=\d)", f"listen {self.host}:", file.read_text()))
         printed = command("config", "--nginx", file)
         assert printed.returncode == 0, printed.stderr
         urls = re.findall(r"(?:upstream|url): \"?(https?)://([^/:\s\"]+)(?::(\d+))?", printed.stdout)

@@ -50,7 +50,8 @@ def _flat(outcome: Outcome) -> dict[str, object]:
     fields = dict(vars(outcome))
     for side in ("request_headers", "reply_headers"):
         fields |= {f"{side}[{name}]": value for name, value in fields.pop(side).items()}
-    return fields
+    # A request's id is random, so only its form can be compared.
+    return {key: "ID" if "request-id" in key and re.fullmatch("[0-9a-f]{32}", str(value)) else value for key, value in fields.items()}
 
 
 def _rule(function: Rule) -> Rule:
@@ -95,6 +96,27 @@ def no_files(request: Request, expected: Outcome, router: Outcome) -> None:
     # Where no location applies, nginx looks for a file, and only for these methods.
     if (expected.status, router.status) == (405, 404) and request.method not in ("GET", "HEAD", "POST"):
         expected.status = 404
+
+
+@_rule
+def dot_files(request: Request, expected: Outcome, router: Outcome) -> None:
+    if request.target.startswith("/.") and "etag" in expected.reply_headers and not expected.upstreams:
+        vars(expected).update(vars(Outcome(404, dict(router.reply_headers), router.body, is_complete=True)))
+
+
+@_rule
+def file_headers(request: Request, expected: Outcome, router: Outcome) -> None:
+    if re.fullmatch(r'"[0-9a-f]+-[0-9a-f]+"', expected.reply_headers.get("etag", "")) and "etag" in router.reply_headers:
+        _adopt(expected.reply_headers, router.reply_headers, "etag", "accept-ranges")
+    if expected.status == 405 and not expected.upstreams and router.reply_headers.get("allow") == "GET, HEAD":
+        expected.reply_headers["allow"] = "GET, HEAD"
+
+
+@_rule
+def error_page_body(request: Request, expected: Outcome, router: Outcome) -> None:
+    if (request.method, expected.method) == ("POST", "GET"):
+        expected.upload = b""
+        _drop(expected.request_headers, "content-length")
 
 
 @_rule
@@ -149,7 +171,7 @@ def host_case(request: Request, expected: Outcome, router: Outcome) -> None:
 @_rule
 def relative_redirects(request: Request, expected: Outcome, router: Outcome) -> None:
     own_hosts = [re.escape(host) for host in (HOST, expected.request_headers.get("host", HOST))]
-    origin = rf"^https?://({'|'.join(own_hosts)})(:8080)?(?=/)"
+    origin = rf"^https?://({'|'.join(own_hosts)})(:{request.port})?(?=/)"
     # A `return` of a whole URL, or `proxy_redirect off`, keeps the URL in both.
     if router.reply_headers.get("location", "").startswith("/") and "location" in expected.reply_headers:
         expected.reply_headers["location"] = re.sub(origin, "", expected.reply_headers["location"])

@@ -159,6 +159,8 @@ fn built_in(name: &str) -> Option<Vec<Piece>> {
         "proxy_host" => Variable::UpstreamHost,
         // The binary form serves only as the key of a limit, and the text does as well there.
         "remote_addr" | "binary_remote_addr" => Variable::RemoteAddr,
+        // A listener with the PROXY protocol is refused unless that protocol names the client.
+        "proxy_protocol_addr" => Variable::RemoteAddr,
         "realip_remote_addr" => Variable::PeerAddr,
         "scheme" => Variable::Scheme,
         "https" => Variable::Var(HTTPS.into()),
