@@ -51,13 +51,15 @@ class ForeignCluster(RecordedCluster):
         written = re.findall(r"\b(?:location\s+(?:[=^~*]+\s*)?|rewrite\s+)([^\s@]+)", self.text)
         paths = dict.fromkeys(["/", "/nothing", *map(_example, written)])
         headers = ("X-Forwarded-Proto: https", "X-Forwarded-For: 203.0.113.7", "X-Scope-OrgID: a")
+        # With this, nginx announces a body that it does not send, and a recorder would wait for it.
+        body = b"" if "proxy_pass_request_body off" in self.text else b"{}"
         return [
             request
             for port in self.ports
             for path in paths
             for request in [
                 Request(f"GET {path}", port=port),
-                Request(f"POST {path}?a=1", headers, body=b"{}", port=port),
+                Request(f"POST {path}?a=1", headers, body=body, port=port),
                 Request(f"DELETE {path.rstrip('/')}/x", port=port),
                 Request(f"GET {path}", ("X-Reply: 401", "X-Scope-OrgID: a,b" if path == "/" else "A: b"), port=port),
             ]

@@ -113,6 +113,13 @@ def file_headers(request: Request, expected: Outcome, router: Outcome) -> None:
 
 
 @_rule
+def expires(request: Request, expected: Outcome, router: Outcome) -> None:
+    date = expected.reply_headers.get("expires", "")
+    if "cache-control" in expected.reply_headers and not re.search(" (1970|2037) ", date):
+        _drop(expected.reply_headers, "expires")
+
+
+@_rule
 def error_page_body(request: Request, expected: Outcome, router: Outcome) -> None:
     if (request.method, expected.method) == ("POST", "GET"):
         expected.upload = b""

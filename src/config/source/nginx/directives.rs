@@ -153,6 +153,7 @@ static TABLE: &[Rule] = &[
     rule(&["try_files"], &[Server, Location], 2..=MANY, Own),
     rule(&["default_type"], SHARED, 1..=1, Setting),
 
+    rule(&["expires"], SHARED, 1..=1, Route(Always, headers::expire)),
     rule(&["add_header"], &[Http, Server, Location, If], 2..=3, Route(Always, headers::add)),
     rule(&["error_page"], SHARED, 2..=MANY, Route(Always, error_page::add)),
     rule(&["gzip"], SHARED, 1..=1, Route(Always, compression::switch)),

@@ -3,9 +3,16 @@
 use http::header;
 
 use super::draft::Draft;
+use super::expires;
 use super::syntax::Directive;
 use crate::config::error::ConfigError;
 use crate::config::model::{Config, FieldName, Piece, ResponseHeader, Route, Template, Variable};
+
+/// `expires`.
+pub fn expire(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(), ConfigError> {
+    draft.route.response_headers.extend(expires::headers(directive)?);
+    Ok(())
+}
 
 /// `add_header`.
 pub fn add(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(), ConfigError> {

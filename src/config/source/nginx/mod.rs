@@ -12,6 +12,7 @@ mod directives;
 mod draft;
 mod environment;
 mod error_page;
+mod expires;
 mod files;
 mod headers;
 mod include;

@@ -7,7 +7,7 @@ use http::StatusCode;
 use super::draft::Draft;
 use super::syntax::{Directive, named};
 use super::variables::assigned;
-use super::{condition, files, headers, value};
+use super::{condition, expires, files, headers, value};
 use crate::config::error::ConfigError;
 use crate::config::model::{Piece, Reply, Rewrite, Status, Step, Template, Then, Variable};
 
@@ -96,7 +96,9 @@ fn branch(draft: &mut Draft<'_, '_>, directive: &Directive, follows_headers: boo
         draft.reader.budget.charge(draft.scope.cost(), &directive.place)?;
         added.extend(draft.scope.all("add_header"));
     }
-    let response_headers = added.iter().filter_map(|it| draft.attempt(|draft| headers::added(draft, it))?).collect();
+    let caching = draft.scope.get("expires").filter(|_| !added.is_empty());
+    let mut response_headers = caching.and_then(|it| draft.attempt(|_| expires::headers(it))).unwrap_or_default();
+    response_headers.extend(added.iter().filter_map(|it| draft.attempt(|draft| headers::added(draft, it))?));
     // A rewrite that does not match skips its step, and must not take the headers of the `if` with it.
     let step = match &inner[..] {
         [only] if only.rewrite.is_none() => inner.remove(0),

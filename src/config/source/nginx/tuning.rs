@@ -57,7 +57,6 @@ pub const SWITCHED_OFF: &[(&str, &str)] = &[
     ("charset", "off"),
     ("disable_symlinks", "off"),
     ("etag", "on"),
-    ("expires", "off"),
     ("gunzip", "off"),
     ("limit_conn_dry_run", "off"),
     ("limit_rate", "0"),
