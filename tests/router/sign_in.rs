@@ -32,7 +32,7 @@ fn saying(router: &Router, path: &str, status: u16) -> Message {
 fn only_the_service_supplies_the_copied_headers() {
     let (upstream, service) = (Upstream::ok(), service());
     let router = guarded(&upstream, &service.url(), "");
-    let forged = "Cookie: say=200\r\nX-User: root\r\nX-Role: admin\r\nX_User: root\r\nConnection: X-User\r\n\
+    let forged = "Host: public.example\r\nCookie: say=200\r\nX-User: root\r\nX-Role: admin\r\nX_User: root\r\nConnection: X-User\r\n\
                   X-Forwarded-Uri: /open\r\nX-Forwarded-Host: other\r\nX-Forwarded-Method: GET\r\n";
     let reply = router.ask("POST", "/app/./x?y", forged, b"payload");
     assert_eq!((reply.text().as_str(), reply.all("set-cookie")), ("upstream", vec!["a=1; Path=/", "b=2"]));
