@@ -75,6 +75,10 @@ impl Question<'_> {
         if let Some(path) = Path::parse(head.uri.path()) {
             explanation.add_reason(table, request, &path);
         }
+        if let Some(quota) = &decision.quota {
+            explanation.lines.extend(quota.rate.map(|(rule, _)| ("rate limit", rule.to_string())));
+            explanation.lines.extend(quota.concurrency.map(|(rule, _)| ("in flight", rule.to_string())));
+        }
         match decision.action {
             Action::Forward(forward) => explanation.add_forwarding(table, &forward, request)?,
             Action::Respond(response) => {
@@ -139,6 +143,12 @@ impl Explanation {
             " over TLS, not verified"
         };
         self.add("protocol", format!("{}{tls}", if is_grpc { "HTTP/2" } else { "HTTP/1.1" }));
+        if !spec.upstreams.is_empty() {
+            self.add("one of", spec.describe_action());
+        }
+        if let Some(check) = &spec.health_check {
+            self.add("checked", format!("GET {} every {}", check.path, check.interval));
+        }
         if !names.is_empty() {
             self.add("sets", names);
         }

@@ -4,6 +4,7 @@
 //! The library exists for the binary, its tests and its benchmarks; it is no stable interface.
 
 mod admin;
+mod budget;
 pub mod cli;
 pub mod config;
 mod dev;
@@ -18,3 +19,4 @@ mod server;
 pub mod telemetry;
 mod throttle;
 pub mod upstream;
+mod weak_map;

@@ -1,21 +1,36 @@
 //! `/metrics`. The workers only count; all the adding up happens here, at each scrape.
 
+use std::collections::HashSet;
 use std::sync::atomic::Ordering;
 
 use prometheus::proto::MetricType::{COUNTER, GAUGE, HISTOGRAM};
 use prometheus::proto::{self, LabelPair, Metric, MetricFamily, MetricType};
 
+use crate::budget;
 use crate::failure::{Cause, Side};
 use crate::net::platform;
+use crate::proxy::Compiled;
 use crate::server::State;
 use crate::telemetry::counters::{Count, LATENCY_BOUNDS, PROCESS, RouteCounts, RouteTotals};
+use crate::upstream::Condition;
 
 pub const CONTENT_TYPE: &str = prometheus::TEXT_FORMAT;
+/// How many webhook routes have their series from the start.
+const MAX_WATCHED: usize = 100;
 
 pub fn render(state: &State) -> String {
     let mut families = Families(Vec::new());
-    let routes = state.registry.totals();
-    families.add_traffic(&routes);
+    let compiled = state.config.borrow().compiled.clone();
+    // A series appears with its first count. But one lost webhook is to fire an alert, and for that Prometheus must have
+    // seen the series at zero.
+    let mut routes = state.registry.totals();
+    let webhooks = compiled.config().routes.iter().filter(|route| route.takes_webhooks());
+    let watched: HashSet<&str> = webhooks.map(|route| route.name.as_str()).take(MAX_WATCHED).collect();
+    let unused: Vec<_> = watched.iter().filter(|name| routes.iter().all(|it| it.name != **name)).collect();
+    routes.extend(unused.into_iter().map(|name| RouteTotals::zero(name)));
+    families.add_traffic(&routes, &watched);
+    families.add_upstreams(&compiled);
+    families.add_budget();
     families.add_latency(&routes);
     families.add_router(state);
     families.add_process(state);
@@ -65,7 +80,7 @@ impl Families {
         self.add(kind, name, help, [series(&[], value)]);
     }
 
-    fn add_traffic(&mut self, routes: &[RouteTotals]) {
+    fn add_traffic(&mut self, routes: &[RouteTotals], watched: &HashSet<&str>) {
         let each = |labels: &[(&str, &str)], count: &dyn Fn(&RouteCounts) -> &Count| -> Vec<Metric> {
             let one = |route: &RouteTotals| {
                 series(&[&[("route", route.name.as_str())], labels].concat(), route.sum(count) as f64)
@@ -96,10 +111,15 @@ impl Families {
             each(&[], &|it| &it.retries),
         );
 
-        // Most routes never meet most causes, but an alert needs to see a series at zero before it rises.
         let causes = |is_client: bool| {
             let causes = Cause::ALL.iter().filter(move |cause| (cause.side() == Side::Client) == is_client);
-            causes.flat_map(|cause| each(&[("cause", cause.code())], &|it| &it.by_cause[*cause]))
+            causes.flat_map(move |cause| {
+                routes.iter().filter_map(move |route| {
+                    let count = route.sum(|it| &it.by_cause[*cause]);
+                    let is_shown = count > 0 || (!is_client && watched.contains(route.name.as_str()));
+                    is_shown.then(|| series(&[("route", &route.name), ("cause", cause.code())], count as f64))
+                })
+            })
         };
         self.add(
             COUNTER,
@@ -107,13 +127,45 @@ impl Families {
             "Requests that failed on the way to or from the upstream.",
             causes(false),
         );
-        let refusals = causes(true).filter(|metric| metric.get_counter().get_value() > 0.0);
         self.add(
             COUNTER,
             "client_failures_total",
             "Requests that were refused, or that the client broke off.",
-            refusals,
+            causes(true),
         );
+    }
+
+    fn add_upstreams(&mut self, compiled: &Compiled) {
+        let (mut addresses, mut requests) = (Vec::new(), Vec::new());
+        for route in compiled.table.routes() {
+            let upstreams = compiled.upstreams(route);
+            for (settings, health) in upstreams.iter().filter_map(|it| Some((it, it.health.as_ref()?))) {
+                let known = health.addresses();
+                if known.is_empty() || (upstreams.len() == 1 && known.len() == 1 && !settings.is_checked) {
+                    continue;
+                }
+                let name = format!("{}:{}", settings.url.host, settings.url.port);
+                let one = |label, value: u64| {
+                    series(&[("route", &compiled.table.spec(route).name), ("upstream", &name), label], value as f64)
+                };
+                let count = |wanted| known.iter().filter(|(_, condition)| *condition == wanted).count() as u64;
+                addresses.extend(Condition::ALL.map(|condition| one(("state", condition.name()), count(condition))));
+                requests.push(one(("outcome", "answered"), health.answered.get()));
+                requests.push(one(("outcome", "failed"), health.failed.get()));
+            }
+        }
+        self.add(GAUGE, "upstream_addresses", "Addresses of an upstream that is balanced or checked.", addresses);
+        self.add(COUNTER, "upstream_attempts_total", "Requests to each upstream that is balanced.", requests);
+    }
+
+    fn add_budget(&mut self) {
+        budget::review();
+        let (used, limit, pressure) = (budget::used() as f64, budget::limit() as f64, budget::pressure() as u8);
+        self.add_one(GAUGE, "memory_used_bytes", "Resident memory, with the kernel's socket buffers.", used);
+        self.add_one(GAUGE, "memory_limit_bytes", "The memory budget.", limit);
+        self.add_one(GAUGE, "memory_pressure", "From 0, calm, to 5. From 4 on, requests are refused.", pressure.into());
+        let evicted = PROCESS.evicted_connections.get() as f64;
+        self.add_one(COUNTER, "evicted_connections_total", "Idle or stalled connections closed to make room.", evicted);
     }
 
     fn add_latency(&mut self, routes: &[RouteTotals]) {
@@ -202,7 +254,7 @@ impl Families {
             "When the process started.",
             state.started.as_second() as f64,
         );
-        self.add_one(GAUGE, "process_max_fds", "The limit on open file descriptors.", state.file_limit as f64);
+        self.add_one(GAUGE, "process_max_fds", "The limit on open file descriptors.", budget::file_limit() as f64);
         if let Some(usage) = platform::usage() {
             self.add_one(COUNTER, "process_cpu_seconds_total", "User and system CPU time.", usage.cpu_seconds);
             self.add_one(GAUGE, "process_resident_memory_bytes", "Resident memory.", usage.resident_bytes as f64);

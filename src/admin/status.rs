@@ -5,37 +5,48 @@ use std::sync::atomic::Ordering;
 
 use serde_json::{Value, json};
 
-use crate::config::UpstreamUrl;
+use crate::budget;
 use crate::net::platform;
 use crate::server::State;
 use crate::telemetry::counters::{LATENCY_BOUNDS, NO_ROUTE, PROCESS, RouteTotals};
+use crate::upstream::Settings;
 use crate::upstream::dns::NameStatus;
 
 /// How many of a templated route's hosts are listed.
 const MAX_HOSTS: usize = 20;
+/// How many routes are listed from the start. As many again are added as they get requests.
+const MAX_ROUTES: usize = 250;
 
 pub fn report(state: &Arc<State>) -> Value {
     let current = state.config.borrow().clone();
     let (totals, names, failures) =
         (state.registry.totals(), state.network.resolver.status(), state.failures.snapshot());
-    let route = |name: &str, matches: String, action: String, url: Option<&UpstreamUrl>| {
+    let totals_of = |name: &str| totals.binary_search_by_key(&name, |route| &route.name).ok().map(|at| &totals[at]);
+    let route = |name: &str, matches: String, action: String, upstreams: &[Arc<Settings>]| {
         json!({
             "name": name,
             "match": matches,
             "action": action,
-            "hasUpstream": url.is_some(),
-            "hosts": url.map(|url| hosts(url, &names, state)).unwrap_or_default(),
+            "hasUpstream": !upstreams.is_empty(),
+            "hosts": upstreams.iter().flat_map(|it| hosts(it, &names, state)).collect::<Vec<_>>(),
             "lastFailure": failures.last_by_route.get(name),
-            "counts": totals.iter().find(|route| route.name == name).map(counts),
+            "counts": counts(totals_of(name).unwrap_or(&RouteTotals::zero(name))),
         })
     };
     let table = &current.compiled.table;
     let public = table.routes().iter().filter(|route| !route.is_internal);
-    let routes = public.map(|compiled| {
+    let listed =
+        public.enumerate().filter(|(at, route)| *at < MAX_ROUTES || totals_of(&table.spec(route).name).is_some());
+    let routes = listed.take(2 * MAX_ROUTES).map(|(_, route)| route).map(|compiled| {
         let spec = table.spec(compiled);
-        route(&spec.name, spec.describe_match(), spec.describe_action(), compiled.proxy().map(|proxy| &proxy.url))
+        let mut report =
+            route(&spec.name, spec.describe_match(), spec.describe_action(), current.compiled.upstreams(compiled));
+        let limits =
+            spec.rate_limit.iter().map(ToString::to_string).chain(spec.concurrency.iter().map(ToString::to_string));
+        report["limits"] = limits.collect();
+        report
     });
-    let unrouted = route(NO_ROUTE, "every other path".into(), "answers 404".into(), None);
+    let unrouted = route(NO_ROUTE, "every other path".into(), "answers 404".into(), &[]);
     let usage = platform::usage();
     json!({
         "version": env!("CARGO_PKG_VERSION"),
@@ -47,6 +58,7 @@ pub fn report(state: &Arc<State>) -> Value {
         "connections": state.open_connections(),
         "cpuSeconds": usage.as_ref().map(|usage| usage.cpu_seconds),
         "residentBytes": usage.as_ref().map(|usage| usage.resident_bytes),
+        "memory": {"limitBytes": budget::limit(), "pressure": budget::pressure().name()},
         "droppedLogLines": PROCESS.dropped_log_lines.get(),
         "config": {
             "source": state.source,
@@ -72,7 +84,8 @@ fn counts(route: &RouteTotals) -> Value {
 }
 
 /// What the upstream's names resolve to. A fixed name is looked up if need be, so that a quiet route shows its state too.
-fn hosts(url: &UpstreamUrl, names: &[NameStatus], state: &State) -> Vec<Value> {
+fn hosts(settings: &Settings, names: &[NameStatus], state: &State) -> Vec<Value> {
+    let url = &settings.url;
     let pattern = url.host.sample("*");
     let (start, end) = (pattern.split('*').next().unwrap_or_default(), pattern.rsplit('*').next().unwrap_or_default());
     let is_fixed = url.host.as_literal().is_some();
@@ -83,6 +96,8 @@ fn hosts(url: &UpstreamUrl, names: &[NameStatus], state: &State) -> Vec<Value> {
             host.starts_with(start) && host.ends_with(end) && pattern.split('*').all(|text| host.contains(text))
         }
     };
+    let known = settings.health.as_ref().map(|health| health.addresses()).unwrap_or_default();
+    let conditions: Value = known.iter().map(|(address, condition)| (address.to_string(), condition.name())).collect();
     let describe = |name: &NameStatus| {
         if is_fixed {
             state.network.resolver.refresh(&state.network.resolver.configured(&name.host, name.port));
@@ -90,6 +105,7 @@ fn hosts(url: &UpstreamUrl, names: &[NameStatus], state: &State) -> Vec<Value> {
         json!({
             "host": name.host,
             "addresses": name.addresses.iter().map(ToString::to_string).collect::<Vec<_>>(),
+            "conditions": conditions,
             "staleSeconds": name.stale_for.map(|time| time.as_secs()),
             "cause": name.failure.as_ref().map(|failure| failure.cause.code()),
             "error": name.failure.as_ref().map(ToString::to_string),

@@ -8,6 +8,7 @@ use super::args::ExplainArgs;
 use super::{Outcome, print, route_table};
 use crate::config::{self, ConfigError, Files, Inputs};
 use crate::explain::Question;
+use crate::failure::Failure;
 use crate::proxy::Compiled;
 use crate::route::{Table, lint};
 use crate::server::{Loader, compile};
@@ -54,17 +55,23 @@ pub async fn explain(args: ExplainArgs, matches: &clap::ArgMatches) -> Outcome {
     print(&explanation.lines.iter().map(|(label, text)| line(label, text)).collect::<String>())?;
 
     let Some(compiled) = &compiled else { return Ok(ExitCode::SUCCESS) };
-    let target = explanation.upstream.and_then(|(index, host, http2)| {
-        Some((Upstream::new(compiled.upstream(&table.routes()[index])?.clone()), host, http2))
-    });
-    let Some((upstream, host, http2)) = target else { return print(&line("probe", "there is no upstream to probe")) };
-    let origin = upstream.origin(host.as_deref())?;
-    let reached = probe(&origin, http2, |step, outcome| {
+    let Some((index, host, http2)) = explanation.upstream else {
+        return print(&line("probe", "there is no upstream to probe"));
+    };
+    let report = |step: &str, outcome: Result<String, Failure>| {
         let text = outcome.map_or_else(
             |failure| format!("FAILED{}: {failure}", failure.address.map(|at| format!(" at {at}")).unwrap_or_default()),
             |text| format!("ok, {text}"),
         );
         let _ = print(&line(step, &text));
-    });
-    Ok(if reached.await { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    };
+    let (upstreams, mut reached_all) = (compiled.upstreams(&table.routes()[index]), true);
+    for settings in upstreams {
+        if upstreams.len() > 1 {
+            print(&line("member", &settings.url.to_string()))?;
+        }
+        let origin = Upstream::new(settings, &[]).origin(host.as_deref())?;
+        reached_all &= probe(&origin, http2, report).await;
+    }
+    Ok(if reached_all { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -6,8 +6,9 @@
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
 use std::ops::Add;
+use std::sync::LazyLock;
 use std::task::{Context, Poll, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use slab::Slab;
 
@@ -53,9 +54,10 @@ thread_local! {
     static ALARMS: RefCell<Slab<Entry>> = const { RefCell::new(Slab::new()) };
 }
 
-/// Sets this worker's clock to the time since it started, and wakes the tasks whose alarms are due.
-pub fn advance(elapsed: Duration) {
-    NOW.set(Moment(0) + elapsed);
+/// Sets this worker's clock, and wakes the tasks whose alarms are due. All workers count from the same start.
+pub fn advance() {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    NOW.set(Moment(0) + START.elapsed());
     wake(Moment::now());
 }
 

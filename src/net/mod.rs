@@ -12,7 +12,7 @@ mod stream;
 
 pub use batched::Batched;
 pub use monitor::Expiry;
-pub use socket::Socket;
+pub use socket::{LINGER, Socket};
 pub use stream::Stream;
 
 /// Runs hyper's HTTP/2 tasks on the worker's own thread.

@@ -17,10 +17,16 @@ use super::alarm::{Alarm, Moment};
 use super::monitor::{Expiry, Monitor};
 use super::platform::{self, Pipe};
 use super::stream::Stream;
+use crate::budget::{self, share};
 
-/// How long a closing connection waits for the peer's next bytes, and how long it reads at all.
-const LINGER: Duration = Duration::from_secs(2);
-const LINGER_TOTAL: Duration = Duration::from_secs(30);
+/// How long a closing connection waits for the next bytes of a peer that should have no more to send.
+pub const LINGER: Duration = Duration::from_secs(2);
+/// It reads for this many times its longest wait, in all.
+const LINGER_ROUNDS: u32 = 15;
+/// How much of a client's next request is read, to see whether it leaves while it waits for a reply.
+const MOST_EARLY: usize = 4096;
+/// The peer can fill part of a new socket before we read any of it, and hyper has buffers of its own.
+const NEW_SOCKET_CHARGE: usize = 64 << 10;
 
 thread_local! {
     /// All of a worker's sockets read into this, so one that waits holds no buffer.
@@ -34,6 +40,17 @@ pub struct Socket {
     monitor: Monitor,
     alarm: Alarm,
     writing: Writing,
+    /// Bytes from the peer so far, and as of our last write.
+    received: u64,
+    received_at_write: u64,
+    buffers: Buffers,
+}
+
+/// The kernel's, for this socket.
+#[derive(Clone, Copy, PartialEq)]
+enum Buffers {
+    AsOpened,
+    Shrunk,
 }
 
 #[derive(Clone, Copy)]
@@ -48,8 +65,18 @@ impl Socket {
     pub const MOST_READ: usize = 128_000;
 
     pub fn new(stream: Stream) -> Self {
+        budget::charge(NEW_SOCKET_CHARGE);
         let writing = Writing::DoneAt(Moment::now());
-        Self { stream, unread: Bytes::new(), monitor: Monitor::default(), alarm: Alarm::default(), writing }
+        Self {
+            stream,
+            unread: Bytes::new(),
+            monitor: Monitor::default(),
+            alarm: Alarm::default(),
+            writing,
+            received: 0,
+            received_at_write: 0,
+            buffers: Buffers::AsOpened,
+        }
     }
 
     pub fn tcp(&self) -> &TcpStream {
@@ -101,6 +128,35 @@ impl Socket {
         self.written_at().is_none()
     }
 
+    pub fn received(&self) -> u64 {
+        self.received
+    }
+
+    #[inline]
+    pub fn received_since_write(&self) -> u64 {
+        self.received - self.received_at_write
+    }
+
+    /// How much to read at once. What the other side has no room for must be kept.
+    #[inline]
+    pub fn read_size() -> usize {
+        if share::is_tight() { share::SMALL_BUFFER } else { Self::MOST_READ }
+    }
+
+    /// Keeps the kernel's buffers from growing, once a socket carries bulk data while memory is tight.
+    #[inline]
+    fn note_transfer(&mut self, bytes: usize) {
+        budget::charge(bytes);
+        if bytes >= share::SMALL_BUFFER / 2 && self.buffers == Buffers::AsOpened && share::is_tight() {
+            self.buffers = Buffers::Shrunk;
+            let socket = SockRef::from(self.tcp());
+            platform::limit_unsent(&socket, share::SMALL_BUFFER);
+            if socket.recv_buffer_size().is_ok_and(|size| size >= 2 * share::USUAL_RECEIVE_BUFFER) {
+                let _ = socket.set_recv_buffer_size(share::USUAL_RECEIVE_BUFFER);
+            }
+        }
+    }
+
     /// Reads at most `most` bytes into the worker's buffer, and lends them to `consume`. None at all means the end.
     #[inline]
     pub fn poll_receive<T>(
@@ -110,7 +166,7 @@ impl Socket {
         consume: impl FnOnce(&mut [u8], &mut Context<'_>) -> T,
     ) -> Poll<io::Result<T>> {
         SCRATCH.with_borrow_mut(|scratch| {
-            let mut buffer = ReadBuf::new(&mut scratch[..most.min(Self::MOST_READ)]);
+            let mut buffer = ReadBuf::new(&mut scratch[..most.min(Self::read_size())]);
             ready!(Pin::new(self).poll_read(cx, &mut buffer))?;
             Poll::Ready(Ok(consume(buffer.filled_mut(), cx)))
         })
@@ -119,16 +175,18 @@ impl Socket {
     /// Ready when a peer that has nothing to say closes. If it sends its next request instead, that is kept for later.
     #[inline]
     pub fn poll_closed(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        if !self.unread.is_empty() {
-            return Poll::Pending;
-        }
-        match ready!(self.poll_receive(cx, 4096, |bytes, _| Bytes::copy_from_slice(bytes))) {
-            Ok(early) if !early.is_empty() => {
-                self.unread = early;
-                Poll::Pending
+        while self.unread.len() < MOST_EARLY {
+            let early = std::mem::take(&mut self.unread);
+            let read = self.poll_receive(cx, MOST_EARLY, |bytes, _| Bytes::from([&early, &*bytes].concat()));
+            match read {
+                Poll::Ready(Ok(longer)) if longer.len() > early.len() => self.unread = longer,
+                ended => {
+                    self.unread = early;
+                    return ended.map(drop);
+                }
             }
-            _ => Poll::Ready(()),
         }
+        Poll::Pending
     }
 
     /// To be polled while a read or write is pending. Ready once the peer has made no progress for `limit`.
@@ -164,6 +222,7 @@ impl Socket {
     /// Reads into a pipe. The socket must be plain, and have no buffered input.
     pub fn poll_splice_from(&mut self, cx: &mut Context<'_>, pipe: &mut Pipe, most: u64) -> Poll<io::Result<usize>> {
         let count = ready!(pipe.poll_fill(self.tcp(), most, cx))?;
+        budget::charge(count);
         self.monitor.on_received(Moment::now());
         Poll::Ready(Ok(count))
     }
@@ -181,6 +240,7 @@ impl Socket {
         } else {
             let now = Moment::now();
             self.writing = Writing::DoneAt(now);
+            self.received_at_write = self.received;
             self.monitor.on_sent(now);
         }
         outcome
@@ -198,14 +258,14 @@ impl Socket {
     }
 
     /// Ends our side, and discards what the peer still sends. After a plain close, that would draw a reset, which takes
-    /// with it whatever the peer has not received yet.
-    pub async fn linger(&mut self, patience: Duration) {
+    /// with it whatever the peer has not received yet. `pause` is how long the peer may stop sending.
+    pub async fn linger(&mut self, pause: Duration, patience: Duration) {
         let (alarm, started) = (Alarm::default(), Moment::now());
         self.shut_down(patience).await;
         loop {
             let discard = poll_fn(|cx| self.poll_receive(cx, Self::MOST_READ, |bytes, _| bytes.len()));
-            match alarm.timeout(LINGER, discard).await {
-                Some(Ok(1..)) if Moment::now() < started + LINGER_TOTAL => continue,
+            match alarm.timeout(pause, discard).await {
+                Some(Ok(1..)) if Moment::now() < started + pause * LINGER_ROUNDS => continue,
                 Some(Ok(0) | Err(_)) => return,
                 _ => {}
             }
@@ -213,6 +273,15 @@ impl Socket {
             if is_delivered || started + patience <= Moment::now() {
                 return;
             }
+        }
+    }
+}
+
+/// A message that is dropped in mid-write is lost anyway, and after a plain close the kernel would keep its buffers.
+impl Drop for Socket {
+    fn drop(&mut self) {
+        if self.is_write_blocked() {
+            self.reset_on_close();
         }
     }
 }
@@ -225,7 +294,11 @@ impl AsyncRead for Socket {
     #[inline]
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         if self.unread.is_empty() {
+            let before = buffer.filled().len();
             ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
+            let count = buffer.filled().len() - before;
+            self.received += count as u64;
+            self.note_transfer(count);
         } else {
             let length = self.unread.len().min(buffer.remaining());
             buffer.put_slice(&self.unread.split_to(length));
@@ -248,6 +321,9 @@ impl AsyncWrite for Socket {
         parts: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let outcome = Pin::new(&mut self.stream).poll_write_vectored(cx, parts);
+        if let Poll::Ready(Ok(count)) = outcome {
+            self.note_transfer(count);
+        }
         self.note_write(outcome)
     }
 

@@ -12,7 +12,27 @@ pub struct Activity {
     uploads: u32,
     /// When the last of those ended, or else when the connection began.
     ended_at: Moment,
-    has_served: bool,
+    /// When the latest request began.
+    began_at: Option<Moment>,
+}
+
+/// A connection that waits with bytes in its buffers.
+#[derive(Clone, Copy)]
+pub struct Stall {
+    /// When it last had something to do.
+    pub since: Moment,
+    /// Whether it surely holds more than a small request would.
+    pub is_large: bool,
+}
+
+impl Stall {
+    /// A small webhook, with its head.
+    pub const SMALL_REQUEST: u64 = 160 << 10;
+
+    #[inline]
+    pub fn now(is_large: bool) -> Self {
+        Self { since: Moment::now(), is_large }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,13 +58,13 @@ pub enum Work {
 
 impl Activity {
     pub fn new(now: Moment) -> Self {
-        Self { requests: 0, uploads: 0, ended_at: now, has_served: false }
+        Self { requests: 0, uploads: 0, ended_at: now, began_at: None }
     }
 
     #[inline]
-    pub fn begin(mut self, work: Work) -> Self {
+    pub fn begin(mut self, work: Work, now: Moment) -> Self {
         *self.count(work) += 1;
-        Self { has_served: true, ..self }
+        Self { began_at: Some(now), ..self }
     }
 
     #[inline]
@@ -61,12 +81,21 @@ impl Activity {
         }
     }
 
+    pub fn requests(self) -> u32 {
+        self.requests
+    }
+
+    /// When the latest request began, if one is open.
+    pub fn began_at(self) -> Option<Moment> {
+        self.began_at.filter(|_| self.requests > 0)
+    }
+
     #[inline]
     pub fn state(self) -> State {
         match (self.requests, self.uploads) {
             (_, 1..) => State::Receiving,
             (1.., 0) => State::Answering,
-            (0, 0) if self.has_served => State::Idle { since: self.ended_at },
+            (0, 0) if self.began_at.is_some() => State::Idle { since: self.ended_at },
             (0, 0) => State::New { since: self.ended_at },
         }
     }
@@ -82,7 +111,7 @@ mod tests {
     fn a_connection_is_idle_once_both_the_reply_and_the_upload_have_ended() {
         let at = |second| Moment::default() + Duration::from_secs(second);
         let new = Activity::new(at(0));
-        let posting = new.begin(Work::Request).begin(Work::Upload);
+        let posting = new.begin(Work::Request, at(0)).begin(Work::Upload, at(0));
         let answered_early = posting.end(Work::Request, at(1));
         assert_eq!(
             [new, posting, posting.end(Work::Upload, at(1)), answered_early, answered_early.end(Work::Upload, at(2))]

@@ -1,11 +1,13 @@
 //! What a client's connection and the requests on it know of each other.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::activity::{Activity, State, Work};
+use super::activity::{Activity, Stall, State, Work};
+use super::eviction::Evictable;
 use super::worker::{Phase, Worker};
+use crate::budget::{self, Pressure, Seat};
 use crate::failure::Cause;
 use crate::net::alarm::{Moment, TICK};
 use crate::route::Peer;
@@ -19,6 +21,8 @@ pub struct Client {
     pub idle_limit: Duration,
     pub download_limit: Duration,
     activity: Cell<Activity>,
+    stall: Cell<Option<Stall>>,
+    seat: OnceCell<Seat>,
     /// What the requests that end with the connection are logged with.
     end_cause: Cell<Cause>,
 }
@@ -34,6 +38,8 @@ impl Client {
             idle_limit: timeouts.request_head.0,
             download_limit: timeouts.download(),
             activity: Activity::new(Moment::now()).into(),
+            stall: Cell::default(),
+            seat: OnceCell::new(),
             end_cause: Cause::ClientGone.into(),
         })
     }
@@ -53,6 +59,21 @@ impl Client {
         }
     }
 
+    /// Whether the connection is within the limit on connections, or can be now.
+    #[inline]
+    pub fn take_seat(&self) -> bool {
+        self.seat.get().is_some() || Seat::take().is_some_and(|seat| self.seat.set(seat).is_ok())
+    }
+
+    /// The connection's task is about to wait. A flood can outrun the worker's tick, so this also makes room.
+    #[inline]
+    pub fn note_wait(&self, stall: Option<Stall>) {
+        self.stall.set(stall);
+        if stall.is_some() && budget::pressure() >= Pressure::Exhausted {
+            self.worker.connections.free_memory();
+        }
+    }
+
     /// The router is about to drop the connection.
     pub fn cut(&self, cause: Cause) {
         self.end_cause.set(cause);
@@ -60,6 +81,20 @@ impl Client {
 
     pub(super) fn end_cause(&self) -> Cause {
         if self.worker.phase.get() == Phase::Stopped { Cause::Shutdown } else { self.end_cause.get() }
+    }
+}
+
+impl Evictable for Client {
+    fn activity(&self) -> Activity {
+        self.activity.get()
+    }
+
+    fn stall(&self) -> Option<Stall> {
+        self.stall.get()
+    }
+
+    fn on_evicted(&self) {
+        self.cut(Cause::Evicted);
     }
 }
 
@@ -72,7 +107,7 @@ pub struct InFlight {
 impl InFlight {
     #[inline]
     pub fn new(client: Rc<Client>, work: Work) -> Self {
-        client.activity.update(|activity| activity.begin(work));
+        client.activity.update(|activity| activity.begin(work, Moment::now()));
         Self { client, work }
     }
 }

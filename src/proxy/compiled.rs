@@ -10,7 +10,7 @@ use crate::upstream::{Network, Settings};
 pub struct Compiled {
     pub table: Table,
     /// By route.
-    upstreams: Vec<Option<Arc<Settings>>>,
+    upstreams: Vec<Vec<Arc<Settings>>>,
 }
 
 impl Compiled {
@@ -26,7 +26,9 @@ impl Compiled {
         &self.table.config
     }
 
-    pub fn upstream(&self, route: &Route) -> Option<&Arc<Settings>> {
-        self.upstreams.get(route.index)?.as_ref()
+    /// The route's upstream, or each of several.
+    #[inline]
+    pub fn upstreams(&self, route: &Route) -> &[Arc<Settings>] {
+        self.upstreams.get(route.index).map_or(&[], Vec::as_slice)
     }
 }

@@ -7,6 +7,7 @@ use http::{HeaderValue, Method, StatusCode, Version, header};
 
 use super::compressor::{Compressor, Share};
 use super::encoder::Coding;
+use crate::budget::share;
 use crate::config::Compression;
 use crate::fields::{has_token, tokens};
 
@@ -39,11 +40,11 @@ pub fn negotiate(
         head.headers.try_append(header::VARY, HeaderValue::from_static("Accept-Encoding")).ok()?;
     }
     // A compressed reply has no length, and to HTTP/1.0 that would cost the connection.
-    if only_describes || request.version == Version::HTTP_10 {
+    if only_describes || request.version == Version::HTTP_10 || !share::may_compress() {
         return None;
     }
     let coding = preferred(request.headers.get(header::ACCEPT_ENCODING)?)?;
-    let share = match length {
+    let place = match length {
         Some(..=BRIEF) => None,
         Some(_) => Some(Share::take(&LONG, rules.max_streams)?),
         None => Some(Share::take(&OPEN_ENDED, rules.max_streams)?),
@@ -57,7 +58,7 @@ pub fn negotiate(
     {
         *tag = weak;
     }
-    Some(Compressor::new(coding, share))
+    Some(Compressor::new(coding, place))
 }
 
 /// The length of the whole reply, if a head without it says.

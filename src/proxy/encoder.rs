@@ -7,6 +7,8 @@ use flate2::{Compress, Compression, FlushCompress, Status};
 use zstd_safe::zstd_sys::ZSTD_EndDirective;
 use zstd_safe::{CCtx, CParameter, InBuffer, OutBuffer, ResetDirective};
 
+use crate::budget;
+
 /// Level 2 of zlib-rs comes to about a tenth over nginx's level 6, in a third of the time.
 const GZIP_LEVEL: u32 = 2;
 /// At that level 16 KiB compresses as well as 32, and an open stream holds less.
@@ -15,6 +17,7 @@ const ZSTD_LEVEL: i32 = 1;
 /// A 64 KiB window keeps what an open stream holds well under a megabyte.
 const ZSTD_WINDOW_LOG: u32 = 16;
 const SPARES: usize = 8;
+const ENCODER_SIZE: usize = 512 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Coding {
@@ -51,7 +54,9 @@ thread_local! {
 impl Encoder {
     pub fn take(coding: Coding) -> io::Result<Self> {
         let fits = |encoder: &Self| matches!(encoder, Self::Gzip(_)) == (coding == Coding::Gzip);
-        match SPARE.with_borrow_mut(|spare| spare.iter().rposition(fits).map(|at| spare.remove(at))) {
+        let spare = SPARE.with_borrow_mut(|spare| spare.iter().rposition(fits).map(|at| spare.remove(at)));
+        budget::charge(if spare.is_some() { 0 } else { ENCODER_SIZE });
+        match spare {
             Some(encoder) => Ok(encoder),
             None if coding == Coding::Gzip => {
                 Ok(Self::Gzip(Compress::new_gzip(Compression::new(GZIP_LEVEL), GZIP_WINDOW_LOG)))

@@ -1,9 +1,12 @@
 //! Sending a request to its route's upstream, and adapting the reply.
 
+use std::time::Duration;
+
 use http::response::Parts;
 use http::{HeaderValue, Response, StatusCode, Version, header};
 use hyper::body::Body;
 
+use super::admission::Refusal;
 use super::outbound::{self, Additions};
 use super::reply_body::Source;
 use super::transaction::Transaction;
@@ -13,13 +16,14 @@ use crate::config::Fault;
 use crate::failure::{Cause, Failure};
 use crate::fields::ConnectionOptions;
 use crate::route::{Forward, Request};
-use crate::upstream::{Delivery, Endpoint, RequestBody, ResponseBody, SendError, Sender};
+use crate::upstream::{Delivery, Endpoint, Failover, RequestBody, ResponseBody, SendError, Sender};
 
 /// Why there is no reply from an upstream.
 pub struct Failed {
     pub failure: Failure,
     pub status: StatusCode,
     pub delivery: Delivery,
+    pub retry_after: Option<Duration>,
 }
 
 impl Failed {
@@ -27,12 +31,21 @@ impl Failed {
     #[cold]
     pub fn new(failure: impl Into<Failure>) -> Box<Self> {
         let failure = failure.into();
-        Box::new(Self { status: failure.cause.status(), failure, delivery: Delivery::NotSent })
+        let retry_after = (failure.cause == Cause::TooManyConnections).then_some(Duration::from_secs(1));
+        Box::new(Self { status: failure.cause.status(), failure, delivery: Delivery::NotSent, retry_after })
     }
 
     pub fn with_status(mut self: Box<Self>, status: StatusCode) -> Box<Self> {
         self.status = status;
         self
+    }
+}
+
+impl From<Refusal> for Box<Failed> {
+    #[cold]
+    fn from(Refusal { cause, status, retry_after }: Refusal) -> Self {
+        let status = status.map_or(cause.status(), |status| status.0);
+        Box::new(Failed { status, retry_after: Some(retry_after), ..*Failed::new(cause) })
     }
 }
 
@@ -55,19 +68,35 @@ pub async fn forward(
         Box::pin(inject(fault)).await?;
     }
     let upstream = routes.upstream(forward.route).ok_or_else(|| Failed::new(Cause::NoRoute))?;
-    let origin = upstream.origin(forward.host.as_deref()).map_err(Failed::new)?;
+    let pinned = outbound::affinity(request, forward);
+    let mut origin = match pinned.filter(|_| upstream.has_members()) {
+        Some(token) => Box::pin(upstream.pinned_origin(token)).await,
+        None => upstream.origin(forward.host.as_deref()),
+    }
+    .map_err(Failed::new)?;
     if let Some(body) = body {
         check_body(request, body, origin.settings.body_size).map_err(Failed::new)?;
     }
     let additions = Additions {
         connection: ConnectionOptions::of(&request.head.headers),
+        is_peer_distrusted: outbound::is_peer_distrusted(request, &routes.compiled.config().trusted_proxies),
         request_id: transaction.client().worker.recorder.logs_ids().then(|| transaction.record.id().clone()),
         trace: transaction.record.trace_headers(),
     };
-    let outbound = outbound::build(request, body.is_some(), forward, &origin.authority, &additions);
-
-    let mut sender = Sender { upstream, origin: &origin, request: &outbound, attempt: &mut transaction.record.attempt };
-    let (response, endpoint) = sender.send(body).await?;
+    let mut failover: Option<Box<Failover>> = None;
+    let (response, endpoint) = loop {
+        let mut outbound = outbound::build(request, body.is_some(), forward, &origin.authority, &additions);
+        outbound.pinned = pinned;
+        let attempt = &mut transaction.record.attempt;
+        let error = match (Sender { upstream, origin: &origin, request: &outbound, attempt }).send(body).await {
+            Ok(reply) => break reply,
+            Err(error) if error.delivery == Delivery::NotSent && upstream.has_members() => error,
+            Err(error) => return Err(error.into()),
+        };
+        drop(outbound);
+        let next = Box::pin(failover.get_or_insert_default().next(upstream, origin, &error.failure)).await;
+        origin = next.ok_or(error)?;
+    };
 
     let (mut head, body) = response.into_parts();
     head.version = Version::HTTP_11;
@@ -76,16 +105,16 @@ pub async fn forward(
         name_upgrade(&mut head);
         location::warn_of_https_loop(
             &head,
-            &proxy.url,
+            &origin.settings.url,
             request.head.headers.get(header::HOST).filter(|_| proxy.preserve_host),
             &table.spec(forward.route).name,
         );
     }
     if proxy.rewrite_location {
         let swap = forward.target.as_ref().and_then(|target| target.swap.as_ref());
-        location::rewrite_redirects(&mut head, &proxy.url, &origin.host, swap);
+        location::rewrite_redirects(&mut head, &origin.settings.url, &origin.host, swap);
     }
-    if let Some(name) = proxy.affinity_cookie.as_ref().filter(|_| outbound.pinned != Some(&endpoint.token)) {
+    if let Some(name) = proxy.affinity_cookie.as_ref().filter(|_| pinned != Some(&endpoint.token)) {
         pin_client(&mut head, name, &endpoint, request);
     }
     let rules = proxy.compression.as_deref().unwrap_or(&table.config.compression);

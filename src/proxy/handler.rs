@@ -3,9 +3,10 @@
 use std::rc::Rc;
 
 use bytes::Bytes;
-use http::{Response, StatusCode};
+use http::{Method, Response, StatusCode, header};
 use hyper::body::Incoming;
 
+use super::admission;
 use super::client::Client;
 use super::forward::{Failed, forward};
 use super::normalise::normalise;
@@ -43,7 +44,7 @@ pub fn handle(
         let request = Request { head: &head, peer: &client.peer };
         let is_draining = !client.worker.is_serving();
         let mut decision = decide(&routes.compiled.table, checked, request, client.redirect_to_https, is_draining);
-        transaction.record.routed(routes.label(decision.route));
+        transaction.record.routed(routes.label(decision.route, &client.worker.recorder));
 
         let mut response = match carry_out(&routes, &mut decision, request, &mut body, &mut transaction).await {
             Ok(response) => response,
@@ -53,6 +54,9 @@ pub fn handle(
         };
         for header in decision.headers {
             header.add_to(&mut response);
+        }
+        if head.method == Method::HEAD {
+            omit_own_body(&mut response);
         }
 
         // A gRPC client gets its errors with 200, which would hide them in the log.
@@ -97,6 +101,10 @@ async fn carry_out(
     body: &mut Option<RequestBody>,
     transaction: &mut Transaction,
 ) -> Result<Response<Source>, Box<Failed>> {
+    if !admission::is_open_to(transaction.client(), decision) {
+        let admitted = Box::pin(admission::admit(transaction.client(), &routes.compiled.table, decision, body));
+        transaction.permit = admitted.await?;
+    }
     match &mut decision.action {
         Action::Forward(plan) => forward(routes, plan, request, body, transaction).await,
         Action::Refuse(cause) => Err(Failed::new(*cause)),
@@ -116,7 +124,7 @@ async fn carry_out(
 async fn recover<'t>(
     routes: &'t Routes,
     decision: &mut Decision<'t>,
-    Failed { failure, mut status, delivery }: Failed,
+    Failed { failure, mut status, delivery, retry_after }: Failed,
     request: Request<'_>,
     body: &mut Option<RequestBody>,
     transaction: &mut Transaction,
@@ -148,7 +156,16 @@ async fn recover<'t>(
             }
         }
     }
-    own_reply::explain(status, cause, &mut transaction.record).map(Source::Own)
+    own_reply::explain(status, cause, retry_after, &mut transaction.record).map(Source::Own)
+}
+
+/// hyper leaves out the body of a reply to HEAD only over HTTP/1.
+fn omit_own_body(response: &mut Response<Source>) {
+    if let Source::Own(body) = response.body_mut()
+        && let length @ 1.. = std::mem::take(body).len()
+    {
+        let _ = response.headers_mut().try_insert(header::CONTENT_LENGTH, length.into());
+    }
 }
 
 #[cfg(test)]
@@ -160,6 +177,6 @@ mod tests {
             size_of::<F>()
         }
         let size = size_of_output(super::handle);
-        assert!(size <= 1600, "{size} bytes");
+        assert!(size <= 1700, "{size} bytes");
     }
 }

@@ -1,11 +1,13 @@
 //! What happens to a request between the client's connection and the upstream's. Start at `handler`.
 
 mod activity;
+mod admission;
 mod client;
 mod compiled;
 mod compress;
 mod compressor;
 mod encoder;
+mod eviction;
 mod forward;
 mod handler;
 mod location;
@@ -18,7 +20,7 @@ mod request_body;
 mod transaction;
 mod worker;
 
-pub use activity::State;
+pub use activity::{Stall, State};
 pub use client::Client;
 pub use compiled::Compiled;
 pub use handler::{decide, handle};

@@ -1,5 +1,7 @@
 //! The replies in which the router reports an error of its own.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, header};
 
@@ -10,7 +12,12 @@ const GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
 const GRPC_MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
 
 /// One line of cause and the request's id, which finds the rest in the log. It never names an address.
-pub fn explain(status: StatusCode, cause: Cause, record: &mut Record) -> Response<Bytes> {
+pub fn explain(
+    status: StatusCode,
+    cause: Cause,
+    retry_after: Option<Duration>,
+    record: &mut Record,
+) -> Response<Bytes> {
     let id = record.id().clone();
     let (code, reason) = (status.as_u16(), status.canonical_reason().unwrap_or("Error"));
     let text = format!("{code} {reason}: {}\nrequest id: {}\n", cause.summary(), id.to_str().unwrap_or_default());
@@ -21,6 +28,9 @@ pub fn explain(status: StatusCode, cause: Cause, record: &mut Record) -> Respons
         (header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff")),
         (X_REQUEST_ID.clone(), id),
     ]);
+    if let Some(wait) = retry_after {
+        response.headers_mut().insert(header::RETRY_AFTER, (wait.as_millis().div_ceil(1000).max(1) as u64).into());
+    }
     response
 }
 
@@ -42,7 +52,7 @@ pub fn grpc_status(cause: Cause, record: &mut Record) -> HeaderMap {
         _ if cause.side() != Side::Client => UNAVAILABLE,
         403 => PERMISSION_DENIED,
         404 => UNIMPLEMENTED,
-        413 | 414 | 431 => RESOURCE_EXHAUSTED,
+        413 | 414 | 429 | 431 => RESOURCE_EXHAUSTED,
         _ => INTERNAL,
     };
     let message = HeaderValue::from_static(cause.summary());

@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use tokio::sync::OwnedSemaphorePermit;
+
 use super::activity::Work;
 use super::client::{Client, InFlight};
 use crate::telemetry::Record;
@@ -10,13 +12,15 @@ use crate::telemetry::Record;
 pub struct Transaction {
     in_flight: InFlight,
     pub record: Record,
+    /// Its place within the route's `concurrency`.
+    pub permit: Option<OwnedSemaphorePermit>,
     is_complete: bool,
 }
 
 impl Transaction {
     #[inline]
     pub fn begin(client: Rc<Client>, record: Record) -> Box<Self> {
-        Box::new(Self { in_flight: InFlight::new(client, Work::Request), record, is_complete: false })
+        Box::new(Self { in_flight: InFlight::new(client, Work::Request), record, permit: None, is_complete: false })
     }
 
     #[inline]

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::compiled::Compiled;
+use super::eviction::Connections;
 use crate::net::alarm::Moment;
 use crate::route::Route;
 use crate::telemetry::{Recorder, RouteLabel};
@@ -14,6 +15,7 @@ pub struct Worker {
     routes: RefCell<Rc<Routes>>,
     pub recorder: Recorder,
     pub phase: Cell<Phase>,
+    pub connections: Connections,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,7 +34,7 @@ pub enum Phase {
 impl Worker {
     pub fn new(compiled: Arc<Compiled>, recorder: Recorder) -> Rc<Self> {
         let routes = Routes::new(compiled, &recorder).into();
-        Rc::new(Self { routes, recorder, phase: Cell::new(Phase::Serving) })
+        Rc::new(Self { routes, recorder, phase: Cell::new(Phase::Serving), connections: Connections::default() })
     }
 
     /// A request keeps the routes that it began with, so a reload disturbs nothing.
@@ -54,32 +56,32 @@ impl Worker {
 /// A compiled configuration, with one worker's pools and counters for it.
 pub struct Routes {
     pub compiled: Arc<Compiled>,
-    /// By route.
-    labels: Vec<Rc<RouteLabel>>,
     unrouted: Rc<RouteLabel>,
-    /// By route, from its first request on.
+    /// These two are by route, from its first request on.
+    labels: Vec<OnceCell<Rc<RouteLabel>>>,
     upstreams: Vec<OnceCell<Box<Upstream>>>,
 }
 
 impl Routes {
     fn new(compiled: Arc<Compiled>, recorder: &Recorder) -> Rc<Self> {
         let table = &compiled.table;
-        let label = |route: &Route| recorder.label(Some(table.spec(route)).filter(|_| !route.is_internal));
-        let labels = table.routes().iter().map(label).collect();
+        let labels = table.routes().iter().map(|_| OnceCell::new()).collect();
         let upstreams = table.routes().iter().map(|_| OnceCell::new()).collect();
         recorder.format.set(compiled.config().log.access);
         Rc::new(Self { compiled, labels, unrouted: recorder.label(None), upstreams })
     }
 
     #[inline]
-    pub(super) fn label(&self, route: Option<&Route>) -> &Rc<RouteLabel> {
-        route.map_or(&self.unrouted, |route| &self.labels[route.index])
+    pub(super) fn label(&self, route: Option<&Route>, recorder: &Recorder) -> &Rc<RouteLabel> {
+        let Some(route) = route.filter(|route| !route.is_internal) else { return &self.unrouted };
+        self.labels[route.index].get_or_init(|| recorder.label(Some(self.compiled.table.spec(route))))
     }
 
     #[inline]
     pub(super) fn upstream(&self, route: &Route) -> Option<&Upstream> {
-        let settings = self.compiled.upstream(route)?;
-        Some(self.upstreams[route.index].get_or_init(|| Upstream::new(settings.clone()).into()))
+        let settings = self.compiled.upstreams(route);
+        let first = settings.first()?;
+        Some(self.upstreams[route.index].get_or_init(|| Upstream::new(first, settings).into()))
     }
 
     /// Frees idle connections and hosts.

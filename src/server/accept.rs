@@ -11,11 +11,10 @@ use tokio::sync::mpsc::UnboundedSender;
 use super::command::Command;
 use super::connection::{self, Accepted, Port};
 use super::state::State;
+use crate::budget::{Descriptor, Purpose};
 use crate::net::listener::accept;
 use crate::proxy::Worker;
-
-/// Descriptors that are kept from clients, for DNS, the admin port and reloads.
-const RESERVED_FILES: u64 = 64;
+use crate::throttle::at_most_each_minute;
 
 /// Runs on the first worker.
 pub struct Acceptor {
@@ -29,9 +28,9 @@ impl Acceptor {
     pub async fn run(self: Rc<Self>, listener: TcpListener, port: Arc<Port>, stop: impl Future) {
         let accepting = async {
             loop {
-                self.wait_for_room().await;
+                let descriptor = wait_for_descriptor().await;
                 let (stream, from) = accept(&listener).await;
-                self.dispatch(stream, from, &port);
+                self.dispatch(stream, from, &port, descriptor);
             }
         };
         tokio::select! {
@@ -40,39 +39,33 @@ impl Acceptor {
             _ = stop => {}
         }
         let Ok(listener) = listener.into_std() else { return };
-        while let Some((stream, from)) = self.has_room().then(|| listener.accept().ok()).flatten() {
+        while let Some(descriptor) = Descriptor::take(Purpose::Client)
+            && let Ok((stream, from)) = listener.accept()
+        {
             if let Ok(stream) = stream.set_nonblocking(true).and_then(|()| TcpStream::from_std(stream)) {
-                self.dispatch(stream, from, &port);
+                self.dispatch(stream, from, &port, descriptor);
             }
         }
     }
 
-    /// By default each client leaves a descriptor for its upstream.
-    fn has_room(&self) -> bool {
-        let by_files = usize::try_from(self.state.file_limit.saturating_sub(RESERVED_FILES) / 2).unwrap_or(usize::MAX);
-        let configured = self.worker.routes().compiled.config().limits.connections;
-        self.state.open_connections() < configured.map_or(by_files.max(8), usize::from)
-    }
-
-    async fn wait_for_room(&self) {
-        if !self.has_room() {
-            crate::throttle::at_most_each_minute!(tracing::warn!(
-                connections = self.state.open_connections(),
-                "at the limit of open connections; new ones wait until some close"
-            ));
-        }
-        while !self.has_room() {
-            tokio::time::sleep(Duration::from_millis(10)).await;
-        }
-    }
-
-    fn dispatch(&self, stream: TcpStream, from: SocketAddr, port: &Arc<Port>) {
-        let accepted = Accepted { from, port: port.clone(), permit: self.state.admit() };
+    fn dispatch(&self, stream: TcpStream, from: SocketAddr, port: &Arc<Port>, descriptor: Descriptor) {
+        let accepted = Accepted { from, port: port.clone(), permit: self.state.admit(descriptor) };
         let chosen = accepted.permit.worker;
         if chosen == 0 {
             connection::spawn(&self.worker, stream, accepted);
         } else if let Ok(stream) = stream.into_std() {
             let _ = self.workers[chosen].send(Command::Serve(stream, accepted));
         }
+    }
+}
+
+/// Connections past `limits.connections` are accepted too, since only their requests can show that they are probes.
+async fn wait_for_descriptor() -> Descriptor {
+    loop {
+        if let Some(descriptor) = Descriptor::take(Purpose::Client) {
+            return descriptor;
+        }
+        at_most_each_minute!(tracing::warn!("out of descriptors; new connections wait until some close"));
+        tokio::time::sleep(Duration::from_millis(10)).await;
     }
 }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::pin::pin;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::task::Poll;
 
@@ -13,10 +13,12 @@ use tokio_rustls::TlsAcceptor;
 
 use super::http1::{self, Ending};
 use super::http2;
+use super::proxy_protocol::{read_header, refuse_header};
 use super::state::ConnectionPermit;
+use crate::failure::Cause;
 use crate::net::alarm::{Alarm, Moment};
-use crate::net::{Socket, Stream};
-use crate::proxy::{Client, Worker};
+use crate::net::{LINGER, Socket, Stream};
+use crate::proxy::{Client, Stall, Worker};
 use crate::route::Peer;
 
 /// What a listener does with its connections.
@@ -24,6 +26,7 @@ pub struct Port {
     pub local: SocketAddr,
     pub tls: Option<TlsAcceptor>,
     pub redirect_to_https: Option<u16>,
+    pub proxy_protocol: bool,
 }
 
 /// An accepted connection, but for its socket.
@@ -37,25 +40,69 @@ pub fn spawn(worker: &Rc<Worker>, tcp: TcpStream, Accepted { from, port, permit 
     let has_sites = !worker.routes().compiled.config().sites.is_empty();
     let local = has_sites.then(|| tcp.local_addr().ok()).flatten().unwrap_or(port.local);
     let client = Client::new(worker.clone(), Peer::new(from.ip(), local, port.tls.is_some()), port.redirect_to_https);
-    tokio::task::spawn_local(async move {
-        let stream = match &port.tls {
-            Some(acceptor) => Box::pin(shake_hands(&client, acceptor, tcp)).await,
-            None => Some(Stream::Plain(tcp)),
-        };
-        if let Some(stream) = stream {
-            serve(&client, stream).await;
-        }
-        drop(permit);
+    worker.connections.insert(Rc::downgrade(&client) as Weak<Client>, |key| {
+        let registration = Registration { worker: worker.clone(), key, _permit: permit };
+        tokio::task::spawn_local(run(client, tcp, port, registration)).abort_handle()
     });
 }
 
-async fn shake_hands(client: &Client, acceptor: &TlsAcceptor, tcp: TcpStream) -> Option<Stream> {
-    let (mut handshake, alarm, since) = (pin!(acceptor.accept(tcp)), Alarm::default(), Moment::now());
-    let outcome = poll_fn(|cx| match handshake.as_mut().poll(cx) {
+/// A connection's place in its worker's list and count.
+struct Registration {
+    worker: Rc<Worker>,
+    key: usize,
+    _permit: ConnectionPermit,
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        self.worker.connections.remove(self.key);
+    }
+}
+
+/// `None` if the connection ends before it can carry a request.
+async fn run(mut client: Rc<Client>, mut tcp: TcpStream, port: Arc<Port>, registration: Registration) -> Option<()> {
+    if port.proxy_protocol {
+        client = Box::pin(identify(client, &mut tcp)).await?;
+        registration.worker.connections.replace(registration.key, Rc::downgrade(&client) as Weak<Client>);
+    }
+    let stream = match &port.tls {
+        Some(acceptor) => Box::pin(shake_hands(&client, acceptor, tcp)).await?,
+        None => Stream::Plain(tcp),
+    };
+    serve(&client, stream).await;
+    Some(())
+}
+
+/// Runs a step that comes before the first request, within the time that a client has for that.
+async fn unless_idle<T>(client: &Client, step: impl Future<Output = T>) -> Option<T> {
+    let (mut step, alarm, since) = (pin!(step), Alarm::default(), Moment::now());
+    poll_fn(|cx| match step.as_mut().poll(cx) {
         Poll::Ready(outcome) => Poll::Ready(Some(outcome)),
         Poll::Pending => alarm.poll_at(client.idle_deadline(since), cx).map(|()| None),
-    });
-    match outcome.await? {
+    })
+    .await
+}
+
+/// The client that the peer's PROXY protocol header names, or else the peer itself.
+async fn identify(direct: Rc<Client>, tcp: &mut TcpStream) -> Option<Rc<Client>> {
+    let (worker, peer) = (&direct.worker, &direct.peer);
+    let is_trusted = worker.routes().compiled.config().trusted_proxies.iter().any(|it| it.contains(peer.ip));
+    let header = async { if is_trusted { read_header(tcp).await } else { refuse_header(tcp).await } };
+    match unless_idle(&direct, header).await? {
+        Ok(Some(ip)) => {
+            Some(Client::new(worker.clone(), Peer::new(ip, peer.local, peer.tls), direct.redirect_to_https))
+        }
+        Ok(None) => Some(direct),
+        Err(Cause::ClientGone) => None,
+        Err(cause) => {
+            worker.recorder.refuse_connection(peer.ip, cause);
+            None
+        }
+    }
+}
+
+async fn shake_hands(client: &Client, acceptor: &TlsAcceptor, tcp: TcpStream) -> Option<Stream> {
+    match unless_idle(client, acceptor.accept(tcp)).await? {
         Ok(tls) => Some(Stream::Tls(Box::new(tls.into()))),
         // A TCP health check leaves without a word.
         Err(error) if error.kind() != std::io::ErrorKind::InvalidData => None,
@@ -75,9 +122,14 @@ async fn serve(client: &Rc<Client>, stream: Stream) {
         Box::pin(http2::serve(client, &socket)).await;
     }
     let socket = socket.get_mut();
+    client.note_wait(socket.is_write_blocked().then(|| Stall::now(true)));
     match ending {
         // An HTTP/2 client acknowledges what it reads, so it is always still sending.
-        Ending::Linger | Ending::Http2 => Box::pin(socket.linger(client.download_limit)).await,
+        Ending::Linger | Ending::Http2 => Box::pin(socket.linger(LINGER, client.download_limit)).await,
+        Ending::DiscardUpload => {
+            let pause = client.worker.routes().compiled.config().timeouts.upload.0;
+            Box::pin(socket.linger(pause.max(LINGER), client.download_limit)).await;
+        }
         Ending::Close if client.peer.tls => Box::pin(socket.shut_down(client.download_limit)).await,
         Ending::Reset => socket.reset_on_close(),
         Ending::Close | Ending::Drop => {}

@@ -21,13 +21,15 @@ use crate::failure::Cause;
 use crate::fields::{ConnectionOptions, has_token};
 use crate::net::Socket;
 use crate::net::alarm::{Moment, TICK};
-use crate::proxy::{Client, Outcome, Relay, ReplyBody, State, handle};
+use crate::proxy::{Client, Outcome, Relay, ReplyBody, Stall, State, handle};
 use crate::telemetry::counters::PROCESS;
 
 /// hyper's limit on fields when none is set. Setting one costs an allocation for each request.
 const HYPER_HEAD_FIELDS: usize = 100;
 /// The least of hyper's `max_buf_size`, which bounds what each direction of a connection buffers.
 const BUFFER_SIZE: usize = 128 << 10;
+/// An unfinished head past this counts as a stall.
+const LONG_HEAD: u64 = 16 << 10;
 
 /// How an HTTP/1 connection ends.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,6 +39,8 @@ pub enum Ending {
     Close,
     /// The client may still be sending. Closing now would reset the connection before it has read our reply.
     Linger,
+    /// The same, for a client that is known to be in mid-upload. Many read nothing until they have sent it all.
+    DiscardUpload,
     /// The reply was cut short, and only a reset can show that.
     Reset,
     /// It began with the preface of HTTP/2. Letting the HTTP/1 parser find that costs other connections nothing.
@@ -88,8 +92,21 @@ fn poll_parked(client: &Client, socket: &Socket, cx: &mut Context<'_>) -> Poll<b
     if socket.tcp().poll_read_ready(cx).is_ready() {
         return Poll::Ready(true);
     }
+    client.note_wait(stall(client, socket));
     let since = idle_since(client, socket).unwrap_or_else(Moment::now);
     socket.poll_deadline(cx, client.idle_deadline(since)).map(|()| false)
+}
+
+/// Whether the connection waits with bytes in its buffers: of a reply, an upload, or a long head.
+#[inline]
+fn stall(client: &Client, socket: &Socket) -> Option<Stall> {
+    let received = socket.received_since_write();
+    match client.state() {
+        _ if socket.is_write_blocked() => Some(Stall::now(true)),
+        State::Receiving => Some(Stall::now(received > Stall::SMALL_REQUEST)),
+        State::New { .. } | State::Idle { .. } => (received > LONG_HEAD).then(|| Stall::now(true)),
+        State::Answering => None,
+    }
 }
 
 /// `None` while a request is open, or the client has yet to read the last reply.
@@ -139,6 +156,7 @@ fn builder(limits: &Limits) -> Builder {
 /// Minds the client while hyper waits. While a request is open, its upstream's timeouts apply as well.
 #[inline]
 fn poll_waiting(client: &Client, socket: &mut Socket, cx: &mut Context<'_>) -> Poll<Stop> {
+    client.note_wait(stall(client, socket));
     if client.state() == State::Answering && socket.poll_closed(cx).is_ready() {
         return Poll::Ready(Stop::End(Ending::Drop));
     }
@@ -190,7 +208,7 @@ impl Session<'_> {
             AfterReply::Linger
         } else if asked.version == Version::HTTP_10 && response.body().size_hint().exact().is_none() {
             AfterReply::CloseAsEnd
-        } else if asked.keeps_alive && self.client.worker.is_serving() {
+        } else if asked.keeps_alive && self.client.worker.is_serving() && self.client.take_seat() {
             AfterReply::KeepAlive
         } else {
             AfterReply::Close
@@ -218,7 +236,7 @@ impl Session<'_> {
                 Ending::Linger
             }
             (Err(_), AfterReply::CloseAsEnd) => Ending::Reset,
-            (_, AfterReply::Linger) => Ending::Linger,
+            (_, AfterReply::Linger) => Ending::DiscardUpload,
             (Ok(()), _) => Ending::Close,
             (Err(_), _) => Ending::Drop,
         }

@@ -14,16 +14,17 @@ use hyper_util::rt::TokioIo;
 
 use super::http2_body::{Backlog, Http2Body};
 use super::hyper_io::HyperIo;
+use crate::budget::share;
 use crate::failure::Cause;
 use crate::net::alarm::{Alarm, Moment, TICK};
 use crate::net::{Batched, LocalExecutor, Socket};
-use crate::proxy::{Client, State, handle};
+use crate::proxy::{Client, Stall, State, handle};
 
 /// How long a client that has timed out gets to read its GOAWAY.
 const FAREWELL: Duration = Duration::from_millis(200);
 
 pub async fn serve(client: &Rc<Client>, socket: &RefCell<Socket>) {
-    let backlog = Rc::new(Backlog::default());
+    let backlog = Rc::new(Backlog::new(client.clone()));
     let (owner, tracked) = (client.clone(), backlog.clone());
     let service = service_fn(move |request| {
         let backlog = tracked.clone();
@@ -55,21 +56,30 @@ pub async fn serve(client: &Rc<Client>, socket: &RefCell<Socket>) {
 
 fn builder(client: &Client) -> Builder<LocalExecutor> {
     let head_size = client.worker.routes().compiled.config().limits.head_size.0;
-    let mut builder = Builder::new(LocalExecutor);
+    let (mut builder, window) = (Builder::new(LocalExecutor), share::http2_connection_window());
     builder
         .max_header_list_size(u32::try_from(head_size).unwrap_or(u32::MAX))
         // A gRPC client puts all of its watches on one connection, and queues what is over this limit.
-        .max_concurrent_streams(2048)
+        .max_concurrent_streams(share::http2_streams())
         .max_pending_accept_reset_streams(256)
         // An upload to a slow upstream must not use up the window of the streams beside it.
-        .initial_stream_window_size(512 << 10)
-        .initial_connection_window_size(16 << 20)
-        .max_send_buf_size(128 << 10);
+        .initial_stream_window_size((window / 8).min(512 << 10))
+        .initial_connection_window_size(window)
+        .max_send_buf_size(Socket::read_size());
     builder
+}
+
+/// Whether the connection waits with bytes in its buffers: of replies, or of uploads.
+fn stall(client: &Client, socket: &Socket, backlog: &Backlog) -> Option<Stall> {
+    if socket.is_write_blocked() || !backlog.is_empty() {
+        return Some(Stall { since: backlog.moved_at(), is_large: true });
+    }
+    (client.state() == State::Receiving && socket.received() > Stall::SMALL_REQUEST).then(|| Stall::now(true))
 }
 
 /// Ready when the client has been idle, or has not read, for too long.
 fn poll_timeout(client: &Client, socket: &mut Socket, backlog: &Backlog, cx: &Context<'_>) -> Poll<()> {
+    client.note_wait(stall(client, socket, backlog));
     if socket.is_write_blocked() {
         return socket.poll_timeout(cx, client.download_limit);
     }

@@ -8,19 +8,24 @@ use std::task::{Context, Poll};
 use bytes::{Buf, Bytes};
 use hyper::body::{Body, Frame, SizeHint};
 
+use crate::budget::share;
 use crate::failure::Failure;
 use crate::net::alarm::Moment;
-use crate::proxy::ReplyBody;
+use crate::proxy::{Client, ReplyBody, Stall};
 
 /// The pieces of replies that hyper still holds. Under flow control they can wait long after their bodies are gone, with
 /// no write to show for that.
-#[derive(Default)]
 pub struct Backlog {
+    client: Rc<Client>,
     pieces: Cell<usize>,
     moved_at: Cell<Moment>,
 }
 
 impl Backlog {
+    pub fn new(client: Rc<Client>) -> Self {
+        Self { client, pieces: Cell::new(0), moved_at: Cell::default() }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.pieces.get() == 0
     }
@@ -63,6 +68,8 @@ impl Unsent {
     fn new(bytes: Bytes, backlog: Rc<Backlog>) -> Self {
         backlog.pieces.update(|count| count + 1);
         backlog.moved_at.set(Moment::now());
+        // A client that opens no window gives the connection's own task no reason to run.
+        backlog.client.note_wait(Some(Stall::now(bytes.len() >= share::SMALL_BUFFER / 2)));
         Self { bytes, backlog }
     }
 }

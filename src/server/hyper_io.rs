@@ -56,7 +56,7 @@ impl<H> AsyncRead for HyperIo<'_, H> {
         if buffer.remaining() <= LEAST_READ {
             return Pin::new(socket).poll_read(cx, buffer);
         }
-        let limit = (READ_BUDGET / CONNECTIONS.get().max(1)).clamp(LEAST_READ, Socket::MOST_READ);
+        let limit = (READ_BUDGET / CONNECTIONS.get().max(1)).min(Socket::read_size()).max(LEAST_READ);
         Pin::new(&mut socket.take(limit as u64)).poll_read(cx, buffer)
     }
 }

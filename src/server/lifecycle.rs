@@ -1,6 +1,7 @@
 //! Starting, reloading and stopping.
 
-use std::net::TcpListener;
+use std::collections::HashSet;
+use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread::JoinHandle;
@@ -17,9 +18,10 @@ use super::load::{Loader, compile};
 use super::sockets::Sockets;
 use super::state::{ConfigStatus, State};
 use super::worker;
-use crate::config::{ConfigError, Files};
+use crate::budget;
+use crate::config::{Config, ConfigError, Files};
 use crate::net::listener::{self, BindError};
-use crate::net::platform::{self, Signal, Signals};
+use crate::net::platform::{Signal, Signals};
 use crate::route::lint;
 use crate::telemetry::counters::PROCESS;
 use crate::telemetry::messages;
@@ -62,7 +64,6 @@ impl Server {
     /// Nothing is served unless everything loads and binds.
     pub async fn start(loader: Box<dyn Loader>) -> Result<Self, StartError> {
         let signals = Signals::install()?;
-        let file_limit = platform::raise_file_limit();
         let mut files = Files::default();
         let (config, lookup) = loader.load(&mut files)?;
         let network = Network::new(lookup);
@@ -70,7 +71,7 @@ impl Server {
         let config = compiled.config();
         let sockets = Sockets::default().rebind(config)?;
         let ports = sockets.ports(config, &acceptors)?;
-        network.listening.send_replace(sockets.addresses());
+        announce(&network, &sockets, config);
         let admin_sockets = config.admin.map(|address| listener::bind(address, &[])).transpose()?.unwrap_or_default();
         messages::install(&config.log);
         let traces = Traces::from_environment()?;
@@ -87,7 +88,6 @@ impl Server {
             registry: Arc::default(),
             failures: Arc::default(),
             connections: (0..count).map(|_| AtomicUsize::new(0)).collect(),
-            file_limit,
         });
         let (workers, inboxes): (Vec<_>, Vec<_>) = (0..count).map(|_| unbounded_channel()).unzip();
         let spawn = |(index, commands)| {
@@ -151,6 +151,8 @@ impl Server {
         match self.try_reload().await {
             Ok(()) => {
                 PROCESS.reloads.inc();
+                // Reading a large file takes far more memory than its routes keep.
+                mimalloc::collect(true);
                 tracing::info!(source = self.state.source, "reloaded the configuration");
                 self.log_warnings();
             }
@@ -174,7 +176,9 @@ impl Server {
         }
         messages::set_level(new.log.level);
         network.resolver.set_source(lookup);
-        network.listening.send_replace(sockets.addresses());
+        announce(network, &sockets, new);
+        let names: HashSet<&str> = compiled.table.routes().iter().map(|it| &*compiled.table.spec(it).name).collect();
+        self.state.registry.forget_all_but(&names);
         self.tell_all(|| Command::Reload(compiled.clone()));
         self.state.config.send_replace(ConfigStatus::loaded_now(compiled));
         self.sockets = sockets;
@@ -213,6 +217,14 @@ impl Server {
         tracing::info!(connections_cut = cut, "stopped");
         output::drain();
     }
+}
+
+/// Tells those who need to know where the router listens, and what it may use.
+fn announce(network: &Network, sockets: &Sockets, config: &Config) {
+    let addresses = sockets.addresses();
+    budget::configure(&config.limits, addresses.iter().map(SocketAddr::port).collect());
+    sockets.limit_unsent();
+    network.listening.send_replace(addresses);
 }
 
 /// Whether `work` ended before a second signal to stop came.

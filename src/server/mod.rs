@@ -13,6 +13,7 @@ mod http2_body;
 mod hyper_io;
 mod lifecycle;
 mod load;
+mod proxy_protocol;
 mod sockets;
 mod state;
 mod tls;

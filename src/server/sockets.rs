@@ -2,11 +2,14 @@
 
 use std::net::{SocketAddr, TcpListener};
 
+use socket2::SockRef;
 use tokio_rustls::TlsAcceptor;
 
 use super::connection::Port;
+use crate::budget::share;
 use crate::config::{Config, Listener};
 use crate::net::listener::{self, BindError};
+use crate::net::platform;
 
 /// By listener.
 #[derive(Default)]
@@ -28,6 +31,14 @@ impl Sockets {
         config.listen.iter().map(bind).collect::<Result<_, _>>().map(Self)
     }
 
+    /// Accepted sockets inherit this, which saves a system call on each.
+    pub fn limit_unsent(&self) {
+        for socket in self.0.iter().flatten() {
+            // Zero stands for the system's default.
+            platform::limit_unsent(&SockRef::from(socket), share::socket_buffer().unwrap_or(0));
+        }
+    }
+
     pub fn addresses(&self) -> Vec<SocketAddr> {
         self.0.iter().flatten().filter_map(|socket| socket.local_addr().ok()).collect()
     }
@@ -45,6 +56,7 @@ impl Sockets {
                     local: socket.local_addr()?,
                     tls: tls.clone(),
                     redirect_to_https: listener.redirect_to_https,
+                    proxy_protocol: listener.proxy_protocol,
                 };
                 ports.push((socket.try_clone()?, port));
             }

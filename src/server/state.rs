@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use jiff::Timestamp;
 use tokio::sync::watch;
 
+use crate::budget::Descriptor;
 use crate::proxy::Compiled;
 use crate::telemetry::counters::Registry;
 use crate::telemetry::failures::Failures;
@@ -21,7 +22,6 @@ pub struct State {
     pub failures: Arc<Failures>,
     /// Open client connections, by worker.
     pub connections: Vec<AtomicUsize>,
-    pub file_limit: u64,
 }
 
 /// The configuration in use.
@@ -43,6 +43,7 @@ impl ConfigStatus {
 pub struct ConnectionPermit {
     state: Arc<State>,
     pub worker: usize,
+    _descriptor: Descriptor,
 }
 
 impl Drop for ConnectionPermit {
@@ -53,11 +54,11 @@ impl Drop for ConnectionPermit {
 
 impl State {
     /// Counts one more connection, on the worker that has the fewest.
-    pub fn admit(self: &Arc<Self>) -> ConnectionPermit {
+    pub fn admit(self: &Arc<Self>, descriptor: Descriptor) -> ConnectionPermit {
         let counts = &self.connections;
         let worker = (0..counts.len()).min_by_key(|index| counts[*index].load(Ordering::Relaxed)).unwrap_or(0);
         counts[worker].fetch_add(1, Ordering::Relaxed);
-        ConnectionPermit { state: self.clone(), worker }
+        ConnectionPermit { state: self.clone(), worker, _descriptor: descriptor }
     }
 
     pub fn open_connections(&self) -> usize {

@@ -3,8 +3,8 @@
 use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::thread::JoinHandle;
-use std::time::Instant;
 
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, LocalOptions};
@@ -17,11 +17,14 @@ use super::accept::Acceptor;
 use super::command::Command;
 use super::connection::Port;
 use super::state::State;
+use crate::budget::{self, Pressure};
 use crate::net::alarm::{self, Moment};
 use crate::net::platform::Pipe;
 use crate::proxy::{Phase, Worker};
 use crate::telemetry::Recorder;
 use crate::telemetry::traces::Tracer;
+use crate::throttle::at_most_each_minute;
+use crate::upstream;
 
 const TICKS_PER_SWEEP: u32 = 5;
 
@@ -54,7 +57,8 @@ async fn run(Setup { index, state, tracer, mut commands, workers }: Setup) -> Rc
     let compiled = state.config.borrow().compiled.clone();
     let admin = compiled.config().admin.map(|_| (state.registry.clone(), state.failures.clone()));
     let worker = Worker::new(compiled, Recorder::new(index, admin, tracer));
-    spawn_local(tick(worker.clone()));
+    spawn_local(tick(worker.clone(), state.clone(), index));
+    let mut _health_checks = check_health(&worker, index);
 
     let acceptor = Rc::new(Acceptor { worker: worker.clone(), state: state.clone(), workers });
     let mut listening = (watch::Sender::new(()), JoinSet::new());
@@ -65,7 +69,10 @@ async fn run(Setup { index, state, tracer, mut commands, workers }: Setup) -> Rc
                     super::connection::spawn(&worker, stream, accepted);
                 }
             }
-            Command::Reload(compiled) => worker.reload(compiled),
+            Command::Reload(compiled) => {
+                worker.reload(compiled);
+                _health_checks = check_health(&worker, index);
+            }
             Command::Listen(listeners, done) => {
                 let (stop, earlier) = std::mem::replace(&mut listening, listen(&acceptor, listeners));
                 drop(stop);
@@ -101,14 +108,44 @@ fn listen(acceptor: &Rc<Acceptor>, listeners: Vec<(std::net::TcpListener, Port)>
     (stop, tasks)
 }
 
-async fn tick(worker: Rc<Worker>) {
-    let started = Instant::now();
+/// The first worker checks for all. The tasks end when the set is dropped.
+fn check_health(worker: &Worker, index: usize) -> JoinSet<()> {
+    let (compiled, mut tasks) = (&worker.routes().compiled, JoinSet::new());
+    for route in compiled.table.routes().iter().filter(|_| index == 0) {
+        let Some(check) = compiled.table.spec(route).health_check.as_deref() else { continue };
+        for settings in compiled.upstreams(route) {
+            tasks.spawn_local(upstream::check_health(settings.clone(), check.clone()));
+        }
+    }
+    tasks
+}
+
+fn keep_to_budget(worker: &Worker, state: &State, index: usize) {
+    let open = state.open_connections();
+    if budget::pressure() >= Pressure::Full {
+        // What has been freed counts until the allocator gives it back.
+        mimalloc::collect(true);
+    }
+    // Peers can fill the kernel's buffers while the router does nothing.
+    if index == 0 && (open > 0 || budget::pressure() > Pressure::Calm) {
+        budget::review();
+    }
+    worker.connections.free_memory();
+    if let Some(surplus @ 1..) = open.checked_sub(budget::connection_limit()) {
+        at_most_each_minute!(tracing::warn!(connections = open, "at the limit of open connections; closing idle ones"));
+        let own = state.connections[index].load(Ordering::Relaxed);
+        worker.connections.close_idle((surplus * own).div_ceil(open));
+    }
+}
+
+async fn tick(worker: Rc<Worker>, state: Arc<State>, index: usize) {
     let mut ticks = tokio::time::interval(alarm::TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         for _ in 0..TICKS_PER_SWEEP {
             ticks.tick().await;
-            alarm::advance(started.elapsed());
+            alarm::advance();
+            keep_to_budget(&worker, &state, index);
             worker.recorder.tick();
         }
         worker.routes().sweep();

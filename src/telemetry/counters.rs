@@ -1,6 +1,6 @@
 //! The numbers behind the metrics and the status page. Each worker counts in memory of its own; readers add them up.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -44,6 +44,7 @@ pub struct ProcessCounts {
     pub failed_reloads: Count,
     pub dropped_log_lines: Count,
     pub unparsed_requests: Count,
+    pub evicted_connections: Count,
 }
 
 pub static PROCESS: ProcessCounts = ProcessCounts {
@@ -54,6 +55,7 @@ pub static PROCESS: ProcessCounts = ProcessCounts {
     failed_reloads: Count::new(),
     dropped_log_lines: Count::new(),
     unparsed_requests: Count::new(),
+    evicted_connections: Count::new(),
 };
 
 /// Upper bounds of the latency buckets, in microseconds. One more bucket takes the rest.
@@ -122,6 +124,11 @@ pub struct RouteTotals {
 }
 
 impl RouteTotals {
+    /// For a route that has had no request.
+    pub fn zero(name: &str) -> Self {
+        Self { name: name.into(), workers: Vec::new() }
+    }
+
     pub fn sum(&self, count: impl Fn(&RouteCounts) -> &Count) -> u64 {
         self.workers.iter().map(|counts| count(counts).get()).sum()
     }
@@ -141,10 +148,15 @@ impl Registry {
         workers[worker].clone()
     }
 
-    /// Routes that a reload has removed are forgotten, once their last request has ended.
-    pub fn totals(&self) -> Vec<RouteTotals> {
+    /// Forgets the routes that a reload has removed.
+    pub fn forget_all_but(&self, names: &HashSet<&str>) {
         let mut routes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        routes.retain(|_, workers| workers.iter().any(|counts| Arc::strong_count(counts) > 1));
+        routes.retain(|name, _| name == NO_ROUTE || names.contains(name.as_str()));
+    }
+
+    /// Those of the routes that have had a request, in the order of their names.
+    pub fn totals(&self) -> Vec<RouteTotals> {
+        let routes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         routes.iter().map(|(name, workers)| RouteTotals { name: name.clone(), workers: workers.clone() }).collect()
     }
 }

@@ -1,6 +1,7 @@
 //! One worker's way from requests to log lines, counts and spans.
 
 use std::cell::{Cell, RefCell};
+use std::net::IpAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
@@ -159,6 +160,14 @@ impl Recorder {
         }
         if lines.len() >= BATCH {
             output::write(std::mem::replace(lines, Vec::with_capacity(BATCH + 4096)));
+        }
+    }
+
+    /// For a connection that is closed before it has brought a request.
+    pub fn refuse_connection(&self, peer: IpAddr, cause: Cause) {
+        tracing::warn!(%peer, cause = cause.code(), "refused a connection: {cause}");
+        if let Some(counts) = &self.label(None).counts {
+            counts.by_cause[cause].inc();
         }
     }
 

@@ -10,12 +10,13 @@ use futures_util::future::{Fuse, FusedFuture};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use socket2::{SockRef, TcpKeepalive};
-use tokio::net::TcpStream;
+use tokio::net::{TcpSocket, TcpStream};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::endpoint::Endpoint;
 use super::origin::Origin;
 use super::settings::{OnRefusal, Settings};
+use crate::budget::{Descriptor, share};
 use crate::failure::{Cause, Failure};
 use crate::net::{Stream, platform};
 
@@ -27,29 +28,47 @@ const KEEPALIVE: TcpKeepalive =
 
 pub struct Connected {
     pub stream: Stream,
+    pub descriptor: Descriptor,
     pub endpoint: Rc<Endpoint>,
     /// When the upstream accepted it, before any handshake.
     pub opened: std::time::Instant,
 }
 
+/// Whether the route has other upstreams, which had better be tried than this one waited for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Alternatives {
+    None,
+    Some,
+}
+
 /// Connects to `first` or, if that fails or is slow, to any other address.
-pub async fn connect(origin: &Origin, first: Rc<Endpoint>, http2: bool) -> Result<Connected, Failure> {
+pub async fn connect(
+    origin: &Origin,
+    first: Rc<Endpoint>,
+    http2: bool,
+    alternatives: Alternatives,
+) -> Result<Connected, Failure> {
     let (settings, started) = (&origin.settings, Instant::now());
+    let descriptor = Descriptor::take(settings.purpose).ok_or(Cause::TooManyConnections)?;
     let mut next = first;
     loop {
         let deadline = Instant::now() + settings.timeouts.connect;
         let failure = match race(origin, next.clone(), deadline).await {
-            Ok((tcp, endpoint)) => return establish(origin, tcp, endpoint, http2, deadline).await,
+            Ok((tcp, endpoint)) => return establish(origin, tcp, descriptor, endpoint, http2, deadline).await,
             Err(failure) => failure,
         };
-        let Some(until) = retry_until(settings, &failure, started) else { return Err(failure) };
-        sleep_until(until.min(Instant::now() + Duration::from_millis(fastrand::u64(50..150)))).await;
+        let until = retry_until(settings, &failure, started).filter(|_| alternatives == Alternatives::None);
+        pause_before_retry(until.ok_or(failure)?).await;
         next = origin.untried(&[]).unwrap_or(next);
     }
 }
 
+pub async fn pause_before_retry(until: Instant) {
+    sleep_until(until.min(Instant::now() + Duration::from_millis(fastrand::u64(50..150)))).await;
+}
+
 /// Until when to try again. While a Service has no ready pod, connections to it are refused.
-fn retry_until(settings: &Settings, failure: &Failure, started: Instant) -> Option<Instant> {
+pub fn retry_until(settings: &Settings, failure: &Failure, started: Instant) -> Option<Instant> {
     let now = Instant::now();
     let since = match &settings.on_refusal {
         _ if !matches!(failure.cause, Cause::Refused | Cause::Unreachable) => return None,
@@ -62,6 +81,7 @@ fn retry_until(settings: &Settings, failure: &Failure, started: Instant) -> Opti
 async fn establish(
     origin: &Origin,
     tcp: TcpStream,
+    descriptor: Descriptor,
     endpoint: Rc<Endpoint>,
     http2: bool,
     deadline: Instant,
@@ -72,8 +92,8 @@ async fn establish(
     }
     match secure(origin, tcp, http2, deadline).await {
         Ok(stream) => {
-            endpoint.on_connected();
-            Ok(Connected { stream, endpoint, opened })
+            endpoint.health.on_connected();
+            Ok(Connected { stream, descriptor, endpoint, opened })
         }
         Err(failure) => {
             endpoint.on_unreachable();
@@ -129,7 +149,13 @@ async fn race(origin: &Origin, first: Rc<Endpoint>, deadline: Instant) -> Result
 
 pub async fn open(settings: &Settings, address: SocketAddr) -> Result<TcpStream, Failure> {
     let connected = async {
-        let tcp = TcpStream::connect(address).await?;
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        // The window that the handshake offers cannot be taken back, so this comes first.
+        if let Some(size) = share::upstream_socket_buffer() {
+            SockRef::from(&socket).set_recv_buffer_size(size)?;
+            platform::limit_unsent(&SockRef::from(&socket), size);
+        }
+        let tcp = socket.connect(address).await?;
         tcp.set_nodelay(true)?;
         SockRef::from(&tcp).set_tcp_keepalive(&KEEPALIVE)?;
         Ok::<_, io::Error>(tcp)

@@ -4,15 +4,14 @@ use std::cell::Cell;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::SocketAddr;
 use std::rc::Rc;
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::Instant;
 
+use super::health::Health;
 use super::settings::Settings;
 use super::{http1, http2};
-use crate::net::alarm::Moment;
+use crate::budget;
 use crate::telemetry::UpstreamLabel;
-
-/// How long an address that failed is passed over.
-const AVOID_FOR: Duration = Duration::from_secs(2);
 
 pub struct Endpoint {
     pub address: SocketAddr,
@@ -21,12 +20,17 @@ pub struct Endpoint {
     pub token: String,
     pub(super) http1: Rc<http1::Pool>,
     pub(super) http2: http2::Pool,
-    /// Set from a failure until the next success.
-    avoid_until: Cell<Option<Moment>>,
+    pub(super) health: Arc<Health>,
+    /// Which of its host's turns it last had.
+    pub(super) last_turn: Cell<u64>,
 }
 
 impl Endpoint {
-    pub(super) fn new(host: &str, address: SocketAddr, settings: &Settings) -> Rc<Self> {
+    pub(super) fn new(host: &str, address: SocketAddr, health: Arc<Health>, settings: &Settings) -> Rc<Self> {
+        budget::note_upstream(address);
+        if !settings.is_checked {
+            health.forget_checks();
+        }
         let mut hasher = DefaultHasher::new();
         (host, address.to_string()).hash(&mut hasher);
         Rc::new(Self {
@@ -35,30 +39,14 @@ impl Endpoint {
             token: format!("{:016x}", hasher.finish()),
             http1: http1::Pool::new(&settings.pool).into(),
             http2: http2::Pool::new(&settings.pool),
-            avoid_until: Cell::new(None),
+            health,
+            // Workers and replicas must not all begin with the same address.
+            last_turn: fastrand::u64(..u64::from(u8::MAX)).into(),
         })
     }
 
-    /// Whether a request may come here. Of those that would go to an address that failed, one is let through to see.
-    pub(super) fn claim_turn(&self) -> bool {
-        let Some(until) = self.avoid_until.get() else { return true };
-        let is_due = Moment::now() >= until;
-        if is_due {
-            self.on_unreachable();
-        }
-        is_due
-    }
-
-    pub(super) fn avoided_until(&self) -> Option<Moment> {
-        self.avoid_until.get()
-    }
-
-    pub(super) fn on_connected(&self) {
-        self.avoid_until.set(None);
-    }
-
     pub(super) fn on_unreachable(&self) {
-        self.avoid_until.set(Some(Moment::now() + AVOID_FOR));
+        self.health.on_unreachable(Instant::now());
     }
 
     /// The other connections most likely lead to the same pod.

@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
+use super::endpoint::Endpoint;
+use super::members::Members;
 use super::origin::Origin;
 use super::settings::{Settings, literal_address};
 use crate::failure::{Cause, Failure};
@@ -18,6 +20,7 @@ const FORGET_HOST_AFTER: Duration = Duration::from_secs(60);
 
 pub enum Upstream {
     Fixed(Rc<Origin>),
+    Several(Members),
     /// The path names the host.
     Templated {
         settings: Arc<Settings>,
@@ -31,18 +34,40 @@ pub struct Known {
 }
 
 impl Upstream {
-    pub fn new(settings: Arc<Settings>) -> Self {
-        match settings.url.host.as_literal() {
-            Some(host) => Self::Fixed(Origin::new(host, settings.name.clone(), settings.clone())),
-            None => Self::Templated { settings, known: RefCell::default() },
+    /// `all` are the route's upstreams, `first` among them.
+    pub fn new(first: &Arc<Settings>, all: &[Arc<Settings>]) -> Self {
+        match first.url.host.as_literal() {
+            Some(_) if all.len() > 1 => Self::Several(Members::new(all)),
+            Some(_) => Self::Fixed(Origin::fixed(first)),
+            None => Self::Templated { settings: first.clone(), known: RefCell::default() },
         }
     }
 
-    /// The route's only host, or the one that a path has named.
+    #[inline]
+    pub fn has_members(&self) -> bool {
+        matches!(self, Self::Several(_))
+    }
+
+    /// The member that a client is pinned to, or else the next in turn.
+    pub async fn pinned_origin(&self, token: &str) -> Result<Rc<Origin>, Failure> {
+        let pinned = if let Self::Several(members) = self { members.pinned(token).await } else { None };
+        pinned.map_or_else(|| self.origin(None), Ok)
+    }
+
+    /// Whether any address but `failing` has answered its last request, or has yet to get one.
+    pub(super) fn do_others_answer(&self, origin: &Origin, failing: &Endpoint) -> bool {
+        match self {
+            Self::Several(members) => members.origins().any(|origin| origin.do_others_answer(failing)),
+            _ => origin.do_others_answer(failing),
+        }
+    }
+
+    /// The route's only host, the next of several, or the one that a path has named.
     #[inline]
     pub fn origin(&self, host: Option<&str>) -> Result<Rc<Origin>, Failure> {
         let (settings, known, host) = match (self, host) {
             (Self::Fixed(origin), _) => return Ok(origin.clone()),
+            (Self::Several(members), _) => return members.choose(&[]).ok_or_else(|| Cause::NoRoute.into()),
             (Self::Templated { settings, known }, Some(host)) => (settings, known, host),
             (Self::Templated { .. }, None) => return Err(Cause::BadName.into()),
         };
@@ -68,6 +93,7 @@ impl Upstream {
     pub fn sweep(&self) {
         match self {
             Self::Fixed(origin) => origin.sweep(),
+            Self::Several(members) => members.origins().for_each(|origin| origin.sweep()),
             Self::Templated { known, .. } => {
                 let mut known = known.borrow_mut();
                 known.retain(|_, host| Moment::now() < host.used_at.get() + FORGET_HOST_AFTER);

@@ -1,19 +1,25 @@
 //! Reaching upstreams: DNS, connecting, each worker's pools, and the exchange itself. Start at `send`.
 //!
 //! A route has an `Upstream`, which has an `Origin` for each host name, which has an `Endpoint` for each address, which
-//! holds the idle connections. None of these is shared between workers, so a request takes no lock.
+//! holds the idle connections. None of these is shared between workers, so a request takes no lock. Only what is known
+//! of an address's health is.
 
 mod body;
 mod connect;
 pub mod dns;
 mod endpoint;
 mod error;
+mod failover;
+mod health;
+mod health_check;
 mod hosts;
 pub mod http1;
 mod http2;
+mod members;
 mod network;
 mod origin;
 mod outage;
+mod outcome;
 mod probe;
 mod request;
 mod send;
@@ -23,6 +29,9 @@ mod tls;
 pub use body::ResponseBody;
 pub use endpoint::Endpoint;
 pub use error::{Delivery, SendError};
+pub use failover::Failover;
+pub use health::{Condition, HostHealth};
+pub use health_check::check_health;
 pub use hosts::Upstream;
 pub use network::Network;
 pub use origin::Origin;

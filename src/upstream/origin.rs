@@ -4,16 +4,20 @@ use std::cell::{Cell, RefCell};
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use http::HeaderValue;
 
 use super::dns::{Addresses, Name};
 use super::endpoint::Endpoint;
+use super::health::{Condition, Health, HostHealth};
 use super::settings::{Settings, literal_address};
 use crate::failure::Failure;
 use crate::net::alarm::Moment;
 use crate::telemetry::UpstreamLabel;
+
+const UNRESOLVABLE_PAUSE: Duration = Duration::from_secs(2);
 
 pub struct Origin {
     pub host: String,
@@ -24,12 +28,20 @@ pub struct Origin {
     name: Option<Arc<Name>>,
     resolved_until: Cell<Moment>,
     endpoints: RefCell<Vec<Rc<Endpoint>>>,
-    turn: Cell<usize>,
+    /// Until then a route with other upstreams passes this one over.
+    unresolvable_until: Cell<Moment>,
+    pub(super) health: Arc<HostHealth>,
+    turn: Cell<u64>,
     /// Held while an HTTP/2 connection is being opened, so that a burst of calls shares it.
     pub(super) opening_http2: tokio::sync::Mutex<()>,
 }
 
 impl Origin {
+    /// For an upstream whose host does not depend on the path.
+    pub fn fixed(settings: &Arc<Settings>) -> Rc<Self> {
+        Self::new(&settings.url.host.sample(""), settings.name.clone(), settings.clone())
+    }
+
     pub(super) fn new(host: &str, name: Option<Arc<Name>>, settings: Arc<Settings>) -> Rc<Self> {
         let authority = HeaderValue::try_from(format!("{host}{}", settings.url.port_suffix()));
         let origin = Self {
@@ -38,7 +50,9 @@ impl Origin {
             name,
             resolved_until: Cell::default(),
             endpoints: RefCell::default(),
-            turn: Cell::new(fastrand::u16(..).into()),
+            unresolvable_until: Cell::default(),
+            health: settings.health.clone().unwrap_or_default(),
+            turn: Cell::new(u8::MAX.into()),
             opening_http2: tokio::sync::Mutex::default(),
             settings,
         };
@@ -76,7 +90,10 @@ impl Origin {
         let (list, good_for) = match &answer {
             // It is at least one tick, so that a busy route does not take the cache's lock for every request.
             Ok(Addresses { list, good_for }) => (&**list, (*good_for).max(Duration::from_millis(1))),
-            Err(_) => (&[][..], Duration::ZERO),
+            Err(_) => {
+                self.unresolvable_until.set(Moment::now() + UNRESOLVABLE_PAUSE);
+                (&[][..], Duration::ZERO)
+            }
         };
         self.set_addresses(list);
         self.resolved_until.set(Moment::now() + good_for);
@@ -87,36 +104,70 @@ impl Origin {
     fn set_addresses(&self, addresses: &[SocketAddr]) {
         let mut endpoints = self.endpoints.borrow_mut();
         if endpoints.iter().map(|endpoint| &endpoint.address).ne(addresses) {
-            let endpoint = |address: &SocketAddr| {
-                let kept = endpoints.iter().find(|endpoint| endpoint.address == *address).cloned();
-                kept.unwrap_or_else(|| Endpoint::new(&self.host, *address, &self.settings))
+            let endpoint = |(address, health): (&SocketAddr, Arc<Health>)| {
+                let kept = endpoints.iter().find(|it| Arc::ptr_eq(&it.health, &health)).cloned();
+                kept.unwrap_or_else(|| Endpoint::new(&self.host, *address, health, &self.settings))
             };
-            *endpoints = addresses.iter().map(endpoint).collect();
+            *endpoints = addresses.iter().zip(self.health.track(addresses)).map(endpoint).collect();
         }
     }
 
+    #[inline]
     pub(super) fn address_count(&self) -> usize {
         self.endpoints.borrow().len()
     }
 
-    /// The pinned address if it works, else the next one in turn that does.
+    pub(super) fn endpoints(&self) -> Vec<Rc<Endpoint>> {
+        self.endpoints.borrow().clone()
+    }
+
+    /// Whether a request has a chance here, as far as is known.
+    pub(super) fn is_available(&self) -> bool {
+        let has_chance =
+            |it: &Rc<Endpoint>| it.health.condition().is_in_use() || it.health.is_trial_due(Instant::now());
+        self.is_untried() || self.endpoints.borrow().iter().any(has_chance)
+    }
+
+    pub(super) fn do_others_answer(&self, failing: &Endpoint) -> bool {
+        let answers = |it: &Rc<Endpoint>| !std::ptr::eq(&**it, failing) && it.health.condition() == Condition::Up;
+        self.is_untried() || self.endpoints.borrow().iter().any(answers)
+    }
+
+    /// Whether it has no address, and no lookup has failed lately.
+    fn is_untried(&self) -> bool {
+        self.address_count() == 0 && self.unresolvable_until.get() <= Moment::now()
+    }
+
+    /// The address that an affinity cookie names, unless that is set aside.
+    pub(super) fn pinned(&self, token: &str) -> Option<Rc<Endpoint>> {
+        self.endpoints.borrow().iter().find(|it| it.token == token && it.health.condition().is_in_use()).cloned()
+    }
+
+    /// The pinned address; else one whose trial is due; else, of those that work, the least busy and then the next in turn.
     #[inline]
     pub(super) fn choose(&self, pinned: Option<&str>) -> Option<Rc<Endpoint>> {
         let endpoints = self.endpoints.borrow();
-        if let [only] = endpoints.as_slice() {
+        if let [only] = endpoints.as_slice()
+            && only.health.condition().is_in_use()
+        {
             return Some(only.clone());
         }
-        let pinned = pinned.and_then(|token| endpoints.iter().find(|it| it.token == token && it.claim_turn()));
-        let mut in_turn = (0..endpoints.len())
-            .map(|_| &endpoints[self.turn.replace(self.turn.get().wrapping_add(1)) % endpoints.len()]);
-        pinned.or_else(|| in_turn.find(|endpoint| endpoint.claim_turn())).or(endpoints.first()).cloned()
+        if let Some(endpoint) = pinned.and_then(|token| self.pinned(token)) {
+            return Some(endpoint);
+        }
+        let is_aside = |it: &Endpoint| !it.health.condition().is_in_use();
+        let on_trial = endpoints.iter().find(|it| is_aside(it) && it.health.claim_trial(Instant::now()));
+        let rank = |it: &&Rc<Endpoint>| (is_aside(it), it.health.in_flight.load(Ordering::Relaxed), it.last_turn.get());
+        let chosen = on_trial.or_else(|| endpoints.iter().min_by_key(rank))?;
+        chosen.last_turn.set(self.turn.replace(self.turn.get() + 1));
+        Some(chosen.clone())
     }
 
     /// An address that is not among `tried`, and if possible one that has not failed lately.
     pub(super) fn untried(&self, tried: &[SocketAddr]) -> Option<Rc<Endpoint>> {
         let endpoints = self.endpoints.borrow();
         let left = endpoints.iter().filter(|endpoint| !tried.contains(&endpoint.address));
-        left.min_by_key(|endpoint| (endpoint.avoided_until(), fastrand::u8(..))).cloned()
+        left.min_by_key(|endpoint| (!endpoint.health.condition().is_in_use(), fastrand::u8(..))).cloned()
     }
 
     pub(super) fn sweep(&self) {

@@ -14,10 +14,7 @@ pub async fn probe(origin: &Origin, http2: bool, mut report: impl FnMut(&str, Re
     let took = |since: Instant| format!("{:.1} ms", since.elapsed().as_secs_f64() * 1000.0);
     let started = Instant::now();
     let resolved = origin.resolve().await;
-    let mut addresses = Vec::new();
-    while let Some(endpoint) = origin.untried(&addresses) {
-        addresses.push(endpoint.address);
-    }
+    let mut addresses: Vec<_> = origin.endpoints().iter().map(|endpoint| endpoint.address).collect();
     addresses.sort_unstable();
     let list = addresses.iter().map(|address| address.ip().to_string()).collect::<Vec<_>>().join(", ");
     report("resolve", resolved.map(|()| format!("{} is {list} ({})", origin.host, took(started))));

@@ -6,13 +6,14 @@ use std::time::{Duration, Instant};
 use http::{Response, StatusCode};
 
 use super::body::ResponseBody;
-use super::connect::{Connected, connect};
+use super::connect::{Alternatives, Connected, connect};
 use super::endpoint::Endpoint;
 use super::error::{Delivery, SendError};
 use super::hosts::Upstream;
 use super::http1::{self, Checkout};
 use super::http2::{self, Replay};
 use super::origin::Origin;
+use super::outcome::Pending;
 use super::request::{Protocol, Request, RequestBody};
 use crate::failure::{Cause, Failure};
 use crate::telemetry::{Attempt, ConnectionUse};
@@ -40,7 +41,7 @@ impl Sender<'_, '_> {
     pub async fn send(&mut self, body: &mut Option<RequestBody>) -> Result<Reply, Box<SendError>> {
         // The rarer ways are boxed, so that the future of the usual request does not carry the room that they need.
         if self.request.protocol == Protocol::Grpc {
-            return Box::pin(self.call(Replay::new(body.take()))).await;
+            return Box::pin(self.send_call(body)).await;
         }
         let checkout = if self.request.is_repeatable(body) { Checkout::Any } else { Checkout::Fresh };
         loop {
@@ -48,17 +49,16 @@ impl Sender<'_, '_> {
                 Box::pin(self.resolve()).await?;
             }
             let mut endpoint = self.choose()?;
+            let mut pending = Pending::begin(self.upstream, self.origin, &endpoint);
             // After a failure, the pool's other connections are suspect too.
             let pooled = if self.attempt.retried { None } else { endpoint.http1.take(checkout) };
             let connection = match pooled {
                 Some(connection) => self.reusing(connection),
-                None => Box::pin(self.open_http1(&mut endpoint)).await?,
+                None => Box::pin(self.open_http1(&mut endpoint, &mut pending)).await?,
             };
             let outcome =
                 http1::exchange(connection, &endpoint.http1, &self.origin.settings, self.request, body.take()).await;
-            if let Err(error) = &outcome {
-                note_failure(&endpoint, error);
-            }
+            note_outcome(&endpoint, pending, &outcome);
             if checkout == Checkout::Fresh || !self.is_worth_repeating(&outcome) {
                 return outcome.map(|response| (response.map(ResponseBody::from), endpoint));
             }
@@ -79,27 +79,38 @@ impl Sender<'_, '_> {
         }
     }
 
-    async fn call(&mut self, body: Replay) -> Result<Reply, Box<SendError>> {
+    async fn send_call(&mut self, body: &mut Option<RequestBody>) -> Result<Reply, Box<SendError>> {
+        let replay = Replay::new(body.take());
+        self.call(&replay).await.inspect_err(|error| {
+            if error.delivery == Delivery::NotSent {
+                *body = Some(Box::pin(replay.begin_attempt()));
+            }
+        })
+    }
+
+    async fn call(&mut self, body: &Replay) -> Result<Reply, Box<SendError>> {
         let mut attempts = 0;
         loop {
             self.resolve().await?;
             let mut endpoint = self.choose()?;
+            let mut pending = Pending::begin(self.upstream, self.origin, &endpoint);
             let slot = match endpoint.http2.take() {
                 Some(slot) => self.reusing(slot),
-                None => Box::pin(self.open_http2(&mut endpoint)).await?,
+                None => Box::pin(self.open_http2(&mut endpoint, &mut pending)).await?,
             };
             attempts += 1;
-            match http2::call(slot, &endpoint.http2, &self.origin.settings, self.request, &body).await {
+            let outcome = http2::call(slot, &endpoint.http2, &self.origin.settings, self.request, body).await;
+            note_outcome(&endpoint, pending, &outcome);
+            match outcome {
                 Ok(response) => return Ok((response.map(ResponseBody::Http2), endpoint)),
                 Err(error)
                     if error.delivery == Delivery::NotSent && body.can_repeat() && attempts < MAX_CALL_ATTEMPTS =>
                 {
                     self.attempt.retried = true;
                 }
-                Err(error) => {
-                    note_failure(&endpoint, &error);
-                    return Err(error);
-                }
+                // Part of the body is gone, so no other upstream can have the call either.
+                Err(error) if !body.can_repeat() => return Err(SendError::new(error.failure, Delivery::Unknown)),
+                Err(error) => return Err(error),
             }
         }
     }
@@ -127,10 +138,22 @@ impl Sender<'_, '_> {
     }
 
     /// Another address may answer in the place of `endpoint`.
-    async fn connect(&mut self, endpoint: &mut Rc<Endpoint>) -> Result<Connected, Box<SendError>> {
+    async fn connect(
+        &mut self,
+        endpoint: &mut Rc<Endpoint>,
+        pending: &mut Option<Box<Pending<'_>>>,
+    ) -> Result<Connected, Box<SendError>> {
         let (started, http2) = (Instant::now(), self.request.protocol == Protocol::Grpc);
-        let connected =
-            connect(self.origin, endpoint.clone(), http2).await.map_err(|failure| self.unconnected(failure))?;
+        let alternatives = if self.upstream.has_members() { Alternatives::Some } else { Alternatives::None };
+        let connected = connect(self.origin, endpoint.clone(), http2, alternatives).await.map_err(|failure| {
+            if let Some(pending) = pending {
+                pending.end_unconnected();
+            }
+            self.unconnected(failure)
+        })?;
+        if let Some(pending) = pending {
+            pending.move_to(&connected.endpoint);
+        }
         self.upstream.remember(self.origin);
         *endpoint = connected.endpoint.clone();
         self.attempt.upstream = Some(endpoint.label.clone());
@@ -138,19 +161,33 @@ impl Sender<'_, '_> {
         Ok(connected)
     }
 
-    async fn open_http1(&mut self, endpoint: &mut Rc<Endpoint>) -> Result<Box<http1::Connection>, Box<SendError>> {
-        let Connected { stream, opened, .. } = self.connect(endpoint).await?;
-        Ok(http1::Connection::new(stream, opened, self.origin.settings.lifetime()))
+    async fn open_http1(
+        &mut self,
+        endpoint: &mut Rc<Endpoint>,
+        pending: &mut Option<Box<Pending<'_>>>,
+    ) -> Result<Box<http1::Connection>, Box<SendError>> {
+        let Connected { stream, descriptor, opened, .. } = self.connect(endpoint, pending).await?;
+        Ok(http1::Connection::new(stream, descriptor, opened, self.origin.settings.lifetime()))
     }
 
-    async fn open_http2(&mut self, endpoint: &mut Rc<Endpoint>) -> Result<http2::Slot, Box<SendError>> {
+    async fn open_http2(
+        &mut self,
+        endpoint: &mut Rc<Endpoint>,
+        pending: &mut Option<Box<Pending<'_>>>,
+    ) -> Result<http2::Slot, Box<SendError>> {
         let origin = self.origin;
         let _turn = tokio::time::timeout(SHARED_CONNECT, origin.opening_http2.lock()).await;
         if let Some(slot) = endpoint.http2.take() {
             return Ok(self.reusing(slot));
         }
-        let Connected { stream, opened, .. } = self.connect(endpoint).await?;
-        let opening = http2::Connection::open(stream, opened, origin.settings.head_size, endpoint.http2.stream_limit());
+        let Connected { stream, descriptor, opened, .. } = self.connect(endpoint, pending).await?;
+        let opening = http2::Connection::open(
+            stream,
+            descriptor,
+            opened,
+            origin.settings.head_size,
+            endpoint.http2.stream_limit(),
+        );
         let connection = opening.await.map_err(SendError::not_sent)?;
         endpoint.http2.add(connection.clone());
         Ok(connection.slot())
@@ -162,8 +199,16 @@ impl Sender<'_, '_> {
     }
 }
 
-fn note_failure(endpoint: &Endpoint, error: &SendError) {
-    if error.failure.cause == Cause::Vanished {
+#[inline]
+fn note_outcome<T>(
+    endpoint: &Endpoint,
+    pending: Option<Box<Pending<'_>>>,
+    outcome: &Result<Response<T>, Box<SendError>>,
+) {
+    if let Some(mut pending) = pending {
+        pending.end(outcome);
+    }
+    if outcome.as_ref().is_err_and(|error| error.failure.cause == Cause::Vanished) {
         endpoint.on_vanished();
     }
 }

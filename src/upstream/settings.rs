@@ -5,18 +5,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::dns::Name;
+use super::health::HostHealth;
 use super::network::Network;
 use super::outage::Availability;
 use super::tls::ClientTls;
-use crate::config::{self, Config, ConfigError, Files, Period, UpstreamUrl};
+use crate::budget::Purpose;
+use crate::config::{self, Config, ConfigError, Files, Member, Period, UpstreamUrl};
 
 pub struct Settings {
     pub url: UpstreamUrl,
+    pub(super) weight: u16,
+    pub(super) is_backup: bool,
     pub(super) tls: Option<Arc<ClientTls>>,
     pub(super) network: Arc<Network>,
     /// `None` if the host is an address, or depends on the path.
     pub(super) name: Option<Arc<Name>>,
+    /// `None` if the host depends on the path.
+    pub health: Option<Arc<HostHealth>>,
+    pub is_checked: bool,
     pub(super) on_refusal: OnRefusal,
+    pub(super) purpose: Purpose,
     pub timeouts: Timeouts,
     pub(super) pool: config::Pool,
     pub(super) head_size: usize,
@@ -42,32 +50,45 @@ pub struct Timeouts {
 }
 
 impl Settings {
-    /// `None` for a route that has no upstream.
+    /// One for each of the route's upstreams.
     pub fn load(
         config: &Config,
         route: &config::Route,
         network: &Arc<Network>,
         files: &mut Files,
-    ) -> Result<Option<Arc<Self>>, ConfigError> {
-        let Some(url) = &route.upstream else { return Ok(None) };
-        let url = url.with_cluster_domain(&config.cluster_domain);
-        let host = url.host.as_literal();
-        let name = host.filter(|host| literal_address(host).is_none());
+    ) -> Result<Vec<Arc<Self>>, ConfigError> {
+        let tls = ClientTls::load(route, files)?;
         let body_size = route.body_size.unwrap_or(config.limits.body_size).0;
-        Ok(Some(Arc::new(Self {
-            tls: ClientTls::load(route, files)?,
-            network: network.clone(),
-            name: name.map(|name| network.resolver.configured(name, url.port)),
-            on_refusal: match host.filter(|_| !route.name.starts_with("events")) {
-                Some(host) => OnRefusal::WaitOutRestart(network.availability(host, url.port)),
-                None => OnRefusal::AlwaysWait,
-            },
-            timeouts: Timeouts::new(&route.timeouts, &config.timeouts),
-            pool: config.pool.clone(),
-            head_size: config.limits.head_size.bytes(),
-            body_size: if body_size == 0 { u64::MAX } else { body_size },
-            url,
-        })))
+        let load = |member: Member| {
+            let url = member.url.with_cluster_domain(&config.cluster_domain);
+            let (host, port) = (url.host.as_literal(), url.port);
+            let name = host.filter(|host| literal_address(host).is_none());
+            let health = |host: &str| {
+                network.health.get_or_insert_with((route.name.clone(), host.into(), port), HostHealth::default)
+            };
+            Arc::new(Self {
+                weight: member.weight,
+                is_backup: member.backup,
+                tls: tls.clone().filter(|_| url.https),
+                network: network.clone(),
+                name: name.map(|name| network.resolver.configured(name, port)),
+                health: host.map(health),
+                is_checked: route.health_check.is_some(),
+                on_refusal: match host.filter(|_| !route.takes_webhooks()) {
+                    Some(host) => OnRefusal::WaitOutRestart(
+                        network.availability.get_or_insert_with((host.into(), port), Availability::default),
+                    ),
+                    None => OnRefusal::AlwaysWait,
+                },
+                purpose: if route.takes_webhooks() { Purpose::Essential } else { Purpose::Ordinary },
+                timeouts: Timeouts::new(&route.timeouts, &config.timeouts),
+                pool: config.pool.clone(),
+                head_size: config.limits.head_size.bytes(),
+                body_size: if body_size == 0 { u64::MAX } else { body_size },
+                url,
+            })
+        };
+        Ok(route.upstream.clone().map(Member::from).into_iter().chain(route.upstreams.clone()).map(load).collect())
     }
 
     /// How long a new connection takes requests. The jitter keeps a pool from being renewed all at once.

@@ -27,9 +27,9 @@ pub struct ClientTls {
 }
 
 impl ClientTls {
-    /// `None` unless the route's upstream is https.
+    /// `None` unless the route has an https upstream.
     pub fn load(route: &Route, files: &mut Files) -> Result<Option<Arc<Self>>, ConfigError> {
-        if !route.upstream.as_ref().is_some_and(|url| url.https) {
+        if !route.urls().any(|url| url.https) {
             return Ok(None);
         }
         let fail = |cause: &dyn std::fmt::Display| route.place.error(format!("route `{}`: {cause}", route.name));

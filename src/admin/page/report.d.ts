@@ -10,6 +10,7 @@ export interface Report {
   connections: number;
   cpuSeconds: number | null;
   residentBytes: number | null;
+  memory: { limitBytes: number; pressure: string };
   droppedLogLines: number;
   config: { source: string; loadedMs: number; reloads: number; error: string | null };
   latencyBoundsMs: number[];
@@ -22,6 +23,7 @@ export interface Route {
   match: string;
   action: string;
   hasUpstream: boolean;
+  limits?: string[];
   hosts: Host[];
   lastFailure: Failure | null;
   counts: Counts | null;
@@ -39,6 +41,8 @@ export interface Counts {
 export interface Host {
   host: string;
   addresses: string[];
+  /** By address, once a request or a check has gone there. */
+  conditions: Record<string, string>;
   staleSeconds: number | null;
   cause: string | null;
   error: string | null;

@@ -37,6 +37,8 @@ export function healthOf(route, points, nowMs) {
   }
   const last = points.at(-1);
   if (route.hosts.some((host) => host.staleSeconds !== null)) return { tone: "warn", text: "DNS answer is stale" };
+  const conditions = route.hosts.flatMap((host) => Object.values(host.conditions));
+  if (conditions.length > 1 && conditions.some(isOut)) return { tone: "warn", text: "A replica is out" };
   if (last && last.serverErrors > last.rate * ERROR_SHARE) return { tone: "warn", text: "Answering 5xx" };
   return last?.rate || route.counts?.openRequests ? { tone: "good", text: "Serving" } : { tone: "idle", text: "Idle" };
 }
@@ -88,8 +90,10 @@ export function showRoute(card, route, points, view) {
     ".open": open.filter(Boolean).join(" · "),
     ".match": route.match,
     ".action": `→\u00a0${route.action}`,
+    ".limits": (route.limits ?? []).join(" · "),
   });
-  list(find(".hosts", card), "host", route.hosts, (host) => host.host, showHost);
+  find(".limits", card).hidden = !route.limits?.length;
+  list(find(".hosts", card), "host", route.hosts, (host) => `${host.host} ${host.addresses[0] ?? ""}`, showHost);
   showCharts(find(".charts", card), points, view);
   showTrouble(find(".trouble", card), route, health, view.endMs);
 }
@@ -98,11 +102,18 @@ export function showRoute(card, route, points, view) {
  * @param {HTMLElement} row
  * @param {Host} host
  */
-function showHost(row, { host, addresses, staleSeconds, cause }) {
+function showHost(row, { host, addresses, conditions, staleSeconds, cause }) {
+  const named = addresses.map((it) => (isOut(conditions[it]) ? `${it} (${conditions[it]?.replace("_", " ")})` : it));
   const stale = staleSeconds === null ? "" : `, expired ${period(staleSeconds * 1000)} ago`;
   const without = cause ? "has no address" : "is being looked up";
-  fill(row, { ".host": host, ".addresses": addresses.length > 0 ? `is ${addresses.join(", ")}${stale}` : without });
-  row.dataset.tone = addresses.length === 0 ? (cause ? "bad" : "idle") : stale ? "warn" : "good";
+  fill(row, { ".host": host, ".addresses": addresses.length > 0 ? `is ${named.join(", ")}${stale}` : without });
+  const isTroubled = stale || Object.values(conditions).some(isOut);
+  row.dataset.tone = addresses.length === 0 ? (cause ? "bad" : "idle") : isTroubled ? "warn" : "good";
+}
+
+/** @param {string | undefined} condition An address's. */
+function isOut(condition) {
+  return condition === "unreachable" || condition === "set_aside" || condition === "down";
 }
 
 /**

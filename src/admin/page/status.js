@@ -97,10 +97,11 @@ function showNotices(notices) {
 }
 
 /** @param {Report} report */
-function showSummary({ routes, nowMs, version, connections, residentBytes }) {
+function showSummary({ routes, nowMs, version, connections, residentBytes, memory }) {
   const states = routes.map((route) => ({ ...healthOf(route, history.points(route.name), nowMs), name: route.name }));
   const troubled = states.filter(({ tone }) => tone === "bad" || tone === "warn");
   const worst = ["bad", "warn", "good"].find((tone) => states.some((state) => state.tone === tone)) ?? "idle";
+  const shortage = memory.pressure === "calm" ? "" : ` (${memory.pressure})`;
   const attention = `${counted(troubled.length, "route")} ${troubled.length === 1 ? "needs" : "need"} attention`;
   const points = routes.flatMap((route) => history.points(route.name).slice(-1));
   const rate = points.length > 0 ? sum(points.map((point) => point.rate)) : undefined;
@@ -116,7 +117,7 @@ function showSummary({ routes, nowMs, version, connections, residentBytes }) {
     ".total-errors": percent(rate ? sum(points.map((point) => point.serverErrors)) / rate : undefined),
     ".connections": connections.toLocaleString("en"),
     ".cpu": percent(history.cores),
-    ".memory": residentBytes === null ? NONE : `${number(residentBytes / 2 ** 20)} MiB`,
+    ".memory": residentBytes === null ? NONE : `${number(residentBytes / 2 ** 20)} MiB${shortage}`,
   });
   list(
     find("#troubled"),

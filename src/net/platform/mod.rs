@@ -1,16 +1,18 @@
 //! All that differs between operating systems.
 
+mod memory;
 mod pipe;
-mod send_queue;
 mod signals;
+#[cfg(target_os = "linux")]
+mod sock_diag;
 
 use std::io::{self, IoSlice};
 use std::task::{Context, Poll};
 
 use tokio::net::TcpStream;
 
+pub use self::memory::{MemoryMeter, memory_limit};
 pub use self::pipe::Pipe;
-pub use self::send_queue::{SendQueue, send_queue};
 pub use self::signals::{Signal, Signals};
 
 /// The process's own use of the machine, for metrics.
@@ -35,6 +37,37 @@ pub fn usage() -> Option<Usage> {
 pub fn usage() -> Option<Usage> {
     None
 }
+
+/// What has become of the bytes that were written to a socket.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct SendQueue {
+    /// Written, but not acknowledged by the peer.
+    pub bytes: u32,
+    /// How many retransmissions or window probes in a row the peer has left unanswered.
+    pub unanswered: u8,
+}
+
+/// `None` if the connection has ended, or the system does not say.
+#[cfg(target_os = "linux")]
+pub fn send_queue(tcp: &TcpStream) -> Option<SendQueue> {
+    let (bytes, unanswered) = sock_diag::SockDiag::open()?.send_queue(tcp.local_addr().ok()?, tcp.peer_addr().ok()?)?;
+    Some(SendQueue { bytes, unanswered })
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn send_queue(_: &TcpStream) -> Option<SendQueue> {
+    None
+}
+
+/// Bounds what waits in a socket to be sent. Unlike a small send buffer, that does not slow a distant peer.
+#[cfg(target_os = "linux")]
+pub fn limit_unsent(socket: &socket2::Socket, bytes: usize) {
+    // A socket that refuses the option just holds more.
+    let _ = socket.set_tcp_notsent_lowat(u32::try_from(bytes).unwrap_or(u32::MAX));
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn limit_unsent(_: &socket2::Socket, _: usize) {}
 
 /// Raises the soft limit on descriptors as far as it goes, and returns it.
 pub fn raise_file_limit() -> u64 {

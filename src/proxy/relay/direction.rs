@@ -11,6 +11,7 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf, Bytes};
 use tokio::io::AsyncWrite;
 
+use crate::budget::share;
 use crate::failure::Failure;
 use crate::net::Socket;
 use crate::net::platform::Pipe;
@@ -115,6 +116,7 @@ impl Direction {
             && from.is_plain()
             && to.is_plain()
             && !from.has_buffered_input()
+            && !share::is_tight()
     }
 
     fn poll_splice(&mut self, mut pipe: Pipe, from: &mut Socket, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {

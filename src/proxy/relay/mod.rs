@@ -11,9 +11,10 @@ use std::time::Duration;
 
 use self::direction::{Broken, Direction, Framing};
 use self::tunnel::Half;
+use super::activity::Stall;
 use super::transaction::Transaction;
 use crate::failure::{Cause, Failure};
-use crate::net::Socket;
+use crate::net::{LINGER, Socket};
 use crate::upstream::http1::{Decoder, Download, Reuse};
 
 /// How long one direction of a WebSocket may stay quiet once the other has closed.
@@ -69,7 +70,9 @@ impl Relay {
             }
             Traffic::Tunnel { up, down } => {
                 if !down.has_ended() {
-                    tokio::task::spawn_local(async move { upstream.connection.socket.linger(upstream.silence).await });
+                    tokio::task::spawn_local(async move {
+                        upstream.connection.socket.linger(LINGER, upstream.silence).await
+                    });
                 }
                 if up.has_ended() { Outcome::Close } else { Outcome::Linger }
             }
@@ -103,6 +106,8 @@ impl Relay {
                 is_half_closed = (!up.is_open() || !down.is_open()) && !upstream.is_write_blocked();
             }
         }
+        let is_blocked = client.is_write_blocked() || upstream.is_write_blocked();
+        self.transaction.client().note_wait(is_blocked.then(|| Stall::now(true)));
         if client.is_write_blocked() {
             ready!(client.poll_timeout(cx, self.transaction.client().download_limit));
             return Poll::Ready(Err(Cause::DownloadTimeout.into()));

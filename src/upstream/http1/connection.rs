@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
+use crate::budget::Descriptor;
 use crate::net::alarm::Moment;
 use crate::net::{Socket, Stream};
 
@@ -18,6 +19,7 @@ thread_local! {
 
 pub struct Connection {
     pub socket: Socket,
+    _descriptor: Descriptor,
     /// By the precise clock, since the safety of a POST depends on it.
     pub(super) opened: Instant,
     /// From then on it takes no request.
@@ -29,10 +31,11 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn new(stream: Stream, opened: Instant, lifetime: Duration) -> Box<Self> {
+    pub fn new(stream: Stream, descriptor: Descriptor, opened: Instant, lifetime: Duration) -> Box<Self> {
         let retires_at = Moment::now() + lifetime;
         Box::new(Self {
             socket: Socket::new(stream),
+            _descriptor: descriptor,
             opened,
             retires_at,
             idle_until: retires_at,

@@ -5,6 +5,7 @@
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::failure::{Cause, Failure};
+use crate::fields::is_hop_by_hop;
 
 /// The most that a chunk's size line, and that all trailers together, may take.
 const MAX_SIZE_LINE: usize = 16 << 10;
@@ -180,6 +181,8 @@ impl Decoder {
             let Some(colon) = memchr::memchr(b':', line) else { continue };
             if let (Ok(name), Ok(value)) =
                 (HeaderName::from_bytes(&line[..colon]), HeaderValue::from_bytes(line[colon + 1..].trim_ascii()))
+                && !is_hop_by_hop(&name)
+                && name != http::header::CONTENT_LENGTH
             {
                 trailers.try_append(name, value).ok()?;
             }

@@ -3,12 +3,15 @@
 use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Response, StatusCode, header};
+use http::{Method, Response, StatusCode, header};
 
-use super::body::{Download, Streaming};
+use super::body::{Source, Streaming};
 use super::connection::Connection;
+use super::download::Download;
+use super::duplex::Duplex;
 use super::head::{Head, HeadReader, Reuse};
 use super::pool::Pool;
 use super::upload::Upload;
@@ -21,6 +24,8 @@ use crate::upstream::settings::Settings;
 
 /// A body up to this size fits the upstream's receive buffer, whether it reads or not.
 const SURELY_DELIVERED: u64 = 32 << 10;
+/// An upstream that has refused a request may never read the rest, and its client may be waiting to finish sending.
+const SEND_AFTER_REFUSAL: Duration = Duration::from_secs(1);
 
 /// What came after a reply's head.
 pub enum Received {
@@ -57,7 +62,8 @@ pub async fn exchange(
     .await?;
 
     connection.may_be_sending = upload.body_length() > SURELY_DELIVERED;
-    let reuse = if upload.is_done() { head.reuse } else { Reuse::Never };
+    let reuse =
+        if upload.is_done() && !may_be_unread(&upload, request, head.status) { head.reuse } else { Reuse::Never };
     let is_whole = head.decoder.is_done() && !head.decoder.has_trailers() && !upload.is_under_way();
     let download =
         |connection| Download { connection, reuse, silence: settings.timeouts.silence, pool: Rc::downgrade(pool) };
@@ -65,8 +71,16 @@ pub async fn exchange(
         pool.put(connection, reuse);
         Received::Whole(start)
     } else if head.status != StatusCode::SWITCHING_PROTOCOLS {
-        let upload = upload.is_under_way().then(|| Box::new((upload, settings.timeouts)));
-        Received::Streaming(Streaming::new(start, head.decoder, download(connection), upload))
+        let source = if upload.is_under_way() {
+            let mut timeouts = settings.timeouts;
+            if head.status.as_u16() >= 300 {
+                timeouts.send = timeouts.send.min(SEND_AFTER_REFUSAL);
+            }
+            Source::Duplex(Duplex::start(download(connection), upload, timeouts))
+        } else {
+            Source::Download(download(connection))
+        };
+        Received::Streaming(Streaming::new(start, head.decoder, source))
     } else if request.protocol == Protocol::WebSocket && has_token(&head.headers, header::UPGRADE, "websocket") {
         connection.socket.unread(&start);
         head.headers.remove(header::CONTENT_LENGTH);
@@ -81,6 +95,14 @@ pub async fn exchange(
         response.extensions_mut().insert(reason);
     }
     Ok(response)
+}
+
+/// Some servers answer without reading a body that they have no use for, and then take it for the next request. Another
+/// user would get the reply to that.
+#[inline]
+fn may_be_unread(upload: &Upload, request: &Request<'_>, status: StatusCode) -> bool {
+    let expects_body = || !matches!(request.head.method, Method::GET | Method::HEAD | Method::OPTIONS | Method::DELETE);
+    upload.body_length() > 0 && !(status.is_success() && expects_body())
 }
 
 struct ReplyReader {

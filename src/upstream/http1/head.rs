@@ -17,6 +17,8 @@ use crate::fields::{self, ConnectionOptions, is_hop_by_hop, tokens};
 
 /// A head with more fields than this is parsed a second time, with room for them.
 const USUAL_FIELDS: usize = 48;
+/// A header map holds 24,576 names, and hyper panics if it finds no room for its own.
+const MOST_FIELDS: usize = 20_000;
 
 /// The head of a final reply, without its hop-by-hop fields.
 pub struct Head {
@@ -114,6 +116,9 @@ fn parse_leniently(bytes: &[u8], answers_head_request: bool) -> Result<Option<(H
     let mut config = ParserConfig::default();
     config.ignore_invalid_headers_in_responses(true).allow_multiple_spaces_in_response_status_delimiters(true);
     let Status::Complete(length) = config.parse_response(&mut parsed, bytes).map_err(bad)? else { return Ok(None) };
+    if parsed.headers.len() > MOST_FIELDS {
+        return Err(bad("it has too many fields"));
+    }
     if has_dropped_framing(&bytes[..length], parsed.headers) {
         return Err(bad("a malformed line makes its length ambiguous"));
     }
@@ -153,7 +158,8 @@ fn build(parsed: &httparse::Response<'_, '_>, head: &[u8], answers_head_request:
     for field in parsed.headers.iter() {
         let Ok(name) = HeaderName::from_bytes(field.name.as_bytes()) else { continue };
         let value = if name == header::CONTENT_LENGTH {
-            framing.note_length(field.value)?
+            // HTTP/2 clients reject a 204 that announces a body.
+            framing.note_length(field.value)?.filter(|_| status != StatusCode::NO_CONTENT)
         } else if is_hop_by_hop(&name) && !(keeps_upgrade && name == header::UPGRADE) {
             framing.note_hop_by_hop(&name, field.value)?;
             None

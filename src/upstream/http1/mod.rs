@@ -6,14 +6,17 @@
 mod body;
 mod connection;
 mod decoder;
+mod download;
+mod duplex;
 mod exchange;
 mod head;
 mod pool;
 mod upload;
 
-pub use body::{Download, Streaming};
+pub use body::Streaming;
 pub use connection::Connection;
 pub use decoder::{Decoded, Decoder};
+pub use download::Download;
 pub use exchange::{Received, exchange};
 pub use head::{Head, HeadReader, Reuse};
 pub use pool::{Checkout, Pool};

@@ -13,13 +13,13 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::replay::AttemptBody;
+use crate::budget::{Descriptor, share};
 use crate::failure::{Cause, Failure};
 use crate::net::alarm::FOREVER;
 use crate::net::{Batched, LocalExecutor, Socket, Stream};
 
 /// The least that RFC 9113 recommends a server to allow. Argo CD's first SETTINGS are empty, and its limit comes later.
 const MAX_STREAMS: usize = 100;
-const STREAM_WINDOW: u32 = 512 << 10;
 
 type Driver = hyper::client::conn::http2::Connection<TokioIo<Batched<Monitored>>, AttemptBody, LocalExecutor>;
 
@@ -40,22 +40,27 @@ impl Connection {
     /// come, `assumed_limit` stands for its limit on streams. It sends no pings either, since Argo CD closes on those.
     pub async fn open(
         stream: Stream,
+        descriptor: Descriptor,
         opened: Instant,
         head_size: usize,
         assumed_limit: usize,
     ) -> Result<Rc<Self>, Failure> {
-        let mut builder = Builder::new(LocalExecutor);
+        let (mut builder, window) = (Builder::new(LocalExecutor), share::http2_upstream_window());
         builder
             .max_header_list_size(u32::try_from(head_size).unwrap_or(u32::MAX))
             .initial_max_send_streams(assumed_limit)
-            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_stream_window_size(window)
             // Clients share the connection, and one that reads slowly must not use up the window of the others.
-            .initial_connection_window_size(STREAM_WINDOW * MAX_STREAMS as u32);
+            .initial_connection_window_size(window * MAX_STREAMS as u32);
         let io = TokioIo::new(Batched::new(Monitored(Socket::new(stream))));
         let (sender, driver) = builder.handshake(io).await.map_err(|error| Cause::Closed.because(&error))?;
         let owned = Rc::new(RefCell::new(driver));
         let driver = Rc::downgrade(&owned);
-        tokio::task::spawn_local(poll_fn(move |cx| Pin::new(&mut *owned.borrow_mut()).poll(cx)));
+        tokio::task::spawn_local(async move {
+            // Each call reports the connection's error for itself.
+            let _ = poll_fn(|cx| Pin::new(&mut *owned.borrow_mut()).poll(cx)).await;
+            drop(descriptor);
+        });
         Ok(Rc::new(Self { sender, driver, streams: Cell::new(0), opened }))
     }
 

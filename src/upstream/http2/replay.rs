@@ -73,7 +73,7 @@ impl Replay {
     }
 
     /// The body from its start.
-    pub(super) fn begin_attempt(&self) -> AttemptBody {
+    pub fn begin_attempt(&self) -> AttemptBody {
         let state = &mut *self.0.borrow_mut();
         (state.position, state.attempt, state.moved_at) = (0, state.attempt + 1, Moment::now());
         state.progress = if state.is_end() { Progress::Done } else { Progress::WaitsForServer };

@@ -1,0 +1,170 @@
+//! Measuring memory, and saying how near the limit it is.
+
+use std::cell::Cell;
+use std::collections::HashSet;
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::descriptors;
+use crate::net::alarm::{Moment, TICK};
+use crate::net::platform::{self, MemoryMeter};
+
+/// What the kernel keeps for a socket besides its buffers.
+const SOCKET_OVERHEAD: u64 = 4 << 10;
+/// Listing our sockets takes a while when there are many, and may use this part of the time at most.
+const LISTING_DUTY: u32 = 10;
+const LEAST_LISTING_PAUSE: Duration = Duration::from_millis(10);
+const MAX_UPSTREAMS: usize = 1 << 16;
+
+static LIMIT: AtomicU64 = AtomicU64::new(u64::MAX);
+static USED: AtomicU64 = AtomicU64::new(0);
+static EXCESS: AtomicU64 = AtomicU64::new(0);
+static PRESSURE: AtomicU8 = AtomicU8::new(0);
+static REVIEWS: AtomicU64 = AtomicU64::new(0);
+static ACCOUNT: LazyLock<Mutex<Account>> = LazyLock::new(Mutex::default);
+
+thread_local! {
+    /// How much more this worker may be charged before it measures again.
+    static CREDIT: Cell<u64> = const { Cell::new(0) };
+}
+
+/// Each step adds to those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Pressure {
+    Calm,
+    /// Buffers and windows are small.
+    Tight,
+    /// Nothing new is compressed.
+    Short,
+    /// Stalled and idle connections are closed.
+    Full,
+    /// New requests are refused, but for probes and small webhooks.
+    Exhausted,
+    /// Small webhooks are refused too.
+    Critical,
+}
+
+impl Pressure {
+    const ALL: [Self; 6] = [Self::Calm, Self::Tight, Self::Short, Self::Full, Self::Exhausted, Self::Critical];
+
+    /// Where it begins, in percent of the memory that the router does not need at rest.
+    fn threshold(self) -> u64 {
+        [0, 25, 55, 80, 88, 97][self as usize]
+    }
+
+    pub fn name(self) -> &'static str {
+        ["calm", "tight", "short", "full", "exhausted", "critical"][self as usize]
+    }
+}
+
+#[inline]
+pub fn pressure() -> Pressure {
+    Pressure::ALL[usize::from(PRESSURE.load(Relaxed))]
+}
+
+pub fn limit() -> u64 {
+    LIMIT.load(Relaxed)
+}
+
+/// As of the last measurement. While there is plenty, this may include the buffers of other programs' sockets.
+pub fn used() -> u64 {
+    USED.load(Relaxed)
+}
+
+/// How much must go for the pressure to fall below `Full`.
+pub fn excess() -> u64 {
+    EXCESS.load(Relaxed)
+}
+
+/// How many measurements there have been.
+pub fn reviews() -> u64 {
+    REVIEWS.load(Relaxed)
+}
+
+/// When there was last plenty.
+pub fn calm_at() -> Moment {
+    account().calm_at
+}
+
+/// Memory may have grown by this much.
+#[inline]
+pub fn charge(bytes: usize) {
+    match CREDIT.get().checked_sub(bytes as u64) {
+        Some(left) => CREDIT.set(left),
+        None => review(),
+    }
+}
+
+/// The buffers of sockets that lead to this address are ours.
+pub fn note_upstream(address: SocketAddr) {
+    let upstreams = &mut account().upstreams;
+    if upstreams.len() == MAX_UPSTREAMS {
+        upstreams.clear();
+    }
+    upstreams.insert(address);
+}
+
+pub(super) fn configure(limit: Option<u64>, ports: Vec<u16>) {
+    LIMIT.store(limit.or_else(platform::memory_limit).unwrap_or(u64::MAX), Relaxed);
+    let mut account = account();
+    (account.ports, account.at_rest) = (ports, None);
+    account.meter = account.meter.take().or_else(MemoryMeter::open);
+}
+
+#[derive(Default)]
+struct Account {
+    meter: Option<MemoryMeter>,
+    ports: Vec<u16>,
+    upstreams: HashSet<SocketAddr>,
+    /// The least resident memory since the configuration was loaded.
+    at_rest: Option<u64>,
+    /// The buffers of our sockets at the last listing, and when the next may be made.
+    listed: Option<(u64, Instant)>,
+    calm_at: Moment,
+}
+
+fn account() -> MutexGuard<'static, Account> {
+    ACCOUNT.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Measures now.
+#[cold]
+pub fn review() {
+    let (mut account, limit) = (account(), limit());
+    let Some((resident, all_sockets)) = account.meter.as_ref().and_then(MemoryMeter::read) else {
+        return CREDIT.set(limit / 64);
+    };
+    let at_rest = account.at_rest.unwrap_or(limit / 2).min(resident);
+    account.at_rest = Some(at_rest);
+    let start_of = |pressure: Pressure| at_rest + (limit - at_rest) / 100 * pressure.threshold();
+    let own = resident + descriptors::open() as u64 * SOCKET_OVERHEAD;
+    // The figure for the whole machine is cheap, and mostly shows that there is no need to look closer.
+    let is_plenty = own + all_sockets < start_of(Pressure::Tight);
+    let used = own + if is_plenty { all_sockets } else { account.own_sockets().min(all_sockets) };
+
+    let pressure = Pressure::ALL.into_iter().rfind(|it| start_of(*it) <= used).unwrap_or(Pressure::Calm);
+    if pressure == Pressure::Calm {
+        account.calm_at = Moment::now();
+    }
+    PRESSURE.store(pressure as u8, Relaxed);
+    USED.store(used, Relaxed);
+    EXCESS.store(used.saturating_sub(start_of(Pressure::Full)), Relaxed);
+    REVIEWS.fetch_add(1, Relaxed);
+    CREDIT.set((start_of(Pressure::Full).saturating_sub(used) / 16).max(limit / 256));
+}
+
+impl Account {
+    fn own_sockets(&mut self) -> u64 {
+        let started = Instant::now();
+        if let Some((bytes, _)) = self.listed.filter(|(_, next_at)| started < *next_at) {
+            return bytes;
+        }
+        let is_ours = |local_port, peer| self.ports.contains(&local_port) || self.upstreams.contains(&peer);
+        let bytes = self.meter.as_mut().and_then(|meter| meter.socket_buffers(is_ours)).unwrap_or(0);
+        let pause = (started.elapsed() * LISTING_DUTY).clamp(LEAST_LISTING_PAUSE, TICK);
+        self.listed = Some((bytes, Instant::now() + pause));
+        bytes
+    }
+}

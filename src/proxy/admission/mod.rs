@@ -1,0 +1,87 @@
+//! Whether a request is let in: by the router's own budget, and then by its route's limits.
+
+mod concurrency;
+mod rate;
+
+use std::time::Duration;
+
+use hyper::body::Body;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::{sleep, timeout};
+
+use super::client::Client;
+use crate::budget::{self, Pressure};
+use crate::config::Status;
+use crate::failure::Cause;
+use crate::route::{Action, Decision, Quota, Table};
+use crate::upstream::RequestBody;
+
+/// A webhook up to this size is served even when others are refused. Most are a tenth of it.
+const SMALL_WEBHOOK: u64 = 128 << 10;
+/// How long a request waits for an idle connection to make room for its own.
+const SEAT_WAIT: Duration = Duration::from_secs(1);
+
+pub struct Refusal {
+    pub cause: Cause,
+    /// The route's choice, if it is not the cause's own.
+    pub status: Option<Status>,
+    pub retry_after: Duration,
+}
+
+impl From<Cause> for Refusal {
+    fn from(cause: Cause) -> Self {
+        Self { cause, status: None, retry_after: Duration::from_secs(1) }
+    }
+}
+
+/// Whether there is nothing to ask, as for nearly every request.
+#[inline]
+pub fn is_open_to(client: &Client, decision: &Decision<'_>) -> bool {
+    decision.quota.is_none() && budget::pressure() < Pressure::Exhausted && client.take_seat()
+}
+
+/// The permit, if any, is to be kept until the reply has ended.
+pub async fn admit(
+    client: &Client,
+    table: &Table,
+    decision: &Decision<'_>,
+    body: &Option<RequestBody>,
+) -> Result<Option<OwnedSemaphorePermit>, Refusal> {
+    let is_small = body.as_ref().is_none_or(|body| body.size_hint().upper().is_some_and(|size| size <= SMALL_WEBHOOK));
+    let is_webhook = decision.route.is_some_and(|route| table.spec(route).takes_webhooks());
+    match decision.action {
+        // The router's own answers, the probes among them, cost no more than a refusal would.
+        Action::Respond(_) | Action::Refuse(_) => {}
+        _ if is_webhook && is_small => check_memory(Pressure::Critical)?,
+        _ => {
+            check_memory(Pressure::Exhausted)?;
+            wait_for_seat(client).await?;
+        }
+    }
+    let Some(Quota { rate, concurrency }) = decision.quota.as_deref() else { return Ok(None) };
+    if let Some((rule, key)) = *rate {
+        let refusal = |retry_after| Refusal { cause: Cause::RateLimited, status: rule.status, retry_after };
+        let delay = rate::count(rule, key).map_err(refusal)?;
+        if !delay.is_zero() {
+            sleep(delay).await;
+        }
+    }
+    let Some((rule, key)) = *concurrency else { return Ok(None) };
+    concurrency::enter(rule, key).await.map(Some).map_err(|cause| Refusal { status: rule.status, ..cause.into() })
+}
+
+fn check_memory(refused_from: Pressure) -> Result<(), Cause> {
+    if budget::pressure() < refused_from { Ok(()) } else { Err(Cause::MemoryExhausted) }
+}
+
+async fn wait_for_seat(client: &Client) -> Result<(), Cause> {
+    if client.take_seat() {
+        return Ok(());
+    }
+    let seated = async {
+        while !client.take_seat() {
+            sleep(Duration::from_millis(20)).await;
+        }
+    };
+    timeout(SEAT_WAIT, seated).await.map_err(|_| Cause::TooManyConnections)
+}
