@@ -47,6 +47,12 @@ need_servers() {
     PATH="$tools/servers/sbin:$tools/servers/bin:$PATH"
 }
 
+# need_oauth2_proxy: the service that `forwardAuth` is tested with.
+need_oauth2_proxy() {
+    need_conda sign-in oauth2-proxy
+    PATH="$tools/sign-in/bin:$PATH"
+}
+
 # need_go: the Go compiler, for the upstreams that are built on net/http as Argo's servers are.
 need_go() {
     need_conda go go-nocgo

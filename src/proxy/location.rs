@@ -10,11 +10,11 @@ use crate::route::{Forward, PrefixSwap, split_port};
 
 /// Rewrites `Location` and `Refresh`. `host` is the upstream's.
 #[inline]
-pub fn rewrite_redirects(head: &mut Parts, forward: &Forward<'_>, host: &str) {
+pub fn rewrite_redirects(head: &mut Parts, forward: &Forward<'_>, url: &UpstreamUrl, host: &str) {
     let rewrite = |link: &str| {
         let swap = forward.target.as_ref().and_then(|target| target.swap.as_ref());
         let by_rule = forward.extras.iter().flat_map(|extras| &extras.redirects).find_map(|rule| rule.apply(link));
-        by_rule.or_else(|| rewrite(link, &forward.proxy.url, host, swap).filter(|_| forward.proxy.rewrite_location))
+        by_rule.or_else(|| rewrite(link, url, host, swap).filter(|_| forward.proxy.rewrite_location))
     };
     for (name, value) in &mut head.headers {
         let text = || str::from_utf8(value.as_bytes()).ok();

@@ -1,6 +1,7 @@
 //! What happens to a request between the client's connection and the upstream's. Start at `handler`.
 
 mod activity;
+mod admission;
 mod auth;
 mod client;
 mod compiled;
@@ -8,6 +9,7 @@ mod compress;
 mod compressor;
 mod detour;
 mod encoder;
+mod eviction;
 mod files;
 mod forward;
 mod handler;
@@ -22,7 +24,7 @@ mod request_body;
 mod transaction;
 mod worker;
 
-pub use activity::State;
+pub use activity::{Stall, State};
 pub use client::Client;
 pub use compiled::Compiled;
 pub use handler::{decide, handle};

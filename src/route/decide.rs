@@ -72,7 +72,8 @@ impl<'t> Decision<'t> {
         let of_method = route.rule_for(&scope.request.head.method).map(|rule| rule.reply_headers.as_slice());
         let special = scope.trail.and_then(|trail| trail.reply_headers).or(of_method.filter(|it| !it.is_empty()));
         let headers = route.replaced_headers.iter().chain(special.unwrap_or(&route.reply_headers));
-        let quota = route.limits.as_ref().filter(|_| action.is_ok()).map(|limits| limits.quota(scope));
+        let is_due = || action.is_ok() && scope.trail.is_none_or(|trail| !trail.is_counted);
+        let quota = route.limits.as_ref().filter(|_| is_due()).map(|limits| limits.quota(scope));
         let (action, headers) = (action.unwrap_or_else(Action::Refuse), ReplyHeader::render_all(headers, scope));
         Self { route: Some(route), action, headers, quota, trail: None }
     }

@@ -89,7 +89,7 @@ impl Table {
         &'t self,
         request: Request<'_>,
         route: &'t Route,
-        trail: Box<Trail<'t>>,
+        mut trail: Box<Trail<'t>>,
         action: impl FnOnce(&mut Scope<'t, '_>) -> Result<Action<'t>, Cause>,
     ) -> Outcome<'t> {
         let decision = {
@@ -99,6 +99,7 @@ impl Table {
             let action = action(&mut scope);
             Decision::new(route, action, &scope)
         };
+        trail.is_counted |= decision.quota.is_some();
         Ok(Decision { trail: Some(trail), ..decision })
     }
 

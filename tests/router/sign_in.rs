@@ -137,7 +137,7 @@ fn a_route_of_our_own_can_ask_and_errors_can_be_caught() {
             upstream: '{}'
             forwardAuth: {{uri: /ask, refusal: own, passCookies: false}}
             setHeaders: {{X-Who: '{{auth.header.x-user}} {{auth.cookie.a}}'}}
-            onError: [{{statuses: [500], route: sorry}}]",
+            onError: [{{statuses: [403, 500], route: sorry}}]",
         service.url(),
         upstream.url()
     ));
@@ -154,7 +154,18 @@ fn a_route_of_our_own_can_ask_and_errors_can_be_caught() {
     assert!(refused.text().contains("not signed in"));
     let odd = saying(&router, "/x", 302);
     assert_eq!((odd.status(), odd.text().as_str()), (429, "was 302"));
+    assert_eq!(saying(&router, "/x", 403).text(), "was 403");
     assert_eq!((router.get("/ask").status(), upstream.requests().len()), (404, 1));
+}
+
+#[test]
+fn limits_come_before_the_service_and_count_a_request_once() {
+    let (upstream, service) = (Upstream::ok(), service());
+    let auth = format!("forwardAuth: {{url: '{}'}}", service.url());
+    let router =
+        proxy_to(&upstream, &format!("{auth}, rateLimit: {{rate: 1/h, burst: 2}}, concurrency: {{max: 1}}"), "");
+    assert_eq!([200, 401, 200].map(|status| saying(&router, "/", status).status()), [200, 401, 429]);
+    assert_eq!(service.requests().len(), 2);
 }
 
 #[test]
