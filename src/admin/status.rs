@@ -34,7 +34,8 @@ pub fn report(state: &Arc<State>) -> Value {
         })
     };
     let table = &current.compiled.table;
-    let public = table.routes().iter().filter(|route| !route.is_internal);
+    // An internal route has requests of its own only if steps lead there.
+    let public = table.routes().iter().filter(|it| !it.is_internal || totals_of(&table.spec(it).name).is_some());
     let listed =
         public.enumerate().filter(|(at, route)| *at < MAX_ROUTES || totals_of(&table.spec(route).name).is_some());
     let routes = listed.take(2 * MAX_ROUTES).map(|(_, route)| route).map(|compiled| {

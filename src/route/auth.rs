@@ -51,6 +51,8 @@ impl Table {
     ) -> Decision<'t> {
         let mut trail = trail.cloned().unwrap_or_default();
         trail.errand = Errand::Authorize;
+        // The service may need a header that it then replaces, such as `Authorization`.
+        trail.vouched.clear();
         self.go(request, &question.auth.service, trail).unwrap_or_else(Decision::refuse)
     }
 
@@ -70,7 +72,6 @@ impl Table {
     ) -> Decision<'t> {
         let (spec, refusal) = (&auth.spec, answer.refusal());
         let mut trail = trail.cloned().unwrap_or_default();
-        trail.vouched.extend(&spec.copy_headers);
         trail.auth = Some(answer.clone());
         let sign_in = spec.sign_in.as_ref().filter(|_| refusal == Some(Cause::AuthRequired) && !request.is_grpc());
         let decision = self.conclude(request, found.route, trail.into(), |scope| match (sign_in, refusal) {

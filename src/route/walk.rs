@@ -54,6 +54,7 @@ impl Table {
         trail.keep(scope.copy_captures());
         (trail.reply_headers, trail.has_left_prefix) = (None, false);
         if trail.errand != Errand::Authorize {
+            trail.vouched.extend(route.auth.iter().flat_map(|auth| &auth.spec.copy_headers));
             let scope = Scope::new(&self.config, request, &path, Some(&trail));
             let early = self.early_answer(&scope, &found).or_else(|| self.check_lists(&scope, route).err().map(Err));
             if let Some(action) = early {

@@ -159,6 +159,24 @@ fn a_route_of_our_own_can_ask_and_errors_can_be_caught() {
 }
 
 #[test]
+fn a_forged_header_does_not_reach_a_fallback_either() {
+    let (upstream, service) = (Upstream::ok(), service());
+    let router = Router::native(&format!(
+        "routes:
+          - {{name: guest, internal: true, upstream: '{0}'}}
+          - {{name: app, prefix: /, upstream: '{0}', denyPaths: [/no], onError: [{{statuses: [401, 403], route: guest}}],
+              forwardAuth: {{url: '{1}', copyHeaders: [X-User], refusal: own}}}}",
+        upstream.url(),
+        service.url()
+    ));
+    for path in ["/no", "/x"] {
+        assert_eq!(router.ask("GET", path, "X-User: root\r\n", b"").text(), "upstream");
+        assert_eq!(upstream.last().header("x-user"), None, "{path}");
+    }
+    assert_eq!(service.last().header("x-user"), Some("root"));
+}
+
+#[test]
 fn limits_come_before_the_service_and_count_a_request_once() {
     let (upstream, service) = (Upstream::ok(), service());
     let auth = format!("forwardAuth: {{url: '{}'}}", service.url());

@@ -235,7 +235,7 @@ impl Route {
             Self { is_final: true, .. } => "final prefix",
             _ => "prefix",
         };
-        self.path_text().map_or("errors only".into(), |path| format!("{kind} {path}"))
+        self.path_text().map_or("by name only".into(), |path| format!("{kind} {path}"))
     }
 
     /// The upstream's URL, the folder, or the status that the route answers with; and whom it asks first.
