@@ -5,6 +5,7 @@ import contextlib
 import os
 import resource
 import signal
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -24,7 +25,7 @@ from side_by_side.workloads import PROXIES, WORKLOADS
 
 
 @contextlib.contextmanager
-def staged(nginx_file: Path) -> Iterator[Stage]:
+def staged(nginx_file: Path, congestion: str) -> Iterator[Stage]:
     # A paused generator cannot end by itself, so these signals must unwind the stack as an interrupt does.
     for ending in [signal.SIGTERM, signal.SIGHUP]:
         signal.signal(ending, signal.default_int_handler)
@@ -35,6 +36,10 @@ def staged(nginx_file: Path) -> Iterator[Stage]:
     # Those who open a connection for each request must not run out of ports.
     Path("/proc/sys/net/ipv4/ip_local_port_range").write_text("10000 65000")
     Path("/proc/sys/net/ipv4/tcp_max_tw_buckets").write_text("5000")
+    # A route can choose the congestion control where the namespace's own setting cannot.
+    for addresses in ["127.0.0.0/8", "127.0.0.1"]:
+        route = ["table", "local", "local", addresses, "dev", "lo", "congctl", congestion]
+        subprocess.run(["ip", "route", "replace", *route], check=True)
     with tempfile.TemporaryDirectory() as folder:
         stage = Stage.prepare(Path(folder), nginx_file)
         with stage.dns():
@@ -71,7 +76,7 @@ def main() -> int:
     if options.report:
         results = Results.load(options.report)
     else:
-        with staged(options.nginx_file) as stage:
+        with staged(options.nginx_file, options.congestion) as stage:
             if options.train:
                 train(stage)
                 return 0

@@ -105,6 +105,8 @@ class RouterContender:
     program: Path | None = None
     native: bool = False
     admin: bool = False
+    #: Whether app-proxy has three addresses, and a rate limit that the load stays under.
+    balanced: bool = False
     #: With a number of workers, the router may use the load's core too.
     workers: int | None = None
 
@@ -127,6 +129,10 @@ class RouterContender:
         if self.native and setting.origin == Origin.FILES_OVER_TLS:
             workflows = {"name": "workflows", "upstream": "https://argo-server:2746", "tls": {"insecure": True}}
             return {"listen": listen, "routes": [workflows]}
+        if self.balanced:
+            limit = {"rate": "10000000/s"}
+            app_proxy = {"name": "app-proxy", "upstream": "http://app-proxy-pods:3017", "rateLimit": limit}
+            return {"listen": listen, "routes": [app_proxy]}
         return {"listen": listen}
 
 
@@ -144,6 +150,7 @@ CONTENDERS: dict[str, Contender] = {
     "router": RouterContender(),
     "router-native": RouterContender(native=True),
     "router-admin": RouterContender(admin=True),
+    "router-balanced": RouterContender(native=True, balanced=True),
     "router-1-worker": RouterContender(workers=1),
     "router-2-workers": RouterContender(workers=2),
     "chart-nginx": lambda setting, slot: _nginx(setting, slot, _chart_file(setting, slot)),

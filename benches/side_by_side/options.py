@@ -43,6 +43,7 @@ def parse() -> argparse.Namespace:
     add("--turns", type=_positive, default=35, help="each contender's turns of 0.2 s in a run (default: 35)")
     add("--seconds", type=_positive, default=2, help="the length of a run that measures latency (default: 2)")
     add("--nginx-file", type=Path, default=ROOT / "tests/fixtures/nginx/runtime.conf")
+    add("--congestion", default="cubic", help="TCP's congestion control (default: cubic, as in Linux)")
     add("--json", type=Path, metavar="FILE", help="save the figures of every run")
     add("--chart", type=Path, metavar="FILE", help="draw the main workloads into this PNG file")
 

@@ -43,6 +43,7 @@ class Stage:
     def dns(self) -> CoreDns:
         hosts = ["cap-app-proxy.runtime", "argo-server.runtime", "argo-cd-server.runtime", "github-eventsource-svc.ci"]
         records = {f"{host}.svc.cluster.local": [SERVICES] for host in hosts}
+        records["app-proxy-pods.runtime.svc.cluster.local"] = [SERVICES, "127.0.2.2", "127.0.2.3"]
         return CoreDns(self.folder / "dns", [DNS], {**records, "kube-dns.kube-system.svc.cluster.local": [DNS]})
 
     def variables(self, origin: Origin) -> dict[str, str]:

@@ -41,7 +41,7 @@ STAND_INS = Origin.STAND_INS
 WEBHOOKS = Wrk(GITHUB, body=WEBHOOK_BYTES)
 
 WORKLOADS = {
-    "small": Workload("1 KB GET", SMALL, Wrk(), (*ALL, "router-admin")),
+    "small": Workload("1 KB GET", SMALL, Wrk(), (*ALL, "router-admin", "router-balanced")),
     "webhook": Workload("20 KB webhook POST", WEBHOOK, WEBHOOKS, ALL, STAND_INS, 80),
     "webhook-paced": Workload(
         "20 KB webhook POST at 200 a second", WEBHOOK, Python(clients.paced_webhooks), ALL, STAND_INS, 80

@@ -8,7 +8,7 @@ use crate::net::platform;
 static FILE_LIMIT: LazyLock<usize> = LazyLock::new(|| platform::raise_file_limit().try_into().unwrap_or(usize::MAX));
 static OPEN: AtomicUsize = AtomicUsize::new(0);
 static CONNECTION_LIMIT: AtomicUsize = AtomicUsize::new(usize::MAX);
-static SEATED: AtomicUsize = AtomicUsize::new(0);
+static SLOTS_TAKEN: AtomicUsize = AtomicUsize::new(0);
 
 /// The process's limit on descriptors, raised as far as it goes.
 pub fn file_limit() -> usize {
@@ -69,16 +69,16 @@ impl Drop for Descriptor {
 }
 
 /// A client connection's place within `connection_limit`. It is taken at the first request.
-pub struct Seat(());
+pub struct ConnectionSlot(());
 
-impl Seat {
+impl ConnectionSlot {
     pub fn take() -> Option<Self> {
-        count_up_to(&SEATED, connection_limit()).then(|| Self(()))
+        count_up_to(&SLOTS_TAKEN, connection_limit()).then(|| Self(()))
     }
 }
 
-impl Drop for Seat {
+impl Drop for ConnectionSlot {
     fn drop(&mut self) {
-        SEATED.fetch_sub(1, Ordering::Relaxed);
+        SLOTS_TAKEN.fetch_sub(1, Ordering::Relaxed);
     }
 }

@@ -7,7 +7,7 @@ mod descriptors;
 mod memory;
 pub mod share;
 
-pub use self::descriptors::{Descriptor, Purpose, Seat, connection_limit, file_limit};
+pub use self::descriptors::{ConnectionSlot, Descriptor, Purpose, connection_limit, file_limit};
 pub use self::memory::{Pressure, calm_at, charge, excess, limit, note_upstream, pressure, review, reviews, used};
 
 use crate::config::Limits;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::activity::{Activity, Stall, State, Work};
 use super::eviction::Evictable;
 use super::worker::{Phase, Worker};
-use crate::budget::{self, Pressure, Seat};
+use crate::budget::{self, ConnectionSlot, Pressure};
 use crate::failure::Cause;
 use crate::net::alarm::{Moment, TICK};
 use crate::route::Peer;
@@ -22,7 +22,7 @@ pub struct Client {
     pub download_limit: Duration,
     activity: Cell<Activity>,
     stall: Cell<Option<Stall>>,
-    seat: OnceCell<Seat>,
+    slot: OnceCell<ConnectionSlot>,
     /// What the requests that end with the connection are logged with.
     end_cause: Cell<Cause>,
 }
@@ -39,7 +39,7 @@ impl Client {
             download_limit: timeouts.download(),
             activity: Activity::new(Moment::now()).into(),
             stall: Cell::default(),
-            seat: OnceCell::new(),
+            slot: OnceCell::new(),
             end_cause: Cause::ClientGone.into(),
         })
     }
@@ -61,8 +61,8 @@ impl Client {
 
     /// Whether the connection is within the limit on connections, or can be now.
     #[inline]
-    pub fn take_seat(&self) -> bool {
-        self.seat.get().is_some() || Seat::take().is_some_and(|seat| self.seat.set(seat).is_ok())
+    pub fn take_slot(&self) -> bool {
+        self.slot.get().is_some() || ConnectionSlot::take().is_some_and(|slot| self.slot.set(slot).is_ok())
     }
 
     /// The connection's task is about to wait. A flood can outrun the worker's tick, so this also makes room.

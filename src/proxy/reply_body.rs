@@ -1,6 +1,7 @@
 //! The body that the client gets. It carries the request's transaction, which is logged when the body is dropped.
 
 use std::pin::Pin;
+use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
@@ -11,6 +12,7 @@ use super::own_reply::grpc_status;
 use super::relay::Relay;
 use super::transaction::Transaction;
 use crate::failure::Failure;
+use crate::telemetry::UploadProgress;
 use crate::upstream::ResponseBody;
 
 /// A reply with no more than this left is not worth taking its connection from hyper.
@@ -41,10 +43,10 @@ impl ReplyBody {
         body
     }
 
-    /// Whether the client has sent its whole request.
+    /// The request's body, if the client has yet to send all of it.
     #[inline]
-    pub fn has_whole_request(&self) -> bool {
-        self.transaction.record.upload.as_ref().is_none_or(|upload| upload.is_complete.get())
+    pub fn unfinished_upload(&self) -> Option<&Rc<UploadProgress>> {
+        self.transaction.record.upload.as_ref().filter(|upload| !upload.is_complete.get())
     }
 
     /// Whether it is long or open-ended, and passes through unchanged. A relay does that at less cost than hyper.

@@ -1,7 +1,7 @@
 //! An HTTP/1 connection. hyper parses requests and answers them; whatever waits or lasts does so outside it, without its
 //! buffers.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::rc::Rc;
@@ -22,6 +22,7 @@ use crate::fields::{ConnectionOptions, has_token};
 use crate::net::Socket;
 use crate::net::alarm::{Moment, TICK};
 use crate::proxy::{Client, Outcome, Relay, ReplyBody, Stall, State, handle};
+use crate::telemetry::UploadProgress;
 use crate::telemetry::counters::PROCESS;
 
 /// hyper's limit on fields when none is set. Setting one costs an allocation for each request.
@@ -119,7 +120,12 @@ fn idle_since(client: &Client, socket: &Socket) -> Option<Moment> {
 }
 
 async fn run_hyper(client: &Rc<Client>, socket: &RefCell<Socket>) -> Stop {
-    let session = Session { client, handover: Rc::default(), after_reply: AfterReply::KeepAlive.into() };
+    let session = Session {
+        client,
+        handover: Rc::default(),
+        after_reply: AfterReply::KeepAlive.into(),
+        early_upload: OnceCell::new(),
+    };
     let io = TokioIo::new(HyperIo::new(socket, &session));
     let mut connection = builder(&client.worker.routes().compiled.config().limits)
         .serve_connection(io, service_fn(|request| session.answer(request)));
@@ -178,6 +184,8 @@ struct Session<'a> {
     client: &'a Rc<Client>,
     handover: Rc<Handover>,
     after_reply: Cell<AfterReply>,
+    /// The body of a request that was answered before its end.
+    early_upload: OnceCell<Rc<UploadProgress>>,
 }
 
 /// What a request has said about its connection.
@@ -204,11 +212,12 @@ impl Session<'_> {
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
             return response.map(|reply| Http1Body::upgrading(reply, &self.handover));
         }
-        let after_reply = if !response.body().has_whole_request() {
+        let after_reply = if let Some(upload) = response.body().unfinished_upload() {
+            self.early_upload.get_or_init(|| upload.clone());
             AfterReply::Linger
         } else if asked.version == Version::HTTP_10 && response.body().size_hint().exact().is_none() {
             AfterReply::CloseAsEnd
-        } else if asked.keeps_alive && self.client.worker.is_serving() && self.client.take_seat() {
+        } else if asked.keeps_alive && self.client.worker.is_serving() && self.client.take_slot() {
             AfterReply::KeepAlive
         } else {
             AfterReply::Close
@@ -236,7 +245,8 @@ impl Session<'_> {
                 Ending::Linger
             }
             (Err(_), AfterReply::CloseAsEnd) => Ending::Reset,
-            (_, AfterReply::Linger) => Ending::DiscardUpload,
+            _ if self.early_upload.get().is_some_and(|upload| !upload.is_complete.get()) => Ending::DiscardUpload,
+            (_, AfterReply::Linger) => Ending::Linger,
             (Ok(()), _) => Ending::Close,
             (Err(_), _) => Ending::Drop,
         }

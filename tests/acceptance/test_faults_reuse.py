@@ -61,9 +61,9 @@ def test_rollout_with_no_gap(pair):
     assert nginx.twice == router.twice == []
     ours, theirs = len(router.failed), len(nginx.failed)
     assert theirs > 0, "no shutdown met a request"
-    # If both lose equally often, the difference has a standard deviation of the root of the sum. Chance takes it past
-    # 3.5 of those about once in 4,000 runs, and far more rarely if the router loses less.
-    assert ours - theirs <= 3.5 * math.sqrt(ours + theirs)
+    # If both lose equally often and one request at a time, the difference has a standard deviation of the root of the
+    # sum. One shutdown can take several requests at once, which widens that, so the bound is five of them.
+    assert ours - theirs <= 5 * math.sqrt(ours + theirs)
     assert set(router.lost) <= set(router.failed), "a lost request looked delivered"
 
 

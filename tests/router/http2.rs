@@ -277,3 +277,36 @@ async fn only_a_call_that_the_server_never_ran_is_sent_again() {
         }
     }
 }
+
+#[tokio::test]
+async fn nothing_that_http2_forbids_reaches_its_clients() {
+    let upstream = Upstream::answering(|request, peer| {
+        let fields = || (0..24_576).map(|number| format!("a{number}:\r\n")).collect::<String>();
+        peer.send(match request.target() {
+            "/empty" => "HTTP/1.1 204 No Content\r\nContent-Length: 5\r\n\r\n".into(),
+            "/trailer" => {
+                "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n0\r\nKeep-Alive: x\r\n\r\n".into()
+            }
+            _ => format!("HTTP/1.1 200 OK\r\n{}\r\n", fields()),
+        });
+    });
+    let router = proxy_to(&upstream, "", "limits: {headSize: 1MiB}");
+    let sender = connect(&router).await;
+    let cases = [
+        ("HEAD", "/healthz", 200, 0),
+        ("GET", "/empty", 204, 0),
+        ("GET", "/trailer", 200, 2),
+        ("HEAD", "/many", 502, 0),
+    ];
+    for (method, path, status, length) in cases {
+        let request = Request::builder().method(method).uri(format!("http://cd.example{path}")).body(()).unwrap();
+        let reply = sender.clone().ready().await.unwrap().send_request(request, true).unwrap().0.await.unwrap();
+        let (head, mut body) = reply.into_parts();
+        let mut received = 0;
+        while let Some(data) = body.data().await {
+            received += data.unwrap().len();
+        }
+        assert_eq!((head.status.as_u16(), received), (status, length), "{path}");
+        assert!(status != 204 || !head.headers.contains_key("content-length"));
+    }
+}

@@ -5,9 +5,12 @@ mod support;
 
 mod access;
 mod admin;
+mod admission;
+mod balancing;
 mod commands;
 mod compression;
 mod dns;
+mod early_replies;
 mod forwarding;
 mod http2;
 mod lifecycle;

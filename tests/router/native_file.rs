@@ -87,7 +87,7 @@ fn errors_give_the_line_the_key_and_what_was_expected() {
         (route("prefix: /a; stripPrefix:; upstream: http://a"), "f:7: `stripPrefix`: expected true or false"),
         (route("prefix: /a; allowFrom: 10.0.0.0/8"), "f:7: `allowFrom`: expected a list"),
         (route("prefix: /a; allowFrom: [10.0.0.0/33]"), "f:7: `allowFrom`: expected an address or a network"),
-        (route("prefix: /a"), "f:5: route `a`: expected one of `upstream` and `respond`"),
+        (route("prefix: /a"), "f:5: route `a`: expected one of `upstream`"),
         (
             route("prefix: /{name}; upstream: http://{nmae}"),
             "f:5: route `a`: unknown variable {nmae}; did you mean `name`?",

@@ -104,7 +104,11 @@ fn replies() -> impl Strategy<Value = (Method, Vec<u8>)> {
 #[test]
 fn a_valid_reply_is_read_as_hyper_reads_it() {
     for_all(300, replies(), |(method, bytes)| {
-        assert_eq!(ours_however_split(&method, &bytes).unwrap().0, hypers(&method, &bytes).unwrap());
+        let mut expected = hypers(&method, &bytes).unwrap();
+        if expected.0 == 204 {
+            expected.1.remove("content-length");
+        }
+        assert_eq!(ours_however_split(&method, &bytes).unwrap().0, expected);
     });
 }
 

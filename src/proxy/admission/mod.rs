@@ -19,7 +19,7 @@ use crate::upstream::RequestBody;
 /// A webhook up to this size is served even when others are refused. Most are a tenth of it.
 const SMALL_WEBHOOK: u64 = 128 << 10;
 /// How long a request waits for an idle connection to make room for its own.
-const SEAT_WAIT: Duration = Duration::from_secs(1);
+const SLOT_WAIT: Duration = Duration::from_secs(1);
 
 pub struct Refusal {
     pub cause: Cause,
@@ -37,7 +37,7 @@ impl From<Cause> for Refusal {
 /// Whether there is nothing to ask, as for nearly every request.
 #[inline]
 pub fn is_open_to(client: &Client, decision: &Decision<'_>) -> bool {
-    decision.quota.is_none() && budget::pressure() < Pressure::Exhausted && client.take_seat()
+    decision.quota.is_none() && budget::pressure() < Pressure::Exhausted && client.take_slot()
 }
 
 /// The permit, if any, is to be kept until the reply has ended.
@@ -55,7 +55,7 @@ pub async fn admit(
         _ if is_webhook && is_small => check_memory(Pressure::Critical)?,
         _ => {
             check_memory(Pressure::Exhausted)?;
-            wait_for_seat(client).await?;
+            wait_for_slot(client).await?;
         }
     }
     let Some(Quota { rate, concurrency }) = decision.quota.as_deref() else { return Ok(None) };
@@ -74,14 +74,14 @@ fn check_memory(refused_from: Pressure) -> Result<(), Cause> {
     if budget::pressure() < refused_from { Ok(()) } else { Err(Cause::MemoryExhausted) }
 }
 
-async fn wait_for_seat(client: &Client) -> Result<(), Cause> {
-    if client.take_seat() {
+async fn wait_for_slot(client: &Client) -> Result<(), Cause> {
+    if client.take_slot() {
         return Ok(());
     }
-    let seated = async {
-        while !client.take_seat() {
+    let has_slot = async {
+        while !client.take_slot() {
             sleep(Duration::from_millis(20)).await;
         }
     };
-    timeout(SEAT_WAIT, seated).await.map_err(|_| Cause::TooManyConnections)
+    timeout(SLOT_WAIT, has_slot).await.map_err(|_| Cause::TooManyConnections)
 }
