@@ -139,7 +139,7 @@ fn a_proxy_header_names_the_client_however_it_is_split() {
 fn a_peer_that_is_not_trusted_is_served_as_itself() {
     let upstream = Upstream::ok();
     let router = behind_a_load_balancer(&upstream, "10.0.0.0/8");
-    router.ask("GET", "/", "X-Forwarded-Proto: https\r\nX-Forwarded-Host: bank.example\r\n", b"");
+    router.ask("GET", "/", "X-Forwarded-Proto: https\r\nx-forwarded-host: bank.example\r\n", b"");
     let seen = upstream.last();
     assert_eq!((seen.all("x-forwarded-proto"), seen.all("x-forwarded-host")), (vec!["http"], vec!["public.example"]));
     assert!(router.connect().send("PROXY TCP4 10.0.0.7 10.0.0.1 5000 80\r\n").closes());
