@@ -5,10 +5,16 @@ mod support;
 
 mod access;
 mod admin;
+mod admission;
+mod balancing;
 mod commands;
 mod compression;
 mod dns;
+<<<<<<< HEAD
 mod files;
+=======
+mod early_replies;
+>>>>>>> main
 mod forwarding;
 mod http2;
 mod lifecycle;
