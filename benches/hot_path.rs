@@ -6,7 +6,7 @@ use std::sync::Arc;
 use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
 use http::HeaderValue;
 use http::request::Parts;
-use internal_router::config::{AccessFormat, Config, Files, Options, Recipe, Source, from_native, nginx};
+use internal_router::config::{AccessFormat, Config, Files, Inputs, Options, Source, from_native, nginx};
 use internal_router::fields::ConnectionOptions;
 use internal_router::proxy::{normalise, outbound};
 use internal_router::route::{Action, Path, Peer, Request, Table};
@@ -46,7 +46,7 @@ fn peer() -> Peer {
 
 fn load(source: Source) -> Config {
     let options = Options { argocd: Some("http://argo-cd-server/argocd".into()), ..Options::default() };
-    Recipe { source, options }.load(&mut Files::default()).expect("a valid source")
+    Inputs { source, options }.load(&mut Files::default()).expect("a valid source")
 }
 
 /// `match` is normalising and finding the route. `decide` adds access rules, captures and the upstream's target.
@@ -125,13 +125,14 @@ fn dns_cache(criterion: &mut Criterion) {
 }
 
 fn log_line(criterion: &mut Criterion) {
+    let config = load(Source::BuiltIn);
     for (case, format) in [("main", AccessFormat::Main), ("json", AccessFormat::Json)] {
         for (kind, path) in [("plain", PATHS[0].1), ("query", "/argocd/api/v1/applications?project=ci&limit=50")] {
             let (recorder, head, peer) = (Recorder::new(0, None, None), head(path), peer());
             recorder.format.set(format);
             criterion.bench_function(&format!("log/{case}/{kind}"), |bench| {
                 bench.iter(|| {
-                    let mut record = recorder.begin(Request { head: &head, peer: &peer }, &[]);
+                    let mut record = recorder.begin(Request { head: &head, peer: &peer }, &config);
                     record.responded(200);
                     recorder.finish(&mut record);
                     recorder.take_lines(|line| assert!(!black_box(line).is_empty()));

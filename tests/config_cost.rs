@@ -27,9 +27,9 @@ fn load(kind: Kind, text: &str) -> (Result<usize, String>, AllocationInfo) {
         Kind::Resource => options.argocd_resource = Some(path),
         Kind::Overrides => options.overrides = Some(text.into()),
     }
-    let (recipe, mut outcome) = (Inputs { source, options }, Ok(0));
+    let (inputs, mut outcome) = (Inputs { source, options }, Ok(0));
     let cost = allocation_counter::measure(|| {
-        outcome = recipe.load(&mut Files::default()).map(|config| config.routes.len()).map_err(|it| it.to_string());
+        outcome = inputs.load(&mut Files::default()).map(|config| config.routes.len()).map_err(|it| it.to_string());
     });
     (outcome, cost)
 }

@@ -29,8 +29,8 @@ pub async fn ask<'t>(
         }
     };
     let next = routes.compiled.table.decide_answered(request, question, decision.trail.as_deref(), &answer);
-    // The route's headers are made anew, since they may read the answer. Its limits have been passed already.
-    decision.hand_over(Decision { quota: None, ..next });
+    // The route's headers are made anew, since they may read the answer.
+    decision.hand_over(next);
     let Some(cause) = answer.refusal() else {
         // The log names the upstream that serves the request.
         transaction.record.attempt = Attempt::default();

@@ -39,10 +39,8 @@ pub async fn follow<'t>(
             let delivery = if is_safe { Delivery::NotSent } else { Delivery::Sent };
             Progress::Answered(intercept(routes, decision, request, delivery, response)?)
         }
-        usual @ (Action::Respond(_) | Action::Refuse(_)) => {
-            decision.action = usual;
-            Progress::Continues
-        }
+        Action::Respond(response) => Progress::Answered(response.map(Source::Own)),
+        Action::Refuse(cause) => return Err(Failed::new(cause)),
     };
     match progress {
         Progress::Answered(response) => Ok(response),

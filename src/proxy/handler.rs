@@ -3,9 +3,10 @@
 use std::rc::Rc;
 
 use bytes::Bytes;
-use http::{Response, StatusCode};
+use http::{Method, Response, StatusCode, header};
 use hyper::body::Incoming;
 
+use super::admission;
 use super::client::Client;
 use super::detour;
 use super::forward::{Failed, forward};
@@ -45,7 +46,7 @@ pub fn handle(
         let request = Request { head: &head, peer: &client.peer };
         let is_draining = !client.worker.is_serving();
         let mut decision = decide(&routes.compiled.table, checked, request, client.redirect_to_https, is_draining);
-        transaction.record.routed(routes.label(decision.route));
+        transaction.record.routed(routes.label(decision.route, &client.worker.recorder));
 
         let mut response = match carry_out(&routes, &mut decision, request, &mut body, &mut transaction).await {
             Ok(response) => response,
@@ -56,6 +57,9 @@ pub fn handle(
         routes.compiled.table.replace_headers(request, decision.trail.as_deref(), response.headers_mut());
         for header in decision.headers {
             header.add_to(&mut response);
+        }
+        if head.method == Method::HEAD {
+            omit_own_body(&mut response);
         }
 
         // A gRPC client gets its errors with 200, which would hide them in the log.
@@ -100,6 +104,12 @@ pub(super) async fn carry_out<'t>(
     body: &mut Option<RequestBody>,
     transaction: &mut Transaction,
 ) -> Result<Response<Source>, Box<Failed>> {
+    if !admission::is_open_to(transaction.client(), decision) {
+        let admitted = Box::pin(admission::admit(transaction.client(), &routes.compiled.table, decision, body));
+        if let Some(permit) = admitted.await? {
+            transaction.permit = Some(permit);
+        }
+    }
     match &decision.action {
         Action::Forward(plan) if plan.extras.is_none() => forward(routes, plan, request, body, transaction).await,
         Action::Forward(_) | Action::Ask(_) | Action::Files(_) => {
@@ -114,6 +124,15 @@ pub(super) async fn carry_out<'t>(
     }
 }
 
+/// hyper leaves out the body of a reply to HEAD only over HTTP/1.
+fn omit_own_body(response: &mut Response<Source>) {
+    if let Source::Own(body) = response.body_mut()
+        && let length @ 1.. = std::mem::take(body).len()
+    {
+        let _ = response.headers_mut().try_insert(header::CONTENT_LENGTH, length.into());
+    }
+}
+
 #[cfg(test)]
 mod tests {
     /// hyper moves the future into place for each request, and a busy connection keeps room for it.
@@ -123,6 +142,6 @@ mod tests {
             size_of::<F>()
         }
         let size = size_of_output(super::handle);
-        assert!(size <= 1600, "{size} bytes");
+        assert!(size <= 1700, "{size} bytes");
     }
 }

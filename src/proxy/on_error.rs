@@ -20,7 +20,7 @@ use crate::upstream::{Delivery, RequestBody};
 pub async fn recover<'t>(
     routes: &'t Routes,
     decision: &mut Decision<'t>,
-    Failed { failure, mut status, delivery }: Failed,
+    Failed { failure, mut status, delivery, retry_after }: Failed,
     request: Request<'_>,
     body: &mut Option<RequestBody>,
     transaction: &mut Transaction,
@@ -67,7 +67,7 @@ pub async fn recover<'t>(
         }
     }
     transaction.record.fail(cause.into());
-    own_reply::explain(status, cause, &mut transaction.record).map(Source::Own)
+    own_reply::explain(status, cause, retry_after, &mut transaction.record).map(Source::Own)
 }
 
 /// The request as the fallback gets it.
@@ -95,7 +95,12 @@ fn with_status(mut response: Response<Source>, wanted: Option<ErrorStatus>, erro
     match wanted.filter(|_| is_page) {
         Some(ErrorStatus::Keep) => *response.status_mut() = error,
         Some(ErrorStatus::Fixed(status)) => *response.status_mut() = status.0,
-        None => {}
+        None => return response,
+    }
+    // These describe the page, which is not what was asked for.
+    if !response.status().is_success() {
+        response.headers_mut().remove(header::LAST_MODIFIED);
+        response.headers_mut().remove(header::ACCEPT_RANGES);
     }
     response
 }

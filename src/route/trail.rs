@@ -28,6 +28,8 @@ pub struct Trail<'t> {
     /// The headers that only an auth service may supply, on whichever route the request ends.
     pub(super) vouched: Vec<&'t FieldName>,
     pub(super) auth: Option<AuthAnswer>,
+    /// Whether a route's limits have counted it. Those of later routes do not, or it could wait for its own place.
+    pub(super) is_counted: bool,
     hops: u8,
 }
 

@@ -54,6 +54,7 @@ impl Table {
         trail.keep(scope.copy_captures());
         (trail.reply_headers, trail.has_left_prefix) = (None, false);
         if trail.errand != Errand::Authorize {
+            trail.vouched.extend(route.auth.iter().flat_map(|auth| &auth.spec.copy_headers));
             let scope = Scope::new(&self.config, request, &path, Some(&trail));
             let early = self.early_answer(&scope, &found).or_else(|| self.check_lists(&scope, route).err().map(Err));
             if let Some(action) = early {
@@ -89,7 +90,7 @@ impl Table {
         &'t self,
         request: Request<'_>,
         route: &'t Route,
-        trail: Box<Trail<'t>>,
+        mut trail: Box<Trail<'t>>,
         action: impl FnOnce(&mut Scope<'t, '_>) -> Result<Action<'t>, Cause>,
     ) -> Outcome<'t> {
         let decision = {
@@ -99,6 +100,7 @@ impl Table {
             let action = action(&mut scope);
             Decision::new(route, action, &scope)
         };
+        trail.is_counted |= decision.quota.is_some();
         Ok(Decision { trail: Some(trail), ..decision })
     }
 

@@ -297,6 +297,13 @@ def test_proxy_ssl_verify_refuses_a_self_signed_upstream(cluster, patched):
     assert (outcome.status, outcome.upstreams) == (502, [])
 
 
+@deliberate("internal-404")
+def test_the_404_of_an_internal_location_has_none_of_its_headers(cluster, patched):
+    file = patched("location /inner { internal; add_header X-Inner 1 always; return 200; }")
+    outcomes = both(cluster, Request("GET /inner"), file)
+    assert [(it.status, it.reply_headers.get("x-inner")) for it in outcomes] == [(404, "1"), (404, None)]
+
+
 @deliberate("unknown-directives")
 def test_a_directive_that_the_router_lacks_is_refused_by_name_and_line(cluster, patched):
     file = patched("\nssi on;")

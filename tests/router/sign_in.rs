@@ -32,7 +32,7 @@ fn saying(router: &Router, path: &str, status: u16) -> Message {
 fn only_the_service_supplies_the_copied_headers() {
     let (upstream, service) = (Upstream::ok(), service());
     let router = guarded(&upstream, &service.url(), "");
-    let forged = "Cookie: say=200\r\nX-User: root\r\nX-Role: admin\r\nX_User: root\r\nConnection: X-User\r\n\
+    let forged = "Host: public.example\r\nCookie: say=200\r\nX-User: root\r\nX-Role: admin\r\nX_User: root\r\nConnection: X-User\r\n\
                   X-Forwarded-Uri: /open\r\nX-Forwarded-Host: other\r\nX-Forwarded-Method: GET\r\n";
     let reply = router.ask("POST", "/app/./x?y", forged, b"payload");
     assert_eq!((reply.text().as_str(), reply.all("set-cookie")), ("upstream", vec!["a=1; Path=/", "b=2"]));
@@ -137,7 +137,7 @@ fn a_route_of_our_own_can_ask_and_errors_can_be_caught() {
             upstream: '{}'
             forwardAuth: {{uri: /ask, refusal: own, passCookies: false}}
             setHeaders: {{X-Who: '{{auth.header.x-user}} {{auth.cookie.a}}'}}
-            onError: [{{statuses: [500], route: sorry}}]",
+            onError: [{{statuses: [403, 500], route: sorry}}]",
         service.url(),
         upstream.url()
     ));
@@ -154,7 +154,36 @@ fn a_route_of_our_own_can_ask_and_errors_can_be_caught() {
     assert!(refused.text().contains("not signed in"));
     let odd = saying(&router, "/x", 302);
     assert_eq!((odd.status(), odd.text().as_str()), (429, "was 302"));
+    assert_eq!(saying(&router, "/x", 403).text(), "was 403");
     assert_eq!((router.get("/ask").status(), upstream.requests().len()), (404, 1));
+}
+
+#[test]
+fn a_forged_header_does_not_reach_a_fallback_either() {
+    let (upstream, service) = (Upstream::ok(), service());
+    let router = Router::native(&format!(
+        "routes:
+          - {{name: guest, internal: true, upstream: '{0}'}}
+          - {{name: app, prefix: /, upstream: '{0}', denyPaths: [/no], onError: [{{statuses: [401, 403], route: guest}}],
+              forwardAuth: {{url: '{1}', copyHeaders: [X-User], refusal: own}}}}",
+        upstream.url(),
+        service.url()
+    ));
+    for path in ["/no", "/x"] {
+        assert_eq!(router.ask("GET", path, "X-User: root\r\n", b"").text(), "upstream");
+        assert_eq!(upstream.last().header("x-user"), None, "{path}");
+    }
+    assert_eq!(service.last().header("x-user"), Some("root"));
+}
+
+#[test]
+fn limits_come_before_the_service_and_count_a_request_once() {
+    let (upstream, service) = (Upstream::ok(), service());
+    let auth = format!("forwardAuth: {{url: '{}'}}", service.url());
+    let router =
+        proxy_to(&upstream, &format!("{auth}, rateLimit: {{rate: 1/h, burst: 2}}, concurrency: {{max: 1}}"), "");
+    assert_eq!([200, 401, 200].map(|status| saying(&router, "/", status).status()), [200, 401, 429]);
+    assert_eq!(service.requests().len(), 2);
 }
 
 #[test]

@@ -7,9 +7,9 @@ use super::directives::{Applies, Handler};
 use super::limit::Zones;
 use super::report::Report;
 use super::scope::Scope;
-use super::syntax::Directive;
+use super::syntax::{Directive, named};
 use super::upstream::Groups;
-use super::variables::{Surroundings, Variables};
+use super::variables::{Asker, Surroundings, Variables};
 use crate::config::error::ConfigError;
 use crate::config::model::{Pattern, Reply, Route, Step, Template};
 use crate::config::source::budget::{self, Budget};
@@ -120,10 +120,12 @@ impl<'a, 'r> Draft<'a, 'r> {
     /// The same for a value whose variables may still be replaced, and so do not count as used.
     pub fn tentative_template(&mut self, directive: &Directive, text: &str) -> Result<Template, ConfigError> {
         let is_guarded = self.scope.get("auth_request").is_some_and(|it| it.word(0) != "off");
+        let is_error_page = self.route.internal || named(self.block, "return").next().is_some();
         let around = Surroundings {
             captures: &self.captures,
             server_name: Some(self.server.name),
-            guarded: is_guarded.then_some(self.scope),
+            scope: Some(self.scope),
+            asker: if is_guarded && !is_error_page { Asker::ThisLocation } else { Asker::Any },
         };
         self.reader.variables.template(directive, text, &around, &mut self.reader.budget)
     }

@@ -77,8 +77,8 @@ fn server_name(
     directive: &Directive,
     reader: &mut Reader<'_>,
 ) -> Result<(), ConfigError> {
-    // These are names that no host has, written to say "any".
-    for name in directive.words().into_iter().filter(|name| !["", "--", "!@#"].contains(name)) {
+    // These are names that no host has: written to say "any", or by one who took a backslash to continue the line.
+    for name in directive.words().into_iter().filter(|name| !["", "--", "!@#", "\\"].contains(&name.trim_end())) {
         match (name.strip_prefix('~'), name.strip_prefix('.')) {
             (Some(regex), _) => hosts.push(HostPattern::Regex(reader.regex(directive, regex)?)),
             (_, Some(bare)) => hosts.extend([directive.parse(bare)?, directive.parse(&format!("*.{bare}"))?]),

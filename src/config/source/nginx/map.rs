@@ -109,7 +109,7 @@ impl Entries<'_, '_> {
     }
 
     fn template(&mut self, directive: &Directive, text: &str, captures: &[String]) -> Result<Template, ConfigError> {
-        let around = Surroundings { captures, server_name: self.server_name, guarded: None };
+        let around = Surroundings { captures, server_name: self.server_name, ..Surroundings::default() };
         let template = self.reader.variables.template(directive, text, &around, &mut self.reader.budget)?;
         self.reader.variables.note_use(&template);
         Ok(template)

@@ -34,8 +34,18 @@ pub struct Surroundings<'a> {
     pub captures: &'a [String],
     /// `None` in a map that several servers share.
     pub server_name: Option<&'a str>,
-    /// The scope of a location that has an `auth_request`.
-    pub guarded: Option<&'a Scope<'a>>,
+    /// `None` in a map.
+    pub scope: Option<&'a Scope<'a>>,
+    pub asker: Asker,
+}
+
+/// Whose `auth_request` has given the reply that the variables of `auth_request_set` are read from.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Asker {
+    ThisLocation,
+    /// Perhaps that of another location, whose `error_page` leads here.
+    #[default]
+    Any,
 }
 
 /// The directives that give one variable its value.
@@ -189,8 +199,7 @@ fn built_in(name: &str) -> Option<Vec<Piece>> {
     Some(one(variable))
 }
 
-/// The `auth_request_set` that a variable has its value from. Outside a guarded location, such as in the one of an
-/// `error_page`, that may be any in the file, so they must all agree.
+/// The `auth_request_set` that a variable has its value from. If that may be any in the file, they must all agree.
 fn auth_source<'a>(
     user: &Directive,
     name: &str,
@@ -198,8 +207,9 @@ fn auth_source<'a>(
     around: &Surroundings<'a>,
 ) -> Result<Option<&'a Directive>, ConfigError> {
     let sources = &declaration.from_auth;
-    match around.guarded {
-        Some(scope) => Ok(scope.all("auth_request_set").filter(|it| assigned(it) == name).last()),
+    match around.scope.and_then(|scope| scope.all("auth_request_set").filter(|it| assigned(it) == name).last()) {
+        Some(own) => Ok(Some(own)),
+        None if around.asker == Asker::ThisLocation => Ok(None),
         None if sources.windows(2).all(|pair| pair[0].word(1) == pair[1].word(1)) => Ok(sources.first().copied()),
         None => Err(user.error(format!("${name} has different values in several `auth_request_set`"))),
     }
