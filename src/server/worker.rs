@@ -26,6 +26,9 @@ use crate::telemetry::traces::Tracer;
 use crate::throttle::at_most_each_minute;
 use crate::upstream;
 
+/// The threads that read files for one worker. Without a bound, a slow disk would have hundreds started.
+const DISK_THREADS: usize = 4;
+
 const TICKS_PER_SWEEP: u32 = 5;
 
 pub struct Setup {
@@ -39,7 +42,11 @@ pub struct Setup {
 pub fn spawn(setup: Setup) -> io::Result<JoinHandle<()>> {
     let (report, started) = std::sync::mpsc::channel();
     let thread = std::thread::Builder::new().name(format!("worker-{}", setup.index)).spawn(move || {
-        match Builder::new_current_thread().enable_all().build_local(LocalOptions::default()) {
+        match Builder::new_current_thread()
+            .enable_all()
+            .max_blocking_threads(DISK_THREADS)
+            .build_local(LocalOptions::default())
+        {
             Ok(runtime) => {
                 let _ = report.send(Ok(()));
                 let worker = runtime.block_on(run(setup));
