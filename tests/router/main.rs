@@ -10,11 +10,8 @@ mod balancing;
 mod commands;
 mod compression;
 mod dns;
-<<<<<<< HEAD
-mod files;
-=======
 mod early_replies;
->>>>>>> main
+mod files;
 mod forwarding;
 mod http2;
 mod lifecycle;
