@@ -297,6 +297,13 @@ def test_proxy_ssl_verify_refuses_a_self_signed_upstream(cluster, patched):
     assert (outcome.status, outcome.upstreams) == (502, [])
 
 
+@deliberate("dropped-bodies")
+def test_a_body_that_is_not_passed_on_is_not_announced(cluster, patched):
+    file = patched("location /bare { proxy_pass http://tools; proxy_pass_request_body off; }")
+    outcomes = both(cluster, Request("POST /bare", body=b""), file)
+    assert [it.request_headers.get("content-length") for it in outcomes] == ["0", None]
+
+
 @deliberate("internal-404")
 def test_the_404_of_an_internal_location_has_none_of_its_headers(cluster, patched):
     file = patched("location /inner { internal; add_header X-Inner 1 always; return 200; }")

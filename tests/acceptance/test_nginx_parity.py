@@ -69,7 +69,7 @@ def compare_on(cluster, given_file):
 @functools.cache
 def compare_directives(cluster, fixture):
     """The same for a file with requests of its own, which must also fare alike under what `config` prints for it."""
-    copy = shutil.copytree(fixture.parent, cluster.folder / fixture.stem)
+    copy = shutil.copytree(fixture.parent, cluster.folder / fixture.stem, dirs_exist_ok=True)
     for part in [*copy.glob("*.conf"), *copy.rglob("*.inc")]:
         part.write_text(part.read_text().replace("/fixtures/", f"{copy}/"))
     file = adapted(copy / fixture.name, cluster)

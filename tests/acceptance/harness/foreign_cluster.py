@@ -52,7 +52,7 @@ class ForeignCluster(RecordedCluster):
         paths = dict.fromkeys(["/", "/nothing", *map(_example, written)])
         headers = ("X-Forwarded-Proto: https", "X-Forwarded-For: 203.0.113.7", "X-Scope-OrgID: a")
         # With this, nginx announces a body that it does not send, and a recorder would wait for it.
-        body = b"" if "proxy_pass_request_body off" in self.text else b"{}"
+        body = None if "proxy_pass_request_body off" in self.text else b"{}"
         return [
             request
             for port in self.ports

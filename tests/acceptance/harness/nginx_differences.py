@@ -120,10 +120,16 @@ def expires(request: Request, expected: Outcome, router: Outcome) -> None:
 
 
 @_rule
-def error_page_body(request: Request, expected: Outcome, router: Outcome) -> None:
+def dropped_bodies(request: Request, expected: Outcome, router: Outcome) -> None:
     if (request.method, expected.method) == ("POST", "GET"):
         expected.upload = b""
         _drop(expected.request_headers, "content-length")
+
+
+@_rule
+def retry_after(request: Request, expected: Outcome, router: Outcome) -> None:
+    if expected.status in (429, 503) and not expected.upstreams:
+        _adopt(expected.reply_headers, router.reply_headers, "retry-after")
 
 
 @_rule

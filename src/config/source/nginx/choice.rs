@@ -4,6 +4,7 @@ use std::mem::take;
 
 use http::StatusCode;
 use indexmap::IndexSet;
+use regex::Captures;
 
 use super::draft::Draft;
 use super::location::name_from;
@@ -11,7 +12,7 @@ use super::map::written_values;
 use super::proxy_pass::Pass;
 use super::simplify::is_rewrite_and_break;
 use super::syntax::{Directive, descendants};
-use super::variables::{REFERENCE, assigned};
+use super::variables::{REFERENCE, assigned, referenced};
 use crate::config::error::ConfigError;
 use crate::config::model::{Condition, Piece, Reply, Route, Step, Template, Then, UpstreamUrl, Variable, is_host_name};
 use crate::config::source::budget;
@@ -19,39 +20,37 @@ use crate::config::source::budget;
 /// Each gets a route and a step, and the steps are tried one by one.
 const MOST_VALUES: usize = 64;
 
-pub struct Choice<'a> {
+pub struct Choice {
     variable: Variable,
-    values: IndexSet<&'a str>,
+    values: IndexSet<String>,
 }
 
 /// The variable of `origin` that needs a route for each value. One that holds just a host name needs none.
-pub fn among_upstreams<'a>(
-    draft: &mut Draft<'a, '_>,
+pub fn among_upstreams(
+    draft: &mut Draft<'_, '_>,
     directive: &Directive,
     origin: &Template,
-) -> Result<Option<Choice<'a>>, ConfigError> {
+) -> Result<Option<Choice>, ConfigError> {
     let mut choice = None;
     for variable in origin.variables() {
         let Variable::Var(name) = variable else { continue };
-        let values = values_of(draft, name);
-        draft.reader.budget.charge(values.iter().map(|value| value.len()).sum(), &directive.place)?;
-        let with = |value: &str| origin.substitute(|it| Some(if it == variable { value } else { "x" })).sample("");
-        let is_host = |value: &&str| {
-            let origin = with(value);
-            let host = origin.split_once("://").map_or(origin.as_str(), |(_, host)| host);
-            value.is_empty() || (is_host_name(value) && draft.reader.groups.members(host, false).is_none())
-        };
-        let is_label = |value: &&str| !REFERENCE.replace_all(value, "").contains(['.', ':', '/']);
-        let (open, listed): (Vec<&str>, Vec<&str>) = values.iter().partition(|value| REFERENCE.is_match(value));
-        let is_in_host = origin.sample("x").parse::<UpstreamUrl>().is_ok() || directive.name == "grpc_pass";
-        if is_in_host && listed.iter().all(is_host) && open.iter().all(is_label) {
-            if !open.is_empty() {
-                draft
-                    .reader
-                    .report
-                    .warn(directive, format!("where ${name} comes from the request, it must be one DNS label"));
+        let written = values_of(draft, name);
+        draft.reader.budget.charge(written.len() * origin.pieces().len(), &directive.place)?;
+        let mut values = IndexSet::new();
+        for value in &written {
+            let value = with_server_constants(draft, value);
+            draft.reader.budget.charge(value.len(), &directive.place)?;
+            values.insert(value);
+        }
+        let is_open = values.iter().any(|value| REFERENCE.is_match(value));
+        // The model takes a whole host name only from a value that has no variable in it.
+        let is_as_written = values.iter().all(|value| written.contains(value.as_str()));
+        if is_as_written && values.iter().all(|value| fits_in_host(draft, origin, variable, value)) {
+            if is_open {
+                let warning = format!("where ${name} comes from the request, it must be one DNS label");
+                draft.reader.report.warn(directive, warning);
             }
-        } else if open.is_empty() && choice.is_none() && values.len() <= MOST_VALUES {
+        } else if !is_open && choice.is_none() && values.len() <= MOST_VALUES {
             choice = Some(Choice { variable: variable.clone(), values });
         } else {
             return Err(directive.error(format!(
@@ -63,15 +62,44 @@ pub fn among_upstreams<'a>(
     Ok(choice)
 }
 
-/// The values as they are written. Where the location or its server sets the variable, other locations do not count.
+/// The values as they are written. Those of other locations count only if a request can bring one along.
 fn values_of<'a>(draft: &Draft<'a, '_>, name: &str) -> IndexSet<&'a str> {
     let Some(declaration) = draft.reader.variables.declaration(name) else { return IndexSet::new() };
+    let assigns = |directive: &&Directive| directive.name == "set" && assigned(directive) == name;
     let near = descendants(draft.block).into_iter().chain(draft.server.assignments.iter().copied());
-    let mut sets: Vec<&Directive> = near.filter(|it| it.name == "set" && assigned(it) == name).collect();
-    if sets.is_empty() || draft.server.reroutes {
+    let mut sets: Vec<&Directive> = near.filter(assigns).collect();
+    if (draft.server.reroutes || draft.route.internal) && !draft.block.iter().any(|it| assigns(&it)) {
         sets.clone_from(&declaration.sets);
     }
     sets.into_iter().map(|set| set.word(1)).chain(declaration.map.into_iter().flat_map(written_values)).collect()
+}
+
+fn with_server_constants(draft: &Draft<'_, '_>, value: &str) -> String {
+    // No host has more parts, and the bound keeps a small file from growing into a large value.
+    const MOST_REFERENCES: usize = 16;
+    let replace = |reference: &Captures<'_>| {
+        let constant = draft.server.constants.get(&referenced(reference).to_ascii_lowercase());
+        constant.and_then(Template::as_literal).unwrap_or(&reference[0]).to_owned()
+    };
+    REFERENCE.replacen(value, MOST_REFERENCES, replace).into_owned()
+}
+
+/// Whether the value is a part of the upstream's host and no more: it has no scheme, no port, and names no group.
+fn fits_in_host(draft: &Draft<'_, '_>, origin: &Template, variable: &Variable, value: &str) -> bool {
+    let with = |value: &str| origin.substitute(|it| Some(if it == variable { value } else { "x" })).sample("");
+    let is_in_host = with("x").replacen("grpc", "http", 1).parse::<UpstreamUrl>().is_ok();
+    if REFERENCE.is_match(value) {
+        return is_in_host && !REFERENCE.replace_all(value, "").contains(['.', ':', '/']);
+    }
+    let is_group = with(value).split_once("://").is_some_and(|(_, host)| draft.reader.groups.has(host));
+    is_in_host && (value.is_empty() || (is_host_name(value) && !is_group))
+}
+
+/// Whether the step would do something else if a step after it handed the request to another route.
+fn depends_on_its_route(step: &Step) -> bool {
+    let leaves = |step: &Step| step.respond.is_some() || step.redirect.is_some() || step.then == Then::Reroute;
+    let has_headers = !step.response_headers.is_empty() && !step.steps.iter().any(leaves);
+    !leaves(step) && (has_headers || step.rewrite.is_some() || step.then == Then::Stay)
 }
 
 /// The location's route keeps its script and only chooses. The route for each value has the guards and the upstream.
@@ -79,20 +107,16 @@ pub fn add_routes(
     draft: &mut Draft<'_, '_>,
     pass: &Pass<'_>,
     url: &Template,
-    choice: &Choice<'_>,
+    choice: &Choice,
 ) -> Result<(), ConfigError> {
     let directive = pass.directive;
     let mut steps = take(&mut draft.route.steps);
     let rewrites =
         steps.split_off(steps.len() - steps.iter().rev().take_while(|step| is_rewrite_and_break(step)).count());
-    let is_in_the_way = |step: &&Step| {
-        let leaves = step.redirect.is_some() || step.then == Then::Reroute;
-        let has_headers = !step.response_headers.is_empty() && step.respond.is_none() && step.steps.is_empty();
-        has_headers || (!leaves && (step.rewrite.is_some() || step.then == Then::Stay))
-    };
-    if Step::flatten(&steps).iter().any(is_in_the_way) {
-        return Err(directive
-            .error("with a variable that chooses the upstream, `rewrite … break` must end the location's script"));
+    if Step::flatten(&steps).into_iter().any(depends_on_its_route) {
+        return Err(directive.error(
+            "where a variable chooses the upstream, `rewrite … break` must end the script, and an `if` can add no header",
+        ));
     }
     let pathless = Route { exact: None, raw_prefix: None, regex: None, is_final: false, ..draft.route.clone() };
     let cost = budget::ROUTE + draft.scope.cost() + draft.block.iter().map(Directive::cost).sum::<usize>();
@@ -100,7 +124,7 @@ pub fn add_routes(
         draft.reader.budget.charge(cost + rewrites.len() * size_of::<Step>(), &directive.place)?;
         let name = draft.reader.names.claim(&format!("to-{}", name_from(value)));
         let mut route = Route { name: name.clone(), internal: true, steps: rewrites.clone(), ..pathless.clone() };
-        pass.direct(&mut route, &url.substitute(|it| (*it == choice.variable).then_some(*value)), draft)?;
+        pass.direct(&mut route, &url.substitute(|it| (*it == choice.variable).then_some(value.as_str())), draft)?;
         draft.server.helpers.push(route);
         let tested = [Piece::Variable(choice.variable.clone())].into_iter().collect();
         let condition = Condition { value: tested, equals: Some(Template::literal(value)), matches: None, not: false };

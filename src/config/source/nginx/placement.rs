@@ -72,14 +72,13 @@ fn refusal(directive: &Directive) -> ConfigError {
 /// Where any words are accepted, a forgotten semicolon would swallow the next directive.
 fn refuse_swallowed(directive: &Directive) -> Result<(), ConfigError> {
     // These are arguments of some directives too, or likely names of hosts, users and formats.
-    const ALSO_WORDS: [&str; 12] =
-        ["gzip", "ssl", "http", "http2", "events", "index", "map", "root", "upstream", "user", "least_conn", "zone"];
+    const ALSO_WORDS: &str = "alias events gzip hash http index least_conn map mirror root ssl upstream";
     let is_directive = |word: &&String| {
         let word = word.as_str();
         let is_known = directives::rules(word).next().is_some()
             || (word.contains('_') && TUNING.contains(&word))
             || SWITCHED_OFF.iter().any(|(name, _)| *name == word);
-        is_known && !ALSO_WORDS.contains(&word)
+        is_known && !ALSO_WORDS.split(' ').any(|it| it == word)
     };
     // `least_conn` and `random` need no argument, so the next directive may be their first.
     let own = usize::from(!["least_conn", "random"].contains(&directive.name.as_str()));

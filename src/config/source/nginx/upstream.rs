@@ -36,6 +36,10 @@ impl Groups {
         Self(groups)
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.0.contains_key(&name.to_ascii_lowercase())
+    }
+
     /// The members of the group that a URL names, with that URL's scheme.
     pub fn members(&self, name: &str, https: bool) -> Option<Vec<Member>> {
         let with_scheme = |member: &Member| Member { url: UpstreamUrl { https, ..member.url.clone() }, ..*member };
