@@ -146,7 +146,8 @@ pub fn review() {
 
     let pressure = Pressure::ALL.into_iter().rfind(|it| start_of(*it) <= used).unwrap_or(Pressure::Calm);
     if pressure == Pressure::Calm {
-        account.calm_at = Moment::now();
+        // The admin port measures too, on a thread whose clock stands still.
+        account.calm_at = account.calm_at.max(Moment::now());
     }
     PRESSURE.store(pressure as u8, Relaxed);
     USED.store(used, Relaxed);

@@ -21,17 +21,32 @@ pub struct Activity {
 pub struct Stall {
     /// When it last had something to do.
     pub since: Moment,
-    /// Whether it surely holds more than a small request would.
-    pub is_large: bool,
+    pub holds: Held,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Held {
+    /// No more than a small request or reply, which may be about to move on.
+    Little,
+    /// A long head that has not ended.
+    Head,
+    Bulk,
+}
+
+impl Held {
+    /// A small webhook, with its head.
+    const SMALL_REQUEST: u64 = 160 << 10;
+
+    #[inline]
+    pub fn of_upload(received: u64) -> Self {
+        if received > Self::SMALL_REQUEST { Self::Bulk } else { Self::Little }
+    }
 }
 
 impl Stall {
-    /// A small webhook, with its head.
-    pub const SMALL_REQUEST: u64 = 160 << 10;
-
     #[inline]
-    pub fn now(is_large: bool) -> Self {
-        Self { since: Moment::now(), is_large }
+    pub fn now(holds: Held) -> Self {
+        Self { since: Moment::now(), holds }
     }
 }
 

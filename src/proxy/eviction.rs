@@ -8,7 +8,7 @@ use std::time::Duration;
 use slab::Slab;
 use tokio::task::AbortHandle;
 
-use super::activity::{Activity, Stall, State};
+use super::activity::{Activity, Held, Stall, State};
 use crate::budget::{self, Pressure};
 use crate::net::alarm::{Moment, TICK};
 use crate::telemetry::counters::PROCESS;
@@ -58,10 +58,12 @@ impl Connections {
         let _entry = self.open.borrow_mut().try_remove(key);
     }
 
-    /// Closes up to `count` connections that have nothing to do, the longest idle first.
+    /// Closes up to `count` connections that have no request open, the longest idle first.
     pub fn close_idle(&self, count: usize) {
         let idle_since = |client: &dyn Evictable| match client.activity().state() {
-            State::New { since } | State::Idle { since } if client.stall().is_none() => Some(since),
+            State::New { since } | State::Idle { since } if client.stall().is_none_or(|it| it.holds == Held::Head) => {
+                Some(since)
+            }
             _ => None,
         };
         // A connection gets a moment to say what it wants.
@@ -82,7 +84,7 @@ impl Connections {
         let spared_before = if is_last_resort { Moment::default() } else { budget::calm_at() };
         let newest_first = |client: &dyn Evictable| {
             let (stall, began_at) = (client.stall()?, client.activity().began_at().unwrap_or(now));
-            let is_stuck = stall.since.deadline(TICK) <= now || (is_exhausted && stall.is_large);
+            let is_stuck = stall.since.deadline(TICK) <= now || (is_exhausted && stall.holds != Held::Little);
             (is_stuck && began_at >= spared_before).then_some(Reverse(began_at))
         };
         let size = |client: &dyn Evictable| STALLED_SIZE * u64::from(client.activity().requests().max(1));

@@ -20,7 +20,7 @@ mod request_body;
 mod transaction;
 mod worker;
 
-pub use activity::{Stall, State};
+pub use activity::{Held, Stall, State};
 pub use client::Client;
 pub use compiled::Compiled;
 pub use handler::{decide, handle};

@@ -18,7 +18,7 @@ use super::state::ConnectionPermit;
 use crate::failure::Cause;
 use crate::net::alarm::{Alarm, Moment};
 use crate::net::{LINGER, Socket, Stream};
-use crate::proxy::{Client, Stall, Worker};
+use crate::proxy::{Client, Held, Stall, Worker};
 use crate::route::Peer;
 
 /// What a listener does with its connections.
@@ -122,7 +122,7 @@ async fn serve(client: &Rc<Client>, stream: Stream) {
         Box::pin(http2::serve(client, &socket)).await;
     }
     let socket = socket.get_mut();
-    client.note_wait(socket.is_write_blocked().then(|| Stall::now(true)));
+    client.note_wait(socket.is_write_blocked().then(|| Stall::now(Held::Bulk)));
     match ending {
         // An HTTP/2 client acknowledges what it reads, so it is always still sending.
         Ending::Linger | Ending::Http2 => Box::pin(socket.linger(LINGER, client.download_limit)).await,

@@ -21,7 +21,7 @@ use crate::failure::Cause;
 use crate::fields::{ConnectionOptions, has_token};
 use crate::net::Socket;
 use crate::net::alarm::{Moment, TICK};
-use crate::proxy::{Client, Outcome, Relay, ReplyBody, Stall, State, handle};
+use crate::proxy::{Client, Held, Outcome, Relay, ReplyBody, Stall, State, handle};
 use crate::telemetry::UploadProgress;
 use crate::telemetry::counters::PROCESS;
 
@@ -103,9 +103,9 @@ fn poll_parked(client: &Client, socket: &Socket, cx: &mut Context<'_>) -> Poll<b
 fn stall(client: &Client, socket: &Socket) -> Option<Stall> {
     let received = socket.received_since_write();
     match client.state() {
-        _ if socket.is_write_blocked() => Some(Stall::now(true)),
-        State::Receiving => Some(Stall::now(received > Stall::SMALL_REQUEST)),
-        State::New { .. } | State::Idle { .. } => (received > LONG_HEAD).then(|| Stall::now(true)),
+        _ if socket.is_write_blocked() => Some(Stall::now(Held::Bulk)),
+        State::Receiving => Some(Stall::now(Held::of_upload(received))),
+        State::New { .. } | State::Idle { .. } => (received > LONG_HEAD).then(|| Stall::now(Held::Head)),
         State::Answering => None,
     }
 }

@@ -18,7 +18,7 @@ use crate::budget::share;
 use crate::failure::Cause;
 use crate::net::alarm::{Alarm, Moment, TICK};
 use crate::net::{Batched, LocalExecutor, Socket};
-use crate::proxy::{Client, Stall, State, handle};
+use crate::proxy::{Client, Held, Stall, State, handle};
 
 /// How long a client that has timed out gets to read its GOAWAY.
 const FAREWELL: Duration = Duration::from_millis(200);
@@ -72,9 +72,11 @@ fn builder(client: &Client) -> Builder<LocalExecutor> {
 /// Whether the connection waits with bytes in its buffers: of replies, or of uploads.
 fn stall(client: &Client, socket: &Socket, backlog: &Backlog) -> Option<Stall> {
     if socket.is_write_blocked() || !backlog.is_empty() {
-        return Some(Stall { since: backlog.moved_at(), is_large: true });
+        return Some(Stall { since: backlog.moved_at(), holds: Held::Bulk });
     }
-    (client.state() == State::Receiving && socket.received() > Stall::SMALL_REQUEST).then(|| Stall::now(true))
+    // A quiet gRPC stream is a request that has not ended too.
+    let holds = Held::of_upload(socket.received());
+    (client.state() == State::Receiving && holds == Held::Bulk).then(|| Stall::now(holds))
 }
 
 /// Ready when the client has been idle, or has not read, for too long.

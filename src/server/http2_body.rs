@@ -11,7 +11,7 @@ use hyper::body::{Body, Frame, SizeHint};
 use crate::budget::share;
 use crate::failure::Failure;
 use crate::net::alarm::Moment;
-use crate::proxy::{Client, ReplyBody, Stall};
+use crate::proxy::{Client, Held, ReplyBody, Stall};
 
 /// The pieces of replies that hyper still holds. Under flow control they can wait long after their bodies are gone, with
 /// no write to show for that.
@@ -69,7 +69,8 @@ impl Unsent {
         backlog.pieces.update(|count| count + 1);
         backlog.moved_at.set(Moment::now());
         // A client that opens no window gives the connection's own task no reason to run.
-        backlog.client.note_wait(Some(Stall::now(bytes.len() >= share::SMALL_BUFFER / 2)));
+        let holds = if bytes.len() < share::SMALL_BUFFER / 2 { Held::Little } else { Held::Bulk };
+        backlog.client.note_wait(Some(Stall::now(holds)));
         Self { bytes, backlog }
     }
 }

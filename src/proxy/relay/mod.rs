@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use self::direction::{Broken, Direction, Framing};
 use self::tunnel::Half;
-use super::activity::Stall;
+use super::activity::{Held, Stall};
 use super::transaction::Transaction;
 use crate::failure::{Cause, Failure};
 use crate::net::{LINGER, Socket};
@@ -107,7 +107,7 @@ impl Relay {
             }
         }
         let is_blocked = client.is_write_blocked() || upstream.is_write_blocked();
-        self.transaction.client().note_wait(is_blocked.then(|| Stall::now(true)));
+        self.transaction.client().note_wait(is_blocked.then(|| Stall::now(Held::Bulk)));
         if client.is_write_blocked() {
             ready!(client.poll_timeout(cx, self.transaction.client().download_limit));
             return Poll::Ready(Err(Cause::DownloadTimeout.into()));
