@@ -41,7 +41,9 @@ class ForeignCluster(RecordedCluster):
             dots = host.count(".")
             records[f"{host}.{SEARCH[dots]}" if dots < len(SEARCH) else host] = [address]
         with contextlib.ExitStack() as stack:
-            stack.enter_context(CoreDns(self.folder / "dns", [self.address(POD_DNS), self.address(DNS_SERVICE)], records))
+            stack.enter_context(
+                CoreDns(self.folder / "dns", [self.address(POD_DNS), self.address(DNS_SERVICE)], records)
+            )
             for host, port in self.services:
                 stack.callback(Recorder(f"{host}:{port}", (addresses[host], port), self.journal, self.tls).stop)
             yield self

@@ -38,7 +38,9 @@ class Nginx(Process):
         (folder / "default.conf").write_bytes(text)
         main = folder / "nginx.conf"
         is_whole = re.search(rb"^\s*http\s*\{", text, re.MULTILINE)
-        main.write_text(_confined(text.decode(), folder) if is_whole else _main_file(folder, workers, worker_connections))
+        main.write_text(
+            _confined(text.decode(), folder) if is_whole else _main_file(folder, workers, worker_connections)
+        )
         super().__init__([*prefix, _binary(), "-e", "stderr", "-p", folder, "-c", main], folder / "nginx.log", env)
         self.wait_for_port(port, host)
 

@@ -51,7 +51,10 @@ def _flat(outcome: Outcome) -> dict[str, object]:
     for side in ("request_headers", "reply_headers"):
         fields |= {f"{side}[{name}]": value for name, value in fields.pop(side).items()}
     # A request's id is random, so only its form can be compared.
-    return {key: "ID" if "request-id" in key and re.fullmatch("[0-9a-f]{32}", str(value)) else value for key, value in fields.items()}
+    return {
+        key: "ID" if "request-id" in key and re.fullmatch("[0-9a-f]{32}", str(value)) else value
+        for key, value in fields.items()
+    }
 
 
 def _rule(function: Rule) -> Rule:
@@ -106,7 +109,10 @@ def dot_files(request: Request, expected: Outcome, router: Outcome) -> None:
 
 @_rule
 def file_headers(request: Request, expected: Outcome, router: Outcome) -> None:
-    if re.fullmatch(r'"[0-9a-f]+-[0-9a-f]+"', expected.reply_headers.get("etag", "")) and "etag" in router.reply_headers:
+    if (
+        re.fullmatch(r'"[0-9a-f]+-[0-9a-f]+"', expected.reply_headers.get("etag", ""))
+        and "etag" in router.reply_headers
+    ):
         _adopt(expected.reply_headers, router.reply_headers, "etag", "accept-ranges")
     if expected.status == 405 and not expected.upstreams and router.reply_headers.get("allow") == "GET, HEAD":
         expected.reply_headers["allow"] = "GET, HEAD"

@@ -88,7 +88,9 @@ class RecordedCluster:
     def router(self, file: Path, *options: str, env: Mapping[str, str] | None = None) -> Router:
         """With one worker, as under the chart's limit of one CPU."""
         log = self._new_folder() / "router.log"
-        return Router("serve", "--nginx", file, "--workers=1", *options, log=log, host=self.host, port=self.port, env=env)
+        return Router(
+            "serve", "--nginx", file, "--workers=1", *options, log=log, host=self.host, port=self.port, env=env
+        )
 
     def printed(self, file: Path, *options: str) -> Router:
         """The router on the native file that `config` prints for an nginx file."""
