@@ -91,6 +91,7 @@ fn add_routes(
     let mut labelled = HashMap::new();
     let mut paths = HashSet::new();
     let mut error_pages = Vec::new();
+    routes.reserve(locations.len());
     for Location { mut route, label, error_pages: pages } in locations {
         let path = label.or(route.path_text()).unwrap_or_default().to_owned();
         if route.regex.is_none() && !paths.insert((route.exact.is_some(), path.clone())) {
