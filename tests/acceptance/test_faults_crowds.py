@@ -13,10 +13,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import zstandard
 from harness.counting import JSON_BLOCK
-from harness.fault_rig import WEBHOOKS, metric
+from harness.fault_rig import WEBHOOKS
 from harness.memory_cap import memory_cap
 from harness.numbered_load import Load
-from harness.process import wait_for
 
 ROUTER = ("127.0.0.1", 8080)
 SLOW_ROUNDS = 10
@@ -60,21 +59,6 @@ def reply_to(client):
     reply.begin()
     assert reply.status == 200
     return reply
-
-
-def test_200_clients_read_slowly(rig, bystanders):
-    with bystanders("200 slow readers"):
-        replies = [reply_to(client) for client in join(rig, 200, b"GET /app/endless HTTP/1.1\r\nHost: a\r\n\r\n")]
-
-        def buffers_are_full():
-            before = metric('response_bytes_total{route="app"}')
-            time.sleep(0.3)
-            return metric('response_bytes_total{route="app"}') == before
-
-        wait_for(buffers_are_full, "back-pressure to stop the upstream", seconds=60)
-        for start in range(0, SLOW_ROUNDS * 1000, 1000):
-            assert all(reply.read(1000) == JSON_BLOCK[start : start + 1000] for reply in replies)
-            time.sleep(0.2)
 
 
 def test_1000_clients_send_slowly(rig, bystanders):

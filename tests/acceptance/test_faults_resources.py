@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
+from harness.bystanders import Bystanders
 from harness.fault_rig import metric
 from harness.numbered_load import Load
 from harness.process import wait_for
@@ -52,7 +53,7 @@ def test_descriptors_run_out(rig, foreseen):
     router = rig.router(launcher=["prlimit", f"--nofile={FILE_LIMIT}"] if foreseen else [])
     resource.prlimit(router.popen.pid, resource.RLIMIT_NOFILE, (FILE_LIMIT, FILE_LIMIT))
     warning = "at the limit of open connections" if foreseen else "cannot accept connections"
-    with Load(rig.deliveries) as during, contextlib.ExitStack() as crowd:
+    with Bystanders(rig.deliveries) as during, contextlib.ExitStack() as crowd:
         for _ in range(2 * FILE_LIMIT):
             crowd.enter_context(socket.create_connection(("127.0.0.1", 8080)))
         wait_for(lambda: warning in router.output(), "the router to run out")

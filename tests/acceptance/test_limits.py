@@ -13,14 +13,16 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import yaml
 from harness import certificates, grpc_echo
-from harness.fault_rig import ROUTES
+from harness.fault_rig import ROUTES, WEBHOOKS
 from harness.memory_cap import memory_cap
 from harness.packet_rules import dropping
+from harness.process import wait_for
 from harness.router import command
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 HEAD_SIZE, HEAD_FIELDS, TARGET_SIZE, BODY_SIZE = 128 << 10, 100, 16 << 10, 256 << 20
+SMALL_WEBHOOK = 128 << 10
 MIB = bytes(1 << 20)
 # Every timeout is set to TIMEOUT seconds. The margins leave room for a busy machine.
 TIMEOUT, BELOW, PAST = 5, 3, 7
@@ -139,16 +141,42 @@ def test_ambiguous_requests(start):
         assert replies.read().count(b"HTTP/1.1 ") == 1
 
 
-def test_open_connections(rig, start):
+def served_client(rig, request):
+    client = rig.enter_context(new_client())
+    client.sendall(request)
+    assert read_reply(client) == 200
+    return client
+
+
+def test_the_longest_idle_connection_makes_room(rig, start):
     router = start(launcher=["prlimit", "--nofile=256:1024"], limits={"connections": 300})
     assert resource.prlimit(router.popen.pid, resource.RLIMIT_NOFILE) == (1024, 1024)
-    *admitted, waiting = clients = [rig.enter_context(new_client()) for _ in range(301)]
-    for client in clients:
-        client.sendall(GET + b"\r\n")
-    assert {read_reply(client) for client in admitted} == {200}
-    assert select.select([waiting], [], [], 0.5)[0] == []
-    admitted[0].close()
-    assert read_reply(waiting) == 200
+    oldest = served_client(rig, GET + b"\r\n")
+    # The router need not tell apart connections that fell idle within the same moment.
+    time.sleep(1.5)
+    clients = [oldest, *(served_client(rig, GET + b"\r\n") for _ in range(299))]
+    assert select.select(clients, [], [], 0.5)[0] == []
+    served_client(rig, GET + b"\r\n")
+    assert oldest.recv(1) == b""
+    assert select.select(clients, [], [], 0)[0] == [oldest]
+
+
+def test_with_no_idle_connection_only_probes_and_small_webhooks_are_served(rig, start):
+    def webhook(size):
+        head = f"POST {WEBHOOKS}/size HTTP/1.1\r\nHost: a\r\nContent-Length: {size}\r\n\r\n"
+        return send(head.encode(), bytes(size))
+
+    router = start(limits={"connections": 20})
+    streams = [rig.enter_context(new_client()) for _ in range(20)]
+    for stream in streams:
+        stream.sendall(b"GET /streams/quiet HTTP/1.1\r\nHost: a\r\n\r\n")
+        assert stream.recv(4096).startswith(b"HTTP/1.1 200")
+
+    assert send(b"GET /healthz HTTP/1.1\r\nHost: a\r\n\r\n") == 200
+    assert [webhook(SMALL_WEBHOOK), webhook(SMALL_WEBHOOK + 1), send(GET + b"\r\n")] == [200, 503, 503]
+    wait_for(lambda: "too_many_connections" in router.output(), "the cause in the log")
+    streams[0].close()
+    assert send(GET + b"\r\n") == 200
 
 
 def slow_head(seconds):

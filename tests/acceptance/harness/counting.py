@@ -9,7 +9,7 @@ import socket
 import threading
 import time
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 from aiohttp import web
 
@@ -38,6 +38,7 @@ class CountingUpstream:
         self.address, self.port, self.idle_timeout = address, port, idle_timeout
         self.deliveries = deliveries
         self.reply_delay = 0.0
+        self.sickness: Literal["answers 503", "hangs"] | None = None
         self.closes_idle_connections = False
         self.connections_closed = 0
         self.requests_begun: collections.Counter[web.RequestHandler] = collections.Counter()
@@ -82,6 +83,10 @@ class CountingUpstream:
         await server.shutdown(timeout=1)
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        if self.sickness == "hangs":
+            await self.stopping.wait()
+        if self.sickness:
+            return web.Response(status=503, text=f"{self.address} is sick")
         behaviour = getattr(self, "on_" + request.path.rpartition("/")[2], self.count)
         with contextlib.suppress(ConnectionError):
             response: web.StreamResponse = await behaviour(request)
@@ -107,6 +112,12 @@ class CountingUpstream:
         if connection.transport and self.requests_begun[connection] == begun:
             self.connections_closed += 1
             connection.transport.close()
+
+    async def on_healthz(self, _: web.BaseRequest) -> web.StreamResponse:
+        return web.Response(text="ok")
+
+    async def on_forwarded(self, request: web.BaseRequest) -> web.StreamResponse:
+        return web.Response(text=request.headers.get("X-Forwarded-For"))
 
     async def on_websocket(self, request: web.BaseRequest) -> web.StreamResponse:
         response = web.WebSocketResponse()

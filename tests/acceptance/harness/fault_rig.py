@@ -14,7 +14,8 @@ from harness.router import Router
 APP = "app.runtime.svc.cluster.local"
 EVENT_SOURCE = "github-eventsource-svc.runtime.svc.cluster.local"
 WEBHOOKS = "/webhooks/runtime/github"
-ADMIN = "127.0.0.1:9090"
+ADMIN_PORT = 9090
+ADMIN = f"127.0.0.1:{ADMIN_PORT}"
 
 # Streams have an upstream of their own, which no test takes away, so a cut stream is always the router's doing.
 ROUTES = [
@@ -34,9 +35,11 @@ def configuration(**settings: Any) -> str:
 
 
 def metric(series: str) -> float:
+    """A series with labels appears on first use, so one that is absent counts as zero."""
     with urllib.request.urlopen(f"http://{ADMIN}/metrics", timeout=20) as reply:
         values = dict(line.rsplit(" ", 1) for line in reply.read().decode().splitlines())
-    return float(values[f"internal_router_{series}"])
+    name = f"internal_router_{series}"
+    return float(values.get(name, 0) if "{" in series else values[name])
 
 
 class Rig(contextlib.ExitStack):
@@ -58,8 +61,11 @@ class Rig(contextlib.ExitStack):
             self.dns.records[name] = [*self.dns.records.get(name, []), address]
         return upstream
 
+    def router_file(self, host: str = "127.0.0.1") -> Path:
+        return self.folder / f"router-{host}.yaml"
+
     def router(self, host: str = "127.0.0.1", launcher: Sequence[str | Path] = (), **settings: Any) -> Router:
-        file = self.folder / f"router-{host}.yaml"
-        file.write_text(configuration(listen=[f"{host}:8080"], **settings))
+        file = self.router_file(host)
+        file.write_text(configuration(**{"listen": [f"{host}:8080"], **settings}))
         log = file.with_suffix(".log")
         return self.enter_context(Router("serve", "--config", file, log=log, host=host, launcher=launcher))

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import tempfile
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -20,15 +19,16 @@ def own_cgroup() -> tuple[Path, str]:
 
 @contextlib.contextmanager
 def memory_cap() -> Iterator[list[str]]:
-    """A launcher that puts its program under the cap. Without cgroups it warns, and tests rely on the peak alone."""
+    """A launcher that puts its program under the cap."""
     parent, limit_file = own_cgroup()
     with contextlib.ExitStack() as stack:
         try:
             group = tempfile.mkdtemp(prefix="internal-router-", dir=parent)
             stack.callback(os.rmdir, group)
             Path(group, limit_file).write_text(str(CAP_MIB << 20))
-            launcher = ["sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', group]
         except OSError as error:
-            warnings.warn(f"no memory cap, so only the router's peak memory is checked: {error}", stacklevel=1)
-            launcher = []
-        yield launcher
+            raise RuntimeError(
+                f"this test needs a memory cgroup of its own, and cannot make one in {parent}: "
+                "run it as root, or in a cgroup whose memory controller is delegated to you"
+            ) from error
+        yield ["sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', group]
