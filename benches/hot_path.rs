@@ -6,7 +6,7 @@ use std::sync::Arc;
 use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
 use http::HeaderValue;
 use http::request::Parts;
-use internal_router::config::{AccessFormat, Config, Files, Options, Recipe, Source, from_native, nginx};
+use internal_router::config::{AccessFormat, Config, Files, Inputs, Options, Source, from_native, nginx};
 use internal_router::fields::ConnectionOptions;
 use internal_router::proxy::{normalise, outbound};
 use internal_router::route::{Action, Path, Peer, Request, Table};
@@ -46,7 +46,7 @@ fn peer() -> Peer {
 
 fn load(source: Source) -> Config {
     let options = Options { argocd: Some("http://argo-cd-server/argocd".into()), ..Options::default() };
-    Recipe { source, options }.load(&mut Files::default()).expect("a valid source")
+    Inputs { source, options }.load(&mut Files::default()).expect("a valid source")
 }
 
 /// `match` is normalising and finding the route. `decide` adds access rules, captures and the upstream's target.

@@ -1,7 +1,7 @@
 //! What it costs to load a configuration. Allocations are counted, since they do not depend on the machine's speed.
 
 use allocation_counter::AllocationInfo;
-use internal_router::config::{Files, Options, Recipe, Source};
+use internal_router::config::{Files, Inputs, Options, Source};
 
 const MIB: u64 = 1 << 20;
 
@@ -27,7 +27,7 @@ fn load(kind: Kind, text: &str) -> (Result<usize, String>, AllocationInfo) {
         Kind::Resource => options.argocd_resource = Some(path),
         Kind::Overrides => options.overrides = Some(text.into()),
     }
-    let (recipe, mut outcome) = (Recipe { source, options }, Ok(0));
+    let (recipe, mut outcome) = (Inputs { source, options }, Ok(0));
     let cost = allocation_counter::measure(|| {
         outcome = recipe.load(&mut Files::default()).map(|config| config.routes.len()).map_err(|it| it.to_string());
     });

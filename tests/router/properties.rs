@@ -1,6 +1,6 @@
 //! What holds for every path and file.
 
-use internal_router::config::{Config, Files, Options, Recipe, Source, Template, from_native, nginx, to_native};
+use internal_router::config::{Config, Files, Inputs, Options, Source, Template, from_native, nginx, to_native};
 use internal_router::route::{Action, Path, Peer, Request, Table};
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -66,7 +66,7 @@ fn outcome(table: &Table, method: &str, host: &str, path: &str) -> (Option<Strin
 
 fn load(source: Source, overrides: &str, argocd: Option<&str>) -> Config {
     let options = Options { overrides: Some(overrides.into()), argocd: argocd.map(String::from), ..Options::default() };
-    Recipe { source, options }.load(&mut Files::default()).unwrap()
+    Inputs { source, options }.load(&mut Files::default()).unwrap()
 }
 
 fn runtime_tables(overrides: &str) -> [Table; 2] {
@@ -145,7 +145,7 @@ fn the_output_of_config_routes_as_its_source_does() {
     configs.extend(files("tests/fixtures/nginx").map(|path| load(Source::Nginx(path), "", Some("https://cd/argocd"))));
     configs.extend(files("tests/fixtures/values").map(|path| load(Source::Values(vec![path]), "", Some("true"))));
     let with_resource =
-        |path| Recipe { options: Options { argocd_resource: Some(path), ..Options::default() }, ..Recipe::default() };
+        |path| Inputs { options: Options { argocd_resource: Some(path), ..Options::default() }, ..Inputs::default() };
     configs
         .extend(files("tests/fixtures/operator").map(|path| with_resource(path).load(&mut Files::default()).unwrap()));
     for config in configs {

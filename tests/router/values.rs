@@ -1,4 +1,4 @@
-use internal_router::config::{Files, Options, Recipe, Source};
+use internal_router::config::{Files, Inputs, Options, Source};
 
 use crate::support::*;
 
@@ -298,7 +298,7 @@ fn a_resource_that_publishes_nothing_or_hides_a_setting_gets_a_warning() {
             folder.file("argocd.yaml", format!("kind: ArgoCD\nmetadata: {{name: cd}}\nspec: {{server: {{{server}}}}}"));
         let options =
             Options { argocd_resource: Some(file.into()), overrides: Some("workers: 1".into()), ..Options::default() };
-        let warnings = Recipe { options, ..Recipe::default() }.load(&mut Files::default()).unwrap().origins.warnings;
+        let warnings = Inputs { options, ..Inputs::default() }.load(&mut Files::default()).unwrap().origins.warnings;
         assert!(warnings.concat().contains(&format!("argocd.yaml:1: ArgoCD `cd` {expected}")), "{warnings:?}");
     }
 }
@@ -308,7 +308,7 @@ fn an_empty_values_file_gets_a_warning() {
     let folder = Folder::new();
     for (text, count) in [("\n", 1), ("{}", 0)] {
         let source = Source::Values(vec![folder.file("values.yaml", text).into()]);
-        let config = Recipe { source, ..Recipe::default() }.load(&mut Files::default()).unwrap();
+        let config = Inputs { source, ..Inputs::default() }.load(&mut Files::default()).unwrap();
         assert_eq!(config.origins.warnings.len(), count);
     }
 }
