@@ -10,9 +10,13 @@ use std::sync::atomic::Ordering;
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use http_body_util::Full;
+use hyper::body::Incoming;
+use tower::ServiceBuilder;
+use tower_http::set_header::SetResponseHeaderLayer;
+use tower_http::validate_request::ValidateRequestHeaderLayer;
 
 use crate::explain::Question;
-use crate::net::listener::serve_handler;
+use crate::net::listener::serve;
 use crate::server::State;
 
 /// The page loads nothing but its own files, and runs nothing inline, so hostile text has nowhere to go.
@@ -31,21 +35,32 @@ const JSON: &str = "application/json";
 const TEXT: &str = "text/plain; charset=utf-8";
 
 pub fn spawn(sockets: Vec<std::net::TcpListener>, state: &Arc<State>) -> io::Result<()> {
+    let state = state.clone();
+    let always = |name, value| SetResponseHeaderLayer::overriding(name, HeaderValue::from_static(value));
+    // The headers are the outer layers, so that a refusal gets them too.
+    let service = ServiceBuilder::new()
+        .layer(always(header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY))
+        .layer(always(header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
+        .layer(always(header::CACHE_CONTROL, "no-store"))
+        .layer(ValidateRequestHeaderLayer::custom(read_only))
+        .service_fn(move |request| std::future::ready(Ok(answer(&request, &state))));
     for socket in sockets {
-        let state = state.clone();
-        let handler = move |request| std::future::ready(answer(&request, &state));
-        tokio::spawn(serve_handler(tokio::net::TcpListener::from_std(socket)?, handler));
+        tokio::spawn(serve(tokio::net::TcpListener::from_std(socket)?, service.clone()));
     }
     Ok(())
 }
 
-/// Only the last segment of the path counts, so that all of it also works behind a prefix, stripped or not.
-fn answer<B>(request: &Request<B>, state: &Arc<State>) -> Response<Full<Bytes>> {
-    if !matches!(*request.method(), Method::GET | Method::HEAD) {
-        let mut response = reply(StatusCode::METHOD_NOT_ALLOWED, TEXT, "the admin port is read-only\n");
-        response.headers_mut().insert(header::ALLOW, HeaderValue::from_static("GET, HEAD"));
-        return response;
+fn read_only(request: &mut Request<Incoming>) -> Result<(), Response<Full<Bytes>>> {
+    if matches!(*request.method(), Method::GET | Method::HEAD) {
+        return Ok(());
     }
+    let mut response = reply(StatusCode::METHOD_NOT_ALLOWED, TEXT, "the admin port is read-only\n");
+    response.headers_mut().insert(header::ALLOW, HeaderValue::from_static("GET, HEAD"));
+    Err(response)
+}
+
+/// Only the last segment of the path counts, so that all of it also works behind a prefix, stripped or not.
+fn answer(request: &Request<Incoming>, state: &Arc<State>) -> Response<Full<Bytes>> {
     match request.uri().path().rsplit('/').next().unwrap_or_default() {
         "" => reply(StatusCode::OK, "text/html; charset=utf-8", include_str!("page/index.html")),
         "status.css" => reply(StatusCode::OK, "text/css", include_str!("page/status.css")),
@@ -94,12 +109,6 @@ fn explain(query: &str, state: &State) -> Response<Full<Bytes>> {
 fn reply(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response<Full<Bytes>> {
     let mut response = Response::new(Full::new(body.into()));
     *response.status_mut() = status;
-    let headers = [
-        (header::CONTENT_TYPE, content_type),
-        (header::CACHE_CONTROL, "no-store"),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY),
-    ];
-    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }

@@ -17,7 +17,7 @@ use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 
 use crate::config::{Period, Size, Status};
-use crate::net::listener::serve_handler;
+use crate::net::listener::serve;
 
 const MAX_SIZE: u64 = 64 << 30;
 const MAX_WAIT: Duration = Duration::from_secs(3600);
@@ -32,7 +32,8 @@ pub fn spawn(sockets: Vec<std::net::TcpListener>) -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     for socket in sockets {
         let _inside = runtime.enter();
-        runtime.spawn(serve_handler(tokio::net::TcpListener::from_std(socket)?, answer));
+        let service = tower::service_fn(|request| async { Ok(answer(request).await) });
+        runtime.spawn(serve(tokio::net::TcpListener::from_std(socket)?, service));
     }
     std::thread::Builder::new()
         .name("stand-ins".into())

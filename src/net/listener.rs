@@ -8,8 +8,10 @@ use std::time::Duration;
 use hyper::body::{Body, Incoming};
 use hyper::{Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
 use socket2::{Domain, Socket, TcpKeepalive, Type};
 use tokio::net::{TcpListener, TcpStream};
+use tower::Service;
 
 use crate::config::ListenAddress;
 use crate::throttle::at_most_each_minute;
@@ -85,21 +87,17 @@ pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
     }
 }
 
-/// Serves a handler over HTTP/1 and 2, for the ports beside the proxy: the admin port and the stand-ins.
-pub async fn serve_handler<H, F, B>(listener: TcpListener, handler: H)
+/// Serves a tower service over HTTP/1 and 2, for the ports beside the proxy: the admin port and the stand-ins.
+pub async fn serve<S, B>(listener: TcpListener, service: S)
 where
-    H: Fn(Request<Incoming>) -> F + Clone + Send + 'static,
-    F: Future<Output = Response<B>> + Send + 'static,
+    S: Service<Request<Incoming>, Response = Response<B>, Error = Infallible, Future: Send> + Clone + Send + 'static,
     B: Body<Data: Send, Error = Infallible> + Send + 'static,
 {
     let mut builder = hyper_util::server::conn::auto::Builder::new(TokioExecutor::new());
     builder.http1().timer(TokioTimer::new()).header_read_timeout(Duration::from_secs(120)).max_headers(256);
     loop {
         let (stream, _) = accept(&listener).await;
-        let (builder, handler) = (builder.clone(), handler.clone());
-        let service = hyper::service::service_fn(move |request| {
-            futures_util::FutureExt::map(handler(request), Ok::<_, Infallible>)
-        });
+        let (builder, service) = (builder.clone(), TowerToHyperService::new(service.clone()));
         tokio::spawn(async move { builder.serve_connection_with_upgrades(TokioIo::new(stream), service).await });
     }
 }

@@ -63,3 +63,16 @@ fn dev_answers_on_all_four_routes_and_can_send_one_elsewhere() {
     assert_eq!((reply.status(), reply.body.len()), (503, 100 << 10));
     assert_eq!(router.get("/argocd/?events=3&interval=1ms").text().matches("data: ").count(), 3);
 }
+
+#[test]
+fn every_reply_of_the_admin_port_has_its_protective_headers() {
+    let router = router(&Upstream::ok());
+    let mut client = Connection::over(Connection::tcp(router.listening("admin")[0]));
+    let refusal = client.ask("DELETE", "/", "", b"").receive().unwrap();
+    assert_eq!(refusal.header("allow"), Some("GET, HEAD"));
+    for reply in [refusal, router.admin("/"), router.admin("/missing")] {
+        assert_eq!(reply.header("cache-control"), Some("no-store"));
+        assert_eq!(reply.header("x-content-type-options"), Some("nosniff"));
+        assert!(reply.header("content-security-policy").unwrap().starts_with("default-src 'none'"));
+    }
+}
