@@ -1,5 +1,6 @@
 //! Says in words what the router would do with a request. It runs the code that serves, short of sending.
 
+use std::fmt;
 use std::net::{IpAddr, Ipv4Addr};
 
 use http::request::Parts;
@@ -7,7 +8,7 @@ use http::{HeaderValue, Version, header};
 use serde::Serialize;
 
 use crate::proxy::{self, outbound};
-use crate::route::{Action, Forward, Kind, Path, Peer, Request, Table};
+use crate::route::{Action, Decision, Forward, Kind, Path, Peer, Request, Table};
 use crate::upstream::Protocol;
 
 /// A request as a person describes it.
@@ -27,10 +28,41 @@ pub struct Explanation {
     /// The route's index, its host if the path names it, and whether it is reached over HTTP/2.
     #[serde(skip)]
     pub upstream: Option<(usize, Option<String>, bool)>,
+    #[serde(skip)]
+    pub outcome: Outcome,
+}
+
+/// What becomes of a request, for programs. `check` knows nothing else of a decision.
+#[derive(Default, PartialEq, Serialize)]
+pub struct Outcome {
+    pub route: Option<String>,
+    /// The scheme, host and port, if the request is forwarded.
+    pub upstream: Option<String>,
+    /// The path and query that the upstream gets.
+    pub path: Option<String>,
+    /// Only if the router answers by itself.
+    pub status: Option<u16>,
+    pub location: Option<String>,
+    /// Why the request is refused: the code that the log has, and the same in words.
+    pub cause: Option<&'static str>,
+    pub reason: Option<&'static str>,
+}
+
+/// Continues a sentence that starts with "the request".
+impl fmt::Display for Outcome {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let route = self.route.as_deref().unwrap_or("none");
+        match (self.status, self.reason, &self.upstream) {
+            (Some(status), Some(reason), _) => write!(out, "gets {status}: {reason}"),
+            (Some(status), None, _) => write!(out, "gets {status} from route `{route}`"),
+            (None, _, Some(upstream)) => write!(out, "goes to {upstream}{}", self.path.as_deref().unwrap_or_default()),
+            (None, _, None) => write!(out, "is served by route `{route}`"),
+        }
+    }
 }
 
 impl Question<'_> {
-    fn head(&self) -> Result<Parts, String> {
+    pub fn head(&self) -> Result<Parts, String> {
         let target = self.target.split('#').next().unwrap_or_default();
         let target =
             if target.starts_with('/') || target.contains("://") { target.into() } else { format!("/{target}") };
@@ -55,7 +87,13 @@ impl Question<'_> {
 
     /// Fails if this is no request at all.
     pub fn answer(&self, table: &Table) -> Result<Explanation, String> {
-        let (mut head, config) = (self.head()?, &table.config);
+        Explanation::of(self.head()?, self.from, table)
+    }
+}
+
+impl Explanation {
+    pub fn of(mut head: Parts, from: IpAddr, table: &Table) -> Result<Self, String> {
+        let config = &table.config;
         // The listener is the one that the URL names, else the first that does more than redirect.
         let wants_tls = head.uri.scheme_str().map(|scheme| scheme == "https");
         let named = config.listen.iter().find(|it| Some(it.address.port()) == head.uri.port_u16());
@@ -64,33 +102,51 @@ impl Question<'_> {
             named.or(by_scheme).or_else(|| config.listen.iter().min_by_key(|it| it.redirect_to_https.is_some()));
         let local =
             listener.and_then(|it| it.address.sockets().first().copied()).unwrap_or((Ipv4Addr::UNSPECIFIED, 0).into());
-        let peer = Peer::new(self.from, local, wants_tls.unwrap_or(listener.is_some_and(|it| it.tls.is_some())));
+        let peer = Peer::new(from, local, wants_tls.unwrap_or(listener.is_some_and(|it| it.tls.is_some())));
         let redirect = listener.and_then(|it| it.redirect_to_https).filter(|_| !peer.tls);
 
         let checked = proxy::normalise(&mut head, &config.limits);
         let request = Request { head: &head, peer: &peer };
         let decision = proxy::decide(table, checked, request, redirect, false);
-        let mut explanation = Explanation::default();
+        let mut explanation = Self::default();
+        explanation.outcome.route = decision.route.map(|route| table.spec(route).name.clone());
         explanation.add("route", decision.route.map_or("none", |route| &table.spec(route).name));
         if let Some(path) = Path::parse(head.uri.path()) {
             explanation.add_reason(table, request, &path);
         }
-        match decision.action {
+        match explanation.follow_on_error(table, request, decision).action {
             Action::Forward(forward) => explanation.add_forwarding(table, &forward, request)?,
             Action::Respond(response) => {
                 let location = response.headers().get(header::LOCATION).and_then(|value| value.to_str().ok());
+                explanation.outcome.status = Some(response.status().as_u16());
+                explanation.outcome.location = location.map(String::from);
                 explanation.add(
                     "answer",
                     format!("{}{}", response.status(), location.map(|to| format!(", to {to}")).unwrap_or_default()),
                 );
             }
-            Action::Refuse(cause) => explanation.add("answer", format!("{}: {}", cause.status(), cause.summary())),
+            Action::Refuse(cause) => {
+                let Outcome { status, cause: code, reason, .. } = &mut explanation.outcome;
+                (*status, *code, *reason) = (Some(cause.status().as_u16()), Some(cause.code()), Some(cause.summary()));
+                explanation.add("answer", format!("{}: {}", cause.status(), cause.summary()));
+            }
         }
         Ok(explanation)
     }
-}
 
-impl Explanation {
+    /// A refusal, or a bare status, goes to the route that `onError` names for it. gRPC gets the error as it is.
+    fn follow_on_error<'t>(&mut self, table: &'t Table, request: Request<'_>, decision: Decision<'t>) -> Decision<'t> {
+        let status = match &decision.action {
+            Action::Refuse(cause) => cause.status(),
+            Action::Respond(response) if response.body().is_empty() => response.status(),
+            _ => return decision,
+        };
+        let fallback = decision.route.and_then(|route| table.fallback(route, status)).filter(|_| !request.is_grpc());
+        let Some(route) = fallback else { return decision };
+        self.add("on error", format!("{status} goes to route `{}`", table.spec(route).name));
+        table.decide_fallback(request, route)
+    }
+
     fn add(&mut self, label: &'static str, text: impl Into<String>) {
         self.lines.push((label, text.into()));
     }
@@ -127,7 +183,9 @@ impl Explanation {
         let is_grpc = outbound.protocol == Protocol::Grpc;
         // Values are left out: a route may set a credential.
         let names = forward.headers.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(", ");
-        self.add("upstream", format!("{}://{authority}{}", url.scheme(), outbound.target));
+        let origin = format!("{}://{authority}", url.scheme());
+        self.add("upstream", format!("{origin}{}", outbound.target));
+        (self.outcome.upstream, self.outcome.path) = (Some(origin), Some(outbound.target.into()));
         self.add("path", outbound.target);
         self.add("Host", outbound.field(&header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default());
         let verifies = spec.tls.ca.is_some() || !spec.tls.insecure;

@@ -4,6 +4,7 @@
 //! The library exists for the binary, its tests and its benchmarks; it is no stable interface.
 
 mod admin;
+mod check;
 pub mod cli;
 pub mod config;
 mod dev;

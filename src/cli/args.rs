@@ -22,8 +22,8 @@ pub enum Command {
     Serve(Setup),
     /// Run on a laptop: loopback only, with stand-ins for the cluster's services
     Dev(DevArgs),
-    /// Validate the configuration without touching the network
-    Check(Setup),
+    /// Validate the configuration, and try requests against it, without touching the network
+    Check(CheckArgs),
     /// Show where a request would go, and why
     Explain(ExplainArgs),
     /// Print the effective configuration as a native file
@@ -43,7 +43,7 @@ pub enum Command {
 /// A source, and the options that apply over it.
 #[derive(Args)]
 pub struct Setup {
-    /// The native YAML file
+    /// The native YAML file, its ConfigMap or the output of `helm template`; - reads standard input
     #[arg(long, value_name = "FILE", env = "ROUTER_CONFIG", help_heading = "Source")]
     pub config: Option<PathBuf>,
     /// The chart's nginx file, its ConfigMap or the output of `helm template`; - reads standard input
@@ -113,6 +113,33 @@ pub struct DevArgs {
 }
 
 #[derive(Args)]
+pub struct CheckArgs {
+    /// Fail on warnings too
+    #[arg(long)]
+    pub strict: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Assert the route, upstream, path or status of the requests that this YAML file lists; - reads standard input
+    #[arg(long, value_name = "FILE")]
+    pub expect: Option<PathBuf>,
+    /// Route an access log's requests, and fail if one that was served no longer would be; - reads standard input
+    #[arg(long, value_name = "FILE")]
+    pub log: Option<PathBuf>,
+    /// The Host of logged requests whose line has none. A URL also picks the listener
+    #[arg(long, requires = "log")]
+    pub host: Option<String>,
+    /// A header of every logged request, as 'Name: value'; repeatable
+    #[arg(long, short = 'H', value_name = "HEADER", requires = "log")]
+    pub header: Vec<String>,
+    /// The client of logged requests whose line has none
+    #[arg(long, value_name = "IP", default_value = "127.0.0.1", requires = "log")]
+    pub from: std::net::IpAddr,
+    #[command(flatten)]
+    pub setup: Setup,
+}
+
+#[derive(Args)]
 pub struct ExplainArgs {
     /// The request's path and query, or its whole URL
     pub path: String,
@@ -131,6 +158,9 @@ pub struct ExplainArgs {
     /// Also resolve the upstream, connect to it and shake hands
     #[arg(long)]
     pub probe: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    pub json: bool,
     #[command(flatten)]
     pub setup: Setup,
 }

@@ -1,33 +1,24 @@
-//! `check`, `config` and `explain`: the commands that serve nothing.
+//! `config` and `explain`: the commands that describe a configuration.
 
-use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use serde_json::json;
+
 use super::args::ExplainArgs;
-use super::{Outcome, print, route_table};
+use super::{Outcome, print, print_json};
 use crate::config::{self, ConfigError, Files, Inputs};
-use crate::explain::Question;
+use crate::explain::{Explanation, Question};
 use crate::proxy::Compiled;
-use crate::route::{Table, lint};
+use crate::route::Table;
 use crate::server::{Loader, compile};
 use crate::upstream::{Network, Upstream, probe};
 
 /// Loads all that `serve` would, certificates included.
-fn load_whole(inputs: &Inputs) -> Result<Arc<Compiled>, ConfigError> {
+pub fn load_whole(inputs: &Inputs) -> Result<Arc<Compiled>, ConfigError> {
     let files = &mut Files::default();
     let (config, lookup) = Loader::load(inputs, files)?;
     compile(config, &Network::new(lookup), files).map(|(compiled, _)| compiled)
-}
-
-pub async fn check(inputs: Inputs) -> Outcome {
-    let compiled = load_whole(&inputs)?;
-    let config = compiled.config();
-    for warning in lint(&compiled.table) {
-        writeln!(std::io::stderr(), "warning: {warning}")?;
-    }
-    let listeners: Vec<String> = config.listen.iter().map(|listener| listener.address.to_string()).collect();
-    print(&format!("ok: {}, listening on {}\n{}", inputs.source, listeners.join(" and "), route_table(config)))
 }
 
 pub fn config(inputs: &Inputs) -> Outcome {
@@ -50,21 +41,51 @@ pub async fn explain(args: ExplainArgs, matches: &clap::ArgMatches) -> Outcome {
         from: args.from,
     };
     let explanation = question.answer(table)?;
-    let line = |label: &str, text: &str| format!("{:<12}{text}\n", format!("{label}:"));
-    print(&explanation.lines.iter().map(|(label, text)| line(label, text)).collect::<String>())?;
+    // Text appears step by step, since a probe can take as long as its timeouts.
+    let show = |label: &str, text: &str| {
+        if args.json { Ok(ExitCode::SUCCESS) } else { print(&format!("{:<12}{text}\n", format!("{label}:"))) }
+    };
+    explanation.lines.iter().try_for_each(|(label, text)| show(label, text).map(drop))?;
 
-    let Some(compiled) = &compiled else { return Ok(ExitCode::SUCCESS) };
-    let target = explanation.upstream.and_then(|(index, host, http2)| {
-        Some((Upstream::new(compiled.upstream(&table.routes()[index])?.clone()), host, http2))
+    let mut steps = Vec::new();
+    let note = |step: &str, text: String| {
+        let _ = show(step, &text);
+        steps.push((step.to_owned(), text));
+    };
+    let is_reached = match &compiled {
+        Some(compiled) => probe_upstream(compiled, &explanation, note).await?,
+        None => true,
+    };
+    if args.json {
+        let mut report = json!(explanation.outcome);
+        report["ok"] = json!(is_reached);
+        report["lines"] = json!(explanation.lines);
+        report["probe"] = json!(steps);
+        print_json(&report)?;
+    }
+    Ok(if is_reached { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Tells `note` of each step, and gives `false` if the request has an upstream that cannot be reached.
+async fn probe_upstream(
+    compiled: &Compiled,
+    explanation: &Explanation,
+    mut note: impl FnMut(&str, String),
+) -> Result<bool, Box<dyn std::error::Error>> {
+    let target = explanation.upstream.as_ref().and_then(|(index, host, http2)| {
+        Some((Upstream::new(compiled.upstream(&compiled.table.routes()[*index])?.clone()), host, *http2))
     });
-    let Some((upstream, host, http2)) = target else { return print(&line("probe", "there is no upstream to probe")) };
+    let Some((upstream, host, http2)) = target else {
+        note("probe", "there is no upstream to probe".into());
+        return Ok(true);
+    };
     let origin = upstream.origin(host.as_deref())?;
     let reached = probe(&origin, http2, |step, outcome| {
         let text = outcome.map_or_else(
             |failure| format!("FAILED{}: {failure}", failure.address.map(|at| format!(" at {at}")).unwrap_or_default()),
             |text| format!("ok, {text}"),
         );
-        let _ = print(&line(step, &text));
+        note(step, text);
     });
-    Ok(if reached.await { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(reached.await)
 }

@@ -1,6 +1,7 @@
 //! The commands.
 
 mod args;
+mod check;
 mod inspect;
 mod run;
 mod setup;
@@ -10,7 +11,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
 
-use self::args::{Cli, Command};
+use self::args::{CheckArgs, Cli, Command, ExplainArgs};
 
 type Outcome = Result<ExitCode, Box<dyn std::error::Error>>;
 
@@ -25,7 +26,14 @@ pub fn main() -> ExitCode {
         }
     };
     let matches = matches.subcommand().map_or(&matches, |(_, matches)| matches);
+    let wants_json = matches!(
+        cli.command,
+        Command::Check(CheckArgs { json: true, .. }) | Command::Explain(ExplainArgs { json: true, .. })
+    );
     dispatch(cli.command, matches).unwrap_or_else(|error| {
+        if wants_json {
+            let _ = print_json(&serde_json::json!({"ok": false, "errors": [error.to_string()]}));
+        }
         let _ = writeln!(std::io::stderr(), "error: {error}");
         ExitCode::FAILURE
     })
@@ -36,7 +44,7 @@ fn dispatch(command: Command, matches: &clap::ArgMatches) -> Outcome {
         Command::Serve(setup) => on_main_thread(run::serve(setup.inputs(matches)?)),
         Command::Dev(args) => on_main_thread(run::dev(args, matches)),
         Command::StandIns { listen } => on_main_thread(run::stand_ins(&listen)),
-        Command::Check(setup) => on_main_thread(inspect::check(setup.inputs(matches)?)),
+        Command::Check(args) => on_main_thread(check::check(args, matches)),
         Command::Explain(args) => on_main_thread(inspect::explain(args, matches)),
         Command::Config(setup) => inspect::config(&setup.inputs(matches)?),
         Command::Schema => print(include_str!("../../config/router.schema.json")),
@@ -64,6 +72,10 @@ fn print(text: &str) -> Outcome {
     }
 }
 
+fn print_json(value: &serde_json::Value) -> Outcome {
+    print(&format!("{value:#}\n"))
+}
+
 /// Rows with their columns lined up.
 fn table<const N: usize>(rows: &[[String; N]]) -> String {
     let widths: [usize; N] =
@@ -75,10 +87,12 @@ fn table<const N: usize>(rows: &[[String; N]]) -> String {
     rows.iter().map(line).collect()
 }
 
+/// A route's name, what it takes, and what it does.
+fn route_row(route: &crate::config::Route) -> [String; 3] {
+    let hosts: String = route.hosts.iter().map(|host| format!(" on {host}")).collect();
+    [route.name.clone(), route.describe_match() + &hosts, route.describe_action()]
+}
+
 fn route_table(config: &crate::config::Config) -> String {
-    let row = |route: &crate::config::Route| {
-        let hosts: String = route.hosts.iter().map(|host| format!(" on {host}")).collect();
-        [route.name.clone(), route.describe_match() + &hosts, route.describe_action()]
-    };
-    table(&config.routes.iter().map(row).collect::<Vec<_>>())
+    table(&config.routes.iter().map(route_row).collect::<Vec<_>>())
 }

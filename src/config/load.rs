@@ -82,7 +82,7 @@ impl Inputs {
         let config;
         match &self.source {
             Source::BuiltIn => config = native::built_in()?,
-            Source::Native(path) => config = native::parse(&Files::name(path), &files.read_text(path)?)?,
+            Source::Native(path) => config = native::read(&Files::name(path), &files.read_text(path)?)?,
             Source::Nginx(path) => (config, hints.server_access) = read_nginx(path, files)?,
             Source::Values(paths) => {
                 (config, hints.route) = values::load(paths, files).map(|(it, route)| (it, Some(route)))?

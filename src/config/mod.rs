@@ -13,6 +13,7 @@ pub use file::Files;
 pub use load::{CHART_MOUNT, Inputs, Options, Source};
 pub use model::*;
 pub use source::nginx;
+pub use source::yaml::parse_one as parse_yaml;
 
 /// Reads and validates the text of a native file.
 pub fn from_native(name: &str, text: &str) -> Result<Config, ConfigError> {

@@ -15,6 +15,7 @@ mod span;
 pub mod traces;
 
 pub use attempt::{Attempt, ConnectionUse, UpstreamLabel};
+pub use escape::write_hex_escaped;
 pub use record::{Record, RouteLabel, UploadProgress, X_REQUEST_ID};
 pub use recorder::Recorder;
 pub use redact::redact;

@@ -5,6 +5,8 @@ mod support;
 
 mod access;
 mod admin;
+mod check;
+mod check_log;
 mod commands;
 mod compression;
 mod dns;

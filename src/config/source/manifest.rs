@@ -1,4 +1,4 @@
-//! Kubernetes manifests: finding objects among documents and lists, and the nginx file in its ConfigMap.
+//! Kubernetes manifests: finding objects among documents and lists, and the router's file in its ConfigMap.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -91,7 +91,9 @@ pub fn objects<T: Contents>(name: &str, text: &str) -> Result<Vec<Object<T>>, Co
 #[derive(Default, Deserialize)]
 struct ConfigMap {
     #[serde(rename = "default.conf.template")]
-    file: Option<Spanned<String>>,
+    nginx: Option<Spanned<String>>,
+    #[serde(rename = "router.yaml")]
+    native: Option<Spanned<String>>,
 }
 
 impl Contents for ConfigMap {
@@ -100,23 +102,46 @@ impl Contents for ConfigMap {
     type Status = IgnoredAny;
 }
 
-/// The nginx file: the text itself, or what the chart's ConfigMap in it holds, padded so that line numbers still
-/// refer to the manifest.
+/// The nginx file: the text itself, or what the chart's ConfigMap in it holds.
 pub fn nginx_file<'a>(name: &str, text: &'a str) -> Result<Cow<'a, str>, ConfigError> {
-    let is_manifest = |line: &str| ["apiVersion:", "kind:", "\"apiVersion\":"].iter().any(|key| line.starts_with(key));
-    if !text.lines().any(|line| is_manifest(line.trim_start_matches([' ', '{']))) {
+    if !has_manifest_keys(text) {
         return Ok(text.into());
     }
+    embedded_file(name, text, "default.conf.template", |data| data.nginx).map(Cow::from)
+}
+
+/// The native file: the text itself, or what the router's ConfigMap in it holds.
+pub fn native_file<'a>(name: &str, text: &'a str) -> Result<Cow<'a, str>, ConfigError> {
+    // A native file may have such keys too, in a header's name or a reply's body, but never at its top.
+    let is_object = |document: &Node| document.get("kind").is_some();
+    if !has_manifest_keys(text) || !yaml::parse_foreign(name, text)?.iter().any(is_object) {
+        return Ok(text.into());
+    }
+    embedded_file(name, text, "router.yaml", |data| data.native).map(Cow::from)
+}
+
+fn has_manifest_keys(text: &str) -> bool {
+    let is_key = |line: &str| ["apiVersion:", "kind:", "\"apiVersion\":"].iter().any(|key| line.starts_with(key));
+    text.lines().any(|line| is_key(line.trim_start_matches([' ', '\t', '{'])))
+}
+
+/// The file under `key` in the router's ConfigMap, padded so that line numbers still refer to the manifest.
+fn embedded_file(
+    name: &str,
+    text: &str,
+    key: &str,
+    take: fn(ConfigMap) -> Option<Spanned<String>>,
+) -> Result<String, ConfigError> {
     let maps = objects::<ConfigMap>(name, text)?;
-    let mut files: Vec<_> = maps.into_iter().filter_map(|map| Some((map.metadata.name, map.contents.file?))).collect();
+    let mut files: Vec<_> = maps.into_iter().filter_map(|map| Some((map.metadata.name, take(map.contents)?))).collect();
     if files.len() > 1 {
         files.retain(|(name, _)| name.as_ref().is_some_and(|name| name.contains("internal-router")));
     }
     match files.as_slice() {
         [(_, file)] => {
             let lines_before = usize::try_from(file.referenced.line()).unwrap_or(1).saturating_sub(1);
-            Ok(("\n".repeat(lines_before) + &file.value).into())
+            Ok("\n".repeat(lines_before) + &file.value)
         }
-        _ => Err(Place::new(name).error("expected one internal-router ConfigMap with the key `default.conf.template`")),
+        _ => Err(Place::new(name).error(format!("expected one internal-router ConfigMap with the key `{key}`"))),
     }
 }

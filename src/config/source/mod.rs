@@ -11,4 +11,4 @@ pub mod operator;
 pub mod overrides;
 mod spaces;
 pub mod values;
-mod yaml;
+pub mod yaml;

@@ -2,9 +2,14 @@
 
 use super::budget::{self, Budget};
 use super::node::Node;
-use super::yaml;
+use super::{manifest, yaml};
 use crate::config::error::{ConfigError, Place};
 use crate::config::model::{Config, Origins, Route};
+
+/// Reads a native file, or the one that a ConfigMap holds.
+pub fn read(name: &str, text: &str) -> Result<Config, ConfigError> {
+    parse(name, &manifest::native_file(name, text)?)
+}
 
 /// Reads a native file, and notes the line of each route and setting.
 pub fn parse(name: &str, text: &str) -> Result<Config, ConfigError> {

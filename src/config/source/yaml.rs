@@ -133,7 +133,8 @@ fn key_before(text: &str, line: u64, column: u64) -> Option<String> {
     let before: String = line.chars().take(usize::try_from(column).ok()?.checked_sub(1)?).collect();
     // A value that was left out is reported at the colon of its key, or just after it.
     let lone_key = line.trim_end().strip_suffix(':').filter(|key| before.len() >= key.len());
-    let keys = lone_key.or(before.rsplit_once(": ").map(|(keys, _)| keys))?;
+    let at_colon = before.strip_suffix(':').or(line[before.len()..].starts_with(':').then_some(&before));
+    let keys = lone_key.or(at_colon).or(before.rsplit_once(": ").map(|(keys, _)| keys))?;
     keys.trim_end_matches(['"', '\'']).rsplit([' ', '{', ',', '"', '\'']).next().map(String::from)
 }
 
