@@ -114,6 +114,10 @@ impl Explanation {
         if let Some(path) = Path::parse(head.uri.path()) {
             explanation.add_reason(table, request, &path);
         }
+        if let Some(quota) = &decision.quota {
+            explanation.lines.extend(quota.rate.map(|(rule, _)| ("rate limit", rule.to_string())));
+            explanation.lines.extend(quota.concurrency.map(|(rule, _)| ("in flight", rule.to_string())));
+        }
         match explanation.follow_on_error(table, request, decision).action {
             Action::Forward(forward) => explanation.add_forwarding(table, &forward, request)?,
             Action::Respond(response) => {
@@ -197,6 +201,12 @@ impl Explanation {
             " over TLS, not verified"
         };
         self.add("protocol", format!("{}{tls}", if is_grpc { "HTTP/2" } else { "HTTP/1.1" }));
+        if !spec.upstreams.is_empty() {
+            self.add("one of", spec.describe_action());
+        }
+        if let Some(check) = &spec.health_check {
+            self.add("checked", format!("GET {} every {}", check.path, check.interval));
+        }
         if !names.is_empty() {
             self.add("sets", names);
         }

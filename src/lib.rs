@@ -4,6 +4,7 @@
 //! The library exists for the binary, its tests and its benchmarks; it is no stable interface.
 
 mod admin;
+mod budget;
 mod check;
 pub mod cli;
 pub mod config;
@@ -19,3 +20,4 @@ mod server;
 pub mod telemetry;
 mod throttle;
 pub mod upstream;
+mod weak_map;

@@ -9,6 +9,7 @@ use super::args::ExplainArgs;
 use super::{Outcome, print, print_json};
 use crate::config::{self, ConfigError, Files, Inputs};
 use crate::explain::{Explanation, Question};
+use crate::failure::Failure;
 use crate::proxy::Compiled;
 use crate::route::Table;
 use crate::server::{Loader, compile};
@@ -72,20 +73,23 @@ async fn probe_upstream(
     explanation: &Explanation,
     mut note: impl FnMut(&str, String),
 ) -> Result<bool, Box<dyn std::error::Error>> {
-    let target = explanation.upstream.as_ref().and_then(|(index, host, http2)| {
-        Some((Upstream::new(compiled.upstream(&compiled.table.routes()[*index])?.clone()), host, *http2))
-    });
-    let Some((upstream, host, http2)) = target else {
+    let Some((index, host, http2)) = &explanation.upstream else {
         note("probe", "there is no upstream to probe".into());
         return Ok(true);
     };
-    let origin = upstream.origin(host.as_deref())?;
-    let reached = probe(&origin, http2, |step, outcome| {
-        let text = outcome.map_or_else(
-            |failure| format!("FAILED{}: {failure}", failure.address.map(|at| format!(" at {at}")).unwrap_or_default()),
-            |text| format!("ok, {text}"),
-        );
-        note(step, text);
-    });
-    Ok(reached.await)
+    let failed = |failure: Failure| {
+        format!("FAILED{}: {failure}", failure.address.map(|at| format!(" at {at}")).unwrap_or_default())
+    };
+    let (upstreams, mut reached_all) = (compiled.upstreams(&compiled.table.routes()[*index]), true);
+    for settings in upstreams {
+        if upstreams.len() > 1 {
+            note("member", settings.url.to_string());
+        }
+        let origin = Upstream::new(settings, &[]).origin(host.as_deref())?;
+        reached_all &= probe(&origin, *http2, |step, outcome| {
+            note(step, outcome.map_or_else(failed, |text| format!("ok, {text}")));
+        })
+        .await;
+    }
+    Ok(reached_all)
 }
