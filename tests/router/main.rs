@@ -5,11 +5,14 @@ mod support;
 
 mod access;
 mod admin;
+mod admission;
+mod balancing;
 mod check;
 mod check_log;
 mod commands;
 mod compression;
 mod dns;
+mod early_replies;
 mod forwarding;
 mod http2;
 mod lifecycle;
