@@ -7,6 +7,8 @@ mod access;
 mod admin;
 mod admission;
 mod balancing;
+mod check;
+mod check_log;
 mod commands;
 mod compression;
 mod dns;
