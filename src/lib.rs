@@ -5,6 +5,7 @@
 
 mod admin;
 mod budget;
+mod check;
 pub mod cli;
 pub mod config;
 mod dev;

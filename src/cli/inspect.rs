@@ -1,34 +1,25 @@
-//! `check`, `config` and `explain`: the commands that serve nothing.
+//! `config` and `explain`: the commands that describe a configuration.
 
-use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use serde_json::json;
+
 use super::args::ExplainArgs;
-use super::{Outcome, print, route_table};
+use super::{Outcome, print, print_json};
 use crate::config::{self, ConfigError, Files, Inputs};
-use crate::explain::Question;
+use crate::explain::{Explanation, Question};
 use crate::failure::Failure;
 use crate::proxy::Compiled;
-use crate::route::{Table, lint};
+use crate::route::Table;
 use crate::server::{Loader, compile};
 use crate::upstream::{Network, Upstream, probe};
 
 /// Loads all that `serve` would, certificates included.
-fn load_whole(inputs: &Inputs) -> Result<Arc<Compiled>, ConfigError> {
+pub fn load_whole(inputs: &Inputs) -> Result<Arc<Compiled>, ConfigError> {
     let files = &mut Files::default();
     let (config, lookup) = Loader::load(inputs, files)?;
     compile(config, &Network::new(lookup), files).map(|(compiled, _)| compiled)
-}
-
-pub async fn check(inputs: Inputs) -> Outcome {
-    let compiled = load_whole(&inputs)?;
-    let config = compiled.config();
-    for warning in lint(&compiled.table) {
-        writeln!(std::io::stderr(), "warning: {warning}")?;
-    }
-    let listeners: Vec<String> = config.listen.iter().map(|listener| listener.address.to_string()).collect();
-    print(&format!("ok: {}, listening on {}\n{}", inputs.source, listeners.join(" and "), route_table(config)))
 }
 
 pub fn config(inputs: &Inputs) -> Outcome {
@@ -51,27 +42,54 @@ pub async fn explain(args: ExplainArgs, matches: &clap::ArgMatches) -> Outcome {
         from: args.from,
     };
     let explanation = question.answer(table)?;
-    let line = |label: &str, text: &str| format!("{:<12}{text}\n", format!("{label}:"));
-    print(&explanation.lines.iter().map(|(label, text)| line(label, text)).collect::<String>())?;
+    // Text appears step by step, since a probe can take as long as its timeouts.
+    let show = |label: &str, text: &str| {
+        if args.json { Ok(ExitCode::SUCCESS) } else { print(&format!("{:<12}{text}\n", format!("{label}:"))) }
+    };
+    explanation.lines.iter().try_for_each(|(label, text)| show(label, text).map(drop))?;
 
-    let Some(compiled) = &compiled else { return Ok(ExitCode::SUCCESS) };
-    let Some((index, host, http2)) = explanation.upstream else {
-        return print(&line("probe", "there is no upstream to probe"));
+    let mut steps = Vec::new();
+    let note = |step: &str, text: String| {
+        let _ = show(step, &text);
+        steps.push((step.to_owned(), text));
     };
-    let report = |step: &str, outcome: Result<String, Failure>| {
-        let text = outcome.map_or_else(
-            |failure| format!("FAILED{}: {failure}", failure.address.map(|at| format!(" at {at}")).unwrap_or_default()),
-            |text| format!("ok, {text}"),
-        );
-        let _ = print(&line(step, &text));
+    let is_reached = match &compiled {
+        Some(compiled) => probe_upstream(compiled, &explanation, note).await?,
+        None => true,
     };
-    let (upstreams, mut reached_all) = (compiled.upstreams(&table.routes()[index]), true);
+    if args.json {
+        let mut report = json!(explanation.outcome);
+        report["ok"] = json!(is_reached);
+        report["lines"] = json!(explanation.lines);
+        report["probe"] = json!(steps);
+        print_json(&report)?;
+    }
+    Ok(if is_reached { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Tells `note` of each step, and gives `false` if the request has an upstream that cannot be reached.
+async fn probe_upstream(
+    compiled: &Compiled,
+    explanation: &Explanation,
+    mut note: impl FnMut(&str, String),
+) -> Result<bool, Box<dyn std::error::Error>> {
+    let Some((index, host, http2)) = &explanation.upstream else {
+        note("probe", "there is no upstream to probe".into());
+        return Ok(true);
+    };
+    let failed = |failure: Failure| {
+        format!("FAILED{}: {failure}", failure.address.map(|at| format!(" at {at}")).unwrap_or_default())
+    };
+    let (upstreams, mut reached_all) = (compiled.upstreams(&compiled.table.routes()[*index]), true);
     for settings in upstreams {
         if upstreams.len() > 1 {
-            print(&line("member", &settings.url.to_string()))?;
+            note("member", settings.url.to_string());
         }
         let origin = Upstream::new(settings, &[]).origin(host.as_deref())?;
-        reached_all &= probe(&origin, http2, report).await;
+        reached_all &= probe(&origin, *http2, |step, outcome| {
+            note(step, outcome.map_or_else(failed, |text| format!("ok, {text}")));
+        })
+        .await;
     }
-    Ok(if reached_all { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(reached_all)
 }

@@ -24,11 +24,12 @@ mod request_body;
 mod transaction;
 mod worker;
 
-pub use activity::{Stall, State};
+pub use activity::{Held, Stall, State};
 pub use client::Client;
 pub use compiled::Compiled;
 pub use handler::{decide, handle};
 pub use normalise::normalise;
+pub use on_error::head_for;
 pub use relay::{Outcome, Relay};
 pub use reply_body::ReplyBody;
 pub use worker::{Phase, Worker};

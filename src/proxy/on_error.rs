@@ -71,7 +71,7 @@ pub async fn recover<'t>(
 }
 
 /// The request as the fallback gets it.
-fn head_for(fallback: &Fallback, original: &Parts) -> Parts {
+pub fn head_for(fallback: &Fallback, original: &Parts) -> Parts {
     let mut head = original.clone();
     if matches!(fallback.to, Destination::Uri(_)) {
         head = without_body(original);
@@ -92,11 +92,8 @@ fn head_for(fallback: &Fallback, original: &Parts) -> Parts {
 
 fn with_status(mut response: Response<Source>, wanted: Option<ErrorStatus>, error: StatusCode) -> Response<Source> {
     let is_page = response.status().is_success() || matches!(response.body(), Source::Own(body) if !body.is_empty());
-    match wanted.filter(|_| is_page) {
-        Some(ErrorStatus::Keep) => *response.status_mut() = error,
-        Some(ErrorStatus::Fixed(status)) => *response.status_mut() = status.0,
-        None => return response,
-    }
+    let Some(wanted) = wanted.filter(|_| is_page) else { return response };
+    *response.status_mut() = wanted.instead_of(error);
     // These describe the page, which is not what was asked for.
     if !response.status().is_success() {
         response.headers_mut().remove(header::LAST_MODIFIED);

@@ -161,3 +161,14 @@ fn an_error_page_keeps_or_changes_the_status() {
     // What cannot be repeated is never sent twice.
     assert_eq!((router.ask("POST", "/410", "", b"body").status(), upstream.last().target()), (410, "/410"));
 }
+
+#[test]
+fn explain_follows_steps_and_errors_to_a_file() {
+    let file = "steps: [{rewrite: {regex: ^/old/(.*), to: '/s/{1}'}}]
+routes: [{name: site, prefix: /s, stripPrefix: true, files: {root: dist}, denyPaths: [/s/no],
+          onError: [{statuses: [403], uri: /s/403.html, status: keep}]}]";
+    let explained = |path| run_with(&["explain", "--config", "-", path], &[], file).unwrap().0;
+    let (moved, denied) = (explained("/old/a.css"), explained("/s/no"));
+    assert!(moved.contains("steps lead there") && moved.contains(" /a.css in dist"), "{moved}");
+    assert!(denied.contains(" /403.html in dist") && denied.contains("status:"), "{denied}");
+}

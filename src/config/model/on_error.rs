@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use http::StatusCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -36,6 +37,12 @@ pub enum ErrorStatus {
     Fixed(Status),
 }
 text_value!(ErrorStatus, "a status, or `keep` for that of the error", ["string", "integer"]);
+
+impl ErrorStatus {
+    pub fn instead_of(self, error: StatusCode) -> StatusCode {
+        if let Self::Fixed(status) = self { status.0 } else { error }
+    }
+}
 
 impl FromStr for ErrorStatus {
     type Err = String;
