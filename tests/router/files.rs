@@ -36,6 +36,8 @@ fn files_come_with_types_validators_and_ranges() {
     assert_eq!(ask("GET", "Range: bytes=50-\r\n").status(), 416);
     let part = router.ask("GET", "/s/a%20b.css", "Range: bytes=2-4\r\n", b"");
     assert_eq!((part.status(), part.text().as_str()), (206, "b.c"));
+    let resumed = |version: &str| ask("GET", &format!("Range: bytes=2-\r\nIf-Range: {version}\r\n")).status();
+    assert_eq!([resumed(reply.header("etag").unwrap()), resumed("\"earlier\"")], [206, 200]);
     let posted = ask("POST", "");
     assert_eq!((posted.status(), posted.header("allow")), (405, Some("GET, HEAD")));
 
@@ -47,6 +49,16 @@ fn files_come_with_types_validators_and_ranges() {
         [403, 404, 404, 404]
     );
     router.line("file_not_found");
+}
+
+#[test]
+fn a_file_from_before_1970_gets_a_cause() {
+    let folder = site();
+    let file = fs::File::options().write(true).open(folder.file("site/old", "old")).unwrap();
+    file.set_modified(std::time::UNIX_EPOCH - std::time::Duration::from_secs(86_400)).unwrap();
+    let router = serving(&folder, "{name: site, prefix: /, files: {root: ROOT}}");
+    assert_eq!(router.get("/old").status(), 500);
+    assert!(router.line("file_unreadable").contains("1970"));
 }
 
 #[test]

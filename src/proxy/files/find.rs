@@ -3,10 +3,14 @@
 use std::fs::Metadata;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use percent_encoding::percent_decode;
 
 use crate::route::{Candidate, Lookup, Wanted};
+
+/// In seconds since 1970.
+const YEAR_10000: u64 = 253_402_300_800;
 
 pub struct Search {
     root: PathBuf,
@@ -102,7 +106,13 @@ fn inside(root: &Path, named: &Path) -> io::Result<Option<(PathBuf, Metadata)>> 
     let Some(real) = if_present(root.join(named).canonicalize())?.filter(|real| real.starts_with(root)) else {
         return Ok(None);
     };
-    Ok(if_present(real.metadata())?.map(|metadata| (real, metadata)))
+    let Some(metadata) = if_present(real.metadata())? else { return Ok(None) };
+    // tower-http panics at a time that `Last-Modified` cannot express.
+    let is_expressible = |time: SystemTime| time.duration_since(UNIX_EPOCH).is_ok_and(|it| it.as_secs() < YEAR_10000);
+    if metadata.is_file() && !metadata.modified().is_ok_and(is_expressible) {
+        return Err(io::Error::other("its time of modification is not between the years 1970 and 9999"));
+    }
+    Ok(Some((real, metadata)))
 }
 
 fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {

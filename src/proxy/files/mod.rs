@@ -6,7 +6,8 @@ mod find;
 use std::io;
 use std::path::Path;
 
-use http::{HeaderValue, Method, Response, StatusCode, header};
+use http::request::Parts;
+use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, header};
 use hyper::body::Body;
 use tower_http::services::ServeFile;
 
@@ -71,8 +72,17 @@ pub async fn serve<'t>(
 
 async fn open(file: &Path, request: Request<'_>) -> Result<Response<ResponseBody>, Failure> {
     let mut service = ServeFile::new(file).with_buf_chunk_size(CHUNK).ignore_multi_range_requests(true);
-    let opened = service.try_call(http::Request::from_parts(request.head.clone(), ())).await;
-    let (mut head, body) = opened.map_err(|error| failure(&error))?.into_parts();
+    let mut call = async |head: Parts| {
+        service.try_call(http::Request::from_parts(head, ())).await.map_err(|error| failure(&error))
+    };
+    let mut response = call(request.head.clone()).await?;
+    // tower-http ignores `If-Range`, so a resumed download could join the parts of two versions.
+    if is_range_stale(&request.head.headers, &response) {
+        let mut whole = request.head.clone();
+        whole.headers.remove(header::RANGE);
+        response = call(whole).await?;
+    }
+    let (mut head, body) = response.into_parts();
     let length = match head.status {
         StatusCode::NOT_FOUND => return Err(Cause::FileNotFound.into()),
         StatusCode::OK | StatusCode::PARTIAL_CONTENT if request.head.method == Method::HEAD => 0,
@@ -85,6 +95,13 @@ async fn open(file: &Path, request: Request<'_>) -> Result<Response<ResponseBody
         }
     };
     Ok(Response::from_parts(head, ResponseBody::Local(Box::pin(FileBody::new(body, length)))))
+}
+
+fn is_range_stale<B>(asked: &HeaderMap, response: &Response<B>) -> bool {
+    let is_current =
+        |version| [header::ETAG, header::LAST_MODIFIED].iter().any(|it| response.headers().get(it) == Some(version));
+    matches!(response.status(), StatusCode::PARTIAL_CONTENT | StatusCode::RANGE_NOT_SATISFIABLE)
+        && !asked.get(header::IF_RANGE).is_none_or(is_current)
 }
 
 fn failure(error: &io::Error) -> Failure {
