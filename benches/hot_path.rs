@@ -98,7 +98,7 @@ fn header_rewriting(criterion: &mut Criterion) {
     };
     criterion.bench_function("headers", |bench| {
         bench.iter(|| {
-            let checked = normalise(&mut head, &table.config.limits);
+            let checked = normalise(&mut head, &peer, &table.config);
             let additions =
                 outbound::Additions { connection: ConnectionOptions::of(&head.headers), ..Default::default() };
             let request =

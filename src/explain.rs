@@ -105,7 +105,7 @@ impl Explanation {
         let peer = Peer::new(from, local, wants_tls.unwrap_or(listener.is_some_and(|it| it.tls.is_some())));
         let redirect = listener.and_then(|it| it.redirect_to_https).filter(|_| !peer.tls);
 
-        let checked = proxy::normalise(&mut head, &config.limits);
+        let checked = proxy::normalise(&mut head, &peer, config);
         let request = Request { head: &head, peer: &peer };
         let decision = proxy::decide(table, checked, request, redirect, false);
         let mut explanation = Self::default();

@@ -79,7 +79,6 @@ pub async fn forward(
     }
     let additions = Additions {
         connection: ConnectionOptions::of(&request.head.headers),
-        is_peer_distrusted: outbound::is_peer_distrusted(request, &routes.compiled.config().trusted_proxies),
         request_id: transaction.client().worker.recorder.logs_ids().then(|| transaction.record.id().clone()),
         trace: transaction.record.trace_headers(),
     };

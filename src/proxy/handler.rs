@@ -31,7 +31,7 @@ pub fn handle(
 ) -> impl Future<Output = Result<Response<ReplyBody>, Cause>> {
     // This much is done outside the future, which would otherwise keep room for the request twice.
     let (routes, (mut head, body)) = (client.worker.routes(), request.into_parts());
-    let checked = normalise(&mut head, &routes.compiled.config().limits);
+    let checked = normalise(&mut head, &client.peer, routes.compiled.config());
     let mut record = client
         .worker
         .recorder

@@ -4,13 +4,15 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, Version, header};
 use smallvec::SmallVec;
 
-use crate::config::Limits;
+use crate::config::Config;
 use crate::failure::Cause;
+use crate::route::{Peer, X_FORWARDED_HOST, X_FORWARDED_PROTO};
 use crate::scan;
 
 /// Gives an HTTP/2 or absolute-form request the shape of any other, and checks the limits that hyper does not.
 #[inline]
-pub fn normalise(head: &mut Parts, limits: &Limits) -> Result<(), Cause> {
+pub fn normalise(head: &mut Parts, peer: &Peer, config: &Config) -> Result<(), Cause> {
+    let (limits, trusted) = (&config.limits, &config.trusted_proxies);
     let mut hosts = head.headers.get_all(header::HOST).iter();
     let (host, is_repeated) = (hosts.next(), hosts.next().is_some());
     let is_valid = |host: &[u8]| {
@@ -36,10 +38,27 @@ pub fn normalise(head: &mut Parts, limits: &Limits) -> Result<(), Cause> {
             return Err(Cause::HeadTooLarge);
         }
     }
+    if !trusted.is_empty() && !trusted.iter().any(|network| network.contains(peer.ip)) {
+        replace_forwarded(&mut head.headers, peer);
+    }
     match head.uri.path_and_query() {
         Some(target) if target.as_str().len() > limits.target_size.bytes() => Err(Cause::TargetTooLong),
         _ if head.method == Method::CONNECT => Err(Cause::BadPath),
         _ => Ok(()),
+    }
+}
+
+/// Once the proxies in front are named, no other peer may say how its client came: not to the upstream, and not to
+/// `requireHttps`.
+fn replace_forwarded(headers: &mut HeaderMap, peer: &Peer) {
+    let seen = [
+        (&X_FORWARDED_PROTO, Some(HeaderValue::from_static(peer.scheme()))),
+        (&X_FORWARDED_HOST, headers.get(header::HOST).cloned()),
+    ];
+    for (name, value) in seen {
+        if let (Some(_claimed), Some(value)) = (headers.remove(name), value) {
+            headers.insert(name, value);
+        }
     }
 }
 

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use http::{HeaderMap, HeaderValue, Version, header};
 
-use crate::config::Network;
 use crate::failure::Cause;
 use crate::fields::{self, ConnectionOptions, has_token};
 use crate::route::{Forward, Request, X_FORWARDED_FOR, X_FORWARDED_HOST, X_FORWARDED_PROTO};
@@ -21,7 +20,6 @@ static TE: http::HeaderName = header::TE;
 #[derive(Default)]
 pub struct Additions {
     pub connection: ConnectionOptions,
-    pub is_peer_distrusted: bool,
     pub request_id: Option<HeaderValue>,
     pub trace: Option<Box<HeaderMap>>,
 }
@@ -36,12 +34,6 @@ pub fn check_coding(headers: &HeaderMap) -> Result<(), Cause> {
 #[inline]
 pub fn affinity<'a>(request: Request<'a>, forward: &Forward<'_>) -> Option<&'a str> {
     fields::cookie(&request.head.headers, forward.proxy.affinity_cookie.as_ref()?)
-}
-
-/// Once the proxies in front are named, no other peer may say how its client came.
-#[inline]
-pub fn is_peer_distrusted(request: Request<'_>, trusted: &[Network]) -> bool {
-    !trusted.is_empty() && !trusted.iter().any(|network| network.contains(request.peer.ip))
 }
 
 /// Sets `Host` and the `X-Forwarded-*` headers, and then the route's own, which have the last word.
@@ -73,10 +65,10 @@ pub fn build<'a>(
     outbound.set(&HOST, Some(Cow::Borrowed(host)));
     if proxy.forwarded_headers {
         outbound.set(&X_FORWARDED_FOR, Some(request.forwarded_for()));
-        if additions.is_peer_distrusted || outbound.clients_field(&X_FORWARDED_PROTO).is_none() {
+        if outbound.clients_field(&X_FORWARDED_PROTO).is_none() {
             outbound.set(&X_FORWARDED_PROTO, Some(Cow::Borrowed(if peer.tls { &HTTPS } else { &HTTP })));
         }
-        if additions.is_peer_distrusted || outbound.clients_field(&X_FORWARDED_HOST).is_none() {
+        if outbound.clients_field(&X_FORWARDED_HOST).is_none() {
             outbound.set(&X_FORWARDED_HOST, clients_host().map(Cow::Borrowed));
         }
     }

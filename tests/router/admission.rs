@@ -144,6 +144,8 @@ fn a_peer_that_is_not_trusted_is_served_as_itself() {
     assert_eq!((seen.all("x-forwarded-proto"), seen.all("x-forwarded-host")), (vec!["http"], vec!["public.example"]));
     assert!(router.connect().send("PROXY TCP4 10.0.0.7 10.0.0.1 5000 80\r\n").closes());
     router.line("untrusted_proxy");
+    let strict = proxy_to(&upstream, "requireHttps: true", "trustedProxies: [10.0.0.0/8]");
+    assert_eq!(strict.ask("GET", "/", "X-Forwarded-Proto: https\r\n", b"").status(), 403);
 }
 
 #[test]
