@@ -11,7 +11,11 @@ fn requests(text: &str) -> Vec<http::request::Parts> {
         let mut parts = line.trim_start().strip_prefix("#> ")?.split(" | ");
         let mut words = parts.next()?.split(' ').skip(1);
         let request = http::Request::builder().method(words.next()?).uri(words.next()?);
-        Some(parts.filter_map(|it| it.split_once(": ")).fold(request, |request, (name, value)| request.header(name, value)))
+        Some(
+            parts
+                .filter_map(|it| it.split_once(": "))
+                .fold(request, |request, (name, value)| request.header(name, value)),
+        )
     });
     let all = fixed.into_iter().map(http::Request::get).chain(written).take(64);
     all.filter_map(|request| Some(request.header("host", "a.example.com").body(()).ok()?.into_parts().0)).collect()

@@ -61,11 +61,10 @@ impl ConfigError {
     pub fn all(errors: impl IntoIterator<Item = Self>) -> Option<Self> {
         let mut errors: Vec<Self> = errors.into_iter().collect();
         errors.sort_by_key(|error| (error.place.source.clone(), error.place.line));
-        if errors.len() < 2 {
-            return errors.pop();
-        }
-        let lines: Vec<String> = errors.iter().map(Self::to_string).collect();
-        Some(Place::default().error(format!("{} errors:\n{}", lines.len(), lines.join("\n"))))
+        let mut errors = errors.into_iter();
+        let mut first = errors.next()?;
+        first.cause.extend(errors.map(|error| format!("\n{error}")));
+        Some(first)
     }
 }
 

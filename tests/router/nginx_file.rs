@@ -1,6 +1,8 @@
 //! Real nginx judges these meanings in the acceptance tests.
 
-use internal_router::config::nginx;
+use internal_router::config::{from_native, nginx, to_native, validate};
+use proptest::prelude::any;
+use proptest::sample::select;
 
 use crate::support::*;
 
@@ -228,7 +230,7 @@ fn one_run_lists_every_refused_line_once_and_in_order() {
     let starts: Vec<_> = error.lines().map(|line| line.split('`').take(2).collect::<String>()).collect();
     let lines = ["2: stream", "4: add_header", "7: sub_filter", "8: content_by_lua_block", "10: proxy_read_timeout"];
     let expected = lines.iter().chain(&["11: proxy_cache"]).map(|line| format!("f:{line}"));
-    assert_eq!(starts, ["6 errors:".to_owned()].into_iter().chain(expected).collect::<Vec<_>>());
+    assert_eq!(starts, expected.collect::<Vec<_>>());
 }
 
 #[test]
@@ -246,7 +248,7 @@ fn the_charts_file_and_constant_upstreams_need_no_steps() {
 #[test]
 fn a_rewrite_loop_is_named() {
     let answer = goes("location /a { rewrite ^ /b; } location /b { rewrite ^ /a last; }", "/a");
-    assert!(answer.starts_with("500") && answer.contains("loop"), "{answer}");
+    assert!(answer.starts_with("500") && answer.ends_with("routes this request again more than 10 times"), "{answer}");
 }
 
 #[test]
@@ -285,4 +287,40 @@ fn a_servers_auth_request_also_guards_argo_cd() {
     let router = Router::serve("--nginx", text, &[&format!("--argocd={}/cd", upstream.url())]);
     assert_eq!(router.get("/cd/").status(), 401);
     assert_eq!(router.ask("GET", "/cd/", "X-Token: a\r\n", b"").status(), 200);
+}
+
+#[test]
+fn a_file_with_words_swapped_is_refused_or_can_be_printed() {
+    const FILES: &[&str] = &[
+        include_str!("../fixtures/nginx-directives/errors.conf"),
+        include_str!("../fixtures/nginx-directives/files.conf"),
+        include_str!("../fixtures/nginx-directives/guards.conf"),
+        include_str!("../fixtures/nginx-directives/scripts.conf"),
+    ];
+    for_all(300, (select(FILES), any::<usize>(), any::<usize>()), |(file, from, to)| {
+        let lines = file.lines().filter(|line| !line.trim_start().starts_with('#'));
+        let text = lines.collect::<Vec<_>>().join(" ").replace(';', " ;");
+        let mut words: Vec<&str> = text.split_whitespace().collect();
+        let count = words.len();
+        words[to % count] = words[from % count];
+        match nginx::parse("f", &words.join(" ")).and_then(|config| validate(&config).map(|()| config)) {
+            Ok(config) => assert_eq!(from_native("f", &to_native(&config).unwrap()).unwrap(), config),
+            Err(error) => assert!(error.to_string().starts_with("f:"), "{error}"),
+        }
+    });
+}
+
+#[test]
+fn what_loads_but_will_differ_draws_a_warning() {
+    let cases = [
+        ("log_format short $status; access_log /dev/stdout short;", "f:1: `log_format`: the router writes"),
+        ("access_log /dev/stdout main if=$anything;", "f:1: `access_log`: `if=` has no effect"),
+        ("proxy_next_upstream error http_502;", "f:1: `proxy_next_upstream`: `http_502` has no effect"),
+        ("map $arg_a $to { default $arg_a; } server { location / { proxy_pass http://$to; } }", "one DNS label"),
+    ];
+    for (text, expected) in cases {
+        let config = nginx::parse("f", &format!("{text} server {{ location / {{ proxy_pass http://a; }} }}")).unwrap();
+        assert!(matches!(&config.origins.warnings[..], [only] if only.contains(expected)), "{text}");
+    }
+    assert!(nginx::parse("f", RUNTIME_NGINX).unwrap().origins.warnings.is_empty());
 }

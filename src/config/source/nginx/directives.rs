@@ -121,6 +121,7 @@ static TABLE: &[Rule] = &[
     rule(&["proxy_pass_request_body"], SHARED, 1..=1, Route(Proxied, proxy::send_body)),
     rule(&["proxy_pass_request_headers"], SHARED, 1..=1, Route(Proxied, proxy::send_headers)),
     rule(&["proxy_redirect"], SHARED, 1..=2, Route(Proxied, proxy::redirect)),
+    rule(&["proxy_next_upstream"], SHARED, 1..=MANY, Route(Proxied, proxy::next_upstream)),
     rule(&["client_body_timeout"], SHARED, 1..=1, Route(Proxied, proxy::upload_timeout)),
     rule(&["proxy_connect_timeout"], SHARED, 1..=1, Route(Proxied, proxy::connect_timeout)),
     rule(&["proxy_send_timeout"], SHARED, 1..=1, Route(Proxied, proxy::send_timeout)),
@@ -135,6 +136,7 @@ static TABLE: &[Rule] = &[
     rule(&["proxy_ssl_certificate"], SHARED, 1..=1, Route(Proxied, tls::client_certificate)),
     rule(&["proxy_ssl_certificate_key"], SHARED, 1..=1, Setting),
 
+    rule(&["grpc_next_upstream"], SHARED, 1..=MANY, Route(Grpc, proxy::next_upstream)),
     rule(&["grpc_connect_timeout"], SHARED, 1..=1, Route(Grpc, proxy::connect_timeout)),
     rule(&["grpc_send_timeout"], SHARED, 1..=1, Route(Grpc, proxy::send_timeout)),
     rule(&["grpc_read_timeout"], SHARED, 1..=1, Route(Grpc, proxy::read_timeout)),

@@ -46,6 +46,14 @@ pub fn upload_timeout(draft: &mut Draft<'_, '_>, directive: &Directive) -> Resul
     Ok(())
 }
 
+/// The router tries another address when it cannot connect, but never once an upstream has answered.
+pub fn next_upstream(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(), ConfigError> {
+    if let Some(word) = directive.args.iter().find(|word| word.starts_with("http_") || *word == "non_idempotent") {
+        draft.reader.report.warn(directive, format!("`{word}` has no effect, so such a request is not sent again"));
+    }
+    Ok(())
+}
+
 /// `proxy_redirect`. A block that has any gets the default rule only by naming it.
 pub fn redirect(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(), ConfigError> {
     match directive.words()[..] {

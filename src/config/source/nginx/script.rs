@@ -46,7 +46,9 @@ pub fn final_reply(steps: &[Step]) -> Option<&Reply> {
 }
 
 fn set(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<Step, ConfigError> {
-    Ok(Step { set: [(assigned(directive), draft.template(directive, directive.word(1))?)].into(), ..Step::default() })
+    let (name, value) = (assigned(directive), draft.tentative_template(directive, directive.word(1))?);
+    draft.reader.variables.note_assignment(&name, &value);
+    Ok(Step { set: [(name, value)].into(), ..Step::default() })
 }
 
 fn is_url(text: &str) -> bool {

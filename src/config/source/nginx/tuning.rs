@@ -31,9 +31,9 @@ pub const TUNING: &[&str] = &[
     "aio", "directio", "open_file_cache", "open_file_cache_errors", "open_file_cache_min_uses", "open_file_cache_valid",
     "read_ahead", "sendfile", "sendfile_max_chunk",
     // Connections to upstreams.
-    "grpc_next_upstream", "grpc_next_upstream_timeout", "grpc_next_upstream_tries", "grpc_socket_keepalive",
-    "keepalive", "least_conn", "proxy_http_version", "proxy_next_upstream", "proxy_next_upstream_timeout",
-    "proxy_next_upstream_tries", "proxy_socket_keepalive", "random", "resolver_timeout", "zone",
+    "grpc_next_upstream_timeout", "grpc_next_upstream_tries", "grpc_socket_keepalive", "keepalive", "least_conn",
+    "proxy_http_version", "proxy_next_upstream_timeout", "proxy_next_upstream_tries", "proxy_socket_keepalive",
+    "random", "resolver_timeout", "zone",
     // They tune a cache, and `proxy_cache` would have to turn that on.
     "proxy_cache_bypass", "proxy_no_cache",
     // The compressor.

@@ -1,6 +1,7 @@
 //! nginx's variables: the built-in ones, and those that a file declares.
 
 use std::collections::HashMap;
+use std::mem::take;
 use std::sync::LazyLock;
 
 use http::header;
@@ -54,6 +55,8 @@ pub struct Declaration<'a> {
     pub map: Option<&'a Directive>,
     pub sets: Vec<&'a Directive>,
     from_auth: Vec<&'a Directive>,
+    /// The variables that its `set` directives read. They count as used only if this one is.
+    sources: Vec<String>,
 }
 
 /// The file's own variables, by their names in lower case.
@@ -100,8 +103,18 @@ impl<'a> Variables<'a> {
     }
 
     pub fn note_use(&mut self, template: &Template) {
-        let names = template.variables().filter_map(|it| if let Variable::Var(name) = it { Some(name) } else { None });
-        self.used.extend(names.cloned());
+        let mut pending: Vec<String> = own_names(template).collect();
+        while let Some(name) = pending.pop() {
+            pending.extend(self.declared.get_mut(&name).map(|it| take(&mut it.sources)).unwrap_or_default());
+            self.used.insert(name);
+        }
+    }
+
+    pub fn note_assignment(&mut self, name: &str, value: &Template) {
+        match self.declared.get_mut(name) {
+            Some(declaration) if !self.used.contains(name) => declaration.sources.extend(own_names(value)),
+            _ => self.note_use(value),
+        }
     }
 
     pub fn template(
@@ -133,6 +146,10 @@ impl<'a> Variables<'a> {
             }
         })
     }
+}
+
+fn own_names(template: &Template) -> impl Iterator<Item = String> {
+    template.variables().filter_map(|it| if let Variable::Var(name) = it { Some(name.clone()) } else { None })
 }
 
 fn replace_references(
