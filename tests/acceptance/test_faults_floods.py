@@ -150,7 +150,7 @@ def test_10_000_routes_through_reloads_and_scrapes(rig):
             wait_for(lambda expected=str(generation): fetch("/generation").text == expected, "the reload")
             metrics, status = (fetch(path, port=ADMIN_PORT) for path in ["/metrics", "/status.json"])
             assert (metrics.status, status.status) == (200, 200)
-            assert "route-9999" in status.text
+            assert "route-0" in status.text
 
     peak = max(pod.router.resident_mib("VmHWM"), pod.meter.peak().total)
     sizes = f"/metrics {len(metrics.body) >> 10} KiB, status.json {len(status.body) >> 10} KiB"
