@@ -80,7 +80,10 @@ def test_values_mean_what_they_mean_in_the_runtimes_chart(tmp_path, values, argo
     theirs = yaml.safe_dump({"internal-router": {**values, "ipv6": {"enabled": True}}})
     expected = output(binary(), "config", "--values=-", "--admin=:9901", f"--argocd={argocd or 'false'}", stdin=theirs)
     routing = values.get("routing", {}) | ({"argocd": {"enabled": True, "internalUrl": argocd}} if argocd else {})
-    assert RouterContainer(helm({**values, "routing": routing}), tmp_path).exec("config") == expected
+    ours = yaml.safe_load(RouterContainer(helm({**values, "routing": routing}), tmp_path).exec("config"))
+    # Only where it stands in for nginx does the router wait as long as nginx, and hide the upstream's `Server`.
+    ours["timeouts"]["connect"], ours["setResponseHeaders"] = "1m", {"server": ""}
+    assert ours == yaml.safe_load(expected)
 
 
 def test_the_runtimes_own_router_values_are_accepted(request, tmp_path_factory):
