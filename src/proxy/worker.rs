@@ -67,7 +67,7 @@ impl Routes {
         let table = &compiled.table;
         let labels = table.routes().iter().map(|_| OnceCell::new()).collect();
         let upstreams = table.routes().iter().map(|_| OnceCell::new()).collect();
-        recorder.format.set(compiled.config().log.access);
+        recorder.configure(&compiled.config().log);
         Rc::new(Self { compiled, labels, unrouted: recorder.label(None), upstreams })
     }
 

@@ -10,7 +10,7 @@ use super::redact::redact;
 use crate::failure::Side;
 
 #[inline]
-fn write_number(out: &mut Vec<u8>, number: u64) {
+pub(super) fn write_number(out: &mut Vec<u8>, number: u64) {
     out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
 }
 

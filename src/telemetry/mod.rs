@@ -3,6 +3,7 @@
 mod attempt;
 mod calendar;
 pub mod counters;
+mod custom_line;
 mod escape;
 pub mod failures;
 mod line;

@@ -11,6 +11,7 @@ use http::{HeaderValue, header};
 use super::attempt::Attempt;
 use super::calendar::Calendar;
 use super::counters::{NO_ROUTE, Registry};
+use super::custom_line::CustomLine;
 use super::failures::{FailureNote, Failures};
 use super::record::{FIELDS, Field, Record, RouteLabel, X_REQUEST_ID};
 use super::redact::redact;
@@ -25,6 +26,8 @@ const BATCH: usize = 60 << 10;
 
 pub struct Recorder {
     pub format: Cell<AccessFormat>,
+    /// Takes the place of `main`.
+    custom_line: RefCell<Option<CustomLine>>,
     worker: usize,
     /// Only with the admin port on.
     admin: Option<(Arc<Registry>, Arc<Failures>)>,
@@ -37,12 +40,18 @@ impl Recorder {
     pub fn new(worker: usize, admin: Option<(Arc<Registry>, Arc<Failures>)>, tracer: Option<Tracer>) -> Self {
         Self {
             format: Cell::default(),
+            custom_line: RefCell::default(),
             worker,
             admin,
             tracer,
             lines: RefCell::default(),
             calendar: Calendar::new().into(),
         }
+    }
+
+    pub fn configure(&self, log: &crate::config::Log) {
+        self.format.set(log.access);
+        self.custom_line.replace(CustomLine::new(log).filter(|_| log.access == AccessFormat::Main));
     }
 
     /// The label for a route, or for requests without one.
@@ -55,7 +64,7 @@ impl Recorder {
     /// Whether every line has an id, so that upstreams should get it too.
     #[inline]
     pub fn logs_ids(&self) -> bool {
-        matches!(self.format.get(), AccessFormat::Json | AccessFormat::Pretty)
+        matches!(self.format.get(), AccessFormat::Json | AccessFormat::Pretty) || self.custom_line.borrow().is_some()
     }
 
     #[inline]
@@ -149,7 +158,10 @@ impl Recorder {
             AccessFormat::Json => true,
             // `main` has no room for a cause. A wrong path and a closed tab need none.
             AccessFormat::Main => {
-                line::write_main(lines, record, calendar);
+                match &*self.custom_line.borrow() {
+                    Some(custom) => custom.write(lines, record, calendar, Instant::now()),
+                    None => line::write_main(lines, record, calendar),
+                }
                 cause.is_some_and(|cause| !matches!(cause, Cause::NoRoute | Cause::ClientGone))
             }
             AccessFormat::Pretty => line::write_pretty(lines, record, calendar, Instant::now()).is_err(),

@@ -92,3 +92,22 @@ fn hostile_text_stays_text() {
     let line = router.json(r#""status":404"#);
     assert_eq!([&line["path"], &line["user_agent"]], ["/\"}%0A\\", "\"\t\u{fffd}\u{fffd}"]);
 }
+
+#[test]
+fn a_line_of_the_users_own_keeps_request_text_as_text() {
+    let upstream = Upstream::ok();
+    let logged = |keys: &str| {
+        let router = proxy_to(&upstream, "", &format!("log: {{access: main, {keys}}}"));
+        router.ask("GET", "/a?token=secret", "User-Agent: \"x\\\r\n", b"");
+        router.line("/a?")
+    };
+    assert_eq!(
+        logged("line: '{route} {path} {status} {referer} {user_agent}'"),
+        r"all /a?token=REDACTED 200 - \x22x\x5C"
+    );
+    let json = logged(r#"escape: json, line: '{"path":"{path}","agent":"{user_agent}","took":{duration_seconds}}'"#);
+    let json: serde_json::Value = serde_json::from_str(&json).unwrap();
+    assert!(json["agent"] == "\"x\\" && json["took"].is_f64(), "{json}");
+    let error = run_with(&["check", "--config", "-"], &[], "log: {line: '{staus}'}").unwrap_err();
+    assert!(error.contains("no field {staus}") && error.contains("status"), "{error}");
+}

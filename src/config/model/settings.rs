@@ -11,6 +11,7 @@ use super::address::{DnsServer, HostPattern, ListenAddress, Network};
 use super::certificate::Certificate;
 use super::compression::Compression;
 use super::forms::{one_or_many, or_default, short_or_long};
+use super::log_line::{LogEscape, LogLine};
 use super::origins::Origins;
 use super::route::Route;
 use super::units::{Period, Size};
@@ -298,6 +299,12 @@ impl Default for Shutdown {
 pub struct Log {
     pub level: LogLevel,
     pub access: AccessFormat,
+    /// With `access: main`, the line to write in the place of the usual one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<LogLine>,
+    /// For the fields of `line`. The default is `hex`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub escape: Option<LogEscape>,
 }
 
 /// The least severe message that is written. Access lines do not depend on it.
