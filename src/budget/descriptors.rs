@@ -30,7 +30,7 @@ pub(super) fn open() -> usize {
 }
 
 /// Each finds descriptors left when the one before it has run out.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     /// An upstream connection for any request.
     Ordinary,

@@ -16,11 +16,15 @@ const SOCKET_OVERHEAD: u64 = 4 << 10;
 /// Listing our sockets takes a while when there are many, and may use this part of the time at most.
 const LISTING_DUTY: u32 = 10;
 const LEAST_LISTING_PAUSE: Duration = Duration::from_millis(10);
+/// A socket that is new may yet come to hold this much, and has shown what it holds after twice this time at most.
+const NEW_SOCKET_RESERVE: u64 = 96 << 10;
+const SETTLING_TIME: Duration = Duration::from_millis(200);
 const MAX_UPSTREAMS: usize = 1 << 16;
 
 static LIMIT: AtomicU64 = AtomicU64::new(u64::MAX);
 static USED: AtomicU64 = AtomicU64::new(0);
 static EXCESS: AtomicU64 = AtomicU64::new(0);
+static SOCKETS_AFFORDED: AtomicU64 = AtomicU64::new(u64::MAX);
 static PRESSURE: AtomicU8 = AtomicU8::new(0);
 static REVIEWS: AtomicU64 = AtomicU64::new(0);
 static ACCOUNT: LazyLock<Mutex<Account>> = LazyLock::new(Mutex::default);
@@ -78,6 +82,12 @@ pub fn excess() -> u64 {
     EXCESS.load(Relaxed)
 }
 
+/// Whether one more socket would fit, even if all the new ones filled up. A burst opens its connections before any of them
+/// holds a byte.
+pub fn affords_socket() -> bool {
+    (descriptors::open() as u64) < SOCKETS_AFFORDED.load(Relaxed)
+}
+
 /// How many measurements there have been.
 pub fn reviews() -> u64 {
     REVIEWS.load(Relaxed)
@@ -123,6 +133,8 @@ struct Account {
     /// The buffers of our sockets at the last listing, and when the next may be made.
     listed: Option<(u64, Instant)>,
     calm_at: Moment,
+    /// The last two counts of open sockets, the older first, and when the next is due.
+    sockets: ([u64; 2], Option<Instant>),
 }
 
 fn account() -> MutexGuard<'static, Account> {
@@ -150,6 +162,8 @@ pub fn review() {
         account.calm_at = account.calm_at.max(Moment::now());
     }
     PRESSURE.store(pressure as u8, Relaxed);
+    let room = start_of(Pressure::Exhausted).saturating_sub(used);
+    SOCKETS_AFFORDED.store(account.settled_sockets() + room / NEW_SOCKET_RESERVE, Relaxed);
     USED.store(used, Relaxed);
     EXCESS.store(used.saturating_sub(start_of(Pressure::Full)), Relaxed);
     REVIEWS.fetch_add(1, Relaxed);
@@ -157,6 +171,16 @@ pub fn review() {
 }
 
 impl Account {
+    /// How many of the open sockets have had time to fill.
+    fn settled_sockets(&mut self) -> u64 {
+        let (now, open) = (Instant::now(), descriptors::open() as u64);
+        let ([older, newer], due) = self.sockets;
+        if due.is_none_or(|due| due <= now) {
+            self.sockets = ([newer, open], Some(now + SETTLING_TIME));
+        }
+        older.min(newer).min(open)
+    }
+
     fn own_sockets(&mut self) -> u64 {
         let started = Instant::now();
         if let Some((bytes, _)) = self.listed.filter(|(_, next_at)| started < *next_at) {

@@ -8,7 +8,9 @@ mod memory;
 pub mod share;
 
 pub use self::descriptors::{ConnectionSlot, Descriptor, Purpose, connection_limit, file_limit};
-pub use self::memory::{Pressure, calm_at, charge, excess, limit, note_upstream, pressure, review, reviews, used};
+pub use self::memory::{
+    Pressure, affords_socket, calm_at, charge, excess, limit, note_upstream, pressure, review, reviews, used,
+};
 
 use crate::config::Limits;
 

@@ -25,6 +25,7 @@ pub const LINGER: Duration = Duration::from_secs(2);
 const LINGER_ROUNDS: u32 = 15;
 /// How much of a client's next request is read, to see whether it leaves while it waits for a reply.
 const MOST_EARLY: usize = 4096;
+const RESET_CHECK: Duration = Duration::from_secs(1);
 /// The peer can fill part of a new socket before we read any of it, and hyper has buffers of its own.
 const NEW_SOCKET_CHARGE: usize = 64 << 10;
 
@@ -43,6 +44,9 @@ pub struct Socket {
     /// Bytes from the peer so far, and as of our last write.
     received: u64,
     received_at_write: u64,
+    /// When bytes last went either way.
+    moved_at: Moment,
+    reset_checked_at: Moment,
     buffers: Buffers,
 }
 
@@ -75,6 +79,8 @@ impl Socket {
             writing,
             received: 0,
             received_at_write: 0,
+            moved_at: Moment::now(),
+            reset_checked_at: Moment::now(),
             buffers: Buffers::AsOpened,
         }
     }
@@ -128,6 +134,11 @@ impl Socket {
         self.written_at().is_none()
     }
 
+    #[inline]
+    pub fn moved_at(&self) -> Moment {
+        self.moved_at
+    }
+
     pub fn received(&self) -> u64 {
         self.received
     }
@@ -147,6 +158,7 @@ impl Socket {
     #[inline]
     fn note_transfer(&mut self, bytes: usize) {
         budget::charge(bytes);
+        self.moved_at = Moment::now();
         if bytes >= share::SMALL_BUFFER / 2 && self.buffers == Buffers::AsOpened && share::is_tight() {
             self.buffers = Buffers::Shrunk;
             let socket = SockRef::from(self.tcp());
@@ -187,6 +199,17 @@ impl Socket {
             }
         }
         Poll::Pending
+    }
+
+    /// Ready when the peer has reset a connection that nobody reads. Unread bytes hide that from the usual wait.
+    pub fn poll_reset(&mut self, cx: &Context<'_>) -> Poll<()> {
+        loop {
+            ready!(self.alarm.poll_at(self.moved_at.max(self.reset_checked_at) + RESET_CHECK, cx));
+            self.reset_checked_at = Moment::now();
+            if self.tcp().peer_addr().is_err() {
+                return Poll::Ready(());
+            }
+        }
     }
 
     /// To be polled while a read or write is pending. Ready once the peer has made no progress for `limit`.
@@ -230,6 +253,9 @@ impl Socket {
     /// Writes from a pipe. The socket must be plain.
     pub fn poll_splice_to(&mut self, cx: &mut Context<'_>, pipe: &mut Pipe) -> Poll<io::Result<usize>> {
         let outcome = pipe.poll_drain(self.tcp(), cx);
+        if outcome.is_ready() {
+            self.moved_at = Moment::now();
+        }
         self.note_write(outcome)
     }
 

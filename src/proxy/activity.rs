@@ -19,7 +19,7 @@ pub struct Activity {
 /// A connection that waits with bytes in its buffers.
 #[derive(Clone, Copy)]
 pub struct Stall {
-    /// When it last had something to do.
+    /// When its bytes last moved.
     pub since: Moment,
     pub holds: Held,
 }
@@ -34,19 +34,12 @@ pub enum Held {
 }
 
 impl Held {
-    /// A small webhook, with its head.
-    const SMALL_REQUEST: u64 = 160 << 10;
+    /// Most webhooks are a tenth of this.
+    pub const SMALL_BODY: u64 = 128 << 10;
 
     #[inline]
-    pub fn of_upload(received: u64) -> Self {
-        if received > Self::SMALL_REQUEST { Self::Bulk } else { Self::Little }
-    }
-}
-
-impl Stall {
-    #[inline]
-    pub fn now(holds: Held) -> Self {
-        Self { since: Moment::now(), holds }
+    pub fn of_upload(size: Option<u64>) -> Self {
+        if size.is_some_and(|size| size <= Self::SMALL_BODY) { Self::Little } else { Self::Bulk }
     }
 }
 

@@ -4,7 +4,7 @@ use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::activity::{Activity, Stall, State, Work};
+use super::activity::{Activity, Held, Stall, State, Work};
 use super::eviction::Evictable;
 use super::worker::{Phase, Worker};
 use crate::budget::{self, ConnectionSlot, Pressure};
@@ -22,6 +22,8 @@ pub struct Client {
     pub download_limit: Duration,
     activity: Cell<Activity>,
     stall: Cell<Option<Stall>>,
+    /// What the latest request's body may come to.
+    pub upload: Cell<Held>,
     slot: OnceCell<ConnectionSlot>,
     /// What the requests that end with the connection are logged with.
     end_cause: Cell<Cause>,
@@ -39,6 +41,7 @@ impl Client {
             download_limit: timeouts.download(),
             activity: Activity::new(Moment::now()).into(),
             stall: Cell::default(),
+            upload: Held::Little.into(),
             slot: OnceCell::new(),
             end_cause: Cause::ClientGone.into(),
         })

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::cmp::Reverse;
+use std::collections::VecDeque;
 use std::rc::Weak;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use tokio::task::AbortHandle;
 
 use super::activity::{Activity, Held, Stall, State};
 use crate::budget::{self, Pressure};
-use crate::net::alarm::{Moment, TICK};
+use crate::net::alarm::Moment;
 use crate::telemetry::counters::PROCESS;
 use crate::throttle::at_most_each_minute;
 
@@ -19,6 +20,12 @@ const STALLED_SIZE: u64 = 128 << 10;
 const IDLE_SIZE: u64 = 8 << 10;
 /// For how long memory must have been exhausted before requests from calmer times are closed too.
 const PATIENCE: Duration = Duration::from_secs(3);
+
+/// For how many ticks a connection must have waited. Ticks are counted and not timed, since on a worker that is
+/// swamped, a connection may have been waiting only for its turn.
+const BRIEFLY: usize = 2;
+const FOR_A_FIRST_REQUEST: usize = 5;
+const FOR_LONG: usize = 20;
 
 /// What eviction needs to know of a connection, and to tell it.
 pub trait Evictable {
@@ -37,6 +44,8 @@ pub struct Connections {
     /// The measurement that was last acted on.
     reviewed: Cell<u64>,
     exhausted_since: Cell<Option<Moment>>,
+    /// The times of the last ticks, the latest first.
+    ticks: RefCell<VecDeque<Moment>>,
 }
 
 impl Connections {
@@ -58,20 +67,28 @@ impl Connections {
         let _entry = self.open.borrow_mut().try_remove(key);
     }
 
+    pub fn note_tick(&self) {
+        let mut ticks = self.ticks.borrow_mut();
+        ticks.truncate(FOR_LONG);
+        ticks.push_front(Moment::now());
+    }
+
+    fn has_waited(&self, since: Moment, ticks: usize) -> bool {
+        self.ticks.borrow().get(ticks).is_some_and(|then| since < *then)
+    }
+
     /// Closes up to `count` connections that have no request open, the longest idle first.
     pub fn close_idle(&self, count: usize) {
         let idle_since = |client: &dyn Evictable| match client.activity().state() {
-            State::New { since } | State::Idle { since } if client.stall().is_none_or(|it| it.holds == Held::Head) => {
-                Some(since)
-            }
-            _ => None,
+            _ if client.stall().is_some_and(|stall| stall.holds != Held::Head) => None,
+            State::New { since } => self.has_waited(since, FOR_A_FIRST_REQUEST).then_some(since),
+            State::Idle { since } => self.has_waited(since, BRIEFLY).then_some(since),
+            State::Receiving | State::Answering => None,
         };
-        // A connection gets a moment to say what it wants.
-        let rank = |client: &dyn Evictable| idle_since(client).filter(|since| since.deadline(TICK) <= Moment::now());
-        self.close(rank, count as u64, |_| 1);
+        self.close(idle_since, count as u64, |_| 1);
     }
 
-    /// Acts on the last measurement, once. Requests that began while there was plenty go on.
+    /// Acts on the last measurement, once. Requests that began while there was plenty go on, unless nothing else helps.
     pub fn free_memory(&self) {
         let (pressure, now) = (budget::pressure(), Moment::now());
         let is_exhausted = pressure >= Pressure::Exhausted;
@@ -79,18 +96,26 @@ impl Connections {
         if pressure < Pressure::Full || self.reviewed.replace(budget::reviews()) == budget::reviews() {
             return;
         }
-        let is_last_resort =
-            pressure == Pressure::Critical || self.exhausted_since.get().is_some_and(|since| since + PATIENCE <= now);
-        let spared_before = if is_last_resort { Moment::default() } else { budget::calm_at() };
-        let newest_first = |client: &dyn Evictable| {
-            let (stall, began_at) = (client.stall()?, client.activity().began_at().unwrap_or(now));
-            let is_stuck = stall.since.deadline(TICK) <= now || (is_exhausted && stall.holds != Held::Little);
-            (is_stuck && began_at >= spared_before).then_some(Reverse(began_at))
+        let is_stuck = |stall: Stall| match stall.holds {
+            Held::Little => self.has_waited(stall.since, FOR_LONG),
+            Held::Head | Held::Bulk => is_exhausted || self.has_waited(stall.since, BRIEFLY),
         };
-        let size = |client: &dyn Evictable| STALLED_SIZE * u64::from(client.activity().requests().max(1));
         let wanted = budget::excess().max(1);
-        let freed = self.close(newest_first, wanted, size);
-        self.close_idle(wanted.saturating_sub(freed).div_ceil(IDLE_SIZE) as usize);
+        let close_stalled = |spared_before: Moment| {
+            let newest_first = |client: &dyn Evictable| {
+                let began_at = client.activity().began_at().unwrap_or(now);
+                (is_stuck(client.stall()?) && began_at >= spared_before).then_some(Reverse(began_at))
+            };
+            self.close(newest_first, wanted, |client| STALLED_SIZE * u64::from(client.activity().requests().max(1)))
+        };
+        match close_stalled(budget::calm_at()) {
+            0 if self.exhausted_since.get().is_some_and(|since| since + PATIENCE <= now) => {
+                close_stalled(Moment::default());
+                self.exhausted_since.set(None);
+            }
+            0 => self.close_idle(wanted.div_ceil(IDLE_SIZE) as usize),
+            _ => self.exhausted_since.set(None),
+        }
         at_most_each_minute!(tracing::warn!(
             used = budget::used(),
             limit = budget::limit(),

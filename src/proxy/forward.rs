@@ -31,7 +31,8 @@ impl Failed {
     #[cold]
     pub fn new(failure: impl Into<Failure>) -> Box<Self> {
         let failure = failure.into();
-        let retry_after = (failure.cause == Cause::TooManyConnections).then_some(Duration::from_secs(1));
+        let retry_after = matches!(failure.cause, Cause::TooManyConnections | Cause::MemoryExhausted)
+            .then_some(Duration::from_secs(1));
         Box::new(Self { status: failure.cause.status(), failure, delivery: Delivery::NotSent, retry_after })
     }
 

@@ -10,7 +10,7 @@ use http::Version;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 
-use super::activity::Work;
+use super::activity::{Held, Work};
 use super::client::{Client, InFlight};
 use crate::failure::Cause;
 use crate::telemetry::UploadProgress;
@@ -33,6 +33,7 @@ impl ClientBody {
         if source.is_end_stream() {
             return None;
         }
+        client.upload.set(Held::of_upload(source.size_hint().upper()));
         let (open, progress) = (Some((source, InFlight::new(client.clone(), Work::Upload))), Rc::default());
         Some((Box::pin(Self { open, progress: Rc::clone(&progress), version }), progress))
     }

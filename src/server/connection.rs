@@ -122,7 +122,7 @@ async fn serve(client: &Rc<Client>, stream: Stream) {
         Box::pin(http2::serve(client, &socket)).await;
     }
     let socket = socket.get_mut();
-    client.note_wait(socket.is_write_blocked().then(|| Stall::now(Held::Bulk)));
+    client.note_wait(socket.is_write_blocked().then(|| Stall { since: socket.moved_at(), holds: Held::Bulk }));
     match ending {
         // An HTTP/2 client acknowledges what it reads, so it is always still sending.
         Ending::Linger | Ending::Http2 => Box::pin(socket.linger(LINGER, client.download_limit)).await,

@@ -101,13 +101,13 @@ fn poll_parked(client: &Client, socket: &Socket, cx: &mut Context<'_>) -> Poll<b
 /// Whether the connection waits with bytes in its buffers: of a reply, an upload, or a long head.
 #[inline]
 fn stall(client: &Client, socket: &Socket) -> Option<Stall> {
-    let received = socket.received_since_write();
-    match client.state() {
-        _ if socket.is_write_blocked() => Some(Stall::now(Held::Bulk)),
-        State::Receiving => Some(Stall::now(Held::of_upload(received))),
-        State::New { .. } | State::Idle { .. } => (received > LONG_HEAD).then(|| Stall::now(Held::Head)),
-        State::Answering => None,
-    }
+    let holds = match client.state() {
+        _ if socket.is_write_blocked() => Held::Bulk,
+        State::Receiving => client.upload.get(),
+        State::New { .. } | State::Idle { .. } if socket.received_since_write() > LONG_HEAD => Held::Head,
+        State::New { .. } | State::Idle { .. } | State::Answering => return None,
+    };
+    Some(Stall { since: socket.moved_at(), holds })
 }
 
 /// `None` while a request is open, or the client has yet to read the last reply.
@@ -170,6 +170,9 @@ fn poll_waiting(client: &Client, socket: &mut Socket, cx: &mut Context<'_>) -> P
         ready!(socket.poll_timeout(cx, client.download_limit));
         client.cut(Cause::DownloadTimeout);
         return Poll::Ready(Stop::End(Ending::Drop));
+    }
+    if client.state() == State::Receiving {
+        return socket.poll_reset(cx).map(|()| Stop::End(Ending::Drop));
     }
     let Some(since) = idle_since(client, socket) else { return Poll::Pending };
     // A head that keeps trickling in must not keep the connection from its deadline.

@@ -75,8 +75,8 @@ fn stall(client: &Client, socket: &Socket, backlog: &Backlog) -> Option<Stall> {
         return Some(Stall { since: backlog.moved_at(), holds: Held::Bulk });
     }
     // A quiet gRPC stream is a request that has not ended too.
-    let holds = Held::of_upload(socket.received());
-    (client.state() == State::Receiving && holds == Held::Bulk).then(|| Stall::now(holds))
+    let holds = Held::of_upload(Some(socket.received()));
+    (client.state() == State::Receiving && holds == Held::Bulk).then(|| Stall { since: socket.moved_at(), holds })
 }
 
 /// Ready when the client has been idle, or has not read, for too long.

@@ -70,7 +70,7 @@ impl Unsent {
         backlog.moved_at.set(Moment::now());
         // A client that opens no window gives the connection's own task no reason to run.
         let holds = if bytes.len() < share::SMALL_BUFFER / 2 { Held::Little } else { Held::Bulk };
-        backlog.client.note_wait(Some(Stall::now(holds)));
+        backlog.client.note_wait(Some(Stall { since: Moment::now(), holds }));
         Self { bytes, backlog }
     }
 }

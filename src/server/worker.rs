@@ -130,6 +130,7 @@ fn keep_to_budget(worker: &Worker, state: &State, index: usize) {
     if index == 0 && (open > 0 || budget::pressure() > Pressure::Calm) {
         budget::review();
     }
+    worker.connections.note_tick();
     worker.connections.free_memory();
     if let Some(surplus @ 1..) = open.checked_sub(budget::connection_limit()) {
         at_most_each_minute!(tracing::warn!(connections = open, "at the limit of open connections; closing idle ones"));

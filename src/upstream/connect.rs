@@ -16,12 +16,14 @@ use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use super::endpoint::Endpoint;
 use super::origin::Origin;
 use super::settings::{OnRefusal, Settings};
-use crate::budget::{Descriptor, share};
+use crate::budget::{self, Descriptor, Pressure, Purpose, share};
 use crate::failure::{Cause, Failure};
+use crate::net::alarm::TICK;
 use crate::net::{Stream, platform};
 
 /// How long an address may stay silent before the next is tried as well. A deleted Service drops packets.
 const STAGGER: Duration = Duration::from_millis(250);
+const MEMORY_WAIT: Duration = Duration::from_secs(10);
 /// A quiet stream sends nothing that a dead peer could leave unanswered, so the kernel asks.
 const KEEPALIVE: TcpKeepalive =
     TcpKeepalive::new().with_time(Duration::from_secs(15)).with_interval(Duration::from_secs(3)).with_retries(3);
@@ -49,6 +51,9 @@ pub async fn connect(
     alternatives: Alternatives,
 ) -> Result<Connected, Failure> {
     let (settings, started) = (&origin.settings, Instant::now());
+    if settings.purpose == Purpose::Ordinary {
+        wait_for_memory().await?;
+    }
     let descriptor = Descriptor::take(settings.purpose).ok_or(Cause::TooManyConnections)?;
     let mut next = first;
     loop {
@@ -61,6 +66,18 @@ pub async fn connect(
         pause_before_retry(until.ok_or(failure)?).await;
         next = origin.untried(&[]).unwrap_or(next);
     }
+}
+
+/// Lets a burst in by stages, so that each is measured before the next.
+async fn wait_for_memory() -> Result<(), Cause> {
+    let deadline = Instant::now() + MEMORY_WAIT;
+    while !budget::affords_socket() {
+        if budget::pressure() >= Pressure::Exhausted || deadline <= Instant::now() {
+            return Err(Cause::MemoryExhausted);
+        }
+        sleep(TICK).await;
+    }
+    Ok(())
 }
 
 pub async fn pause_before_retry(until: Instant) {

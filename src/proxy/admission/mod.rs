@@ -9,6 +9,7 @@ use hyper::body::Body;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{sleep, timeout};
 
+use super::activity::Held;
 use super::client::Client;
 use crate::budget::{self, Pressure};
 use crate::config::Status;
@@ -16,8 +17,6 @@ use crate::failure::Cause;
 use crate::route::{Action, Decision, Quota, Table};
 use crate::upstream::RequestBody;
 
-/// A webhook up to this size is served even when others are refused. Most are a tenth of it.
-const SMALL_WEBHOOK: u64 = 128 << 10;
 /// How long a request waits for an idle connection to make room for its own.
 const SLOT_WAIT: Duration = Duration::from_secs(1);
 
@@ -47,7 +46,7 @@ pub async fn admit(
     decision: &Decision<'_>,
     body: &Option<RequestBody>,
 ) -> Result<Option<OwnedSemaphorePermit>, Refusal> {
-    let is_small = body.as_ref().is_none_or(|body| body.size_hint().upper().is_some_and(|size| size <= SMALL_WEBHOOK));
+    let is_small = body.as_ref().is_none_or(|body| Held::of_upload(body.size_hint().upper()) == Held::Little);
     let is_webhook = decision.route.is_some_and(|route| table.spec(route).takes_webhooks());
     match decision.action {
         // The router's own answers, the probes among them, cost no more than a refusal would.

@@ -107,7 +107,7 @@ impl Relay {
             }
         }
         let is_blocked = client.is_write_blocked() || upstream.is_write_blocked();
-        self.transaction.client().note_wait(is_blocked.then(|| Stall::now(Held::Bulk)));
+        self.transaction.client().note_wait(is_blocked.then(|| Stall { since: client.moved_at(), holds: Held::Bulk }));
         if client.is_write_blocked() {
             ready!(client.poll_timeout(cx, self.transaction.client().download_limit));
             return Poll::Ready(Err(Cause::DownloadTimeout.into()));

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from harness.counting import PORT
-from harness.go_programs import _program
+from harness.go_programs import go_program
 from harness.observed import fetch
 from harness.process import Process, wait_for
 
@@ -40,7 +40,7 @@ class Crowd(Process):
         self.flood = flood
         options = dataclasses.asdict(flood) | {"path": f"/crowd{flood.path}"}
         arguments = [f"-{name}={value}" for name, value in options.items()]
-        super().__init__([*IN_THE_BACKGROUND, _program("crowd"), *arguments], log)
+        super().__init__([*IN_THE_BACKGROUND, go_program("crowd"), *arguments], log)
 
     def tally(self) -> dict[str, int]:
         """How many connections were `tried`, `streams` opened, and requests `refused`, `cut` or given each status."""
@@ -59,7 +59,7 @@ class Source(Process):
         usual = LONGEST_QUEUE.read_text()
         LONGEST_QUEUE.write_text(str(MOST_CONNECTIONS))
         try:
-            super().__init__([*IN_THE_BACKGROUND, _program("source"), f"-listen={SOURCE}:{PORT}"], log)
+            super().__init__([*IN_THE_BACKGROUND, go_program("source"), f"-listen={SOURCE}:{PORT}"], log)
             self.wait_for_port(PORT, SOURCE)
         finally:
             LONGEST_QUEUE.write_text(usual)
@@ -95,7 +95,7 @@ class Memory:
 
 class Meter(Process):
     def __init__(self, router: Process, log: Path) -> None:
-        super().__init__([_program("meter"), f"-pid={router.popen.pid}", f"-upstream-port={PORT}"], log)
+        super().__init__([go_program("meter"), f"-pid={router.popen.pid}", f"-upstream-port={PORT}"], log)
 
     def samples(self) -> list[Memory]:
         lines = wait_for(self.json_lines, "the meter's first sample")

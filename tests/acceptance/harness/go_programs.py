@@ -9,7 +9,7 @@ from harness.counting import PORT
 from harness.process import Process
 
 
-def _program(name: str) -> Path:
+def go_program(name: str) -> Path:
     return Path(os.environ["TEST_GO_PROGRAMS"]) / name
 
 
@@ -21,7 +21,7 @@ class GoUpstream(Process):
     ) -> None:
         self.address = address
         options = [f"-listen={address}:{port}", f"-idle-timeout={idle_timeout}s"]
-        super().__init__([*launcher, _program("upstream"), *options], log)
+        super().__init__([*launcher, go_program("upstream"), *options], log)
         self.wait_for_port(port, address)
 
     def received(self) -> list[dict[str, Any]]:
@@ -33,5 +33,5 @@ class Relay(Process):
     """Passes the connections to `port`, on any address, on to `upstream`, with a round trip of 2 ms."""
 
     def __init__(self, port: int, upstream: str, log: Path) -> None:
-        super().__init__([_program("relay"), f"-listen=:{port}", f"-upstream={upstream}:{PORT}"], log)
+        super().__init__([go_program("relay"), f"-listen=:{port}", f"-upstream={upstream}:{PORT}"], log)
         self.wait_for_port(port)
