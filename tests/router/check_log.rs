@@ -56,7 +56,7 @@ fn each_of_the_routers_own_formats_is_read_and_a_failure_counts_once() {
     let folder = Folder::new();
     let config = folder.file("router.yaml", yaml);
     for format in ["json", "main", "pretty"] {
-        let router = Router::dev(&["--config", &config, "--access-log", format]);
+        let router = Router::dev(&["--config", &config, "--access-log", format, "--workers", "1"]);
         assert_eq!(["/workflows/a", "/secret", "/last"].map(|path| router.get(path).status()), [200, 403, 200]);
         router.line("/last");
         let report = replay(router.lines().join("\n"), &[]);
