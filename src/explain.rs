@@ -8,7 +8,7 @@ use http::{HeaderValue, Version, header};
 use serde::Serialize;
 
 use crate::proxy::{self, outbound};
-use crate::route::{Action, Decision, Forward, Kind, Path, Peer, Request, Table};
+use crate::route::{Action, Decision, Forward, Kind, Path, Peer, Request, Route, Table, Trail};
 use crate::upstream::Protocol;
 
 /// A request as a person describes it.
@@ -112,13 +112,17 @@ impl Explanation {
         explanation.outcome.route = decision.route.map(|route| table.spec(route).name.clone());
         explanation.add("route", decision.route.map_or("none", |route| &table.spec(route).name));
         if let Some(path) = Path::parse(head.uri.path()) {
-            explanation.add_reason(table, request, &path);
+            explanation.add_reason(table, request, &path, &decision);
         }
         if let Some(quota) = &decision.quota {
             explanation.lines.extend(quota.rate.map(|(rule, _)| ("rate limit", rule.to_string())));
             explanation.lines.extend(quota.concurrency.map(|(rule, _)| ("in flight", rule.to_string())));
         }
+        let decision = explanation.follow_detours(table, request, decision);
         match explanation.follow_on_error(table, request, decision).action {
+            // The question has been taken as answered.
+            Action::Ask(_) => {}
+            Action::Files(lookup) => explanation.add("files", lookup.to_string()),
             Action::Forward(forward) => explanation.add_forwarding(table, &forward, request)?,
             Action::Respond(response) => {
                 let location = response.headers().get(header::LOCATION).and_then(|value| value.to_str().ok());
@@ -145,21 +149,51 @@ impl Explanation {
             Action::Respond(response) if response.body().is_empty() => response.status(),
             _ => return decision,
         };
-        let fallback = decision.route.and_then(|route| table.fallback(route, status)).filter(|_| !request.is_grpc());
-        let Some(route) = fallback else { return decision };
-        self.add("on error", format!("{status} goes to route `{}`", table.spec(route).name));
-        table.decide_fallback(request, route)
+        let Some(fallback) = decision.fallback(status).filter(|_| !request.is_grpc()) else { return decision };
+        let head = proxy::head_for(fallback, request.head);
+        let request = Request { head: &head, ..request };
+        let next = table.decide_fallback(request, fallback, decision.trail.as_deref());
+        let name = next.route.map_or("none", |route| &table.spec(route).name);
+        self.add("on error", format!("{status} goes to route `{name}`"));
+        let mut next = self.follow_detours(table, request, next);
+        match (&mut next.action, fallback.status.map(|wanted| wanted.instead_of(status))) {
+            (Action::Respond(page), Some(status)) if page.status().is_success() || !page.body().is_empty() => {
+                *page.status_mut() = status;
+            }
+            (Action::Forward(_) | Action::Files(_), Some(status)) => {
+                self.outcome.status = Some(status.as_u16());
+                self.add("status", status.to_string());
+            }
+            _ => {}
+        }
+        next
+    }
+
+    /// Says what has become of the path, and whom the router would ask. Gives what follows if the answer is yes.
+    fn follow_detours<'t>(&mut self, table: &'t Table, request: Request<'_>, decision: Decision<'t>) -> Decision<'t> {
+        if let Some(target) = decision.trail.as_deref().and_then(Trail::target) {
+            self.add("rewritten", target);
+        }
+        if let Action::Ask(question) = &decision.action {
+            self.add("asks", format!("{}, and goes on only after a 2xx", question.auth.spec.describe_service()));
+        }
+        table.assume_admitted(request, decision)
     }
 
     fn add(&mut self, label: &'static str, text: impl Into<String>) {
         self.lines.push((label, text.into()));
     }
 
-    fn add_reason(&mut self, table: &Table, request: Request<'_>, path: &Path<'_>) {
+    fn add_reason(&mut self, table: &Table, request: Request<'_>, path: &Path<'_>, decision: &Decision<'_>) {
         if path.normal() != request.head.uri.path() {
             self.add("matched as", path.normal());
         }
-        let Some(found) = table.find(request, path.normal()) else { return };
+        let found = table.find(request, path.normal());
+        let is_found = |route: &Route| found.as_ref().is_some_and(|found| found.route.index == route.index);
+        if decision.trail.is_some() && !decision.route.is_some_and(is_found) {
+            return self.add("because", if decision.route.is_some() { "steps lead there" } else { "a step answers" });
+        }
+        let Some(found) = found else { return };
         let spec = table.spec(found.route);
         let text = spec.path_text().unwrap_or_default();
         let reason = match found.kind {

@@ -2,16 +2,20 @@
 
 mod activity;
 mod admission;
+mod auth;
 mod client;
 mod compiled;
 mod compress;
 mod compressor;
+mod detour;
 mod encoder;
 mod eviction;
+mod files;
 mod forward;
 mod handler;
 mod location;
 mod normalise;
+mod on_error;
 pub mod outbound;
 mod own_reply;
 mod relay;
@@ -25,6 +29,7 @@ pub use client::Client;
 pub use compiled::Compiled;
 pub use handler::{decide, handle};
 pub use normalise::normalise;
+pub use on_error::head_for;
 pub use relay::{Outcome, Relay};
 pub use reply_body::ReplyBody;
 pub use worker::{Phase, Worker};

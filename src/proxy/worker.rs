@@ -73,7 +73,7 @@ impl Routes {
 
     #[inline]
     pub(super) fn label(&self, route: Option<&Route>, recorder: &Recorder) -> &Rc<RouteLabel> {
-        let Some(route) = route.filter(|route| !route.is_internal) else { return &self.unrouted };
+        let Some(route) = route else { return &self.unrouted };
         self.labels[route.index].get_or_init(|| recorder.label(Some(self.compiled.table.spec(route))))
     }
 

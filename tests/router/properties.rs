@@ -54,7 +54,10 @@ fn outcome(table: &Table, method: &str, host: &str, path: &str) -> (Option<Strin
     let peer = Peer::new([127, 0, 0, 1].into(), ([0; 4], 8080).into(), false);
     let request = Request { head: &head, peer: &peer };
     let decision = table.decide(request);
+    let decision = table.assume_admitted(request, decision);
     let result = match decision.action {
+        Action::Ask(_) => unreachable!("the request has been admitted"),
+        Action::Files(lookup) => Ok(("files".into(), lookup.to_string())),
         Action::Forward(to) => {
             Ok((to.host.clone().unwrap_or_else(|| to.proxy.url.to_string()), to.target(request).into()))
         }
