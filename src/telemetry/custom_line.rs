@@ -12,11 +12,14 @@ use crate::config::{Log, LogEscape, LogField, LogPiece};
 pub struct CustomLine {
     pieces: Vec<LogPiece>,
     escape: LogEscape,
+    pub has_id: bool,
 }
 
 impl CustomLine {
     pub fn new(log: &Log) -> Option<Self> {
-        Some(Self { pieces: log.line.as_ref()?.pieces.clone(), escape: log.escape.unwrap_or(LogEscape::Hex) })
+        let pieces = log.line.as_ref()?.pieces.clone();
+        let has_id = pieces.contains(&LogPiece::Field(LogField::RequestId));
+        Some(Self { pieces, escape: log.escape.unwrap_or(LogEscape::Hex), has_id })
     }
 
     pub fn write(&self, out: &mut Vec<u8>, record: &Record, calendar: &mut Calendar, now: Instant) {

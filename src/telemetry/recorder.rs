@@ -64,13 +64,15 @@ impl Recorder {
     /// Whether every line has an id, so that upstreams should get it too.
     #[inline]
     pub fn logs_ids(&self) -> bool {
-        matches!(self.format.get(), AccessFormat::Json | AccessFormat::Pretty) || self.custom_line.borrow().is_some()
+        matches!(self.format.get(), AccessFormat::Json | AccessFormat::Pretty)
+            || self.custom_line.borrow().as_ref().is_some_and(|line| line.has_id)
     }
 
     #[inline]
     pub fn begin(&self, request: Request<'_>, config: &Config) -> Record {
         let Request { head, peer } = request;
-        let (is_on, is_full) = (self.format.get() != AccessFormat::Off, self.logs_ids());
+        let is_on = self.format.get() != AccessFormat::Off;
+        let is_full = self.logs_ids() || self.custom_line.borrow().is_some();
         let forwarded_client =
             Some(request.client(config)).filter(|client| *client != peer.ip).map(|client| client.to_string());
         let (mut fields, mut id): ([&[u8]; FIELDS], &[u8]) = Default::default();

@@ -276,6 +276,23 @@ def test_the_access_log_is_that_of_nginx_without_credentials(cluster):
     assert re.sub("token=[^&]*", "token=secret", router) == nginx.replace(" - user ", " - - ") != nginx
 
 
+@pytest.mark.parametrize("escape", ["", "escape=json"])
+def test_a_log_format_of_the_files_own_gives_the_line_of_nginx(cluster, tmp_path, escape):
+    file = tmp_path / "default.conf"
+    file.write_text(f"""
+        log_format own {escape} 'own {{"to": "$host $upstream_addr", '
+            '"$request" {{$status}} $body_bytes_sent $remote_addr $remote_user "$http_user_agent" "$http_referer"}}';
+        server {{ listen 8080; access_log /dev/stdout own; location / {{ proxy_pass http://tools; }} }}
+    """)
+
+    def logged(proxy):
+        sent = exchange(cluster, Request("GET /x?page=2", ('User-Agent: a "b"',))).request_headers
+        return sent, wait_for(lambda: re.search(r"own .*\n", proxy.output()), "the access log")[0]
+
+    nginx, router = cluster.through_both(file, logged)
+    assert router == nginx
+
+
 def test_variables_are_replaced_as_the_image_replaces_them(cluster, patched):
     file = patched('location /env { return 200 "$TEAM ${TEAM}s $host"; }')
     for start in (cluster.nginx, cluster.router):

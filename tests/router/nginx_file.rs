@@ -313,7 +313,8 @@ fn a_file_with_words_swapped_is_refused_or_can_be_printed() {
 #[test]
 fn what_loads_but_will_differ_draws_a_warning() {
     let cases = [
-        ("log_format short $status; access_log /dev/stdout short;", "f:1: `log_format`: the router writes"),
+        ("log_format short $pipe; access_log /dev/stdout short;", "f:1: `log_format`: the router cannot log $pipe"),
+        ("log_format a $host; log_format b $status; access_log /a a; access_log /b b;", "the router writes one log"),
         ("access_log /dev/stdout main if=$anything;", "f:1: `access_log`: `if=` has no effect"),
         ("proxy_next_upstream error http_502;", "f:1: `proxy_next_upstream`: `http_502` has no effect"),
         ("map $arg_a $to { default $arg_a; } server { location / { proxy_pass http://$to; } }", "one DNS label"),

@@ -115,7 +115,7 @@ pub fn add_routes(
         steps.split_off(steps.len() - steps.iter().rev().take_while(|step| is_rewrite_and_break(step)).count());
     if Step::flatten(&steps).into_iter().any(depends_on_its_route) {
         return Err(directive.error(
-            "where a variable chooses the upstream, `rewrite … break` must end the script, and an `if` can add no header",
+            "if a variable chooses the upstream, `rewrite … break` must end the script, and no `if` can add headers",
         ));
     }
     let pathless = Route { exact: None, raw_prefix: None, regex: None, is_final: false, ..draft.route.clone() };

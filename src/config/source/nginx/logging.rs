@@ -1,35 +1,36 @@
-//! `access_log`, `log_format` and `error_log`.
+//! `access_log` and `error_log`.
 
 use std::collections::HashMap;
 
 use super::draft::Draft;
+use super::log_format;
 use super::report::Report;
 use super::syntax::Directive;
 use crate::config::error::ConfigError;
 use crate::config::model::{AccessFormat, Config, Log, LogLevel, OnByDefault};
 
-const MAIN: &str = concat!(
-    r#"$remote_addr - $remote_user [$time_local] "$request" $status $body_bytes_sent "#,
-    r#""$http_referer" "$http_user_agent" "$http_x_forwarded_for""#
-);
-
-/// Takes the level of the first `error_log` that has one, and warns of each log that will look different.
+/// The router has one log. It takes the first level and the first of the file's own formats that are used.
 pub fn read(directives: &[&Directive], log: &mut Log, report: &mut Report) {
     let named = |name: &'static str| directives.iter().filter(move |directive| directive.name == name);
     let levels: Vec<LogLevel> = named("error_log").filter_map(|it| report.keep(level(it))?).collect();
     log.level = levels.first().copied().unwrap_or_default();
 
     let formats: HashMap<&str, &&Directive> = named("log_format").map(|format| (format.word(0), format)).collect();
+    let mut chosen = None;
     for directive in named("access_log") {
-        if let Some(format) = formats.get(directive.word(1)).filter(|format| format.words()[1..].concat() != MAIN) {
-            report.warn(
-                format,
-                "the router writes the nginx image's format `main` instead; `--access-log json` has more",
-            );
+        if let Some(format) = formats.get(directive.word(1))
+            && chosen.get_or_insert(*format).word(0) != format.word(0)
+        {
+            report.warn(directive, "the router writes one log, in the first format that the file uses");
         }
         if directive.args.iter().any(|word| word.starts_with("if=")) {
             report.warn(directive, "`if=` has no effect, so every request is logged");
         }
+    }
+    match chosen.map_or(Ok(None), |format| log_format::read(format)) {
+        Ok(Some((line, escape))) => (log.line, log.escape) = (Some(line), escape),
+        Ok(None) => {}
+        Err(error) => report.tolerate(error),
     }
 }
 

@@ -19,6 +19,7 @@ mod include;
 mod limit;
 mod listen;
 mod location;
+mod log_format;
 mod logging;
 mod map;
 mod placement;

@@ -23,7 +23,12 @@ impl Report {
     }
 
     pub fn warn(&mut self, directive: &Directive, text: impl std::fmt::Display) {
-        self.warnings.insert(directive.error(text).to_string());
+        self.tolerate(directive.error(text));
+    }
+
+    /// Makes a warning of an error that need not stop the load.
+    pub fn tolerate(&mut self, error: ConfigError) {
+        self.warnings.insert(error.to_string());
     }
 
     /// The warnings, if nothing was refused.

@@ -152,7 +152,7 @@ fn own_names(template: &Template) -> impl Iterator<Item = String> {
     template.variables().filter_map(|it| if let Variable::Var(name) = it { Some(name.clone()) } else { None })
 }
 
-fn replace_references(
+pub fn replace_references(
     text: &str,
     mut value: impl FnMut(&str) -> Result<Vec<Piece>, ConfigError>,
 ) -> Result<Template, ConfigError> {
