@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::permit::Permit;
 use crate::net::platform;
 
 static FILE_LIMIT: LazyLock<usize> = LazyLock::new(|| platform::raise_file_limit().try_into().unwrap_or(usize::MAX));
@@ -49,36 +50,18 @@ impl Purpose {
     }
 }
 
-fn count_up_to(count: &AtomicUsize, limit: usize) -> bool {
-    count.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |count| (count < limit).then_some(count + 1)).is_ok()
-}
-
 /// One socket's place in the count.
-pub struct Descriptor(());
+pub struct Descriptor {
+    _permit: Permit,
+}
 
 impl Descriptor {
     pub fn take(purpose: Purpose) -> Option<Self> {
-        count_up_to(&OPEN, purpose.ceiling()).then(|| Self(()))
-    }
-}
-
-impl Drop for Descriptor {
-    fn drop(&mut self) {
-        OPEN.fetch_sub(1, Ordering::Relaxed);
+        Some(Self { _permit: Permit::take(&OPEN, purpose.ceiling())? })
     }
 }
 
 /// A client connection's place within `connection_limit`. It is taken at the first request.
-pub struct ConnectionSlot(());
-
-impl ConnectionSlot {
-    pub fn take() -> Option<Self> {
-        count_up_to(&SLOTS_TAKEN, connection_limit()).then(|| Self(()))
-    }
-}
-
-impl Drop for ConnectionSlot {
-    fn drop(&mut self) {
-        SLOTS_TAKEN.fetch_sub(1, Ordering::Relaxed);
-    }
+pub fn connection_slot() -> Option<Permit> {
+    Permit::take(&SLOTS_TAKEN, connection_limit())
 }

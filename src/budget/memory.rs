@@ -18,7 +18,8 @@ const LISTING_DUTY: u32 = 10;
 const LEAST_LISTING_PAUSE: Duration = Duration::from_millis(10);
 /// A socket that is new may yet come to hold this much, and has shown what it holds after twice this time at most.
 const NEW_SOCKET_RESERVE: u64 = 96 << 10;
-const SETTLING_TIME: Duration = Duration::from_millis(200);
+const SETTLING_TIME: Duration = Duration::from_millis(400);
+const FLOOD_ONSET: Duration = Duration::from_millis(300);
 const MAX_UPSTREAMS: usize = 1 << 16;
 
 static LIMIT: AtomicU64 = AtomicU64::new(u64::MAX);
@@ -26,7 +27,6 @@ static USED: AtomicU64 = AtomicU64::new(0);
 static EXCESS: AtomicU64 = AtomicU64::new(0);
 static SOCKETS_AFFORDED: AtomicU64 = AtomicU64::new(u64::MAX);
 static PRESSURE: AtomicU8 = AtomicU8::new(0);
-static REVIEWS: AtomicU64 = AtomicU64::new(0);
 static ACCOUNT: LazyLock<Mutex<Account>> = LazyLock::new(Mutex::default);
 
 thread_local! {
@@ -46,20 +46,18 @@ pub enum Pressure {
     Full,
     /// New requests are refused, but for probes and small webhooks.
     Exhausted,
-    /// Small webhooks are refused too.
-    Critical,
 }
 
 impl Pressure {
-    const ALL: [Self; 6] = [Self::Calm, Self::Tight, Self::Short, Self::Full, Self::Exhausted, Self::Critical];
+    const ALL: [Self; 5] = [Self::Calm, Self::Tight, Self::Short, Self::Full, Self::Exhausted];
 
     /// Where it begins, in percent of the memory that the router does not need at rest.
     fn threshold(self) -> u64 {
-        [0, 25, 55, 80, 88, 97][self as usize]
+        [0, 20, 35, 65, 75][self as usize]
     }
 
     pub fn name(self) -> &'static str {
-        ["calm", "tight", "short", "full", "exhausted", "critical"][self as usize]
+        ["calm", "tight", "short", "full", "exhausted"][self as usize]
     }
 }
 
@@ -88,14 +86,9 @@ pub fn affords_socket() -> bool {
     (descriptors::open() as u64) < SOCKETS_AFFORDED.load(Relaxed)
 }
 
-/// How many measurements there have been.
-pub fn reviews() -> u64 {
-    REVIEWS.load(Relaxed)
-}
-
-/// When there was last plenty.
+/// Shortly before there was last plenty. A flood is under way for a while before it shows.
 pub fn calm_at() -> Moment {
-    account().calm_at
+    account().calm_at - FLOOD_ONSET
 }
 
 /// Memory may have grown by this much.
@@ -166,7 +159,6 @@ pub fn review() {
     SOCKETS_AFFORDED.store(account.settled_sockets() + room / NEW_SOCKET_RESERVE, Relaxed);
     USED.store(used, Relaxed);
     EXCESS.store(used.saturating_sub(start_of(Pressure::Full)), Relaxed);
-    REVIEWS.fetch_add(1, Relaxed);
     CREDIT.set((start_of(Pressure::Full).saturating_sub(used) / 16).max(limit / 256));
 }
 

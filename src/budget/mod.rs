@@ -5,12 +5,14 @@
 
 mod descriptors;
 mod memory;
+mod permit;
 pub mod share;
 
-pub use self::descriptors::{ConnectionSlot, Descriptor, Purpose, connection_limit, file_limit};
+pub use self::descriptors::{Descriptor, Purpose, connection_limit, connection_slot, file_limit};
 pub use self::memory::{
-    Pressure, affords_socket, calm_at, charge, excess, limit, note_upstream, pressure, review, reviews, used,
+    Pressure, affords_socket, calm_at, charge, excess, limit, note_upstream, pressure, review, used,
 };
+pub use self::permit::Permit;
 
 use crate::config::Limits;
 

@@ -18,6 +18,11 @@ pub fn may_compress() -> bool {
     pressure() < Pressure::Short
 }
 
+/// How many small webhooks may be in flight while other requests are refused. They fit in a tenth of the budget.
+pub fn reserved_webhooks() -> usize {
+    usize::try_from(limit() / 10 / (256 << 10)).unwrap_or(usize::MAX)
+}
+
 /// What a socket may hold in each direction. `None` means no bound of ours.
 pub fn socket_buffer() -> Option<usize> {
     Some(limit() / 2048).filter(|size| *size < LARGEST_SOCKET_BUFFER).map(|size| (size as usize).max(SMALL_BUFFER))

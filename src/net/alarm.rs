@@ -5,7 +5,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
-use std::ops::Add;
+use std::ops::{Add, Sub};
 use std::sync::LazyLock;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
@@ -41,6 +41,14 @@ impl Add<Duration> for Moment {
     #[inline]
     fn add(self, time: Duration) -> Self {
         Self(self.0.saturating_add(time.as_secs() * 1000 + u64::from(time.subsec_millis())))
+    }
+}
+
+impl Sub<Duration> for Moment {
+    type Output = Self;
+
+    fn sub(self, time: Duration) -> Self {
+        Self(self.0.saturating_sub((Self(0) + time).0))
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::activity::{Activity, Held, Stall, State, Work};
 use super::eviction::Evictable;
 use super::worker::{Phase, Worker};
-use crate::budget::{self, ConnectionSlot, Pressure};
+use crate::budget::{self, Permit, Pressure};
 use crate::failure::Cause;
 use crate::net::alarm::{Moment, TICK};
 use crate::route::Peer;
@@ -20,11 +20,13 @@ pub struct Client {
     /// How long it may take to send a request's head, and to read more of a reply.
     pub idle_limit: Duration,
     pub download_limit: Duration,
+    /// Its key in the worker's `Connections`.
+    pub key: Cell<usize>,
     activity: Cell<Activity>,
     stall: Cell<Option<Stall>>,
     /// What the latest request's body may come to.
     pub upload: Cell<Held>,
-    slot: OnceCell<ConnectionSlot>,
+    slot: OnceCell<Permit>,
     /// What the requests that end with the connection are logged with.
     end_cause: Cell<Cause>,
 }
@@ -39,6 +41,7 @@ impl Client {
             redirect_to_https,
             idle_limit: timeouts.request_head.0,
             download_limit: timeouts.download(),
+            key: usize::MAX.into(),
             activity: Activity::new(Moment::now()).into(),
             stall: Cell::default(),
             upload: Held::Little.into(),
@@ -65,21 +68,26 @@ impl Client {
     /// Whether the connection is within the limit on connections, or can be now.
     #[inline]
     pub fn take_slot(&self) -> bool {
-        self.slot.get().is_some() || ConnectionSlot::take().is_some_and(|slot| self.slot.set(slot).is_ok())
+        self.slot.get().is_some() || budget::connection_slot().is_some_and(|slot| self.slot.set(slot).is_ok())
     }
 
-    /// The connection's task is about to wait. A flood can outrun the worker's tick, so this also makes room.
+    /// The connection's task is about to wait. A flood can outrun the worker's tick, so a newcomer that
+    /// waits with full buffers while memory is exhausted is closed at once.
     #[inline]
     pub fn note_wait(&self, stall: Option<Stall>) {
         self.stall.set(stall);
-        if stall.is_some() && budget::pressure() >= Pressure::Exhausted {
-            self.worker.connections.free_memory();
+        if stall.is_some_and(|stall| stall.holds != Held::Little) && budget::pressure() >= Pressure::Exhausted {
+            self.worker.connections.close_if_recent(self.key.get());
         }
     }
 
     /// The router is about to drop the connection.
     pub fn cut(&self, cause: Cause) {
         self.end_cause.set(cause);
+    }
+
+    pub fn is_evicted(&self) -> bool {
+        self.end_cause.get() == Cause::Evicted
     }
 
     pub(super) fn end_cause(&self) -> Cause {

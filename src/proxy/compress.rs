@@ -5,9 +5,9 @@ use std::sync::atomic::AtomicUsize;
 use http::response::Parts;
 use http::{HeaderValue, Method, StatusCode, Version, header};
 
-use super::compressor::{Compressor, Share};
+use super::compressor::Compressor;
 use super::encoder::Coding;
-use crate::budget::share;
+use crate::budget::{Permit, share};
 use crate::config::Compression;
 use crate::fields::{has_token, tokens};
 
@@ -44,10 +44,10 @@ pub fn negotiate(
         return None;
     }
     let coding = preferred(request.headers.get(header::ACCEPT_ENCODING)?)?;
-    let place = match length {
+    let permit = match length {
         Some(..=BRIEF) => None,
-        Some(_) => Some(Share::take(&LONG, rules.max_streams)?),
-        None => Some(Share::take(&OPEN_ENDED, rules.max_streams)?),
+        Some(_) => Some(Permit::take(&LONG, rules.max_streams)?),
+        None => Some(Permit::take(&OPEN_ENDED, rules.max_streams)?),
     };
     let name = if coding == Coding::Gzip { "gzip" } else { "zstd" };
     head.headers.try_insert(header::CONTENT_ENCODING, HeaderValue::from_static(name)).ok()?;
@@ -58,7 +58,7 @@ pub fn negotiate(
     {
         *tag = weak;
     }
-    Some(Compressor::new(coding, place))
+    Some(Compressor::new(coding, permit))
 }
 
 /// The length of the whole reply, if a head without it says.

@@ -1,7 +1,6 @@
 //! Compressing a body without holding anything back.
 
 use std::pin::Pin;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
@@ -9,24 +8,9 @@ use hyper::body::{Body, Frame};
 use tokio::task::JoinHandle;
 
 use super::encoder::{Coding, Encoder, Until};
+use crate::budget::Permit;
 use crate::failure::{Cause, Failure};
 use crate::upstream::ResponseBody;
-
-/// A place among the replies that hold a compressor for long.
-pub struct Share(&'static AtomicUsize);
-
-impl Share {
-    pub fn take(holders: &'static AtomicUsize, limit: usize) -> Option<Self> {
-        let share = Self(holders);
-        (holders.fetch_add(1, Ordering::Relaxed) < limit).then_some(share)
-    }
-}
-
-impl Drop for Share {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Ordering::Relaxed);
-    }
-}
 
 pub struct Compressor {
     coding: Coding,
@@ -38,13 +22,14 @@ pub struct Compressor {
     is_finished: bool,
     /// Ends when the worker's other requests have had their turn.
     turn: Option<JoinHandle<()>>,
-    _share: Option<Share>,
+    /// Its place among the replies that hold a compressor for long.
+    _permit: Option<Permit>,
 }
 
 impl Compressor {
-    pub fn new(coding: Coding, share: Option<Share>) -> Box<Self> {
+    pub fn new(coding: Coding, permit: Option<Permit>) -> Box<Self> {
         let input = Bytes::new();
-        Box::new(Self { coding, encoder: None, input, trailers: None, is_finished: false, turn: None, _share: share })
+        Box::new(Self { coding, encoder: None, input, trailers: None, is_finished: false, turn: None, _permit: permit })
     }
 
     pub fn is_end_stream(&self) -> bool {

@@ -41,8 +41,6 @@ type Entry = (Weak<dyn Evictable>, Option<AbortHandle>);
 #[derive(Default)]
 pub struct Connections {
     open: RefCell<Slab<Entry>>,
-    /// The measurement that was last acted on.
-    reviewed: Cell<u64>,
     exhausted_since: Cell<Option<Moment>>,
     /// The times of the last ticks, the latest first.
     ticks: RefCell<VecDeque<Moment>>,
@@ -88,12 +86,23 @@ impl Connections {
         self.close(idle_since, count as u64, |_| 1);
     }
 
-    /// Acts on the last measurement, once. Requests that began while there was plenty go on, unless nothing else helps.
+    /// Closes one connection, unless its latest request began while there was plenty.
+    #[cold]
+    pub fn close_if_recent(&self, key: usize) {
+        if let Some((client, task)) = self.open.borrow_mut().get_mut(key)
+            && let Some(client) = client.upgrade()
+            && client.activity().began_at().is_none_or(|began_at| began_at >= budget::calm_at())
+        {
+            evict(&*client, task);
+        }
+    }
+
+    /// Acts on the last measurement. Requests that began while there was plenty go on, unless nothing else helps.
     pub fn free_memory(&self) {
         let (pressure, now) = (budget::pressure(), Moment::now());
         let is_exhausted = pressure >= Pressure::Exhausted;
         self.exhausted_since.update(|since| since.or(Some(now)).filter(|_| is_exhausted));
-        if pressure < Pressure::Full || self.reviewed.replace(budget::reviews()) == budget::reviews() {
+        if pressure < Pressure::Full {
             return;
         }
         let is_stuck = |stall: Stall| match stall.holds {
@@ -143,10 +152,16 @@ impl Connections {
                 break;
             }
             freed += size(&*client);
-            client.on_evicted();
-            PROCESS.evicted_connections.inc();
-            task.take().inspect(AbortHandle::abort);
+            evict(&*client, task);
         }
         freed
+    }
+}
+
+fn evict(client: &dyn Evictable, task: &mut Option<AbortHandle>) {
+    if let Some(task) = task.take() {
+        client.on_evicted();
+        PROCESS.evicted_connections.inc();
+        task.abort();
     }
 }

@@ -105,10 +105,7 @@ pub(super) async fn carry_out<'t>(
     transaction: &mut Transaction,
 ) -> Result<Response<Source>, Box<Failed>> {
     if !admission::is_open_to(transaction.client(), decision) {
-        let admitted = Box::pin(admission::admit(transaction.client(), &routes.compiled.table, decision, body));
-        if let Some(permit) = admitted.await? {
-            transaction.permit = Some(permit);
-        }
+        Box::pin(admission::admit(transaction, &routes.compiled.table, decision, body)).await?;
     }
     match &decision.action {
         Action::Forward(plan) if plan.extras.is_none() => forward(routes, plan, request, body, transaction).await,

@@ -6,6 +6,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::activity::Work;
 use super::client::{Client, InFlight};
+use crate::budget::Permit;
 use crate::telemetry::Record;
 
 /// However it ends, even by being dropped half way, it is logged and counted.
@@ -14,13 +15,21 @@ pub struct Transaction {
     pub record: Record,
     /// Its place within the route's `concurrency`.
     pub permit: Option<OwnedSemaphorePermit>,
+    /// Its place among the webhooks that are served while memory is exhausted.
+    pub reserve: Option<Permit>,
     is_complete: bool,
 }
 
 impl Transaction {
     #[inline]
     pub fn begin(client: Rc<Client>, record: Record) -> Box<Self> {
-        Box::new(Self { in_flight: InFlight::new(client, Work::Request), record, permit: None, is_complete: false })
+        Box::new(Self {
+            in_flight: InFlight::new(client, Work::Request),
+            record,
+            permit: None,
+            reserve: None,
+            is_complete: false,
+        })
     }
 
     #[inline]

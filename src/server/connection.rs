@@ -65,6 +65,7 @@ async fn run(mut client: Rc<Client>, mut tcp: TcpStream, port: Arc<Port>, regist
         client = Box::pin(identify(client, &mut tcp)).await?;
         registration.worker.connections.replace(registration.key, Rc::downgrade(&client) as Weak<Client>);
     }
+    client.key.set(registration.key);
     let stream = match &port.tls {
         Some(acceptor) => Box::pin(shake_hands(&client, acceptor, tcp)).await?,
         None => Stream::Plain(tcp),

@@ -14,7 +14,7 @@ use hyper_util::rt::TokioIo;
 
 use super::http2_body::{Backlog, Http2Body};
 use super::hyper_io::HyperIo;
-use crate::budget::share;
+use crate::budget::{self, share};
 use crate::failure::Cause;
 use crate::net::alarm::{Alarm, Moment, TICK};
 use crate::net::{Batched, LocalExecutor, Socket};
@@ -22,11 +22,14 @@ use crate::proxy::{Client, Held, Stall, State, handle};
 
 /// How long a client that has timed out gets to read its GOAWAY.
 const FAREWELL: Duration = Duration::from_millis(200);
+/// What a request takes in hyper and in its own task.
+const STREAM_CHARGE: usize = 8 << 10;
 
 pub async fn serve(client: &Rc<Client>, socket: &RefCell<Socket>) {
     let backlog = Rc::new(Backlog::new(client.clone()));
     let (owner, tracked) = (client.clone(), backlog.clone());
     let service = service_fn(move |request| {
+        budget::charge(STREAM_CHARGE);
         let backlog = tracked.clone();
         handle(owner.clone(), request).map_ok(|response| response.map(|reply| Http2Body { reply, backlog }))
     });

@@ -9,7 +9,7 @@ use bytes::{Buf, Bytes};
 use hyper::body::{Body, Frame, SizeHint};
 
 use crate::budget::share;
-use crate::failure::Failure;
+use crate::failure::{Cause, Failure};
 use crate::net::alarm::Moment;
 use crate::proxy::{Client, Held, ReplyBody, Stall};
 
@@ -46,6 +46,10 @@ impl Body for Http2Body {
 
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Unsent>, Failure>>> {
         let Self { reply, backlog } = self.get_mut();
+        // The streams of an evicted connection may get their turns before it is dropped, and must not fill more buffers.
+        if backlog.client.is_evicted() {
+            return Poll::Ready(Some(Err(Cause::Evicted.into())));
+        }
         Pin::new(reply).poll_frame(cx).map_ok(|frame| frame.map_data(|data| Unsent::new(data, backlog.clone())))
     }
 

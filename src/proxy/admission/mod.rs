@@ -3,15 +3,16 @@
 mod concurrency;
 mod rate;
 
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use hyper::body::Body;
-use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{sleep, timeout};
 
 use super::activity::Held;
 use super::client::Client;
-use crate::budget::{self, Pressure};
+use super::transaction::Transaction;
+use crate::budget::{self, Permit, Pressure, share};
 use crate::config::Status;
 use crate::failure::Cause;
 use crate::route::{Action, Decision, Quota, Table};
@@ -39,25 +40,29 @@ pub fn is_open_to(client: &Client, decision: &Decision<'_>) -> bool {
     decision.quota.is_none() && budget::pressure() < Pressure::Exhausted && client.take_slot()
 }
 
-/// The permit, if any, is to be kept until the reply has ended.
+/// The places that the request is given stay with its transaction until the reply has ended.
 pub async fn admit(
-    client: &Client,
+    transaction: &mut Transaction,
     table: &Table,
     decision: &Decision<'_>,
     body: &Option<RequestBody>,
-) -> Result<Option<OwnedSemaphorePermit>, Refusal> {
+) -> Result<(), Refusal> {
+    static RESERVED_WEBHOOKS: AtomicUsize = AtomicUsize::new(0);
+    let is_exhausted = budget::pressure() >= Pressure::Exhausted;
     let is_small = body.as_ref().is_none_or(|body| Held::of_upload(body.size_hint().upper()) == Held::Little);
     let is_webhook = decision.route.is_some_and(|route| table.spec(route).takes_webhooks());
     match decision.action {
         // The router's own answers, the probes among them, cost no more than a refusal would.
         Action::Respond(_) | Action::Refuse(_) => {}
-        _ if is_webhook && is_small => check_memory(Pressure::Critical)?,
-        _ => {
-            check_memory(Pressure::Exhausted)?;
-            wait_for_slot(client).await?;
+        _ if is_webhook && is_small && is_exhausted => {
+            let reserve = Permit::take(&RESERVED_WEBHOOKS, share::reserved_webhooks());
+            transaction.reserve = Some(reserve.ok_or(Cause::MemoryExhausted)?);
         }
+        _ if is_webhook && is_small => {}
+        _ if is_exhausted => return Err(Cause::MemoryExhausted.into()),
+        _ => wait_for_slot(transaction.client()).await?,
     }
-    let Some(Quota { rate, concurrency }) = decision.quota.as_deref() else { return Ok(None) };
+    let Some(Quota { rate, concurrency }) = decision.quota.as_deref() else { return Ok(()) };
     if let Some((rule, key)) = *rate {
         let refusal = |retry_after| Refusal { cause: Cause::RateLimited, status: rule.status, retry_after };
         let delay = rate::count(rule, key).map_err(refusal)?;
@@ -65,12 +70,11 @@ pub async fn admit(
             sleep(delay).await;
         }
     }
-    let Some((rule, key)) = *concurrency else { return Ok(None) };
-    concurrency::enter(rule, key).await.map(Some).map_err(|cause| Refusal { status: rule.status, ..cause.into() })
-}
-
-fn check_memory(refused_from: Pressure) -> Result<(), Cause> {
-    if budget::pressure() < refused_from { Ok(()) } else { Err(Cause::MemoryExhausted) }
+    if let Some((rule, key)) = *concurrency {
+        let entered = concurrency::enter(rule, key).await;
+        transaction.permit = Some(entered.map_err(|cause| Refusal { status: rule.status, ..cause.into() })?);
+    }
+    Ok(())
 }
 
 async fn wait_for_slot(client: &Client) -> Result<(), Cause> {

@@ -19,7 +19,7 @@ use crate::upstream::http1::{CHUNK_END, Decoder, Download, LAST_CHUNK, chunk_siz
 
 /// Below this, two copies are cheaper than the way through a pipe.
 const WORTH_SPLICING: usize = 16 << 10;
-/// How much is moved before the worker's other connections get a turn.
+/// How much is moved before the worker's other connections get a turn. When memory is tight, they are many.
 const TURN: u64 = 1 << 20;
 
 pub struct Direction {
@@ -69,7 +69,7 @@ impl Direction {
 
     /// Moves bytes until either side would block. It is ready once the end has been written.
     pub fn poll(&mut self, from: &mut Socket, to: &mut Socket, cx: &mut Context<'_>) -> Poll<Result<(), Broken>> {
-        let turn_ends = self.total + TURN;
+        let turn_ends = self.total + if share::is_tight() { share::SMALL_BUFFER as u64 } else { TURN };
         loop {
             if ready!(self.poll_backlog(to, cx)).is_err() {
                 self.backlog = Backlog::None;
