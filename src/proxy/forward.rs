@@ -83,14 +83,17 @@ pub async fn forward(
         request_id: transaction.client().worker.recorder.logs_ids().then(|| transaction.record.id().clone()),
         trace: transaction.record.trace_headers(),
     };
+    // An earlier route's retry says nothing of this one.
+    transaction.record.attempt.retried = false;
     let mut failover: Option<Box<Failover>> = None;
     let (response, endpoint) = loop {
         let mut outbound = outbound::build(request, body.is_some(), forward, &origin.authority, &additions);
         outbound.pinned = pinned;
+        let is_repeatable = outbound.is_repeatable(body);
         let attempt = &mut transaction.record.attempt;
         let error = match (Sender { upstream, origin: &origin, request: &outbound, attempt }).send(body).await {
             Ok(reply) => break reply,
-            Err(error) if error.delivery == Delivery::NotSent && upstream.has_members() => error,
+            Err(error) if upstream.has_members() && error.allows_another(is_repeatable) => error,
             Err(error) => return Err(error.into()),
         };
         drop(outbound);

@@ -19,7 +19,7 @@ use super::worker::Routes;
 use crate::failure::Cause;
 use crate::fields;
 use crate::route::{Action, Decision, Request, RequestId, Table};
-use crate::upstream::RequestBody;
+use crate::upstream::{RequestBody, ResponseBody};
 
 /// nginx's status for closing the connection without an answer.
 const CLOSE_SILENTLY: u16 = 444;
@@ -59,7 +59,7 @@ pub fn handle(
             header.add_to(&mut response);
         }
         if head.method == Method::HEAD {
-            omit_own_body(&mut response);
+            omit_body(&mut response);
         }
 
         // A gRPC client gets its errors with 200, which would hide them in the log.
@@ -122,11 +122,15 @@ pub(super) async fn carry_out<'t>(
 }
 
 /// hyper leaves out the body of a reply to HEAD only over HTTP/1.
-fn omit_own_body(response: &mut Response<Source>) {
-    if let Source::Own(body) = response.body_mut()
-        && let length @ 1.. = std::mem::take(body).len()
-    {
-        let _ = response.headers_mut().try_insert(header::CONTENT_LENGTH, length.into());
+fn omit_body(response: &mut Response<Source>) {
+    match response.body_mut() {
+        Source::Own(body) if body.is_empty() => {}
+        Source::Own(body) => {
+            let length = std::mem::take(body).len();
+            let _ = response.headers_mut().try_insert(header::CONTENT_LENGTH, length.into());
+        }
+        // An auth service, or a route with a `method`, was not asked with HEAD.
+        other => *other = Source::Upstream(ResponseBody::default()),
     }
 }
 

@@ -45,6 +45,10 @@ pub async fn recover<'t>(
             Handler::Files(folder) => folder.otherwise.is_some(),
             Handler::Respond(_) => false,
         });
+        // A route for refusals is meant for strangers. One for outages and limits is not.
+        let is_refusal =
+            matches!(cause, Cause::AuthRequired | Cause::AuthDenied | Cause::PathDenied | Cause::AddressDenied);
+        let must_stay = delivery != Delivery::NotSent || (decision.lacks_admission() && !is_refusal);
         match &next.action {
             // An error without a body of its own gets ours, and a timeout stays a 504.
             Action::Respond(response) if response.body().is_empty() && response.status().as_u16() >= 400 => {
@@ -53,9 +57,8 @@ pub async fn recover<'t>(
                 }
                 decision.hand_over(next);
             }
-            // A request that has been sent goes to no second upstream.
-            Action::Forward(_) | Action::Ask(_) | Action::Files(_)
-                if may_forward && delivery != Delivery::NotSent && !is_new_request => {}
+            // A request that has been sent goes to no second upstream, and one that has not been let in goes to none.
+            Action::Forward(_) | Action::Ask(_) | Action::Files(_) if may_forward && must_stay && !is_new_request => {}
             _ => {
                 decision.hand_over(next);
                 let body = if is_new_request { &mut None } else { body };

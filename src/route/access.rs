@@ -76,7 +76,13 @@ impl Table {
         let target = format!("{}?{}", escape_reading(reading), scope.query().unwrap_or_default());
         trail.target = Some(target.parse().map_err(|_| Cause::BadPath)?);
         let end = Script { config: &self.config, request: scope.request, trail: &mut trail }.run(&found.route.steps)?;
-        Ok(if let End::Answer(response) = end { Some(response.status().as_u16()) } else { None })
+        match end {
+            End::Answer(response) => Ok(Some(response.status().as_u16())),
+            End::Stay => Ok(None),
+            End::RanOut if !trail.has_left_prefix => Ok(None),
+            // The route that the steps lead to may have guards of its own.
+            End::RanOut | End::Reroute | End::Route(_) => Err(Cause::PathDenied),
+        }
     }
 }
 

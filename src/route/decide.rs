@@ -83,6 +83,12 @@ impl<'t> Decision<'t> {
         self.route.filter(|_| self.trail.as_ref().is_none_or(|trail| trail.errand == Errand::Serve))?.fallback(status)
     }
 
+    /// Whether the route has an auth service that has not let the request in.
+    pub fn lacks_admission(&self) -> bool {
+        let answer = self.trail.as_ref().and_then(|trail| trail.auth.as_ref());
+        self.route.is_some_and(|route| route.auth.is_some()) && answer.is_none_or(|answer| answer.refusal().is_some())
+    }
+
     /// Becomes the next decision about the same request, and keeps the headers that outlast a route.
     pub fn hand_over(&mut self, mut next: Self) {
         AddedHeader::hand_over(&mut self.headers, std::mem::take(&mut next.headers));
@@ -191,7 +197,8 @@ fn forward<'t>(
     let host = if url.host.as_literal().is_some() { None } else { Some(scope.host_name(&url.host)?) };
     let mut headers = scope.trail.map(vouched_headers).unwrap_or_default();
     headers.extend(proxy.set_headers.iter().map(|(name, value)| (name, value.render(scope))));
-    Ok(Forward { route, proxy, host, target, headers, extras: Extras::new(proxy.extras.as_deref(), scope) })
+    let extras = Extras::new(proxy.extras.as_deref(), scope, headers.iter().map(|(name, _)| *name));
+    Ok(Forward { route, proxy, host, target, headers, extras })
 }
 
 /// Each of `copyHeaders` gets the value from the service that has let the request in, or else is removed.

@@ -47,24 +47,31 @@ impl ExtraRules {
 }
 
 impl<'t> Extras<'t> {
-    /// `None` if the request needs none.
+    /// `None` if the request needs none. `set` names the headers that the router supplies.
     #[inline]
-    pub(super) fn new(rules: Option<&'t ExtraRules>, scope: &Scope<'t, '_>) -> Option<Box<Self>> {
-        if rules.is_none() && scope.trail.is_none() { None } else { Self::work_out(rules, scope) }
+    pub(super) fn new(
+        rules: Option<&'t ExtraRules>,
+        scope: &Scope<'t, '_>,
+        set: impl Iterator<Item = &'t HeaderName>,
+    ) -> Option<Box<Self>> {
+        if rules.is_none() && scope.trail.is_none() {
+            None
+        } else {
+            Self::work_out(rules, scope, &set.collect::<Vec<_>>())
+        }
     }
 
-    fn work_out(rules: Option<&'t ExtraRules>, scope: &Scope<'t, '_>) -> Option<Box<Self>> {
+    fn work_out(rules: Option<&'t ExtraRules>, scope: &Scope<'t, '_>, set: &[&HeaderName]) -> Option<Box<Self>> {
         // Many frameworks read `X_User` as `X-User`, so a client may send neither.
-        let is_vouched = |name: &HeaderName| {
-            let mut vouched = scope.trail.iter().flat_map(|trail| &trail.vouched);
-            vouched
-                .any(|it| it.header != name && it.header.as_str().replace('_', "-") == name.as_str().replace('_', "-"))
+        let is_lookalike = |name: &HeaderName| {
+            let folded = |name: &HeaderName| name.as_str().replace('_', "-");
+            set.iter().any(|it| *it != name && it.as_str().len() == name.as_str().len() && folded(it) == folded(name))
         };
         let drops_all = rules.is_some_and(|rules| !rules.send_headers);
         let is_needed = |name: &HeaderName| matches!(*name, header::HOST | header::TRANSFER_ENCODING);
         let names = scope.request.head.headers.keys();
         let dropped: Vec<_> =
-            names.filter(|name| (drops_all && !is_needed(name)) || is_vouched(name)).cloned().collect();
+            names.filter(|name| (drops_all && !is_needed(name)) || is_lookalike(name)).cloned().collect();
         let Some(rules) = rules else {
             return (!dropped.is_empty()).then(|| Self { dropped, ..Self::default() }.into());
         };

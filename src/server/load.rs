@@ -43,5 +43,7 @@ pub fn compile(
         loaded.map_err(|error| config.origins.error(&format!("listen.{index}.tls"), error))
     };
     let acceptors = config.listen.iter().enumerate().map(acceptor).collect::<Result<_, _>>()?;
+    // Reading a large file leaves more garbage than its routes will take.
+    mimalloc::collect(true);
     Ok((Compiled::new(config, network, files)?, acceptors))
 }

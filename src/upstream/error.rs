@@ -24,6 +24,11 @@ pub enum Delivery {
 }
 
 impl SendError {
+    /// Whether the request may go to another upstream.
+    pub fn allows_another(&self, is_repeatable: bool) -> bool {
+        self.delivery == Delivery::NotSent || (self.delivery == Delivery::Unknown && is_repeatable)
+    }
+
     #[cold]
     pub fn new(failure: impl Into<Failure>, delivery: Delivery) -> Box<Self> {
         Box::new(Self { failure: failure.into(), delivery })

@@ -55,6 +55,12 @@ impl<'a> Request<'a> {
         }
     }
 
+    /// Whether the router, and not the client, decides on this field.
+    #[inline]
+    pub fn is_changed(&self, name: &HeaderName) -> bool {
+        self.changed.iter().any(|(known, _)| *known == name)
+    }
+
     /// The client's field of this name, unless it is about the client's connection alone.
     pub fn clients_field(&self, name: &HeaderName) -> Option<&'a HeaderValue> {
         self.head.headers.get(name).filter(|_| !self.dropped.contains(name))
@@ -69,9 +75,11 @@ impl<'a> Request<'a> {
     #[inline]
     pub fn fields(&self) -> impl Iterator<Item = (&HeaderName, &HeaderValue)> {
         let changed = self.changed.iter().filter_map(|(name, value)| Some((*name, value.as_deref()?)));
-        let kept = self.head.headers.iter().filter(|(name, _)| {
-            !is_hop_by_hop(name) && !self.dropped.contains(name) && self.changed.iter().all(|(known, _)| known != name)
-        });
+        let kept = self
+            .head
+            .headers
+            .iter()
+            .filter(|(name, _)| !is_hop_by_hop(name) && !self.dropped.contains(name) && !self.is_changed(name));
         changed.chain(kept).filter(|(name, _)| !matches!(**name, header::CONTENT_LENGTH | header::TRANSFER_ENCODING))
     }
 

@@ -146,3 +146,12 @@ fn a_request_that_one_member_has_not_taken_goes_whole_to_another() {
     assert_eq!(upstream.requests().len(), 10);
     assert_eq!(routed(&format!("upstreams: ['http://{closed}', 'http://missing']")).get("/").status(), 502);
 }
+
+#[test]
+fn a_harmless_request_that_one_member_has_dropped_goes_to_another() {
+    let (dropping, upstream) = (Upstream::scripted(|seen, peer| _ = seen.next(peer)), Upstream::ok());
+    let members = format!("upstreams: ['{}', {{url: '{}', backup: true}}]", dropping.url(), upstream.url());
+    let router = routed(&members);
+    assert_eq!(["GET", "POST"].map(|method| router.ask(method, "/", "", b"").status()), [200, 502]);
+    assert_eq!(upstream.requests().len(), 1);
+}

@@ -287,16 +287,18 @@ async fn nothing_that_http2_forbids_reaches_its_clients() {
             "/trailer" => {
                 "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n0\r\nKeep-Alive: x\r\n\r\n".into()
             }
+            "/got" => "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok".into(),
             _ => format!("HTTP/1.1 200 OK\r\n{}\r\n", fields()),
         });
     });
-    let router = proxy_to(&upstream, "", "limits: {headSize: 1MiB}");
+    let router = proxy_to(&upstream, "method: GET", "limits: {headSize: 1MiB}");
     let sender = connect(&router).await;
     let cases = [
         ("HEAD", "/healthz", 200, 0),
         ("GET", "/empty", 204, 0),
         ("GET", "/trailer", 200, 2),
         ("HEAD", "/many", 502, 0),
+        ("HEAD", "/got", 200, 0),
     ];
     for (method, path, status, length) in cases {
         let request = Request::builder().method(method).uri(format!("http://cd.example{path}")).body(()).unwrap();

@@ -192,3 +192,40 @@ fn explain_names_the_service_and_what_follows() {
     let out = run(&["explain", "--overrides", overrides, "/workflows/x"]).unwrap();
     assert!(out.contains("http://sso:4180/auth, and") && out.contains("http://argo-server:2746/x"), "{out}");
 }
+
+#[test]
+fn no_other_route_serves_a_request_that_has_not_been_let_in() {
+    let (upstream, service, (_socket, closed)) = (Upstream::ok(), service(), closed_port());
+    let (url, auth) = (upstream.url(), format!("forwardAuth: {{url: '{}'}}", service.url()));
+    let standby = "onError: [{statuses: [502, 503], route: standby}]";
+    let router = Router::native(&format!(
+        "routes:
+  - {{name: down, prefix: /down, upstream: '{url}', forwardAuth: {{url: 'http://{closed}'}}, {standby}}}
+  - {{name: limited, prefix: /limited, upstream: '{url}', {auth}, rateLimit: {{rate: 1/h, status: 503}}, {standby}}}
+  - {{name: broken, prefix: /broken, upstream: 'http://{closed}', {auth}, {standby}}}
+  - {{name: standby, internal: true, upstream: '{url}'}}
+  - {{name: hop, prefix: /hop/, steps: [{{route: broken}}], respond: {{status: 404}}}}
+  - {{name: open, prefix: /open/, upstream: '{url}'}}"
+    ));
+    let paths = ["/down", "/limited", "/limited", "/broken", "/open/..%2Fhop/x"];
+    assert_eq!(paths.map(|path| router.get(path).status()), [502, 401, 503, 401, 403]);
+    assert!(upstream.requests().is_empty());
+    assert_eq!(saying(&router, "/broken", 200).status(), 200);
+}
+
+#[test]
+fn neither_a_lookalike_nor_a_trailer_stands_in_for_a_header_of_ours() {
+    let (sender, received) = std::sync::mpsc::channel();
+    let upstream = Upstream::scripted(move |_, peer| {
+        peer.head().unwrap();
+        sender.send([(); 2].map(|()| peer.line().unwrap()).concat()).unwrap();
+        peer.reply(200, "", "");
+    });
+    let service = service();
+    let router = guarded(&upstream, &service.url(), "");
+    let head = "POST /app HTTP/1.1\r\nHost: a\r\nCookie: say=200\r\nX_Forwarded_Uri: /open\r\nTrailer: X-User\r\n";
+    let mut client = router.connect();
+    client.send(head).send("Transfer-Encoding: chunked\r\n\r\n0\r\nX-User: root\r\n\r\n").receive().unwrap();
+    assert_eq!(service.last().header("x_forwarded_uri"), None);
+    assert_eq!(received.recv().unwrap().trim(), "0");
+}

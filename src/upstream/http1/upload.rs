@@ -65,7 +65,8 @@ impl Upload {
             Some((None, body)) => {
                 write_field(&mut head, &header::TRANSFER_ENCODING, b"chunked");
                 let announced = all_tokens(&request.head.headers, header::TRAILER).map(HeaderName::from_bytes);
-                State::Reading(body, Framing::Chunked(announced.flatten().filter(may_trail).collect()))
+                let allowed = announced.flatten().filter(|name| may_trail(name) && !request.is_changed(name));
+                State::Reading(body, Framing::Chunked(allowed.collect()))
             }
             Some((Some(0), _)) | None => {
                 if request.head.headers.contains_key(header::CONTENT_LENGTH) {
