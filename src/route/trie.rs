@@ -33,6 +33,8 @@ impl<T> Node<T> {
             }
             node = node.descend(text.as_bytes());
         }
+        // Most nodes have one value and one child at most, and a vector would make room for four.
+        node.values.reserve_exact(1);
         node.values.push(value);
     }
 
@@ -41,6 +43,7 @@ impl<T> Node<T> {
         while let Some(first) = text.first() {
             let at = node.first_bytes.iter().position(|byte| byte == first).unwrap_or_else(|| {
                 node.first_bytes.push(*first);
+                node.children.reserve_exact(1);
                 node.children.push(Self { label: text.into(), ..Self::default() });
                 node.children.len() - 1
             });
@@ -50,7 +53,7 @@ impl<T> Node<T> {
                 let mut tail = std::mem::take(node);
                 node.label = tail.label.drain(..shared).collect();
                 node.first_bytes.push(tail.label[0]);
-                node.children.push(tail);
+                node.children = vec![tail];
             }
             text = &text[shared..];
         }

@@ -189,7 +189,8 @@ impl FromIterator<Piece> for Template {
                 (_, piece) => pieces.push(piece),
             }
         }
-        Self { pieces }
+        // A large configuration holds tens of thousands of these, most of one piece.
+        Self { pieces: pieces.to_vec() }
     }
 }
 
