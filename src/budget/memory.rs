@@ -123,11 +123,18 @@ struct Account {
     upstreams: HashSet<SocketAddr>,
     /// The least resident memory since the configuration was loaded.
     at_rest: Option<u64>,
-    /// The buffers of our sockets at the last listing, and when the next may be made.
-    listed: Option<(u64, Instant)>,
+    listing: Option<Listing>,
     calm_at: Moment,
     /// The last two counts of open sockets, the older first, and when the next is due.
     sockets: ([u64; 2], Option<Instant>),
+}
+
+/// The buffers of our sockets, and of all on the machine, when ours were last listed.
+#[derive(Clone, Copy)]
+struct Listing {
+    own: u64,
+    all: u64,
+    next_at: Instant,
 }
 
 fn account() -> MutexGuard<'static, Account> {
@@ -147,7 +154,7 @@ pub fn review() {
     let own = resident + descriptors::open() as u64 * SOCKET_OVERHEAD;
     // The figure for the whole machine is cheap, and mostly shows that there is no need to look closer.
     let is_plenty = own + all_sockets < start_of(Pressure::Tight);
-    let used = own + if is_plenty { all_sockets } else { account.own_sockets().min(all_sockets) };
+    let used = own + if is_plenty { all_sockets } else { account.own_sockets(all_sockets) };
 
     let pressure = Pressure::ALL.into_iter().rfind(|it| start_of(*it) <= used).unwrap_or(Pressure::Calm);
     if pressure == Pressure::Calm {
@@ -173,15 +180,16 @@ impl Account {
         older.min(newer).min(open)
     }
 
-    fn own_sockets(&mut self) -> u64 {
+    /// Between listings, all growth counts as ours.
+    fn own_sockets(&mut self, all: u64) -> u64 {
         let started = Instant::now();
-        if let Some((bytes, _)) = self.listed.filter(|(_, next_at)| started < *next_at) {
-            return bytes;
+        if let Some(last) = self.listing.filter(|last| started < last.next_at) {
+            return (last.own + all.saturating_sub(last.all)).min(all);
         }
         let is_ours = |local_port, peer| self.ports.contains(&local_port) || self.upstreams.contains(&peer);
-        let bytes = self.meter.as_mut().and_then(|meter| meter.socket_buffers(is_ours)).unwrap_or(0);
+        let own = self.meter.as_mut().and_then(|meter| meter.socket_buffers(is_ours)).unwrap_or(0);
         let pause = (started.elapsed() * LISTING_DUTY).clamp(LEAST_LISTING_PAUSE, TICK);
-        self.listed = Some((bytes, Instant::now() + pause));
-        bytes
+        self.listing = Some(Listing { own, all, next_at: Instant::now() + pause });
+        own
     }
 }

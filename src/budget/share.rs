@@ -18,6 +18,12 @@ pub fn may_compress() -> bool {
     pressure() < Pressure::Short
 }
 
+/// How many short replies may be compressed at once. A compressor touches its memory only as it works, so measuring
+/// would find out too late.
+pub fn compressors() -> usize {
+    usize::try_from(limit() / (2 << 20)).unwrap_or(usize::MAX)
+}
+
 /// How many small webhooks may be in flight while other requests are refused. They fit in a tenth of the budget.
 pub fn reserved_webhooks() -> usize {
     usize::try_from(limit() / 10 / (256 << 10)).unwrap_or(usize::MAX)

@@ -28,8 +28,8 @@ pub struct Stall {
 pub enum Held {
     /// No more than a small request or reply, which may be about to move on.
     Little,
-    /// A long head that has not ended.
-    Head,
+    /// Input that no request is waiting for: a long head that has not ended, or the rest of a refused upload.
+    Unclaimed,
     Bulk,
 }
 

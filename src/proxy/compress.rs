@@ -11,10 +11,11 @@ use crate::budget::{Permit, share};
 use crate::config::Compression;
 use crate::fields::{has_token, tokens};
 
-/// A reply up to this length fits the buffers on its way out, so no client can make it hold its compressor.
+/// A reply up to this length mostly fits the buffers on its way out, and so holds its compressor for a moment only.
 const BRIEF: u64 = 256 << 10;
 
-/// The replies that hold a compressor for long. Watches cannot use up the share of downloads.
+/// The replies that hold a compressor, by length. Watches cannot use up the share of downloads, nor those that of pages.
+static SHORT: AtomicUsize = AtomicUsize::new(0);
 static OPEN_ENDED: AtomicUsize = AtomicUsize::new(0);
 static LONG: AtomicUsize = AtomicUsize::new(0);
 
@@ -45,9 +46,9 @@ pub fn negotiate(
     }
     let coding = preferred(request.headers.get(header::ACCEPT_ENCODING)?)?;
     let permit = match length {
-        Some(..=BRIEF) => None,
-        Some(_) => Some(Permit::take(&LONG, rules.max_streams)?),
-        None => Some(Permit::take(&OPEN_ENDED, rules.max_streams)?),
+        Some(..=BRIEF) => Permit::take(&SHORT, share::compressors())?,
+        Some(_) => Permit::take(&LONG, rules.max_streams)?,
+        None => Permit::take(&OPEN_ENDED, rules.max_streams)?,
     };
     let name = if coding == Coding::Gzip { "gzip" } else { "zstd" };
     head.headers.try_insert(header::CONTENT_ENCODING, HeaderValue::from_static(name)).ok()?;

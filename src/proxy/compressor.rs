@@ -22,12 +22,12 @@ pub struct Compressor {
     is_finished: bool,
     /// Ends when the worker's other requests have had their turn.
     turn: Option<JoinHandle<()>>,
-    /// Its place among the replies that hold a compressor for long.
-    _permit: Option<Permit>,
+    /// Its place among the replies that hold a compressor.
+    _permit: Permit,
 }
 
 impl Compressor {
-    pub fn new(coding: Coding, permit: Option<Permit>) -> Box<Self> {
+    pub fn new(coding: Coding, permit: Permit) -> Box<Self> {
         let input = Bytes::new();
         Box::new(Self { coding, encoder: None, input, trailers: None, is_finished: false, turn: None, _permit: permit })
     }

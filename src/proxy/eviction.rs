@@ -78,7 +78,7 @@ impl Connections {
     /// Closes up to `count` connections that have no request open, the longest idle first.
     pub fn close_idle(&self, count: usize) {
         let idle_since = |client: &dyn Evictable| match client.activity().state() {
-            _ if client.stall().is_some_and(|stall| stall.holds != Held::Head) => None,
+            _ if client.stall().is_some_and(|stall| stall.holds != Held::Unclaimed) => None,
             State::New { since } => self.has_waited(since, FOR_A_FIRST_REQUEST).then_some(since),
             State::Idle { since } => self.has_waited(since, BRIEFLY).then_some(since),
             State::Receiving | State::Answering => None,
@@ -107,7 +107,7 @@ impl Connections {
         }
         let is_stuck = |stall: Stall| match stall.holds {
             Held::Little => self.has_waited(stall.since, FOR_LONG),
-            Held::Head | Held::Bulk => is_exhausted || self.has_waited(stall.since, BRIEFLY),
+            Held::Unclaimed | Held::Bulk => is_exhausted || self.has_waited(stall.since, BRIEFLY),
         };
         let wanted = budget::excess().max(1);
         let close_stalled = |spared_before: Moment| {

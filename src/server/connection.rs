@@ -128,6 +128,9 @@ async fn serve(client: &Rc<Client>, stream: Stream) {
         // An HTTP/2 client acknowledges what it reads, so it is always still sending.
         Ending::Linger | Ending::Http2 => Box::pin(socket.linger(LINGER, client.download_limit)).await,
         Ending::DiscardUpload => {
+            if client.upload.get() == Held::Bulk {
+                client.note_wait(Some(Stall { since: socket.moved_at(), holds: Held::Unclaimed }));
+            }
             let pause = client.worker.routes().compiled.config().timeouts.upload.0;
             Box::pin(socket.linger(pause.max(LINGER), client.download_limit)).await;
         }

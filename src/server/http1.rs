@@ -104,7 +104,7 @@ fn stall(client: &Client, socket: &Socket) -> Option<Stall> {
     let holds = match client.state() {
         _ if socket.is_write_blocked() => Held::Bulk,
         State::Receiving => client.upload.get(),
-        State::New { .. } | State::Idle { .. } if socket.received_since_write() > LONG_HEAD => Held::Head,
+        State::New { .. } | State::Idle { .. } if socket.received_since_write() > LONG_HEAD => Held::Unclaimed,
         State::New { .. } | State::Idle { .. } | State::Answering => return None,
     };
     Some(Stall { since: socket.moved_at(), holds })

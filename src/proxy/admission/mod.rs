@@ -15,6 +15,7 @@ use super::transaction::Transaction;
 use crate::budget::{self, Permit, Pressure, share};
 use crate::config::Status;
 use crate::failure::Cause;
+use crate::net::alarm::TICK;
 use crate::route::{Action, Decision, Quota, Table};
 use crate::upstream::RequestBody;
 
@@ -83,7 +84,7 @@ async fn wait_for_slot(client: &Client) -> Result<(), Cause> {
     }
     let has_slot = async {
         while !client.take_slot() {
-            sleep(Duration::from_millis(20)).await;
+            sleep(TICK).await;
         }
     };
     timeout(SLOT_WAIT, has_slot).await.map_err(|_| Cause::TooManyConnections)

@@ -11,6 +11,7 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf, Bytes};
 use tokio::io::AsyncWrite;
 
+use super::turns;
 use crate::budget::share;
 use crate::failure::Failure;
 use crate::net::Socket;
@@ -79,6 +80,10 @@ impl Direction {
                 return Poll::Ready(Ok(()));
             }
             if self.total >= turn_ends {
+                if share::is_tight() {
+                    turns::queue(cx);
+                    return Poll::Pending;
+                }
                 // Unlike a plain wake, this lets the runtime look at its sockets first.
                 ready!(pin!(tokio::task::yield_now()).poll(cx));
             }

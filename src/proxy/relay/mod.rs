@@ -4,6 +4,7 @@
 
 mod direction;
 mod tunnel;
+mod turns;
 
 use std::future::poll_fn;
 use std::task::{Context, Poll, ready};
