@@ -163,7 +163,7 @@ impl Families {
         let (used, limit, pressure) = (budget::used() as f64, budget::limit() as f64, budget::pressure() as u8);
         self.add_one(GAUGE, "memory_used_bytes", "Resident memory, with the kernel's socket buffers.", used);
         self.add_one(GAUGE, "memory_limit_bytes", "The memory budget.", limit);
-        self.add_one(GAUGE, "memory_pressure", "From 0, calm, to 4, at which requests are refused.", pressure.into());
+        self.add_one(GAUGE, "memory_pressure", "From 0, calm, to 5. From 4 on, requests are refused.", pressure.into());
         let evicted = PROCESS.evicted_connections.get() as f64;
         self.add_one(COUNTER, "evicted_connections_total", "Idle or stalled connections closed to make room.", evicted);
     }

@@ -46,18 +46,20 @@ pub enum Pressure {
     Full,
     /// New requests are refused, but for probes and small webhooks.
     Exhausted,
+    /// No stalled request is spared for its age.
+    Critical,
 }
 
 impl Pressure {
-    const ALL: [Self; 5] = [Self::Calm, Self::Tight, Self::Short, Self::Full, Self::Exhausted];
+    const ALL: [Self; 6] = [Self::Calm, Self::Tight, Self::Short, Self::Full, Self::Exhausted, Self::Critical];
 
     /// Where it begins, in percent of the memory that the router does not need at rest.
     fn threshold(self) -> u64 {
-        [0, 20, 35, 65, 75][self as usize]
+        [0, 20, 35, 65, 75, 88][self as usize]
     }
 
     pub fn name(self) -> &'static str {
-        ["calm", "tight", "short", "full", "exhausted"][self as usize]
+        ["calm", "tight", "short", "full", "exhausted", "critical"][self as usize]
     }
 }
 

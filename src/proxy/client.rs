@@ -77,7 +77,7 @@ impl Client {
     pub fn note_wait(&self, stall: Option<Stall>) {
         self.stall.set(stall);
         if stall.is_some_and(|stall| stall.holds != Held::Little) && budget::pressure() >= Pressure::Exhausted {
-            self.worker.connections.close_if_recent(self.key.get());
+            self.worker.connections.close_unless_spared(self.key.get());
         }
     }
 

@@ -20,6 +20,7 @@ const STALLED_SIZE: u64 = 128 << 10;
 const IDLE_SIZE: u64 = 8 << 10;
 /// For how long memory must have been exhausted before requests from calmer times are closed too.
 const PATIENCE: Duration = Duration::from_secs(3);
+const MOST_SPARED_REQUESTS: u32 = 100;
 
 /// For how many ticks a connection must have waited. Ticks are counted and not timed, since on a worker that is
 /// swamped, a connection may have been waiting only for its turn.
@@ -86,12 +87,12 @@ impl Connections {
         self.close(idle_since, count as u64, |_| 1);
     }
 
-    /// Closes one connection, unless its latest request began while there was plenty.
+    /// Closes one connection, unless it is spared.
     #[cold]
-    pub fn close_if_recent(&self, key: usize) {
+    pub fn close_unless_spared(&self, key: usize) {
         if let Some((client, task)) = self.open.borrow_mut().get_mut(key)
             && let Some(client) = client.upgrade()
-            && client.activity().began_at().is_none_or(|began_at| began_at >= budget::calm_at())
+            && !is_spared(client.activity(), budget::calm_at())
         {
             evict(&*client, task);
         }
@@ -113,7 +114,7 @@ impl Connections {
         let close_stalled = |spared_before: Moment| {
             let newest_first = |client: &dyn Evictable| {
                 let began_at = client.activity().began_at().unwrap_or(now);
-                (is_stuck(client.stall()?) && began_at >= spared_before).then_some(Reverse(began_at))
+                (is_stuck(client.stall()?) && !is_spared(client.activity(), spared_before)).then_some(Reverse(began_at))
             };
             self.close(newest_first, wanted, |client| STALLED_SIZE * u64::from(client.activity().requests().max(1)))
         };
@@ -156,6 +157,13 @@ impl Connections {
         }
         freed
     }
+}
+
+/// Whether a connection's requests are from calmer times, and few enough to be no more than its share.
+fn is_spared(activity: Activity, calm_at: Moment) -> bool {
+    activity.began_at().is_some_and(|began_at| began_at < calm_at)
+        && activity.requests() <= MOST_SPARED_REQUESTS
+        && budget::pressure() < Pressure::Critical
 }
 
 fn evict(client: &dyn Evictable, task: &mut Option<AbortHandle>) {
