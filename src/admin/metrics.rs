@@ -10,22 +10,19 @@ use crate::budget;
 use crate::failure::{Cause, Side};
 use crate::net::platform;
 use crate::proxy::Compiled;
+use crate::route::Table;
 use crate::server::State;
 use crate::telemetry::counters::{Count, LATENCY_BOUNDS, PROCESS, RouteCounts, RouteTotals};
 use crate::upstream::Condition;
 
 pub const CONTENT_TYPE: &str = prometheus::TEXT_FORMAT;
-/// How many webhook routes have their series from the start.
+/// How many routes have their series from the start.
 const MAX_WATCHED: usize = 100;
 
 pub fn render(state: &State) -> String {
     let mut families = Families(Vec::new());
     let compiled = state.config.borrow().compiled.clone();
-    // A series appears with its first count. But one lost webhook is to fire an alert, and for that Prometheus must have
-    // seen the series at zero.
-    let mut routes = state.registry.totals();
-    let webhooks = compiled.config().routes.iter().filter(|route| route.takes_webhooks());
-    let watched: HashSet<&str> = webhooks.map(|route| route.name.as_str()).take(MAX_WATCHED).collect();
+    let (mut routes, watched) = (state.registry.totals(), watched_routes(&compiled.table));
     let unused: Vec<_> = watched.iter().filter(|name| routes.iter().all(|it| it.name != **name)).collect();
     routes.extend(unused.into_iter().map(|name| RouteTotals::zero(name)));
     families.add_traffic(&routes, &watched);
@@ -37,6 +34,18 @@ pub fn render(state: &State) -> String {
     // The encoder's only objection is to a family without series.
     families.0.retain(|family| !family.get_metric().is_empty());
     prometheus::TextEncoder::new().encode_to_string(&families.0).unwrap_or_default()
+}
+
+/// An alert notices a first failure only if Prometheus has seen the series at zero. That is too costly for thousands of
+/// routes, so then only the webhooks get it, where a single failure matters. Other series appear with their first count.
+fn watched_routes(table: &Table) -> HashSet<&str> {
+    let public = table.routes().iter().filter(|route| !route.is_internal).map(|route| table.spec(route));
+    let are_few = public.clone().count() <= MAX_WATCHED;
+    public
+        .filter(|route| are_few || route.takes_webhooks())
+        .map(|route| route.name.as_str())
+        .take(MAX_WATCHED)
+        .collect()
 }
 
 struct Families(Vec<MetricFamily>);
@@ -116,7 +125,9 @@ impl Families {
             causes.flat_map(move |cause| {
                 routes.iter().filter_map(move |route| {
                     let count = route.sum(|it| &it.by_cause[*cause]);
-                    let is_shown = count > 0 || (!is_client && watched.contains(route.name.as_str()));
+                    // The alerts subtract a route's failures from its 5xx, which takes at least one series.
+                    let is_watched = watched.contains(route.name.as_str()) || *cause == Cause::Refused;
+                    let is_shown = count > 0 || (!is_client && is_watched);
                     is_shown.then(|| series(&[("route", &route.name), ("cause", cause.code())], count as f64))
                 })
             })

@@ -159,6 +159,6 @@ async fn tick(worker: Rc<Worker>, state: Arc<State>, index: usize) {
         worker.routes().sweep();
         Pipe::close_spares();
         // mimalloc gives memory back only as it works, and after a burst there may be no work.
-        mimalloc::collect(false);
+        mimalloc::collect(budget::pressure() > Pressure::Calm);
     }
 }

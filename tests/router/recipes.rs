@@ -1,4 +1,4 @@
-//! The recipes of docs/headers-and-files.md, run as they are written.
+//! The recipes in docs/, run as they are written.
 
 use crate::support::*;
 
@@ -53,4 +53,21 @@ fn serving_files() {
     folder.file("app.js", "script");
     let router = following("Serving files", &Upstream::ok().url(), &folder);
     assert_eq!(["/portal/app.js", "/portal/users/7"].map(|path| router.get(path).text()), ["script", "page"]);
+}
+
+#[test]
+fn the_overrides_for_limits_and_replicas_apply_to_both_kinds_of_file() {
+    let pages = [include_str!("../../docs/limits.md"), include_str!("../../docs/balancing.md")];
+    let blocks = pages.iter().flat_map(|page| page.split("```").filter_map(|block| block.strip_prefix("yaml")));
+    let recipes: Vec<&str> = blocks.filter(|block| block.contains("routes:")).collect();
+    assert_eq!(recipes.len(), 5);
+    for recipe in recipes {
+        for source in ["--config=config/router.yaml", "--nginx=tests/fixtures/nginx/runtime.conf"] {
+            let printed =
+                run(&["config", source, "--argocd=http://argo-cd-server/argocd", "--overrides", recipe]).unwrap();
+            for key in ["rateLimit", "concurrency", "proxyProtocol", "healthCheck", "upstreams"] {
+                assert_eq!(printed.contains(key), recipe.contains(key), "{source} {recipe}");
+            }
+        }
+    }
 }

@@ -1,7 +1,8 @@
 //! A connection to a client or an upstream, which knows how its peer is doing.
 
+mod closing;
+
 use std::cell::RefCell;
-use std::future::poll_fn;
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
 use std::pin::Pin;
@@ -10,22 +11,16 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use socket2::SockRef;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, Interest, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::TcpStream;
 
-use super::alarm::{Alarm, Moment};
-use super::monitor::{Expiry, Monitor};
-use super::platform::{self, Pipe};
-use super::stream::Stream;
+pub use self::closing::LINGER;
 use crate::budget::{self, share};
+use crate::net::alarm::{Alarm, Moment};
+use crate::net::monitor::{Expiry, Monitor};
+use crate::net::platform::{self, Pipe};
+use crate::net::stream::Stream;
 
-/// How long a closing connection waits for the next bytes of a peer that should have no more to send.
-pub const LINGER: Duration = Duration::from_secs(2);
-/// It reads for this many times its longest wait, in all.
-const LINGER_ROUNDS: u32 = 15;
-/// How much of a client's next request is read, to see whether it leaves while it waits for a reply.
-const MOST_EARLY: usize = 4096;
-const RESET_CHECK: Duration = Duration::from_secs(1);
 /// The peer can fill part of a new socket before we read any of it, and hyper has buffers of its own.
 const NEW_SOCKET_CHARGE: usize = 64 << 10;
 
@@ -184,34 +179,6 @@ impl Socket {
         })
     }
 
-    /// Ready when a peer that has nothing to say closes. If it sends its next request instead, that is kept for later.
-    #[inline]
-    pub fn poll_closed(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        while self.unread.len() < MOST_EARLY {
-            let early = std::mem::take(&mut self.unread);
-            let read = self.poll_receive(cx, MOST_EARLY, |bytes, _| Bytes::from([&early, &*bytes].concat()));
-            match read {
-                Poll::Ready(Ok(longer)) if longer.len() > early.len() => self.unread = longer,
-                ended => {
-                    self.unread = early;
-                    return ended.map(drop);
-                }
-            }
-        }
-        Poll::Pending
-    }
-
-    /// Ready when the peer has reset a connection that nobody reads. Unread bytes hide that from the usual wait.
-    pub fn poll_reset(&mut self, cx: &Context<'_>) -> Poll<()> {
-        loop {
-            ready!(self.alarm.poll_at(self.moved_at.max(self.reset_checked_at) + RESET_CHECK, cx));
-            self.reset_checked_at = Moment::now();
-            if self.tcp().peer_addr().is_err() {
-                return Poll::Ready(());
-            }
-        }
-    }
-
     /// To be polled while a read or write is pending. Ready once the peer has made no progress for `limit`.
     #[inline]
     pub fn poll_expiry(&mut self, cx: &Context<'_>, limit: Duration) -> Poll<Expiry> {
@@ -270,45 +237,6 @@ impl Socket {
             self.monitor.on_sent(now);
         }
         outcome
-    }
-
-    /// Makes the close a reset, which drops what is unsent and leaves no port in TIME_WAIT.
-    pub fn reset_on_close(&self) {
-        // A socket that refuses the option is closed in the usual way.
-        let _ = SockRef::from(self.tcp()).set_linger(Some(Duration::ZERO));
-    }
-
-    /// Ends our side, with TLS's goodbye where that applies. `patience` is how long the peer may take to read.
-    pub async fn shut_down(&mut self, patience: Duration) {
-        Alarm::default().timeout(patience, self.shutdown()).await;
-    }
-
-    /// Ends our side, and discards what the peer still sends. After a plain close, that would draw a reset, which takes
-    /// with it whatever the peer has not received yet. `pause` is how long the peer may stop sending.
-    pub async fn linger(&mut self, pause: Duration, patience: Duration) {
-        let (alarm, started) = (Alarm::default(), Moment::now());
-        self.shut_down(patience).await;
-        loop {
-            let discard = poll_fn(|cx| self.poll_receive(cx, Self::MOST_READ, |bytes, _| bytes.len()));
-            match alarm.timeout(pause, discard).await {
-                Some(Ok(1..)) if Moment::now() < started + pause * LINGER_ROUNDS => continue,
-                Some(Ok(0) | Err(_)) => return,
-                _ => {}
-            }
-            let is_delivered = platform::send_queue(self.tcp()).is_none_or(|queue| queue.bytes == 0);
-            if is_delivered || started + patience <= Moment::now() {
-                return;
-            }
-        }
-    }
-}
-
-/// A message that is dropped in mid-write is lost anyway, and after a plain close the kernel would keep its buffers.
-impl Drop for Socket {
-    fn drop(&mut self) {
-        if self.is_write_blocked() {
-            self.reset_on_close();
-        }
     }
 }
 
