@@ -40,7 +40,7 @@ impl Add<Duration> for Moment {
 
     #[inline]
     fn add(self, time: Duration) -> Self {
-        Self(self.0.saturating_add(time.as_secs() * 1000 + u64::from(time.subsec_millis())))
+        Self(self.0.saturating_add(millis(time)))
     }
 }
 
@@ -48,8 +48,13 @@ impl Sub<Duration> for Moment {
     type Output = Self;
 
     fn sub(self, time: Duration) -> Self {
-        Self(self.0.saturating_sub((Self(0) + time).0))
+        Self(self.0.saturating_sub(millis(time)))
     }
+}
+
+#[inline]
+fn millis(time: Duration) -> u64 {
+    time.as_secs() * 1000 + u64::from(time.subsec_millis())
 }
 
 struct Entry {
