@@ -178,5 +178,8 @@ fn check_texts(route: &Route) -> Result<(), String> {
         return Err(format!("{reserved} is a built-in variable; give the capture another name"));
     }
     let mut cors = route.cors_on_error.iter().flat_map(|it| it.origins.iter().chain([&it.methods, &it.headers]));
-    require(cors.all(|value| HeaderValue::try_from(value).is_ok()), "a header's value cannot hold a line break")
+    require(
+        cors.all(|value| HeaderValue::try_from(value).is_ok()),
+        "a header's value takes printable ASCII alone, and cannot hold a line break",
+    )
 }

@@ -286,6 +286,6 @@ fn check_replaced(headers: &IndexMap<FieldName, Template>) -> Result<(), String>
 fn check_header_values<'a>(mut values: impl Iterator<Item = &'a Template>) -> Result<(), String> {
     require(
         values.all(|value| HeaderValue::try_from(value.sample("x")).is_ok()),
-        "a header's value cannot hold a line break",
+        "a header's value takes printable ASCII alone, and cannot hold a line break",
     )
 }
