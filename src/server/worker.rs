@@ -30,6 +30,8 @@ use crate::upstream;
 const DISK_THREADS: usize = 4;
 
 const TICKS_PER_SWEEP: u32 = 5;
+/// So many connections opened or closed leave memory that is worth giving back.
+const BURST: usize = 100;
 
 pub struct Setup {
     pub index: usize,
@@ -149,6 +151,7 @@ fn keep_to_budget(worker: &Worker, state: &State, index: usize) {
 async fn tick(worker: Rc<Worker>, state: Arc<State>, index: usize) {
     let mut ticks = tokio::time::interval(alarm::TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let (mut before_burst, mut at_last_sweep) = (0, 0);
     loop {
         for _ in 0..TICKS_PER_SWEEP {
             ticks.tick().await;
@@ -158,7 +161,14 @@ async fn tick(worker: Rc<Worker>, state: Arc<State>, index: usize) {
         }
         worker.routes().sweep();
         Pipe::close_spares();
-        // mimalloc gives memory back only as it works, and after a burst there may be no work.
-        mimalloc::collect(budget::pressure() > Pressure::Calm);
+        // mimalloc gives memory back only as it works, and after a burst there may be no work. Left to itself, it also
+        // waits some seconds, which suits a steady load.
+        let open = state.connections[index].load(Ordering::Relaxed);
+        let has_burst_ended = open.abs_diff(before_burst) >= BURST && open.abs_diff(at_last_sweep) < BURST;
+        mimalloc::collect(has_burst_ended || budget::pressure() > Pressure::Calm);
+        at_last_sweep = open;
+        if has_burst_ended {
+            before_burst = open;
+        }
     }
 }
