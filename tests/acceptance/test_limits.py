@@ -149,7 +149,8 @@ def served_client(rig, request):
 
 
 def test_the_longest_idle_connection_makes_room(rig, start):
-    router = start(launcher=["prlimit", "--nofile=256:1024"], limits={"connections": 300})
+    # Each worker closes the longest idle among its own connections, so only with one is it known which that is.
+    router = start(launcher=["prlimit", "--nofile=256:1024"], limits={"connections": 300}, workers=1)
     assert resource.prlimit(router.popen.pid, resource.RLIMIT_NOFILE) == (1024, 1024)
     oldest = served_client(rig, GET + b"\r\n")
     # The router need not tell apart connections that fell idle within the same moment.

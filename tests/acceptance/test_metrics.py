@@ -116,7 +116,9 @@ def test_requests_and_bytes_match_the_traffic(router):
         counts[f'upstream_requests_total{{route="app-proxy",connection="{it}"}}'] for it in ("new", "reused")
     )
     assert new + reused == 16
-    assert 0 < new < reused
+    # A connection is not used again after a POST has been refused on it.
+    assert new >= 9
+    assert reused > 0
     assert not any(count for series, count in counts.items() if series.startswith("upstream_failures_total"))
 
 
