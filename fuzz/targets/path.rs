@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use internal_router::config::{Files, Options, Recipe, Source};
+use internal_router::config::{Files, Inputs, Options, Source};
 use internal_router::route::{Action, Path, Peer, Request, Table};
 use internal_router::telemetry::redact;
 
@@ -12,7 +12,7 @@ static TABLES: LazyLock<[Table; 2]> = LazyLock::new(|| {
     let nginx = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures/nginx/runtime.conf");
     [Source::BuiltIn, Source::Nginx(nginx.into())].map(|source| {
         let options = Options { overrides: overrides.clone(), ..Options::default() };
-        Table::new(Recipe { source, options }.load(&mut Files::default()).unwrap())
+        Table::new(Inputs { source, options }.load(&mut Files::default()).unwrap())
     })
 });
 
