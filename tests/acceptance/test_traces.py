@@ -119,7 +119,7 @@ def test_a_dead_collector_is_reported_once_and_used_when_it_comes_back(tmp_path,
         wait_for(lambda: "does not take traces" in router.output(), "the warning")
         with Collector() as collector:
             wait_for(lambda: fetch("/app-proxy") and collector.spans, "spans")
-        assert router.output().count("does not take traces") == 1
+            assert router.output().count("does not take traces") == 1
         assert SECRET not in router.output()
 
 
