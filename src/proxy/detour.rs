@@ -11,7 +11,7 @@ use super::worker::Routes;
 use super::{auth, files};
 use crate::failure::Cause;
 use crate::route::{Action, Decision, Destination, Forward, Handler, Request};
-use crate::upstream::{Delivery, RequestBody};
+use crate::upstream::{Delivery, RequestBody, is_repeatable};
 
 /// How far an action has brought a request.
 pub enum Progress {
@@ -33,7 +33,7 @@ pub async fn follow<'t>(
         Action::Files(lookup) => files::serve(&routes.compiled.table, &lookup, decision, request).await?,
         Action::Forward(plan) => {
             let method = plan.extras.as_ref().and_then(|extras| extras.method).unwrap_or(&request.head.method);
-            let is_safe = body.is_none() && matches!(*method, Method::GET | Method::HEAD | Method::OPTIONS);
+            let is_safe = is_repeatable(method, body);
             let response = forward_changed(routes, &plan, request, body, transaction).await?;
             // Nothing can have come of a request that is safe to repeat, so it counts as one that was never sent.
             let delivery = if is_safe { Delivery::NotSent } else { Delivery::Sent };

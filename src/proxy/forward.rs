@@ -16,7 +16,7 @@ use crate::config::Fault;
 use crate::failure::{Cause, Failure};
 use crate::fields::ConnectionOptions;
 use crate::route::{Forward, Request};
-use crate::upstream::{Delivery, Endpoint, Failover, RequestBody, ResponseBody, SendError, Sender};
+use crate::upstream::{Delivery, Endpoint, Failover, RequestBody, ResponseBody, SendError, Sender, is_repeatable};
 
 /// Why there is no reply from an upstream.
 pub struct Failed {
@@ -89,11 +89,11 @@ pub async fn forward(
     let (response, endpoint) = loop {
         let mut outbound = outbound::build(request, body.is_some(), forward, &origin.authority, &additions);
         outbound.pinned = pinned;
-        let is_repeatable = outbound.is_repeatable(body);
+        let may_repeat = is_repeatable(&request.head.method, body);
         let attempt = &mut transaction.record.attempt;
         let error = match (Sender { upstream, origin: &origin, request: &outbound, attempt }).send(body).await {
             Ok(reply) => break reply,
-            Err(error) if upstream.has_members() && error.allows_another(is_repeatable) => error,
+            Err(error) if upstream.has_members() && error.allows_another(may_repeat) => error,
             Err(error) => return Err(error.into()),
         };
         drop(outbound);

@@ -12,7 +12,7 @@ use crate::scan;
 /// Gives an HTTP/2 or absolute-form request the shape of any other, and checks the limits that hyper does not.
 #[inline]
 pub fn normalise(head: &mut Parts, peer: &Peer, config: &Config) -> Result<(), Cause> {
-    let (limits, trusted) = (&config.limits, &config.trusted_proxies);
+    let limits = &config.limits;
     let mut hosts = head.headers.get_all(header::HOST).iter();
     let (host, is_repeated) = (hosts.next(), hosts.next().is_some());
     let is_valid = |host: &[u8]| {
@@ -38,7 +38,7 @@ pub fn normalise(head: &mut Parts, peer: &Peer, config: &Config) -> Result<(), C
             return Err(Cause::HeadTooLarge);
         }
     }
-    if !trusted.is_empty() && !trusted.iter().any(|network| network.contains(peer.ip)) {
+    if !config.trusted_proxies.is_empty() && !config.trusts(peer.ip) {
         replace_forwarded(&mut head.headers, peer);
     }
     match head.uri.path_and_query() {

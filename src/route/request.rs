@@ -72,9 +72,8 @@ impl<'a> Request<'a> {
     /// The peer or, behind trusted proxies, the client that they name: by default the rightmost `X-Forwarded-For` entry
     /// that is not one of them.
     pub fn client(&self, config: &Config) -> IpAddr {
-        let is_trusted = |ip: IpAddr| config.trusted_proxies.iter().any(|network| network.contains(ip));
         let mut client = self.peer.ip;
-        if !is_trusted(client) || !config.real_ip.enabled {
+        if !config.trusts(client) || !config.real_ip.enabled {
             return client;
         }
         let values = self.head.headers.get_all(&config.real_ip.header.header).into_iter().rev();
@@ -83,7 +82,7 @@ impl<'a> Request<'a> {
             // An entry that is no address must not borrow the trust of the proxy that passed it on.
             let Some(ip) = parse_address(entry) else { return Ipv4Addr::UNSPECIFIED.into() };
             client = ip;
-            if !is_trusted(client) || !config.real_ip.recursive {
+            if !config.trusts(client) || !config.real_ip.recursive {
                 break;
             }
         }

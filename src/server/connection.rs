@@ -87,7 +87,7 @@ async fn unless_idle<T>(client: &Client, step: impl Future<Output = T>) -> Optio
 /// The client that the peer's PROXY protocol header names, or else the peer itself.
 async fn identify(direct: Rc<Client>, tcp: &mut TcpStream) -> Option<Rc<Client>> {
     let (worker, peer) = (&direct.worker, &direct.peer);
-    let is_trusted = worker.routes().compiled.config().trusted_proxies.iter().any(|it| it.contains(peer.ip));
+    let is_trusted = worker.routes().compiled.config().trusts(peer.ip);
     let header = async { if is_trusted { read_header(tcp).await } else { refuse_header(tcp).await } };
     match unless_idle(&direct, header).await? {
         Ok(Some(ip)) => {

@@ -82,10 +82,10 @@ impl<'a> Request<'a> {
             .filter(|(name, _)| !is_hop_by_hop(name) && !self.dropped.contains(name) && !self.is_changed(name));
         changed.chain(kept).filter(|(name, _)| !matches!(**name, header::CONTENT_LENGTH | header::TRANSFER_ENCODING))
     }
+}
 
-    /// Whether it does no harm to send it twice. A PUT does: Argo's `resubmit` is one.
-    #[inline]
-    pub fn is_repeatable(&self, body: &Option<RequestBody>) -> bool {
-        body.is_none() && matches!(self.head.method, Method::GET | Method::HEAD | Method::OPTIONS)
-    }
+/// Whether it does no harm to send a request twice. A PUT does: Argo's `resubmit` is one.
+#[inline]
+pub fn is_repeatable(method: &Method, body: &Option<RequestBody>) -> bool {
+    body.is_none() && matches!(*method, Method::GET | Method::HEAD | Method::OPTIONS)
 }

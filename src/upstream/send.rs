@@ -14,7 +14,7 @@ use super::http1::{self, Checkout};
 use super::http2::{self, Replay};
 use super::origin::Origin;
 use super::outcome::Pending;
-use super::request::{Protocol, Request, RequestBody};
+use super::request::{Protocol, Request, RequestBody, is_repeatable};
 use crate::failure::{Cause, Failure};
 use crate::telemetry::{Attempt, ConnectionUse};
 
@@ -43,7 +43,7 @@ impl Sender<'_, '_> {
         if self.request.protocol == Protocol::Grpc {
             return Box::pin(self.send_call(body)).await;
         }
-        let checkout = if self.request.is_repeatable(body) { Checkout::Any } else { Checkout::Fresh };
+        let checkout = if is_repeatable(&self.request.head.method, body) { Checkout::Any } else { Checkout::Fresh };
         loop {
             if !self.origin.is_resolved() {
                 Box::pin(self.resolve()).await?;

@@ -1,6 +1,7 @@
 //! The top level of the model. Its doc comments are also the JSON Schema's descriptions.
 
 use std::collections::HashMap;
+use std::net::IpAddr;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -76,6 +77,14 @@ pub struct Config {
     /// Where the configuration was written, for error messages.
     #[serde(skip)]
     pub origins: Origins,
+}
+
+impl Config {
+    /// Whether an address is among `trustedProxies`.
+    #[inline]
+    pub fn trusts(&self, ip: IpAddr) -> bool {
+        self.trusted_proxies.iter().any(|network| network.contains(ip))
+    }
 }
 
 impl Default for Config {
