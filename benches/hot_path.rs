@@ -128,7 +128,7 @@ fn log_line(criterion: &mut Criterion) {
     let config = load(Source::BuiltIn);
     for (case, format) in [("main", AccessFormat::Main), ("json", AccessFormat::Json)] {
         for (kind, path) in [("plain", PATHS[0].1), ("query", "/argocd/api/v1/applications?project=ci&limit=50")] {
-            let (recorder, head, peer) = (Recorder::new(0, None, None), head(path), peer());
+            let (recorder, head, peer) = (Recorder::new(None, None), head(path), peer());
             recorder.format.set(format);
             criterion.bench_function(&format!("log/{case}/{kind}"), |bench| {
                 bench.iter(|| {

@@ -21,8 +21,8 @@ use crate::budget::{self, Pressure};
 use crate::net::alarm::{self, Moment};
 use crate::net::platform::Pipe;
 use crate::proxy::{Phase, Worker};
-use crate::telemetry::Recorder;
 use crate::telemetry::traces::Tracer;
+use crate::telemetry::{Recorder, Tally};
 use crate::throttle::at_most_each_minute;
 use crate::upstream;
 
@@ -64,8 +64,8 @@ pub fn spawn(setup: Setup) -> io::Result<JoinHandle<()>> {
 
 async fn run(Setup { index, state, tracer, mut commands, workers }: Setup) -> Rc<Worker> {
     let compiled = state.config.borrow().compiled.clone();
-    let admin = compiled.config().admin.map(|_| (state.registry.clone(), state.failures.clone()));
-    let worker = Worker::new(compiled, Recorder::new(index, admin, tracer));
+    let tally = compiled.config().admin.map(|_| Tally::new(index, state.registry.clone(), state.failures.clone()));
+    let worker = Worker::new(compiled, Recorder::new(tally, tracer));
     spawn_local(tick(worker.clone(), state.clone(), index));
     let mut _health_checks = check_health(&worker, index);
 

@@ -13,6 +13,7 @@ mod record;
 mod recorder;
 mod redact;
 mod span;
+mod tally;
 pub mod traces;
 
 pub use attempt::{Attempt, ConnectionUse, UpstreamLabel};
@@ -20,3 +21,4 @@ pub use escape::write_hex_escaped;
 pub use record::{Record, RouteLabel, UploadProgress, X_REQUEST_ID};
 pub use recorder::Recorder;
 pub use redact::redact;
+pub use tally::Tally;

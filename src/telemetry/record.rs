@@ -3,13 +3,12 @@
 use std::borrow::Cow;
 use std::cell::Cell;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Version};
 
-use super::attempt::{Attempt, ConnectionUse};
-use super::counters::RouteCounts;
+use super::attempt::Attempt;
+use super::tally::RouteTally;
 use super::traces::Span;
 use crate::failure::Failure;
 
@@ -61,7 +60,7 @@ pub struct RouteLabel {
     pub name: String,
     pub is_logged: bool,
     /// Only with the admin port on.
-    pub counts: Option<Arc<RouteCounts>>,
+    pub(super) tally: Option<RouteTally>,
 }
 
 impl Record {
@@ -89,8 +88,8 @@ impl Record {
     }
 
     #[inline]
-    pub(super) fn counts(&self) -> Option<&RouteCounts> {
-        self.route.as_ref()?.counts.as_deref()
+    pub(super) fn tally(&self) -> Option<&RouteTally> {
+        self.route.as_ref()?.tally.as_ref()
     }
 
     /// The reply begins.
@@ -98,27 +97,16 @@ impl Record {
     pub fn responded(&mut self, status: u16) {
         self.status = status;
         self.response_time = self.started.map(|started| started.elapsed());
-        if let Some(counts) = self.counts() {
-            counts.count_response(status, self.response_time.unwrap_or_default());
-            if status == 101 {
-                counts.open_tunnels.inc();
-            }
-            match self.attempt.connection {
-                Some(ConnectionUse::Reused) => counts.reused_connections.inc(),
-                Some(ConnectionUse::New(_)) => counts.new_connections.inc(),
-                None => {}
-            }
-            if self.attempt.retried {
-                counts.retries.inc();
-            }
+        if let Some(tally) = self.tally() {
+            tally.on_responded(self);
         }
     }
 
     /// The request has its route, or is known to have none.
     #[inline]
     pub fn routed(&mut self, label: &Rc<RouteLabel>) {
-        if let Some(counts) = &label.counts {
-            counts.open_requests.inc();
+        if let Some(tally) = &label.tally {
+            tally.on_routed();
         }
         self.route = Some(label.clone());
     }

@@ -3,22 +3,20 @@
 use std::cell::{Cell, RefCell};
 use std::net::IpAddr;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::Instant;
 
 use http::{HeaderValue, header};
 
 use super::attempt::Attempt;
 use super::calendar::Calendar;
-use super::counters::{NO_ROUTE, Registry};
+use super::counters::NO_ROUTE;
 use super::custom_line::CustomLine;
-use super::failures::{FailureNote, Failures};
 use super::record::{FIELDS, Field, Record, RouteLabel, X_REQUEST_ID};
-use super::redact::redact;
+use super::tally::Tally;
 use super::traces::Tracer;
 use super::{line, output, span};
 use crate::config::{AccessFormat, Config};
-use crate::failure::{Cause, Failure, Side};
+use crate::failure::{Cause, Side};
 use crate::route::{Request, X_FORWARDED_FOR};
 
 /// Lines are handed to the writer when there are this many bytes, and at every tick.
@@ -28,21 +26,19 @@ pub struct Recorder {
     pub format: Cell<AccessFormat>,
     /// Takes the place of `main`.
     custom_line: RefCell<Option<CustomLine>>,
-    worker: usize,
     /// Only with the admin port on.
-    admin: Option<(Arc<Registry>, Arc<Failures>)>,
+    tally: Option<Rc<Tally>>,
     tracer: Option<Tracer>,
     lines: RefCell<Vec<u8>>,
     calendar: RefCell<Calendar>,
 }
 
 impl Recorder {
-    pub fn new(worker: usize, admin: Option<(Arc<Registry>, Arc<Failures>)>, tracer: Option<Tracer>) -> Self {
+    pub fn new(tally: Option<Rc<Tally>>, tracer: Option<Tracer>) -> Self {
         Self {
             format: Cell::default(),
             custom_line: RefCell::default(),
-            worker,
-            admin,
+            tally,
             tracer,
             lines: RefCell::default(),
             calendar: Calendar::new().into(),
@@ -57,8 +53,8 @@ impl Recorder {
     /// The label for a route, or for requests without one.
     pub fn label(&self, route: Option<&crate::config::Route>) -> Rc<RouteLabel> {
         let name = route.map_or(NO_ROUTE, |route| &route.name);
-        let counts = self.admin.as_ref().map(|(registry, _)| registry.counts(name, self.worker));
-        Rc::new(RouteLabel { name: name.into(), is_logged: route.is_none_or(|route| route.access_log.0), counts })
+        let tally = self.tally.as_ref().map(|tally| tally.route(route));
+        Rc::new(RouteLabel { name: name.into(), is_logged: route.is_none_or(|route| route.access_log.0), tally })
     }
 
     /// Whether every line has an id, so that upstreams should get it too.
@@ -105,7 +101,7 @@ impl Recorder {
             texts,
             ends,
             id: is_id.then(|| HeaderValue::from_bytes(id).ok()).flatten(),
-            started: (is_full || self.admin.is_some()).then(Instant::now),
+            started: (is_full || self.tally.is_some()).then(Instant::now),
             response_time: None,
             route: None,
             span: self.tracer.as_ref().map(|tracer| tracer.start(request)),
@@ -126,27 +122,12 @@ impl Recorder {
         if record.failure.is_some() || self.logs_ids() {
             record.id();
         }
-        self.count(record);
+        if let Some(tally) = record.tally() {
+            tally.on_finished(record);
+        }
         self.log(record);
         if let Some(span) = record.span.take() {
             span::end(*span, record);
-        }
-    }
-
-    #[inline]
-    fn count(&self, record: &Record) {
-        let Some(counts) = record.counts() else { return };
-        counts.open_requests.dec();
-        counts.request_bytes.add(record.bytes_in());
-        counts.response_bytes.add(record.bytes_out);
-        if record.status == 101 {
-            counts.open_tunnels.dec();
-        }
-        if let (Some(failure), Some((_, failures))) = (&record.failure, &self.admin) {
-            counts.by_cause[failure.cause].inc();
-            if failure.cause != Cause::ClientGone {
-                failures.add(note(record, failure));
-            }
         }
     }
 
@@ -180,8 +161,8 @@ impl Recorder {
     /// For a connection that is closed before it has brought a request.
     pub fn refuse_connection(&self, peer: IpAddr, cause: Cause) {
         tracing::warn!(%peer, cause = cause.code(), "refused a connection: {cause}");
-        if let Some(counts) = &self.label(None).counts {
-            counts.by_cause[cause].inc();
+        if let Some(tally) = &self.label(None).tally {
+            tally.on_connection_refused(cause);
         }
     }
 
@@ -200,24 +181,5 @@ impl Recorder {
         let mut lines = self.lines.borrow_mut();
         read(&lines);
         lines.clear();
-    }
-}
-
-fn note(record: &Record, failure: &Failure) -> FailureNote {
-    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).chars().take(300).collect();
-    FailureNote {
-        time_ms: jiff::Timestamp::now().as_millisecond(),
-        request_id: record.id.as_ref().map(|id| text(id.as_bytes())).unwrap_or_default(),
-        route: record.route_name().into(),
-        method: text(record.method.as_str().as_bytes()),
-        target: text(&redact(record.text(Field::Target))),
-        status: record.status,
-        cause: failure.cause.code(),
-        failed: failure.cause.side().name(),
-        phase: failure.cause.phase(),
-        message: failure.to_string(),
-        upstream: record.upstream_name().map(String::from),
-        address: record.upstream_address().map(String::from),
-        count: 1,
     }
 }
