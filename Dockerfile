@@ -6,8 +6,11 @@
 #   scripts/build-release
 #   docker buildx build --build-context build=target/profile-guided/x86_64-unknown-linux-gnu/context --tag TAG .
 
+# Any Debian image with Rust and gcc will do, such as a company's mirror of this one.
+ARG RUST_IMAGE=docker.io/library/rust:1.95.0-bookworm
+
 # The compiler runs on the builder's own architecture, since a release build under emulation is very slow.
-FROM --platform=$BUILDPLATFORM docker.io/library/rust:1.95.0-bookworm AS build
+FROM --platform=$BUILDPLATFORM $RUST_IMAGE AS build
 ARG BUILDARCH
 ARG TARGETARCH
 ENV CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=x86_64-linux-gnu-gcc \
@@ -17,7 +20,9 @@ RUN case "$TARGETARCH" in \
         arm64) echo aarch64-unknown-linux-gnu ;; \
         *) echo "expected amd64 or arm64, found '$TARGETARCH'" >&2; exit 1 ;; \
     esac >/rust-target \
-    && rustup target add "$(cat /rust-target)" \
+    && if [ ! -d "$(rustc --print target-libdir --target "$(cat /rust-target)")" ]; then \
+        rustup target add "$(cat /rust-target)"; \
+    fi \
     && if [ "$TARGETARCH" != "$BUILDARCH" ]; then \
         apt-get update && apt-get install -y --no-install-recommends "crossbuild-essential-$TARGETARCH"; \
     fi

@@ -70,28 +70,60 @@ as_namespace_root() {
     if ((EUID == 0)); then "$@"; else unshare --user --map-root-user "$@"; fi
 }
 
-# need_promtool: conda-forge's Prometheus lacks it. Debian's package is only unpacked, since installing it starts a
-# server. Since Debian 13, promtool has a package of its own.
-need_promtool() {
-    local prefix="$tools/promtool" download
-    if [[ ! -x "$prefix/promtool" ]]; then
+# need_unpacked NAME PROGRAM PACKAGE...: puts PROGRAM in $tools/NAME and on PATH, from the first of these Debian
+# packages that exists. The package is only unpacked, since installing it would start a server.
+need_unpacked() {
+    local prefix="$tools/$1" program="$2" download package
+    shift 2
+    if [[ ! -x "$prefix/$program" ]]; then
         download="$(mktemp -d)"
         (
             cd "$download" || exit
             mkdir -p lists/partial
             apt=(apt-get -qq -o Dir::State::Lists="$download/lists" -o Dir::Cache="$download")
             "${apt[@]}" update
-            "${apt[@]}" download promtool 2>/dev/null || "${apt[@]}" download prometheus
+            for package in "$@"; do
+                if "${apt[@]}" download "$package" 2>/dev/null; then break; fi
+            done
             dpkg-deb --extract ./*.deb .
         ) >&2
-        install -D "$download/usr/bin/promtool" "$prefix/promtool"
+        install -D "$download/usr/bin/$program" "$prefix/$program"
         rm -rf "$download"
     fi
     PATH="$prefix:$PATH"
+}
+
+# need_promtool: conda-forge's Prometheus lacks it. Since Debian 13, it has a package of its own.
+need_promtool() {
+    need_unpacked promtool promtool promtool prometheus
+}
+
+# need_registry: the OCI registry that a release is rehearsed with.
+need_registry() {
+    need_unpacked registry docker-registry docker-registry
+}
+
+# need_publishing: the programs that make, sign and verify a release.
+need_publishing() {
+    need_debian buildah ca-certificates
+    # These are pinned, since they hold the right to publish, and cosign's options change between versions.
+    need_conda publishing cosign=3.0.4 syft=1.44.0 kubernetes-helm=4.2.0
+    PATH="$tools/publishing/bin:$PATH"
 }
 
 # need_cargo CRATE: a cargo subcommand. It is built without optimisation, which takes a fraction of the time.
 need_cargo() {
     [[ -x "$tools/cargo/bin/$1" ]] || cargo install --quiet --locked --debug --root "$tools/cargo" "$1" >&2
     PATH="$tools/cargo/bin:$PATH"
+}
+
+# need_cross_rust: a Rust in $tools/cross with the standard libraries of the systems that a release is built for.
+# It is the newest version for which conda-forge has all of them. It is not put on PATH.
+need_cross_rust() {
+    local version=1.94.0 target packages=()
+    for target in {x86_64,aarch64}-unknown-linux-gnu aarch64-apple-darwin x86_64-pc-windows-msvc; do
+        packages+=("rust-std-$target=$version")
+    done
+    # Its dependencies are a second C compiler, which Debian's makes needless.
+    need_conda cross --no-deps "rust=$version" "${packages[@]}"
 }
