@@ -11,7 +11,6 @@ ARG RUST_IMAGE=docker.io/library/rust:1.95.0-bookworm
 
 # The compiler runs on the builder's own architecture, since a release build under emulation is very slow.
 FROM --platform=$BUILDPLATFORM $RUST_IMAGE AS build
-ARG BUILDARCH
 ARG TARGETARCH
 ENV CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=x86_64-linux-gnu-gcc \
     CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
@@ -23,7 +22,7 @@ RUN case "$TARGETARCH" in \
     && if [ ! -d "$(rustc --print target-libdir --target "$(cat /rust-target)")" ]; then \
         rustup target add "$(cat /rust-target)"; \
     fi \
-    && if [ "$TARGETARCH" != "$BUILDARCH" ]; then \
+    && if [ "$TARGETARCH" != "$(dpkg --print-architecture)" ]; then \
         apt-get update && apt-get install -y --no-install-recommends "crossbuild-essential-$TARGETARCH"; \
     fi
 WORKDIR /build
