@@ -13,6 +13,7 @@ import http.server
 import json
 import random
 import socket
+import socketserver
 import ssl
 import subprocess
 import sys
@@ -56,7 +57,9 @@ class Upstream(http.server.BaseHTTPRequestHandler):
         pass
 
 
-class Server(http.server.ThreadingHTTPServer):
+class Server(socketserver.ThreadingTCPServer):
+    daemon_threads = True
+
     def __init__(self, port: int, tls: ssl.SSLContext | None = None) -> None:
         super().__init__((LOOPBACK, port), Upstream)
         self.posts: list[bytes] = []
@@ -184,4 +187,4 @@ if __name__ == "__main__":
     if len(sys.argv) < 2:
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as scratch:
-        main(sys.argv[1:], Path(scratch))
+        main([*sys.argv[1:-1], str(Path(sys.argv[-1]).resolve())], Path(scratch))
