@@ -115,3 +115,21 @@ fn the_cost_of_routes_grows_linearly() {
         assert!(large.bytes_max < 64 * MIB, "{kind:?}: {large:?}");
     }
 }
+
+#[test]
+fn the_cost_of_values_for_other_charts_grows_linearly() {
+    let text =
+        |count| (0..count).map(|it| format!("chart-{it}: {{image: {{tag: {it}}}, args: [--a, --b]}}\n")).collect();
+    let [small, large]: [String; 2] = [500, 2000].map(text);
+    let ((_, small), (outcome, large)) = (load(Kind::Values, &small), load(Kind::Values, &large));
+    assert_eq!(outcome, Ok(3));
+    assert!(large.bytes_total < small.bytes_total * 5, "{small:?}, {large:?}");
+}
+
+#[test]
+fn a_thousand_regexes_that_ignore_case_load_in_little_memory() {
+    let route = |it| format!("- {{name: r{it}, regex: '(?i)^/service-{it}/(.*)$', upstream: 'http://r{it}'}}\n");
+    let (outcome, cost) = load(Kind::Native, &format!("routes:\n{}", (0..1000).map(route).collect::<String>()));
+    assert_eq!(outcome, Ok(1000));
+    assert!(cost.bytes_max < 25 * MIB, "{cost:?}");
+}

@@ -4,7 +4,7 @@
 //! nginx's inheritance multiply both. So readers estimate each part here before they build it.
 
 use regex_syntax::hir::literal::{Extractor, Literal};
-use regex_syntax::hir::{Class, Hir, HirKind};
+use regex_syntax::hir::{Class, Hir, HirKind, Look};
 
 use crate::config::error::{ConfigError, Place};
 use crate::config::model::{Piece, Route};
@@ -71,6 +71,10 @@ pub fn value(text: &str) -> usize {
 
 /// The regex crate also builds a searcher for the texts that a match can start with, with about a state for each byte.
 fn prefix_bytes(syntax: &Hir) -> usize {
+    // A pattern that is anchored at the start is never searched for.
+    if syntax.properties().look_set_prefix().contains(Look::Start) {
+        return 0;
+    }
     Extractor::new().extract(syntax).literals().unwrap_or_default().iter().map(Literal::len).sum()
 }
 
