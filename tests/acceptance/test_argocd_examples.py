@@ -1,4 +1,4 @@
-"""The files in config/examples load, and those that promise more than routes are served."""
+"""The files in config/examples that promise more than routes, served as they are."""
 
 import json
 import socket
@@ -10,7 +10,7 @@ from harness.argocd import ArgoCd
 from harness.argocd_grpc import grpcurl
 from harness.argocd_setup import SERVER, cluster_dns, request, trusting
 from harness.certificates import issue
-from harness.router import ROOT, Router, command
+from harness.router import ROOT, Router
 
 EXAMPLES = ROOT / "config/examples"
 
@@ -36,13 +36,6 @@ def example(tmp_path, authority):
         return path
 
     return copy
-
-
-@pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("*.yaml")))
-def test_each_example_passes_check_without_a_warning(example, name):
-    checked = command("check", "--config", example(name))
-    assert (checked.returncode, checked.stderr) == (0, "")
-    assert "warning" not in checked.stdout
 
 
 def test_zero_trust_has_no_plaintext_on_either_side(tmp_path, authority, example):

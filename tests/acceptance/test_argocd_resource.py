@@ -56,26 +56,3 @@ def test_native_grpc_reaches_the_server_of_its_host(servers, port, host, name):
     called = grpcurl(f"127.0.0.1:{port}", "Get", "-plaintext", "-authority", host)
     assert called.stdout.split() == ['"hello"'], called.stderr
     assert servers[name].connections["grpc"] > 0
-
-
-@pytest.mark.parametrize(
-    ("host", "path", "status", "location"),
-    [
-        ("edge.example.com", "/applications?a=b", 308, "https://edge.example.com/applications?a=b"),
-        ("reencrypt.example.com", "/argocd/", 200, None),
-        ("passthrough", "/", 403, None),
-    ],
-    ids=["Redirect", "Allow", "None"],
-)
-def test_the_policy_for_plain_http(host, path, status, location):
-    with request(path, {"Host": host}, port=OBJECT_FORM) as response:
-        assert (response.status, response.getheader("Location")) == (status, location)
-
-
-@pytest.mark.parametrize(
-    ("host", "path", "status"),
-    [("other.example.com", "/api/version", 404), ("early-grafana", "/", 404), ("early.example.com", "/app-proxy", 502)],
-)
-def test_nothing_else_is_published_and_the_sources_routes_stay(host, path, status):
-    with request(path, {"Host": host}) as response:
-        assert response.status == status

@@ -7,6 +7,9 @@ from harness.fault_rig import WEBHOOKS, metric
 from harness.numbered_load import Load
 from harness.process import wait_for
 
+# A request whose answer has expired waits this long for a new one, unless DNS is known to be down.
+WAIT_FOR_DNS = 0.25
+
 
 @pytest.mark.parametrize(("mode", "seconds", "ttl"), [("silent", 60, 30), ("servfail", 4, 1)])
 def test_known_names_outlive_dns(rig, mode, seconds, ttl):
@@ -27,5 +30,5 @@ def test_known_names_outlive_dns(rig, mode, seconds, ttl):
     for kind, load in [("a configured name", fixed), ("a webhook name", templated)]:
         tally = load.tally(f"DNS {mode} for {seconds} s ({queries} queries), {kind}")
         tally.assert_flawless()
-        assert tally.median < 0.25, "requests waited for DNS although it was known to be down"
+        assert tally.median < WAIT_FOR_DNS, "requests waited for DNS although it was known to be down"
     assert 0 < queries < 20 * seconds

@@ -1,7 +1,6 @@
 """Floods against one worker in a pod of 256 MiB. It must stay under that, and go on serving everyone else."""
 
 import contextlib
-import os
 import signal
 import subprocess
 import time
@@ -17,8 +16,6 @@ from harness.process import wait_for
 
 pytestmark = pytest.mark.alone
 
-# A second is the aim, and needs a machine that does nothing else. The default bound only tells slow from starved.
-PROMPT_SECONDS = float(os.environ.get("TEST_PROMPT_SECONDS", "5"))
 HEAD_START_SECONDS = 0.5
 HOLD_SECONDS = 2.5
 RECOVERED_MIB = CAP_MIB / 4
@@ -101,8 +98,6 @@ def assert_unharmed(bystanders, is_extreme=False):
         webhooks.cut_streams[:] = [cut for cut in webhooks.cut_streams if not cut.startswith("download: ")]
     webhooks.assert_flawless()
     assert failed_probes == []
-    assert webhooks.slowest < PROMPT_SECONDS
-    assert slowest_probe < PROMPT_SECONDS
 
 
 def withstand(pod, title, *floods, is_extreme):

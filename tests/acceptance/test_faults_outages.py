@@ -6,8 +6,8 @@ from harness.packet_rules import dropping
 from harness.senders import in_parallel, meanwhile, send_one, send_steadily
 from harness.side_by_side import APP_PROXY, APP_PROXY_PORT, PROXIES
 
-# The router waits for 5 s or not at all. The margins leave room for a busy machine.
-AT_ONCE, WAITED = (0, 2.5), (4, 9)
+# The router waits out `timeouts.refused`, which is 5 s, or does not wait at all.
+WAIT_SECONDS = 4
 
 
 def start_with_app_proxy(pair):
@@ -75,9 +75,8 @@ def test_only_webhooks_wait_for_an_upstream_that_is_not_restarting(pair):
             title, lambda port: in_parallel(len(prefixes), lambda index: [send_one(port, "POST", prefixes[index])])
         )
         assert {str(request.error)[:3] for request in nginx.sent + router.sent} == {"502"}
-        for prefix, request in zip(prefixes, router.sent, strict=True):
-            shortest, longest = waits[prefix]
-            assert shortest <= request.seconds < longest, f"{title}: {prefix}"
+        waited = [request.seconds >= WAIT_SECONDS for request in router.sent]
+        assert dict(zip(prefixes, waited, strict=True)) == waits, title
 
-    expect("as the outage begins", {"/app-proxy": WAITED, "/workflows": AT_ONCE, webhooks: WAITED})
-    expect("after 5 s of outage", {"/app-proxy": AT_ONCE, "/workflows": AT_ONCE, webhooks: WAITED})
+    expect("as the outage begins", {"/app-proxy": True, "/workflows": False, webhooks: True})
+    expect("after 5 s of outage", {"/app-proxy": False, "/workflows": False, webhooks: True})

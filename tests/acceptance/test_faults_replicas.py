@@ -9,11 +9,11 @@ import pytest
 from harness.counting import PORT
 from harness.fault_rig import APP, ROUTES, metric
 from harness.haproxy import HaProxy
-from harness.numbered_load import send_numbered
+from harness.numbered_load import PATIENCE, send_numbered
 from harness.process import wait_for
 
 ROUTER_PORT, HAPROXY_PORT = 8080, 7000
-REQUESTS, INTERVAL, PATIENCE = 300, 0.02, 1
+REQUESTS, INTERVAL, GIVE_UP_ON_A_HANG = 300, 0.02, 1
 SICKNESSES = ["answers 503", "hangs"]
 CHECKED_ROUTES = [{**ROUTES[0], "healthCheck": {"path": "/healthz", "interval": "1s"}}]
 HAPROXY_CHECK = """
@@ -33,23 +33,27 @@ def start_haproxy(rig, replicas, options=""):
     return rig.enter_context(HaProxy(rig.folder, sections, HAPROXY_PORT))
 
 
-def failures(port):
+def send_all(port, patience):
     """The requests keep their pace whatever becomes of the earlier ones, as those of separate clients do."""
 
     def send(number):
         time.sleep(max(0, start + number * INTERVAL - time.monotonic()))
-        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)) as connection:
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=patience)) as connection:
             return send_numbered(connection, ["GET", "POST"][number % 2], "/app")
 
     start = time.monotonic()
-    with ThreadPoolExecutor(int(PATIENCE / INTERVAL)) as threads:
-        return [sent.error for sent in threads.map(send, range(REQUESTS)) if sent.error]
+    with ThreadPoolExecutor(int(GIVE_UP_ON_A_HANG / INTERVAL)) as threads:
+        return list(threads.map(send, range(REQUESTS)))
 
 
-def compare(title):
+def compare(rig, title, sickness):
     """The failures of the router's clients, and of HAProxy's."""
+    patience = GIVE_UP_ON_A_HANG if sickness == "hangs" else PATIENCE
     with ThreadPoolExecutor() as threads:
-        ours, theirs = threads.map(failures, [ROUTER_PORT, HAPROXY_PORT])
+        both = list(threads.map(send_all, [ROUTER_PORT, HAPROXY_PORT], [patience] * 2))
+    # A client that has given up on a healthy replica says only that the machine is busy.
+    healthy = {delivery.number for delivery in rig.deliveries} if sickness == "hangs" else set()
+    ours, theirs = ([it.error for it in sent if it.error and it.number not in healthy] for sent in both)
     print(f"\n{title}: of {REQUESTS} requests, {len(ours)} failed through the router and {len(theirs)} through HAProxy")
     return ours, theirs
 
@@ -63,7 +67,7 @@ def test_one_is_set_aside_with_no_setting(rig, replicas, sickness):
     rig.router()
     start_haproxy(rig, replicas)
     replicas[1].sickness = sickness
-    ours, theirs = compare(f"one replica {sickness}, no setting")
+    ours, theirs = compare(rig, f"one replica {sickness}, no setting", sickness)
     assert len(ours) <= 10
     assert len(theirs) >= REQUESTS // 3, "plain turns must meet the sickness, or this test proves nothing"
 
@@ -75,7 +79,7 @@ def test_none_fail_once_a_health_check_has_noticed(rig, replicas, sickness):
     replicas[1].sickness = sickness
     wait_for(lambda: addresses_down() == 1, "the router's check to notice")
     wait_for(lambda: "is DOWN" in haproxy.output(), "HAProxy's check to notice")
-    ours, _ = compare(f"one replica {sickness}, with a health check")
+    ours, _ = compare(rig, f"one replica {sickness}, with a health check", sickness)
     assert ours == []
 
     replicas[1].sickness = None
@@ -91,7 +95,8 @@ def test_when_all_are_sick_clients_get_their_replies(rig, replicas, checked):
     if checked:
         wait_for(lambda: addresses_down() >= 2, "the router's check to notice")
         wait_for(lambda: "no server available" in haproxy.output(), "HAProxy's check to notice")
-    ours, theirs = compare(f"all replicas answer 503, {'with a health check' if checked else 'no setting'}")
+    title = f"all replicas answer 503, {'with a health check' if checked else 'no setting'}"
+    ours, theirs = compare(rig, title, "answers 503")
 
     own_replies = {f"503 b'{replica.address} is sick'" for replica in replicas}
     passed_on = [sum(error in own_replies for error in errors) for errors in (ours, theirs)]

@@ -18,9 +18,10 @@ LONG_PREFIX = "/app/" + "x" * 15_000
 FILE_LIMIT = 200
 
 
-def cpu_seconds(router):
-    user, system = Path(f"/proc/{router.popen.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+def sleeps(router):
+    """Whether every thread waits for something. One in a busy loop is always runnable, however loaded the machine."""
+    threads = Path(f"/proc/{router.popen.pid}/task").iterdir()
+    return all((thread / "stat").read_text().rpartition(")")[2].split()[0] == "S" for thread in threads)
 
 
 @pytest.mark.parametrize("state", ["stuck", "closed by its reader"])
@@ -47,6 +48,11 @@ def test_standard_output_is_closed_from_the_start(rig):
     load.tally("standard output closed from the start").assert_flawless()
 
 
+def test_the_soft_limit_on_descriptors_is_raised(rig):
+    router = rig.router(launcher=["prlimit", "--nofile=256:1024"])
+    assert resource.prlimit(router.popen.pid, resource.RLIMIT_NOFILE) == (1024, 1024)
+
+
 @pytest.mark.parametrize("foreseen", [True, False], ids=["foreseen", "unforeseen"])
 def test_descriptors_run_out(rig, foreseen):
     """The router keeps within a limit that it saw at start. One that is lowered later makes its system calls fail."""
@@ -57,17 +63,16 @@ def test_descriptors_run_out(rig, foreseen):
         for _ in range(2 * FILE_LIMIT):
             crowd.enter_context(socket.create_connection(("127.0.0.1", 8080)))
         wait_for(lambda: warning in router.output(), "the router to run out")
-        cpu_before = cpu_seconds(router)
-        time.sleep(2)
-        cpu_share = (cpu_seconds(router) - cpu_before) / 2
+        for _ in range(10):
+            time.sleep(0.2)
+            wait_for(lambda: sleeps(router), "the router to wait for descriptors without a busy loop")
         crowd.close()
     with Load(rig.deliveries) as after:
         wait_for(lambda: metric("config_valid") == 1, "the configuration to count as valid")
 
     title = f"descriptors run out, {'foreseen' if foreseen else 'unforeseen'}"
-    tally = during.tally(f"{title}, {cpu_share:.0%} of a core")
+    tally = during.tally(title)
     after.tally(f"{title}, afterwards").assert_flawless()
-    assert cpu_share < 0.15
     assert tally.twice + tally.cut_streams == []
     if foreseen:
         tally.assert_flawless()

@@ -14,8 +14,9 @@ from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 OLD_POD, NEW_POD = "127.0.1.1", "127.0.1.2"
-# The router notices in 5 s when it sends, and in 24 s when it only listens. The rest is room for a busy machine.
-WHEN_SENDING, WHEN_QUIET = 5 + 3, 24 + 6
+# Each deadline lies just short of the next timer that would end the wait, so it shows which one fired. A peer that
+# is sent to must be given up before TCP keepalive would notice, at 24 s, and a quiet one before a timeout of a minute.
+WHEN_SENDING, WHEN_QUIET = 20, 50
 
 
 def start(pair, kind, *router_options):

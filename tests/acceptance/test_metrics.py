@@ -9,21 +9,13 @@ import pytest
 import yaml
 from harness.observed import (
     ADMIN_PORT,
-    CREDENTIALS,
     REFUSED,
-    SECRET,
-    SECRET_QUERY,
-    TROUBLES,
     Runtime,
-    configuration,
     fetch,
-    metrics,
-    rewrite,
     serve,
 )
 from harness.process import Process, wait_for
 from harness.router import ROOT
-from websockets.sync.client import connect
 
 RULES = ROOT / "deploy/helm/internal-router/files/alerts.yaml"
 RULE_TESTS = ROOT / "deploy/monitoring/alerts.test.yaml"
@@ -53,19 +45,6 @@ def promtool(*arguments, stdin=""):
     return done.returncode, done.stdout + done.stderr
 
 
-def wait_for_metrics(expected):
-    """Some counts rise only when a request is over, which can be just after its client has the reply."""
-
-    def found():
-        now = metrics()
-        return {series: now.get(series) for series in expected}
-
-    try:
-        wait_for(lambda: found() == expected, "the counts")
-    except TimeoutError:
-        assert found() == expected
-
-
 def send_some_of_everything():
     statuses = [fetch(path).status for path in ["/app-proxy", "/workflows/?status=500", "/nowhere", REFUSED.path]]
     assert statuses == [200, 500, 404, 502]
@@ -78,10 +57,6 @@ def test_promtool_accepts_the_live_metrics(router):
     assert promtool("check", "metrics", stdin=reply.text) == (0, "")
 
 
-def test_the_public_port_has_no_metrics(router):
-    assert fetch("/metrics").status == 404
-
-
 def test_the_rules_are_valid_and_pass_their_tests():
     for arguments in [("check", "rules", RULES), ("test", "rules", RULE_TESTS)]:
         status, output = promtool(*arguments)
@@ -92,90 +67,6 @@ def test_every_rule_is_tested_both_firing_and_silent():
     cases = [case for test in yaml.safe_load(RULE_TESTS.read_text())["tests"] for case in test["alert_rule_test"]]
     tested = {(case["alertname"], "exp_alerts" in case) for case in cases}
     assert tested == {(alert, fires) for alert in ALERTS for fires in (True, False)}
-
-
-def test_requests_and_bytes_match_the_traffic(router):
-    for status, times in [(200, 7), (302, 2), (404, 3), (503, 4)]:
-        for _ in range(times):
-            assert fetch(f"/app-proxy?status={status}&size=500", method="POST", body=b"x" * 30).status == status
-    wait_for_metrics(
-        {
-            'requests_total{route="app-proxy",class="2xx"}': 7,
-            'requests_total{route="app-proxy",class="3xx"}': 2,
-            'requests_total{route="app-proxy",class="4xx"}': 3,
-            'requests_total{route="app-proxy",class="5xx"}': 4,
-            'requests_total{route="workflows",class="2xx"}': 0,
-            'request_duration_seconds_count{route="app-proxy"}': 16,
-            'request_bytes_total{route="app-proxy"}': 16 * 30,
-            'response_bytes_total{route="app-proxy"}': 16 * 500,
-            'open_requests{route="app-proxy"}': 0,
-        }
-    )
-    counts = metrics()
-    new, reused = (
-        counts[f'upstream_requests_total{{route="app-proxy",connection="{it}"}}'] for it in ("new", "reused")
-    )
-    assert new + reused == 16
-    # A connection is not used again after a POST has been refused on it.
-    assert new >= 9
-    assert reused > 0
-    assert not any(count for series, count in counts.items() if series.startswith("upstream_failures_total"))
-
-
-def test_a_slow_reply_lands_in_its_bucket(router):
-    assert fetch("/workflows/?delay=300ms").status == 200
-    counts = metrics()
-    assert counts['request_duration_seconds_bucket{route="workflows",le="0.25"}'] == 0
-    assert counts['request_duration_seconds_bucket{route="workflows",le="60"}'] == 1
-    assert counts['request_duration_seconds_sum{route="workflows"}'] >= 0.3
-
-
-def test_each_failure_is_counted_under_its_cause(router):
-    for trouble in TROUBLES:
-        assert fetch(trouble.path).status == trouble.status
-    expected = {f'upstream_failures_total{{route="{it.route}",cause="{it.cause}"}}': 1 for it in TROUBLES}
-    wait_for_metrics(expected)
-    counts = metrics()
-    assert {it for it, count in counts.items() if it.startswith("upstream_failures_total") and count} == set(expected)
-    assert counts['dns_lookups_total{result="not_found"}'] >= 1
-    assert counts['dns_lookups_total{result="found"}'] >= 4
-
-
-def test_gauges_follow_a_websocket(router):
-    gauges = ['open_websockets{route="app-proxy"}', 'open_requests{route="app-proxy"}']
-
-    def connections():
-        return sum(count for series, count in metrics().items() if series.startswith("open_connections"))
-
-    with connect("ws://127.0.0.1:8080/app-proxy", proxy=None):
-        wait_for_metrics(dict.fromkeys(gauges, 1))
-        assert wait_for(lambda: connections() == 1, "one connection")
-    wait_for_metrics(dict.fromkeys(gauges, 0))
-    assert wait_for(lambda: connections() == 0, "no connection")
-
-
-def test_reloads_are_counted_and_keep_the_counts(router, tmp_path):
-    assert fetch("/app-proxy").status == 200
-    rewrite(tmp_path, "routes: [")
-    wait_for_metrics({"config_valid": 0, 'config_reloads_total{result="failure"}': 1})
-    rewrite(tmp_path, configuration(troubled=False))
-    wait_for_metrics({"config_valid": 1, 'config_reloads_total{result="success"}': 1})
-    assert metrics()['requests_total{route="app-proxy",class="2xx"}'] == 1
-
-
-def test_requests_choose_no_label(router):
-    def send(word):
-        headers = {**CREDENTIALS, "Host": f"{word}.example.com", "User-Agent": word, "X-Request-Id": word}
-        paths = [f"/{word}", f"/app-proxy/{word}?{SECRET_QUERY}", f"/webhooks/{word}/{word}"]
-        assert [fetch(path, headers, method=word.upper()).status for path in paths] == [404, 200, 502]
-
-    send("stranger")
-    wait_for(lambda: any(series.startswith("client_failures_total") for series in metrics()), "the refusal's count")
-    before = set(metrics())
-    for number in range(20):
-        send(f"stranger{number}")
-    assert set(metrics()) == before
-    assert not re.search(f"stranger|{SECRET}", fetch("/metrics", port=ADMIN_PORT).text, re.IGNORECASE)
 
 
 def ask(path, **parameters):

@@ -3,7 +3,6 @@
 import contextlib
 import http.client
 import itertools
-import socket
 import ssl
 import uuid
 from dataclasses import dataclass
@@ -13,7 +12,6 @@ from harness import certificates, network
 from harness.fault_rig import ROUTES, Rig
 from harness.haproxy import HaProxy
 from harness.observed import Reply, access_line
-from harness.process import wait_for
 
 
 @dataclass(frozen=True)
@@ -31,11 +29,6 @@ ROUTER_PORTS = {"plain": 8080, "TLS": 8443}
 # With a checksum, version 2 has a further field after the addresses, as it has from AWS's load balancer.
 VERSIONS = {"v1": "send-proxy", "v2": "send-proxy-v2", "v2 with a checksum": "send-proxy-v2 proxy-v2-options crc32c"}
 BALANCER_PORTS = dict(zip(itertools.product(VERSIONS, FAMILIES, ROUTER_PORTS), itertools.count(7000), strict=False))
-REQUEST = b"GET /app/forwarded HTTP/1.1\r\nHost: a\r\n\r\n"
-HEADERS = {
-    "v1": b"PROXY TCP4 127.0.8.1 127.0.0.1 1234 8080\r\n",
-    "v2": b"\r\n\r\n\0\r\nQUIT\n\x21\x11\0\x0c" + bytes([127, 0, 8, 1, 127, 0, 0, 1, 4, 210, 31, 144]),
-}
 
 
 def with_port(host, port):
@@ -95,17 +88,6 @@ class Site:
         reply, logged = self.ask(family.other_client, server, transport, "/guarded/forwarded")
         assert (reply.status, logged) == (403, family.other_client)
 
-    def assert_closed(self, peer, transport, sent, cause):
-        def logged():
-            return sum(line.get("cause") == cause and line.get("peer") == peer for line in self.router.json_lines())
-
-        before = logged()
-        with socket.create_connection((IPV4.server, ROUTER_PORTS[transport]), 20, (peer, 0)) as connection:
-            connection.sendall(sent)
-            with contextlib.suppress(ConnectionResetError):
-                assert connection.recv(100) == b""
-        wait_for(lambda: logged() > before, f"a log line with the cause {cause}")
-
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory, private_network):
@@ -122,19 +104,3 @@ def test_the_real_client_is_seen_behind_haproxy(site, version, family, transport
 @pytest.mark.parametrize("family", FAMILIES)
 def test_an_untrusted_peer_is_a_direct_client(site, family, transport):
     site.assert_seen_as_themselves(FAMILIES[family], ROUTER_PORTS[transport], transport)
-
-
-@pytest.mark.parametrize("transport", ROUTER_PORTS)
-@pytest.mark.parametrize("version", HEADERS)
-def test_an_untrusted_peer_may_not_send_a_header(site, version, transport):
-    site.assert_closed(IPV4.other_client, transport, HEADERS[version] + REQUEST, "untrusted_proxy")
-
-
-@pytest.mark.parametrize("transport", ROUTER_PORTS)
-@pytest.mark.parametrize(
-    "header",
-    [b"", HEADERS["v1"].replace(b"127.0.8.1", b"nobody"), HEADERS["v2"].replace(b"\x21", b"\x31")],
-    ids=["none", "v1 without an address", "version 3"],
-)
-def test_a_trusted_peer_must_send_a_valid_header(site, header, transport):
-    site.assert_closed(IPV4.balancer, transport, header + REQUEST, "bad_proxy_header")

@@ -119,11 +119,6 @@ def test_curl_follows_the_redirect_to_http2_over_tls(rig):
     assert [json.loads(body)[key] for key in ["method", "body", "proto"]] == ["POST", "kept", "https"]
 
 
-def test_probes_are_not_redirected(rig):
-    with request("/readyz", port=REDIRECTING) as response:
-        assert response.status == 200
-
-
 def test_grpc_with_a_client_certificate(rig):
     client = rig.clients["known"]
     options = ["-cacert", rig.authority.cert, "-cert", client.cert, "-key", client.key]

@@ -91,14 +91,21 @@ routes: [{{name: all, prefix: /, upstream: '{0}'}}, {{name: events, prefix: /web
         assert_eq!(client.get("/").status(), 200);
         std::thread::sleep(Duration::from_millis(300));
     }
-    let _busy = [(); 2].map(|()| hold(&router, &upstream, "/hold"));
-    assert!(idle.iter_mut().all(Connection::closes));
+    let first = hold(&router, &upstream, "/hold");
+    assert!(idle[0].closes());
+    assert_eq!(idle[1].get("/").status(), 200, "only the connection that has been idle longest is closed");
+    std::thread::sleep(Duration::from_millis(300));
+    let _second = hold(&router, &upstream, "/hold");
+    assert!(idle[1].closes());
 
     assert_eq!(router.get("/healthz").status(), 200);
-    assert_eq!(router.ask("POST", "/webhooks", "", b"{}").status(), 200);
+    let sizes = [128 << 10, (128 << 10) + 1];
+    assert_eq!(sizes.map(|size| router.ask("POST", "/webhooks", "", &vec![0; size]).status()), [200, 503]);
     let refused = router.get("/");
     assert_eq!((refused.status(), refused.header("connection")), (503, Some("close")));
     assert_eq!(router.json(r#""status":503"#)["cause"], "too_many_connections");
+    drop(first);
+    until("the freed place to be used", || router.get("/").status() == 200);
 }
 
 fn behind_a_load_balancer(upstream: &Upstream, trusted: &str) -> Router {
@@ -131,8 +138,29 @@ fn a_proxy_header_names_the_client_however_it_is_split() {
             assert_eq!(upstream.last().header("x-forwarded-for"), Some(client));
         }
     }
-    assert!(router.connect().ask("GET", "/", "", b"").closes());
-    router.line("bad_proxy_header");
+}
+
+#[test]
+fn a_header_that_is_missing_malformed_or_untrusted_closes_the_connection() {
+    let second = |version: u8| [b"\r\n\r\n\0\r\nQUIT\n", &[version][..], b"\x11\0\x0c", &[1; 12]].concat();
+    let cases = [
+        ("127.0.0.1", Vec::new(), "bad_proxy_header"),
+        ("127.0.0.1", b"PROXY TCP4 nobody 10.0.0.1 5000 80\r\n".to_vec(), "bad_proxy_header"),
+        ("127.0.0.1", second(0x31), "bad_proxy_header"),
+        ("10.0.0.0/8", b"PROXY TCP4 10.0.0.7 10.0.0.1 5000 80\r\n".to_vec(), "untrusted_proxy"),
+        ("10.0.0.0/8", second(0x21), "untrusted_proxy"),
+    ];
+    let folder = Folder::new();
+    let secure = folder.mount("tls: {certificates: [{cert: /etc/tls.crt, key: /etc/tls.key}]}");
+    for (trusted, header, cause) in cases {
+        for tls in ["", &secure] {
+            let router = Router::native(&format!(
+                "listen: [{{address: '127.0.0.1:0', proxyProtocol: true, {tls}}}]\ntrustedProxies: [{trusted}]"
+            ));
+            assert!(router.connect().send(&header).ask("GET", "/", "", b"").closes());
+            assert_eq!(router.json(cause)["peer"], "127.0.0.1");
+        }
+    }
 }
 
 #[test]
@@ -142,8 +170,6 @@ fn a_peer_that_is_not_trusted_is_served_as_itself() {
     router.ask("GET", "/", "X-Forwarded-Proto: https\r\nx-forwarded-host: bank.example\r\n", b"");
     let seen = upstream.last();
     assert_eq!((seen.all("x-forwarded-proto"), seen.all("x-forwarded-host")), (vec!["http"], vec!["public.example"]));
-    assert!(router.connect().send("PROXY TCP4 10.0.0.7 10.0.0.1 5000 80\r\n").closes());
-    router.line("untrusted_proxy");
     let strict = proxy_to(&upstream, "requireHttps: true", "trustedProxies: [10.0.0.0/8]");
     assert_eq!(strict.ask("GET", "/", "X-Forwarded-Proto: https\r\n", b"").status(), 403);
 }

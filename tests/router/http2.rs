@@ -96,6 +96,17 @@ async fn native_grpc_streams_at_the_root_beyond_one_connections_limit() {
 }
 
 #[tokio::test]
+async fn native_grpc_has_no_body_limit_and_may_pause_its_upload() {
+    let route = format!("routes: [{{name: all, prefix: /, upstream: 'http://{}'}}]", grpc_server().await);
+    let router = Router::native(&format!("limits: {{bodySize: 4}}\ntimeouts: {{upload: 100ms}}\n{route}"));
+    let (response, mut upload) = call(&connect(&router).await, "/test.Echo/Echo").await;
+    let mut body = response.await.unwrap().into_body();
+    tokio::time::sleep(Duration::from_millis(700)).await;
+    upload.send_data("past the limit".into(), false).unwrap();
+    assert_eq!(body.data().await.unwrap().unwrap(), "past the limit");
+}
+
+#[tokio::test]
 async fn grpc_clients_get_statuses_that_they_understand() {
     let (_socket, down) = closed_port();
     let router = argocd(down);

@@ -1,3 +1,5 @@
+use std::time::{Duration, Instant};
+
 use crate::support::*;
 
 #[test]
@@ -21,13 +23,40 @@ fn heads_and_targets_are_refused_just_past_their_limits() {
 }
 
 #[test]
-fn an_upstreams_oversized_head_gets_502() {
-    let upstream = Upstream::answering(|request, out| {
-        _ = out.reply(200, &format!("X: {}\r\n", "x".repeat(request.target()[1..].parse().unwrap())), "")
+fn a_reply_head_is_limited_by_its_size_and_must_be_unambiguous() {
+    let upstream = Upstream::answering(|request, out| _ = out.send(&request.body));
+    let router = proxy_to(&upstream, "", "");
+    let head = |fields: &str| format!("HTTP/1.1 200 OK\r\nContent-Length: 0\r\n{fields}\r\n");
+    let of_size = |size: usize| head(&format!("X: {}\r\n", "x".repeat(size - head("X: \r\n").len())));
+    let cases = [
+        (of_size(128 << 10), 200),
+        (of_size((128 << 10) + 1), 502),
+        (head(&"X: y\r\n".repeat(1000)), 200),
+        (head("Content-Length: 1\r\n"), 502),
+        (head("Transfer-Encoding: chunked\r\n"), 502),
+    ];
+    for (number, (reply, status)) in cases.into_iter().enumerate() {
+        assert_eq!(router.ask("POST", &format!("/case-{number}"), "", reply.as_bytes()).status(), status, "{number}");
+        assert_eq!(router.json(&format!("/case-{number}"))["cause"] == "bad_response", status == 502);
+    }
+}
+
+#[test]
+fn the_default_body_limit_is_streamed_and_a_byte_more_is_refused_unread() {
+    const LIMIT: u64 = 256 << 20;
+    let upstream = Upstream::scripted(|_, peer| {
+        peer.head().unwrap();
+        let length = std::io::copy(&mut std::io::Read::take(&mut peer.0, LIMIT), &mut std::io::sink()).unwrap();
+        peer.reply(200, "", length.to_string());
     });
     let router = proxy_to(&upstream, "", "");
-    assert_eq!([router.get("/130000").status(), router.get("/132000").status()], [200, 502]);
-    assert_eq!(router.json("/132000")["cause"], "bad_response");
+    let (mut client, mib) = (router.connect(), vec![0; 1 << 20]);
+    client.ask("POST", "/", &format!("Content-Length: {LIMIT}\r\n"), b"");
+    (0..LIMIT >> 20).for_each(|_| _ = client.send(&mib));
+    assert_eq!(client.receive().unwrap().text(), LIMIT.to_string());
+    #[cfg(target_os = "linux")]
+    assert!(router.peak_mib() < 128);
+    assert_eq!(router.ask("POST", "/", &format!("Content-Length: {}\r\n", LIMIT + 1), b"").status(), 413);
 }
 
 #[test]
@@ -38,10 +67,12 @@ fn a_client_that_sends_too_much_can_read_its_413() {
         [1 << 20, (1 << 20) + 1, 30 << 20].map(|size| router.ask("POST", "/", "", &vec![0; size]).status()),
         [200, 413, 413]
     );
-    let mut client = router.connect();
-    client.ask("POST", "/", "Transfer-Encoding: chunked\r\n", b"").send_chunk(vec![0; 30 << 20]).send_chunk("");
-    assert_eq!(client.receive().unwrap().status(), 413);
-    assert_eq!(upstream.requests().len(), 1);
+    for (size, status) in [(1 << 20, 200), ((1 << 20) + 1, 413), (30 << 20, 413)] {
+        let mut client = router.connect();
+        client.ask("POST", "/", "Transfer-Encoding: chunked\r\n", b"").send_chunk(vec![0; size]).send_chunk("");
+        assert_eq!(client.receive().unwrap().status(), status);
+    }
+    assert_eq!(upstream.requests().len(), 2);
 }
 
 #[test]
@@ -74,36 +105,64 @@ fn nothing_after_a_request_with_two_lengths_is_read_as_a_request() {
 }
 
 #[test]
-fn silence_ends_each_phase() {
+fn silence_ends_each_phase_but_not_before_its_timeout() {
     let upstream = Upstream::answering(|request, out| match request.target() {
+        "/answered" => _ = out.reply(200, "", ""),
         "/stream" => _ = out.send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"),
         "/socket" => {
             _ = out.send("HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
         }
         _ => {}
     });
-    let router =
-        proxy_to(&upstream, "", "timeouts: {requestHead: 500ms, response: 500ms, silence: 500ms, upload: 500ms}");
-    let [mut idle, mut half, mut stream, mut socket, mut upload, mut slow] = [(); 6].map(|()| router.connect());
-    half.send("GET / HT");
-    stream.ask("GET", "/stream", "", b"");
-    socket.ask("GET", "/socket", "Connection: Upgrade\r\nUpgrade: websocket\r\n", b"");
-    upload.ask("POST", "/upload", "Content-Length: 9\r\n", b"");
-    slow.ask("GET", "/slow", "", b"");
-    assert_eq!(
-        [&mut stream, &mut socket, &mut upload, &mut slow].map(|it| it.head().unwrap().status()),
-        [200, 101, 408, 504]
-    );
-    assert!(idle.closes() && half.closes() && stream.closes() && socket.closes());
+    let router = proxy_to(&upstream, "", "timeouts: {requestHead: 1s, response: 1s, silence: 1s, upload: 1s}");
+    let head = |start: &str, fields: &str| format!("{start} HTTP/1.1\r\nHost: a\r\n{fields}\r\n");
+    let cases = [
+        (String::new(), None),
+        ("GET / HT".into(), None),
+        (head("GET /answered", ""), Some(200)),
+        (head("GET /stream", ""), Some(200)),
+        (head("GET /socket", "Connection: Upgrade\r\nUpgrade: websocket\r\n"), Some(101)),
+        (head("POST /upload", "Content-Length: 9\r\n"), Some(408)),
+        (head("GET /slow", ""), Some(504)),
+    ];
+    std::thread::scope(|threads| {
+        for (request, status) in &cases {
+            let (start, mut client) = (Instant::now(), router.connect());
+            threads.spawn(move || {
+                assert_eq!(client.send(request).head().ok().map(|head| head.status()), *status, "{request}");
+                assert!(*status > Some(400) || client.closes(), "{request}");
+                assert!(start.elapsed() >= Duration::from_secs(1), "{request}");
+            });
+        }
+    });
     let causes = ["/stream", "/socket", "/upload", "/slow"].map(|path| router.json(path)["cause"].clone());
     assert_eq!(causes, ["silence_timeout", "silence_timeout", "upload_timeout", "response_timeout"]);
+}
+
+#[test]
+fn a_head_that_trickles_in_gains_no_time() {
+    let router = Router::native("timeouts: {requestHead: 500ms}\nroutes: []");
+    let mut tcp = Connection::tcp(router.address);
+    let mut send = |text: &str| std::io::Write::write_all(&mut tcp, text.as_bytes());
+    send("GET / HTTP/1.1\r\nX: ").unwrap();
+    until("the router to close", || send("x").is_err());
+}
+
+#[test]
+fn the_default_timeouts_are_those_in_the_manual() {
+    let config: serde_json::Value = serde_saphyr::from_str(&run(&["config"]).unwrap()).unwrap();
+    assert_eq!(
+        ["requestHead", "connect", "refused", "response", "silence", "upload"].map(|key| &config["timeouts"][key]),
+        ["2m", "5s", "5s", "1m", "1h", "1m"]
+    );
+    assert_eq!([&config["routes"][3]["name"], &config["routes"][3]["timeouts"]["response"]], ["argocd", "1h"]);
 }
 
 #[test]
 fn a_stream_that_keeps_moving_outlives_every_timeout() {
     let upstream = Upstream::answering(|_, out| {
         out.send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n");
-        (0..50).for_each(|_| _ = (out.send_chunk("."), std::thread::sleep(std::time::Duration::from_millis(40))));
+        (0..50).for_each(|_| _ = (out.send_chunk("."), std::thread::sleep(Duration::from_millis(40))));
         out.send_chunk("");
     });
     let router = proxy_to(
@@ -134,7 +193,7 @@ fn an_upload_that_stalls_after_its_reply_is_timed_out() {
     let router = proxy_to(&upstream, "", "timeouts: {upload: 300ms}");
     let mut tcp = Connection::tcp(router.address);
     // Shorter than the upstream's own patience.
-    tcp.set_read_timeout(Some(std::time::Duration::from_secs(10))).unwrap();
+    tcp.set_read_timeout(Some(Duration::from_secs(15))).unwrap();
     std::io::Write::write_all(&mut tcp, b"POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\nx").unwrap();
     let mut client = Connection::over(tcp);
     assert_eq!(client.receive().unwrap().status(), 413);

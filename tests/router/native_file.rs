@@ -36,18 +36,19 @@ fn a_file_with_every_key_opens_whole() {
 #[test]
 fn the_schema_file_is_current() {
     let current = concat!(env!("CARGO_TARGET_TMPDIR"), "/router.schema.json");
-    std::fs::write(current, json_schema()).unwrap();
-    assert!(json_schema() == include_str!("../../config/router.schema.json"), "run: cp {current} config/");
+    let printed = run(&["schema"]).unwrap();
+    std::fs::write(current, &printed).unwrap();
+    assert!(printed == include_str!("../../config/router.schema.json"), "run: cp {current} config/");
 }
 
 #[test]
-fn every_example_loads() {
+fn every_example_passes_check_without_a_warning() {
     let examples: Vec<_> = std::fs::read_dir("config/examples").unwrap().map(|entry| entry.unwrap().path()).collect();
-    assert_eq!(examples.len(), 5);
+    assert!(!examples.is_empty());
     for path in examples {
-        let config = from_native(path.to_str().unwrap(), &std::fs::read_to_string(&path).unwrap()).unwrap();
-        assert!(!config.routes.is_empty());
-        assert_eq!(internal_router::route::lint(&internal_router::route::Table::new(config)), [""; 0]);
+        let folder = Folder::new();
+        let text = folder.mount(&std::fs::read_to_string(&path).unwrap());
+        assert_eq!(run_with(&["check", "--config", "-"], &[], &text).unwrap().1, "", "{path:?}");
     }
 }
 

@@ -1,5 +1,7 @@
 //! What holds for every path and file.
 
+use std::cell::Cell;
+
 use internal_router::config::{Config, Files, Inputs, Options, Source, Template, from_native, nginx, to_native};
 use internal_router::route::{Action, Path, Peer, Request, Table};
 use proptest::collection::vec;
@@ -13,7 +15,8 @@ fn joined(parts: &'static [&'static str], most: usize) -> impl Strategy<Value = 
 }
 
 fn paths() -> impl Strategy<Value = String> {
-    const STARTS: &[&str] = &["/", "/workflows/", "/webhooks/", "/webhooks/ci/", "/app-proxy", "/argocd"];
+    const STARTS: &[&str] =
+        &["/", "/workflows/", "/webhooks/", "/webhooks/ci/", "/webhooks/ci/git", "/app-proxy", "/argocd"];
     const PARTS: &[&str] = &[
         "/",
         "/",
@@ -77,30 +80,49 @@ fn runtime_tables(overrides: &str) -> [Table; 2] {
         .map(|source| Table::new(load(source, overrides, None)))
 }
 
+/// Counts the cases that a property has judged. One about forwarded requests would also hold if none were forwarded.
+#[derive(Default)]
+struct Judged(Cell<u32>);
+
+impl Judged {
+    fn count(&self) {
+        self.0.set(self.0.get() + 1);
+    }
+
+    #[track_caller]
+    fn assert_at_least(&self, cases: u32) {
+        assert!(self.0.get() >= cases, "only {} cases were judged", self.0.get());
+    }
+}
+
 #[test]
 fn normalising_is_idempotent() {
+    let parsed = Judged::default();
     for_all(5000, paths(), |raw| {
         let Some(path) = Path::parse(&raw) else { return };
+        parsed.count();
         assert_eq!(Path::parse(path.normal()).unwrap().normal(), path.normal());
         assert_eq!(Path::parse(path.sent()).unwrap().normal(), path.normal());
         assert_eq!(Path::parse(path.sent()).unwrap().sent(), path.sent());
         let with_one_slash = format!("/{}", path.sent().trim_start_matches('/'));
         assert_eq!(path.sent_part(0..path.normal().len()), with_one_slash.as_bytes());
     });
+    parsed.assert_at_least(2500);
 }
 
 #[test]
 fn no_path_chooses_a_host_outside_the_template() {
-    let tables = runtime_tables("");
     let allowed = regex::Regex::new(r"^[a-z0-9-]+-eventsource-svc\.[a-z0-9-]+\.svc\.cluster\.local$").unwrap();
-    for_all(5000, paths(), |path| {
-        for (route, result) in tables.iter().map(|table| outcome(table, "POST", "a", &path)) {
-            assert!(
-                route.as_deref() != Some("events") || result.as_ref().map_or(true, |(host, _)| allowed.is_match(host)),
-                "{result:?}"
-            );
-        }
-    });
+    for table in runtime_tables("") {
+        let forwarded = Judged::default();
+        for_all(5000, paths(), |path| {
+            let (route, result) = outcome(&table, "POST", "a", &path);
+            let Some((host, _)) = result.ok().filter(|_| route.as_deref() == Some("events")) else { return };
+            forwarded.count();
+            assert!(allowed.is_match(&host), "{host}");
+        });
+        forwarded.assert_at_least(100);
+    }
 }
 
 /// Where a server would take a path to be, written without the router's own code.
@@ -121,20 +143,22 @@ fn as_a_server_reads(path: &str, decodes: bool, drops_parameters: bool) -> Vec<S
 
 #[test]
 fn no_spelling_of_a_denied_path_gets_through() {
-    let tables = runtime_tables("routes: [{name: workflows, denyPaths: [/workflows/metrics]}]");
-    for_all(10_000, paths(), |path| {
-        for table in &tables {
-            let (route, result) = outcome(table, "GET", "a", &path);
-            let Some((_, target)) = result.ok().filter(|_| route.as_deref() == Some("workflows")) else { continue };
-            for (decodes, drops) in [(false, false), (false, true), (true, false), (true, true)] {
-                assert_ne!(
-                    as_a_server_reads(&target, decodes, drops).first().map(String::as_str),
-                    Some("metrics"),
-                    "{target}"
-                );
+    for table in runtime_tables("routes: [{name: workflows, denyPaths: [/workflows/metrics]}]") {
+        let (forwarded, denied) = (Judged::default(), Judged::default());
+        for_all(10_000, paths(), |path| match outcome(&table, "GET", "a", &path) {
+            (Some(route), Ok((_, target))) if route == "workflows" => {
+                forwarded.count();
+                for (decodes, drops) in [(false, false), (false, true), (true, false), (true, true)] {
+                    let segments = as_a_server_reads(&target, decodes, drops);
+                    assert_ne!(segments.first().map(String::as_str), Some("metrics"), "{target}");
+                }
             }
-        }
-    });
+            (_, Err(403)) => denied.count(),
+            _ => {}
+        });
+        forwarded.assert_at_least(1000);
+        denied.assert_at_least(20);
+    }
 }
 
 #[test]
@@ -151,6 +175,8 @@ fn the_output_of_config_routes_as_its_source_does() {
         |path| Inputs { options: Options { argocd_resource: Some(path), ..Options::default() }, ..Inputs::default() };
     configs
         .extend(files("tests/fixtures/operator").map(|path| with_resource(path).load(&mut Files::default()).unwrap()));
+    let forwarded = Judged::default();
+    let cases = 200 * configs.len() as u32;
     for config in configs {
         let printed = from_native("printed", &to_native(&config).unwrap()).unwrap();
         assert_eq!(printed, config);
@@ -177,9 +203,13 @@ fn the_output_of_config_routes_as_its_source_does() {
                 let [source, printed] =
                     tables.each_ref().map(|table| outcome(table, method, &host, &format!("{start}{rest}")));
                 assert_eq!(source, printed);
+                if source.1.is_ok() {
+                    forwarded.count();
+                }
             },
         );
     }
+    forwarded.assert_at_least(cases / 5);
 }
 
 #[test]

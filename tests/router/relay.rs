@@ -119,6 +119,7 @@ fn a_client_that_reads_nothing_is_cut_and_blamed() {
         let mut client = Connection::over(narrow_client(&router));
         client.send(format!("GET {target} HTTP/{version}\r\nHost: a\r\n\r\n"));
         let line = router.json(target);
+        assert!(line["duration_ms"].as_f64() >= Some(300.0), "{line}");
         assert_eq!((&line["cause"], &line["failed"]), (&"download_timeout".into(), &"client".into()));
     }
 }

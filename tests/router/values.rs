@@ -23,6 +23,14 @@ fn values_decide_the_upstreams() {
     let cases = [
         ("{}", "/app-proxy/a", "http://cap-app-proxy:3017/app-proxy/a"),
         ("", "/workflows/a", "http://argo-server:2746/a"),
+        ("{}", "/webhooks/a/b", "http://b-eventsource-svc.a.svc.cluster.local/webhooks/a/b"),
+        ("\u{feff}---\r\nargo-workflows:\r\n  fullnameOverride: wf\r\n", "/workflows/", "http://wf-server:2746/"),
+        (
+            "a: &a {fullnameOverride: wf}\nargo-workflows: {<<: *a, enabled: 'true'}",
+            "/workflows/",
+            "http://wf-server:2746/",
+        ),
+        ("argo-cd:\n  configs:\nargo-workflows:\ninternal-router: null", "/workflows/", "http://argo-server:2746/"),
         ("{}", "/x/webhooks/a/b", "http://argo-cd-server/x/webhooks/a/b"),
         ("app-proxy: {fullnameOverride: ap, service: {port: '81'}}", "/app-proxy", "http://cap-app-proxy:81/app-proxy"),
         (
@@ -88,7 +96,47 @@ fn values_decide_dns_listeners_and_cors() {
     ] {
         assert!(config.replace('"', "").contains(expected), "{expected} in {config}");
     }
-    assert!(printed(&["internal-router: {resolver: 10.0.0.10}"]).unwrap().contains("- 10.0.0.10:53\n"));
+    let config = printed(&["internal-router: {resolver: 10.0.0.10}"]).unwrap();
+    assert!(config.contains("- 10.0.0.10:53\n") && config.contains("- 0.0.0.0:8080\n"), "{config}");
+}
+
+#[test]
+fn whole_files_of_values_lead_to_their_services_and_print_no_secret() {
+    let unrouted = "404 Not Found: no route takes this path";
+    let cases = [
+        ("openshift", "/webhooks/ns/hub", "http://hub-eventsource-svc.ns.svc.corp.example/webhooks/ns/hub"),
+        ("secure", "/argocd/api", "https://cd-server/argocd/api"),
+        ("rootpath", "/api", unrouted),
+        ("external-0.25", "/cd/api", "http://argocd-server/cd/api"),
+        ("external-0.26", "/cd/api", "http://gitops-server.gitops:8080/cd/api"),
+        ("internal-urls", "/workflows/api", "https://workflows.tools:2746/api"),
+        ("secure basehref", "/argocd/api", "https://cd-server/argocd/api"),
+        ("external-0.26 external-0.25", "/cd/api", "http://gitops-server.gitops:8080/cd/api"),
+        ("internal-urls external-0.25", "/workflows/api", unrouted),
+    ];
+    for (names, path, expected) in cases {
+        let files: Vec<_> =
+            names.split(' ').map(|name| format!("--values=tests/fixtures/values/{name}.yaml")).collect();
+        let source: Vec<_> = files.iter().map(String::as_str).chain(["--argocd"]).collect();
+        assert_eq!(explain(&source, path), expected, "{names}");
+        for command in [&["check"][..], &["config"], &["explain", path]] {
+            let (out, errors) = run_with(&[command, &source].concat(), &[], "").unwrap();
+            assert!(!(out + &errors).contains("not-a-real-secret"), "{names}");
+        }
+    }
+}
+
+#[test]
+fn values_route_argo_cd_only_when_asked_and_verify_no_certificate() {
+    let routes = |option: &str| {
+        let text = run(&["config", "--values=tests/fixtures/values/secure.yaml", option]).unwrap();
+        let config: serde_json::Value = serde_saphyr::from_str(&text).unwrap();
+        let described = |route: &serde_json::Value| format!("{} {}", route["name"], route["tls"]["insecure"]);
+        config["routes"].as_array().unwrap().iter().map(described).collect::<Vec<_>>()
+    };
+    let runtime = [r#""app-proxy" null"#, r#""workflows" true"#, r#""events" null"#];
+    assert_eq!(routes("--workers=1"), runtime);
+    assert_eq!(routes("--argocd"), [&runtime[..], &[r#""argocd" true"#]].concat());
 }
 
 #[test]
@@ -97,6 +145,10 @@ fn later_files_merge_over_earlier_ones() {
     assert_eq!(
         printed(&[first, "app-proxy: {service: {port: 2}}"]),
         printed(&["app-proxy: {config: {cors: first}, service: {port: 2}}"])
+    );
+    assert_eq!(
+        printed(&["argo-workflows: {server: {secure: true}}", "argo-workflows: {server: {secure: null}}"]),
+        printed(&["{}"])
     );
     assert_eq!(printed(&[first, "app-proxy: null", "app-proxy: {}"]), printed(&["{}"]));
     assert_eq!(printed(&[first, "app-proxy: null", "USER-SUPPLIED VALUES:\nnull\n"]), printed(&["{}"]));
@@ -157,6 +209,20 @@ spec:
     ];
     for (url, expected) in cases {
         assert_eq!(explain(&source, url), expected);
+    }
+}
+
+#[test]
+fn a_resource_keeps_its_policy_for_plain_http_and_publishes_nothing_else() {
+    let cases = [
+        ("object", "http://reencrypt.example.com/argocd/", "https://reencrypt-server."),
+        ("object", "http://passthrough/", "403"),
+        ("boolean", "http://other.example.com/api/version", "404"),
+        ("boolean", "http://early-grafana/", "404"),
+    ];
+    for (form, url, start) in cases {
+        let found = explain(&["--argocd-resource", &format!("tests/fixtures/operator/{form}-form.yaml")], url);
+        assert!(found.starts_with(start), "{url}: {found}");
     }
 }
 

@@ -163,22 +163,6 @@ class CountingUpstream:
             size += len(piece)
         return web.Response(text=str(size))
 
-    async def on_mirror(self, request: web.BaseRequest) -> web.StreamResponse:
-        """Sends the request's body as the whole reply, head and all."""
-        assert request.transport
-        request.transport.write(await request.read())
-        request.transport.close()
-        return web.Response()
-
-    async def on_late(self, request: web.BaseRequest) -> web.StreamResponse:
-        """Waits for `?head` seconds before the head, and for `?body` seconds within the body."""
-        await asyncio.sleep(float(request.query.get("head", 0)))
-        response = await begin_stream(request, "application/octet-stream")
-        await response.write(b"before")
-        await asyncio.sleep(float(request.query.get("body", 0)))
-        await response.write(b"after")
-        return response
-
     async def on_cut(self, request: web.BaseRequest) -> web.StreamResponse:
         """Dies mid-reply. With `?length`, it had promised one."""
         promise = {"Content-Length": str(2 * len(JSON_BLOCK))} if "length" in request.query else {}

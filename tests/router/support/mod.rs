@@ -3,6 +3,7 @@
 mod dns;
 mod http;
 mod router;
+mod troubles;
 mod upstream;
 
 use std::time::{Duration, Instant};
@@ -13,6 +14,7 @@ use proptest::test_runner::{RngSeed, TestRunner};
 pub use self::dns::{Dns, Mode};
 pub use self::http::{Connection, Message};
 pub use self::router::{Folder, Router, explain, run, run_with};
+pub use self::troubles::{Trouble, Troubled};
 pub use self::upstream::{Upstream, closed_port};
 
 pub const RUNTIME_NGINX: &str = include_str!("../../fixtures/nginx/runtime.conf");

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};
 use std::net::SocketAddr;
 use std::process::{Child, Command, Stdio};
@@ -25,6 +26,26 @@ impl Folder {
         std::fs::write(&draft, contents).unwrap();
         std::fs::rename(draft, &path).unwrap();
         path.to_str().unwrap().into()
+    }
+
+    /// Stands in for a pod's mounts. It makes each certificate, key and page that `text` names below `/etc` or `/srv`,
+    /// and gives the text with those paths moved into this folder.
+    pub fn mount(&self, text: &str) -> String {
+        let own = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
+        let paths = regex::Regex::new(r"/(etc|srv)/[\w./-]+").unwrap();
+        let moved = paths.replace_all(text, |found: &regex::Captures<'_>| {
+            let path = self.0.path().join(&found[0][1..]);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            match path.extension().and_then(|extension| extension.to_str()) {
+                Some("crt" | "pem") => std::fs::write(&path, own.cert.pem()),
+                Some("key") => std::fs::write(&path, own.signing_key.serialize_pem()),
+                Some(_) => std::fs::write(&path, path.file_name().unwrap().as_encoded_bytes()),
+                None => std::fs::create_dir_all(&path),
+            }
+            .unwrap();
+            path.to_str().unwrap().to_owned()
+        });
+        moved.into_owned()
     }
 }
 
@@ -109,7 +130,10 @@ impl Router {
 
     /// The addresses under `listen` or `admin` in the first log line.
     pub fn listening(&self, key: &str) -> Vec<SocketAddr> {
-        self.json(r#""listening""#)[key].as_str().unwrap().split(' ').map(|address| address.parse().unwrap()).collect()
+        // The line is JSON, or has `key="value"` in the readable format.
+        let line = self.line("listening").replace("\":\"", "=\"");
+        let (_, rest) = line.split_once(&format!("{key}=\"")).unwrap();
+        rest.split('"').next().unwrap().split(' ').map(|address| address.parse().unwrap()).collect()
     }
 
     pub fn lines(&self) -> Vec<String> {
@@ -143,6 +167,24 @@ impl Router {
 
     pub fn admin(&self, target: &str) -> Message {
         Connection::over(Connection::tcp(self.listening("admin")[0])).get(target)
+    }
+
+    /// Every series, as it is written but for the router's prefix.
+    pub fn metrics(&self) -> BTreeMap<String, f64> {
+        let text = self.admin("/metrics").text();
+        let pairs = text.lines().filter_map(|line| line.strip_prefix("internal_router_")?.rsplit_once(' '));
+        pairs.map(|(series, value)| (series.into(), value.parse().unwrap())).collect()
+    }
+
+    pub fn metric(&self, series: &str) -> Option<f64> {
+        self.metrics().remove(series)
+    }
+
+    /// The most memory that the process has held.
+    #[cfg(target_os = "linux")]
+    pub fn peak_mib(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse::<u64>().unwrap() >> 10
     }
 
     pub fn signal(&self, name: &str) {
