@@ -1,5 +1,7 @@
 //! OpenTelemetry traces over OTLP, set up by the standard `OTEL_*` variables. Each request is one server span.
 
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -14,8 +16,12 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider, SpanData, SpanExporter};
+use rustls::ClientConfig;
+use rustls::sign::SingleCertAndKey;
 use tokio::runtime::Handle;
+use tonic::transport::{ClientTlsConfig, Identity};
 
+use crate::config::{Certificate, ConfigError, Files};
 use crate::net::pem;
 use crate::route::Request;
 
@@ -25,6 +31,10 @@ pub enum SetupError {
     Exporter(#[from] opentelemetry_otlp::ExporterBuildError),
     #[error("TLS for traces: {0}")]
     Tls(#[from] rustls::Error),
+    #[error("the OTEL_* variables: {0}")]
+    File(#[from] ConfigError),
+    #[error("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and OTEL_EXPORTER_OTLP_CLIENT_KEY must be set together")]
+    HalfAPair,
 }
 
 /// The exporter's thread and queue. When the queue is full, spans are dropped; requests never wait for it.
@@ -77,17 +87,66 @@ impl Traces {
 
 fn exporter() -> Result<opentelemetry_otlp::SpanExporter, SetupError> {
     let builder = opentelemetry_otlp::SpanExporter::builder();
-    if otlp_setting("PROTOCOL").is_some_and(|protocol| protocol == "grpc") {
-        let is_https = otlp_setting("ENDPOINT").is_some_and(|endpoint| endpoint.starts_with("https://"));
-        let tls = || tonic::transport::ClientTlsConfig::new().with_native_roots();
-        return Ok(if is_https { builder.with_tonic().with_tls_config(tls()) } else { builder.with_tonic() }.build()?);
+    if otlp_setting("PROTOCOL").is_some_and(|protocol| protocol.eq_ignore_ascii_case("grpc")) {
+        let builder = builder.with_tonic();
+        return Ok(if is_grpc_secure() { builder.with_tls_config(grpc_tls()?) } else { builder }.build()?);
     }
-    let tls = pem::client_config()?.with_root_certificates(pem::system_roots()).with_no_client_auth();
     let connector =
-        hyper_rustls::HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().build();
+        hyper_rustls::HttpsConnectorBuilder::new().with_tls_config(http_tls()?).https_or_http().enable_http1().build();
     let timeout =
         Duration::from_millis(otlp_setting("TIMEOUT").and_then(|millis| millis.parse().ok()).unwrap_or(10_000));
     Ok(builder.with_http().with_http_client(HyperClient::new(connector, timeout, None)).build()?)
+}
+
+/// An endpoint without a scheme, such as `collector:4317`, means TLS unless `INSECURE` is set.
+fn is_grpc_secure() -> bool {
+    otlp_setting("ENDPOINT").is_some_and(|endpoint| match endpoint.split_once("://") {
+        Some((scheme, _)) => scheme.eq_ignore_ascii_case("https"),
+        None => !otlp_setting("INSECURE").is_some_and(|value| value.eq_ignore_ascii_case("true")),
+    })
+}
+
+/// The authorities to trust in the place of the system's.
+fn authorities() -> Option<PathBuf> {
+    otlp_setting("CERTIFICATE").map(PathBuf::from)
+}
+
+fn client_certificate() -> Result<Option<Certificate>, SetupError> {
+    match (otlp_setting("CLIENT_CERTIFICATE"), otlp_setting("CLIENT_KEY")) {
+        (Some(cert), Some(key)) => Ok(Some(Certificate { cert: cert.into(), key: key.into() })),
+        (None, None) => Ok(None),
+        _ => Err(SetupError::HalfAPair),
+    }
+}
+
+fn http_tls() -> Result<ClientConfig, SetupError> {
+    let files = &mut Files::default();
+    let roots = match authorities() {
+        Some(path) => pem::root_store(&path, &pem::certificates(&path, files)?)?,
+        None => pem::system_roots(),
+    };
+    let builder = pem::client_config()?.with_root_certificates(roots);
+    Ok(match client_certificate()? {
+        Some(pair) => {
+            builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(pem::certified_key(&pair, files)?)))
+        }
+        None => builder.with_no_client_auth(),
+    })
+}
+
+/// tonic takes the files as they are, and would accept one without a certificate. So they are checked first.
+fn grpc_tls() -> Result<ClientTlsConfig, SetupError> {
+    let files = &mut Files::default();
+    let tls = match authorities() {
+        Some(path) => {
+            pem::certificates(&path, files)?;
+            ClientTlsConfig::new().ca_certificate(tonic::transport::Certificate::from_pem(files.read(&path)?))
+        }
+        None => ClientTlsConfig::new().with_native_roots(),
+    };
+    let Some(pair) = client_certificate()? else { return Ok(tls) };
+    pem::certified_key(&pair, files)?;
+    Ok(tls.identity(Identity::from_pem(files.read(&pair.cert)?, files.read(&pair.key)?)))
 }
 
 /// The batching thread has no runtime, and both transports need one.
@@ -118,7 +177,10 @@ impl Tracer {
         let parent = TraceContextPropagator::new()
             .extract_with_context(&Context::new(), &HeaderExtractor(&request.head.headers));
         let mut span = self.0.span_builder("HTTP").with_kind(SpanKind::Server).start_with_context(&self.0, &parent);
-        span.set_attribute(KeyValue::new("url.scheme", request.peer.scheme()));
+        if span.is_recording() {
+            span.set_attribute(KeyValue::new("url.scheme", request.peer.scheme()));
+            span.set_attribute(KeyValue::new("network.peer.address", request.peer.ip.to_string()));
+        }
         Span(span).into()
     }
 }
