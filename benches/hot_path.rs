@@ -6,7 +6,7 @@ use std::sync::Arc;
 use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
 use http::HeaderValue;
 use http::request::Parts;
-use internal_router::config::{AccessFormat, Config, Files, Inputs, Options, Source, from_native, nginx};
+use internal_router::config::{AccessFormat, Config, Files, Inputs, Log, Options, Source, from_native, nginx};
 use internal_router::fields::ConnectionOptions;
 use internal_router::proxy::{normalise, outbound};
 use internal_router::route::{Action, Path, Peer, Request, Table};
@@ -129,7 +129,7 @@ fn log_line(criterion: &mut Criterion) {
     for (case, format) in [("main", AccessFormat::Main), ("json", AccessFormat::Json)] {
         for (kind, path) in [("plain", PATHS[0].1), ("query", "/argocd/api/v1/applications?project=ci&limit=50")] {
             let (recorder, head, peer) = (Recorder::new(None, None), head(path), peer());
-            recorder.format.set(format);
+            recorder.configure(&Log { access: format, ..Log::default() });
             criterion.bench_function(&format!("log/{case}/{kind}"), |bench| {
                 bench.iter(|| {
                     let mut record = recorder.begin(Request { head: &head, peer: &peer }, &config);

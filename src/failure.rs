@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use http::StatusCode;
 
@@ -43,11 +44,14 @@ macro_rules! causes {
 }
 
 causes! {
+    BadRequest = "bad_request", 400, Client, "request", "the request is not valid HTTP";
+    BadHeader = "bad_header", 400, Client, "request", "a header field of the request is malformed";
     BadHost = "bad_host", 400, Client, "request", "the request needs exactly one valid Host";
     BadPath = "bad_path", 400, Client, "request", "the path is malformed, or climbs out of its root";
-    BadFraming = "bad_framing", 400, Client, "request", "the request's transfer coding is not supported";
+    BadFraming = "bad_framing", 400, Client, "request", "the request's length is malformed, or its transfer coding is not supported";
     TargetTooLong = "target_too_long", 414, Client, "request", "the request target is too long";
-    HeadTooLarge = "head_too_large", 431, Client, "request", "the request has too many header fields";
+    HeadTooLarge = "head_too_large", 431, Client, "request", "the request's head is too large, or has too many fields";
+    HeadTimeout = "head_timeout", 408, Client, "request", "the client did not finish its request's head in time";
     BodyTooLarge = "body_too_large", 413, Client, "request", "the request body is too large";
     NoRoute = "no_route", 404, Client, "route", "no route takes this path";
     BadName = "bad_name", 404, Client, "route", "a name in the path is not a DNS label";
@@ -62,6 +66,7 @@ causes! {
     RateLimited = "rate_limited", 429, Client, "route", "too many requests; try again later";
     BadProxyHeader = "bad_proxy_header", 400, Client, "connection", "the connection began without a valid PROXY protocol header";
     UntrustedProxy = "untrusted_proxy", 400, Client, "connection", "a PROXY protocol header came from a peer that is not trusted";
+    BadHandshake = "bad_handshake", 400, Client, "connection", "the client's TLS handshake failed";
     UploadBroken = "upload_broken", 400, Client, "upload", "the request body was malformed or cut short";
     UploadTimeout = "upload_timeout", 408, Client, "upload", "the client stopped sending its request body";
     ClientGone = "client_gone", 499, Client, "response", "the client left before the reply was complete";
@@ -130,6 +135,13 @@ impl Failure {
 }
 
 impl Cause {
+    /// When to come back, for a refusal that is only for lack of room.
+    pub fn retry_after(self) -> Option<Duration> {
+        let lacks_room =
+            matches!(self, Self::TooManyConnections | Self::MemoryExhausted | Self::QueueFull | Self::QueueTimeout);
+        lacks_room.then_some(Duration::from_secs(1))
+    }
+
     pub fn with(self, detail: impl ToString) -> Failure {
         Failure { cause: self, address: None, detail: detail.to_string().into() }
     }

@@ -39,6 +39,13 @@ pub fn has_token(headers: &HeaderMap, name: HeaderName, token: &str) -> bool {
     all_tokens(headers, name).any(|item| item.eq_ignore_ascii_case(token.as_bytes()))
 }
 
+/// Leaves one field of a name that may be there only once.
+pub fn keep_last(headers: &mut HeaderMap, name: &HeaderName) {
+    if let Some(last) = headers.get_all(name).iter().skip(1).last().cloned() {
+        let _ = headers.try_insert(name, last);
+    }
+}
+
 /// Whether a field is about one connection, so that a gateway never passes it on.
 #[inline]
 pub fn is_hop_by_hop(name: &HeaderName) -> bool {

@@ -43,7 +43,7 @@ impl Defaults {
     /// `None` if the server's parser would refuse the request.
     fn complete(&self, entry: &Entry) -> Option<Parts> {
         let mut head = self.head.clone();
-        let target = Uri::try_from(entry.target.as_slice()).ok()?;
+        let target = Uri::try_from(&*crate::proxy::escape_target(&entry.target)).ok()?;
         head.uri = if target.authority().is_some() || entry.host.is_some() {
             target
         } else {

@@ -28,6 +28,11 @@ impl Moment {
         NOW.get()
     }
 
+    #[inline]
+    pub fn elapsed(self) -> Duration {
+        Duration::from_millis(Self::now().0.saturating_sub(self.0))
+    }
+
     /// The end of a wait that began now. The clock may be a tick behind, and a timeout must not come early.
     #[inline]
     pub fn deadline(self, limit: Duration) -> Self {

@@ -10,7 +10,7 @@ use super::worker::Routes;
 use crate::config::Refusal;
 use crate::failure::{Cause, Failure};
 use crate::route::{Action, AddedHeader, AuthAnswer, Decision, Question, Request, Trail};
-use crate::telemetry::Attempt;
+use crate::telemetry::step;
 
 /// `decision` waits for the answer to `question`. If the request is refused, it is left with what `onError` may need.
 pub async fn ask<'t>(
@@ -21,6 +21,7 @@ pub async fn ask<'t>(
     transaction: &mut Transaction,
 ) -> Result<Progress, Box<Failed>> {
     let spec = &question.auth.spec;
+    step!(transaction.record.attempt, "asking the auth service");
     let asked = send(routes, question, decision.trail.as_deref(), request, transaction).await;
     let answer = match &asked {
         Ok(reply) => AuthAnswer { status: reply.status(), headers: reply.headers().clone() },
@@ -33,7 +34,7 @@ pub async fn ask<'t>(
     decision.hand_over(next);
     let Some(cause) = answer.refusal() else {
         // The log names the upstream that serves the request.
-        transaction.record.attempt = Attempt::default();
+        transaction.record.attempt.start_over();
         return Ok(Progress::Continues);
     };
     let own_status = |usual| if spec.refusal == Refusal::Own { StatusCode::INTERNAL_SERVER_ERROR } else { usual };

@@ -5,7 +5,6 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::activity::{Activity, Held, Stall, State, Work};
-use super::eviction::Evictable;
 use super::worker::{Phase, Worker};
 use crate::budget::{self, Permit, Pressure};
 use crate::failure::Cause;
@@ -93,19 +92,13 @@ impl Client {
     pub(super) fn end_cause(&self) -> Cause {
         if self.worker.phase.get() == Phase::Stopped { Cause::Shutdown } else { self.end_cause.get() }
     }
-}
 
-impl Evictable for Client {
-    fn activity(&self) -> Activity {
+    pub(super) fn activity(&self) -> Activity {
         self.activity.get()
     }
 
-    fn stall(&self) -> Option<Stall> {
+    pub(super) fn stall(&self) -> Option<Stall> {
         self.stall.get()
-    }
-
-    fn on_evicted(&self) {
-        self.cut(Cause::Evicted);
     }
 }
 

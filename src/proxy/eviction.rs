@@ -10,7 +10,9 @@ use slab::Slab;
 use tokio::task::AbortHandle;
 
 use super::activity::{Activity, Held, Stall, State};
+use super::client::Client;
 use crate::budget::{self, Pressure};
+use crate::failure::Cause;
 use crate::net::alarm::Moment;
 use crate::telemetry::counters::PROCESS;
 use crate::throttle::at_most_each_minute;
@@ -28,15 +30,8 @@ const BRIEFLY: usize = 2;
 const FOR_A_FIRST_REQUEST: usize = 5;
 const FOR_LONG: usize = 20;
 
-/// What eviction needs to know of a connection, and to tell it.
-pub trait Evictable {
-    fn activity(&self) -> Activity;
-    fn stall(&self) -> Option<Stall>;
-    fn on_evicted(&self);
-}
-
 /// A connection, with its task until that has been told to end.
-type Entry = (Weak<dyn Evictable>, Option<AbortHandle>);
+type Entry = (Weak<Client>, Option<AbortHandle>);
 
 /// One worker's client connections.
 #[derive(Default)]
@@ -49,14 +44,14 @@ pub struct Connections {
 
 impl Connections {
     /// `spawn` starts the connection's task, and gets the key that it must `remove` when it ends.
-    pub fn insert(&self, client: Weak<dyn Evictable>, spawn: impl FnOnce(usize) -> AbortHandle) {
+    pub fn insert(&self, client: Weak<Client>, spawn: impl FnOnce(usize) -> AbortHandle) {
         let key = self.open.borrow().vacant_key();
         let task = spawn(key);
         self.open.borrow_mut().insert((client, Some(task)));
     }
 
     /// The connection has turned out to be another client's.
-    pub fn replace(&self, key: usize, client: Weak<dyn Evictable>) {
+    pub fn replace(&self, key: usize, client: Weak<Client>) {
         if let Some((known, _)) = self.open.borrow_mut().get_mut(key) {
             *known = client;
         }
@@ -78,7 +73,7 @@ impl Connections {
 
     /// Closes up to `count` connections that have no request open, the longest idle first.
     pub fn close_idle(&self, count: usize) {
-        let idle_since = |client: &dyn Evictable| match client.activity().state() {
+        let idle_since = |client: &Client| match client.activity().state() {
             _ if client.stall().is_some_and(|stall| stall.holds != Held::Unclaimed) => None,
             State::New { since } => self.has_waited(since, FOR_A_FIRST_REQUEST).then_some(since),
             State::Idle { since } => self.has_waited(since, BRIEFLY).then_some(since),
@@ -94,7 +89,7 @@ impl Connections {
             && let Some(client) = client.upgrade()
             && !is_spared(client.activity(), budget::calm_at())
         {
-            evict(&*client, task);
+            evict(&client, task);
         }
     }
 
@@ -112,7 +107,7 @@ impl Connections {
         };
         let wanted = budget::excess().max(1);
         let close_stalled = |spared_before: Moment| {
-            let newest_first = |client: &dyn Evictable| {
+            let newest_first = |client: &Client| {
                 let began_at = client.activity().began_at().unwrap_or(now);
                 (is_stuck(client.stall()?) && !is_spared(client.activity(), spared_before)).then_some(Reverse(began_at))
             };
@@ -134,17 +129,12 @@ impl Connections {
     }
 
     /// Closes connections in the order of their ranks until their sizes add up to `wanted`, and gives that sum.
-    fn close<R: Ord>(
-        &self,
-        rank: impl Fn(&dyn Evictable) -> Option<R>,
-        wanted: u64,
-        size: impl Fn(&dyn Evictable) -> u64,
-    ) -> u64 {
+    fn close<R: Ord>(&self, rank: impl Fn(&Client) -> Option<R>, wanted: u64, size: impl Fn(&Client) -> u64) -> u64 {
         let (mut open, mut freed) = (self.open.borrow_mut(), 0);
         let running = open.iter_mut().filter(|(_, (_, task))| wanted > 0 && task.is_some());
         let ranked = running.filter_map(|(_, (client, task))| {
             let client = client.upgrade()?;
-            Some((rank(&*client)?, client, task))
+            Some((rank(&client)?, client, task))
         });
         let mut candidates: Vec<_> = ranked.collect();
         candidates.sort_by(|one, other| one.0.cmp(&other.0));
@@ -152,8 +142,8 @@ impl Connections {
             if freed >= wanted {
                 break;
             }
-            freed += size(&*client);
-            evict(&*client, task);
+            freed += size(&client);
+            evict(&client, task);
         }
         freed
     }
@@ -166,9 +156,9 @@ fn is_spared(activity: Activity, calm_at: Moment) -> bool {
         && budget::pressure() < Pressure::Critical
 }
 
-fn evict(client: &dyn Evictable, task: &mut Option<AbortHandle>) {
+fn evict(client: &Client, task: &mut Option<AbortHandle>) {
     if let Some(task) = task.take() {
-        client.on_evicted();
+        client.cut(Cause::Evicted);
         PROCESS.evicted_connections.inc();
         task.abort();
     }

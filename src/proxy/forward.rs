@@ -31,9 +31,8 @@ impl Failed {
     #[cold]
     pub fn new(failure: impl Into<Failure>) -> Box<Self> {
         let failure = failure.into();
-        let retry_after = matches!(failure.cause, Cause::TooManyConnections | Cause::MemoryExhausted)
-            .then_some(Duration::from_secs(1));
-        Box::new(Self { status: failure.cause.status(), failure, delivery: Delivery::NotSent, retry_after })
+        let (status, retry_after) = (failure.cause.status(), failure.cause.retry_after());
+        Box::new(Self { status, failure, delivery: Delivery::NotSent, retry_after })
     }
 
     pub fn with_status(mut self: Box<Self>, status: StatusCode) -> Box<Self> {
@@ -46,7 +45,7 @@ impl From<Refusal> for Box<Failed> {
     #[cold]
     fn from(Refusal { cause, status, retry_after }: Refusal) -> Self {
         let status = status.map_or(cause.status(), |status| status.0);
-        Box::new(Failed { status, retry_after: Some(retry_after), ..*Failed::new(cause) })
+        Box::new(Failed { status, retry_after: retry_after.or(cause.retry_after()), ..*Failed::new(cause) })
     }
 }
 

@@ -19,6 +19,7 @@ use super::worker::Routes;
 use crate::failure::Cause;
 use crate::fields;
 use crate::route::{Action, Decision, Request, RequestId, Table};
+use crate::telemetry::{X_REQUEST_ID, step, steps};
 use crate::upstream::{RequestBody, ResponseBody};
 
 /// nginx's status for closing the connection without an answer.
@@ -37,6 +38,15 @@ pub fn handle(
         client.worker.recorder.begin(Request { head: &head, peer: &client.peer }, routes.compiled.config());
     let (mut body, progress) = ClientBody::begin(&client, body, head.version).unzip();
     record.upload = progress;
+    step!(
+        record.attempt,
+        "received",
+        peer = %client.peer.ip,
+        method = head.method.as_str(),
+        path = steps::url(Request { head: &head, peer: &client.peer }.target()),
+        protocol = ?head.version,
+        headers = steps::headers(&head.headers),
+    );
     if routes.compiled.table.needs_request_id {
         head.extensions.insert(RequestId(record.id().clone()));
     }
@@ -47,6 +57,7 @@ pub fn handle(
         let is_draining = !client.worker.is_serving();
         let mut decision = decide(&routes.compiled.table, checked, request, client.redirect_to_https, is_draining);
         transaction.record.routed(routes.label(decision.route, &client.worker.recorder));
+        step!(transaction.record.attempt, "routed", route = transaction.record.route_name());
 
         let mut response = match carry_out(&routes, &mut decision, request, &mut body, &mut transaction).await {
             Ok(response) => response,
@@ -54,17 +65,29 @@ pub fn handle(
                 Box::pin(recover(&routes, &mut decision, *failed, request, &mut body, &mut transaction)).await
             }
         };
+        // A gRPC client gets its errors with 200, which would hide them in the log.
+        let failure = transaction.record.failure.as_ref().filter(|_| request.is_grpc());
+        transaction.record.responded(failure.map_or(response.status(), |failure| failure.cause.status()).as_u16());
+
+        // The configuration has the last word on the id, as on any header.
+        let has_id = client.worker.recorder.identify_reply(&mut transaction.record, response.headers_mut());
         routes.compiled.table.replace_headers(request, decision.trail.as_deref(), response.headers_mut());
+        let may_repeat_id = has_id && !decision.headers.is_empty();
         for header in decision.headers {
             header.add_to(&mut response);
+        }
+        if may_repeat_id {
+            fields::keep_last(response.headers_mut(), &X_REQUEST_ID);
         }
         if head.method == Method::HEAD {
             omit_body(&mut response);
         }
-
-        // A gRPC client gets its errors with 200, which would hide them in the log.
-        let failure = transaction.record.failure.as_ref().filter(|_| request.is_grpc());
-        transaction.record.responded(failure.map_or(response.status(), |failure| failure.cause.status()).as_u16());
+        step!(
+            transaction.record.attempt,
+            "replying",
+            status = response.status().as_u16(),
+            headers = steps::headers(response.headers()),
+        );
         fields::recycle(head.headers);
         let is_silent = response.status() == CLOSE_SILENTLY && matches!(response.body(), Source::Own(_));
         let response = response.map(|source| ReplyBody::new(source, transaction));
@@ -105,7 +128,11 @@ pub(super) async fn carry_out<'t>(
     transaction: &mut Transaction,
 ) -> Result<Response<Source>, Box<Failed>> {
     if !admission::is_open_to(transaction.client(), decision) {
-        Box::pin(admission::admit(transaction, &routes.compiled.table, decision, body)).await?;
+        transaction.record.queue_wait.start();
+        let admitted = Box::pin(admission::admit(transaction, &routes.compiled.table, decision, body)).await;
+        transaction.record.queue_wait.stop();
+        admitted?;
+        step!(transaction.record.attempt, "admitted");
     }
     match &decision.action {
         Action::Forward(plan) if plan.extras.is_none() => forward(routes, plan, request, body, transaction).await,

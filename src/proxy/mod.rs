@@ -22,14 +22,16 @@ mod relay;
 mod reply_body;
 mod request_body;
 mod transaction;
+mod unparsed;
 mod worker;
 
 pub use activity::{Held, Stall, State};
 pub use client::Client;
 pub use compiled::Compiled;
 pub use handler::{decide, handle};
-pub use normalise::normalise;
+pub use normalise::{escape_target, normalise};
 pub use on_error::head_for;
 pub use relay::{Outcome, Relay};
 pub use reply_body::ReplyBody;
+pub use unparsed::Unparsed;
 pub use worker::{Phase, Worker};

@@ -1,7 +1,10 @@
 //! The checks and changes that every request's head goes through before it is routed.
 
+use std::borrow::Cow;
+
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, Version, header};
+use percent_encoding::percent_encode_byte;
 use smallvec::SmallVec;
 
 use crate::config::Config;
@@ -34,7 +37,8 @@ pub fn normalise(head: &mut Parts, peer: &Peer, config: &Config) -> Result<(), C
     }
     if head.version == Version::HTTP_2 {
         join_cookies(&mut head.headers);
-        if head.headers.len() > limits.head_fields {
+        let size: usize = head.headers.iter().map(|(name, value)| name.as_str().len() + value.len() + 4).sum();
+        if head.headers.len() > limits.head_fields || size > limits.head_size.bytes() {
             return Err(Cause::HeadTooLarge);
         }
     }
@@ -46,6 +50,27 @@ pub fn normalise(head: &mut Parts, peer: &Peer, config: &Config) -> Result<(), C
         _ if head.method == Method::CONNECT => Err(Cause::BadPath),
         _ => Ok(()),
     }
+}
+
+/// Escapes the bytes that nginx takes in a target and a `Uri` does not, as a browser would have. Spaces and control
+/// characters stay as they are, and are refused.
+pub fn escape_target(target: &[u8]) -> Cow<'_, [u8]> {
+    let query_start = memchr::memchr(b'?', target).unwrap_or(target.len());
+    let is_utf8 = str::from_utf8(target).is_ok();
+    let needs_escape = |(at, byte): (usize, &u8)| match byte {
+        b'<' | b'>' => true,
+        b'`' => at < query_start,
+        b'"' => at > query_start,
+        _ => !byte.is_ascii() && !is_utf8,
+    };
+    if !target.iter().enumerate().any(needs_escape) {
+        return target.into();
+    }
+    let escape = |(at, byte)| match needs_escape((at, byte)) {
+        true => percent_encode_byte(*byte).as_bytes(),
+        false => std::slice::from_ref(byte),
+    };
+    target.iter().enumerate().flat_map(escape).copied().collect()
 }
 
 /// Once the proxies in front are named, no other peer may say how its client came: not to the upstream, and not to

@@ -13,6 +13,8 @@ use super::worker::Routes;
 use crate::config::ErrorStatus;
 use crate::failure::Cause;
 use crate::route::{Action, AddedHeader, Decision, Destination, Fallback, Handler, Request};
+use crate::telemetry::counters::NO_ROUTE;
+use crate::telemetry::{step, steps};
 use crate::upstream::{Delivery, RequestBody};
 
 /// Answers after a failure: from the route's fallback if it has one, else with an explanation. `decision` is left with
@@ -26,6 +28,13 @@ pub async fn recover<'t>(
     transaction: &mut Transaction,
 ) -> Response<Source> {
     let (cause, error) = (failure.cause, status);
+    step!(
+        transaction.record.attempt,
+        "failed",
+        cause = cause.code(),
+        error = steps::text(failure.to_string()),
+        ?delivery
+    );
     // An upstream that answers has not failed, whatever its status.
     if cause != Cause::Intercepted {
         transaction.record.fail(failure);
@@ -60,11 +69,19 @@ pub async fn recover<'t>(
             // A request that has been sent goes to no second upstream, and one that has not been let in goes to none.
             Action::Forward(_) | Action::Ask(_) | Action::Files(_) if may_forward && must_stay && !is_new_request => {}
             _ => {
+                let route = next.route.map_or(NO_ROUTE, |route| &routes.compiled.table.spec(route).name);
+                step!(transaction.record.attempt, "falling back", route);
+                transaction.record.fall_back(route);
                 decision.hand_over(next);
                 let body = if is_new_request { &mut None } else { body };
                 match carry_out(routes, decision, request, body, transaction).await {
                     Ok(response) => return with_status(response, fallback.status, error),
-                    Err(second) => status = second.status,
+                    Err(second) => {
+                        status = second.status;
+                        if let Some(fallback) = &mut transaction.record.fallback {
+                            fallback.failure = Some(second.failure);
+                        }
+                    }
                 }
             }
         }

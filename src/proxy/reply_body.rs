@@ -36,8 +36,9 @@ impl ReplyBody {
     #[inline]
     pub(super) fn new(source: Source, transaction: Box<Transaction>) -> Self {
         let mut body = Self { source, transaction };
-        // hyper never asks for a body that is empty, or that answers HEAD.
-        if matches!(body.source, Source::Own(_)) || body.is_end_stream() {
+        // hyper never asks for a body that is empty, or that answers HEAD. A WebSocket has none, and has only begun.
+        let is_tunnel = matches!(body.source, Source::Upstream(ResponseBody::Upgraded(_)));
+        if matches!(body.source, Source::Own(_)) || (body.is_end_stream() && !is_tunnel) {
             body.transaction.complete();
         }
         body
@@ -57,6 +58,7 @@ impl ReplyBody {
 
     /// Turns what is left of the reply into a relay, if it can be one by now.
     pub fn into_relay(mut self) -> Result<Relay, Self> {
+        self.transaction.record.download_wait.stop();
         match self.source {
             Source::Upstream(ResponseBody::Upgraded(upstream)) => Ok(Relay::tunnel(*upstream, self.transaction)),
             Source::Upstream(ResponseBody::Http1(ref mut body)) => match body.detach() {
@@ -88,6 +90,7 @@ impl Body for ReplyBody {
 
     #[inline]
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
+        self.transaction.record.download_wait.stop();
         let next = match &mut self.source {
             Source::Own(bytes) => (!bytes.is_empty()).then(|| Ok(Frame::data(std::mem::take(bytes)))),
             Source::Upstream(body) => ready!(Pin::new(body).poll_frame(cx)),
@@ -102,6 +105,9 @@ impl Body for ReplyBody {
         self.transaction.record.bytes_out += data.map_or(0, Bytes::len) as u64;
         if data.is_none() || self.is_end_stream() {
             self.transaction.complete();
+        } else {
+            // hyper asks for the next piece as soon as the client has room for it.
+            self.transaction.record.download_wait.start();
         }
         Poll::Ready(frame.map(Ok))
     }

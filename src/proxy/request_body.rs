@@ -2,7 +2,7 @@
 
 use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -46,7 +46,12 @@ impl Body for ClientBody {
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Cause>>> {
         let Self { open, progress, .. } = self.get_mut();
         let Some((source, _)) = open else { return Poll::Ready(None) };
-        let frame = ready!(Pin::new(&mut *source).poll_frame(cx)).transpose().map_err(|_| Cause::UploadBroken)?;
+        let Poll::Ready(frame) = Pin::new(&mut *source).poll_frame(cx) else {
+            progress.waiting.start();
+            return Poll::Pending;
+        };
+        progress.waiting.stop();
+        let frame = frame.transpose().map_err(|_| Cause::UploadBroken)?;
         let data = frame.as_ref().and_then(Frame::data_ref);
         progress.bytes.update(|bytes| bytes + data.map_or(0, Bytes::len) as u64);
         if data.is_none() || source.is_end_stream() {
@@ -68,6 +73,7 @@ impl Body for ClientBody {
 /// Dropping an HTTP/2 body would reset its stream at once, and some clients then ignore the reply.
 impl Drop for ClientBody {
     fn drop(&mut self) {
+        self.progress.waiting.stop();
         if let Some((mut source, _)) = self.open.take().filter(|_| self.version == Version::HTTP_2) {
             let discard = async move { while let Some(Ok(_)) = source.frame().await {} };
             tokio::task::spawn_local(async move { tokio::time::timeout(GRACE, discard).await });

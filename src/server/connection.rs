@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::pin::pin;
-use std::rc::{Rc, Weak};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Poll;
 
@@ -40,7 +40,7 @@ pub fn spawn(worker: &Rc<Worker>, tcp: TcpStream, Accepted { from, port, permit 
     let has_sites = !worker.routes().compiled.config().sites.is_empty();
     let local = has_sites.then(|| tcp.local_addr().ok()).flatten().unwrap_or(port.local);
     let client = Client::new(worker.clone(), Peer::new(from.ip(), local, port.tls.is_some()), port.redirect_to_https);
-    worker.connections.insert(Rc::downgrade(&client) as Weak<Client>, |key| {
+    worker.connections.insert(Rc::downgrade(&client), |key| {
         let registration = Registration { worker: worker.clone(), key, _permit: permit };
         tokio::task::spawn_local(run(client, tcp, port, registration)).abort_handle()
     });
@@ -63,7 +63,7 @@ impl Drop for Registration {
 async fn run(mut client: Rc<Client>, mut tcp: TcpStream, port: Arc<Port>, registration: Registration) -> Option<()> {
     if port.proxy_protocol {
         client = Box::pin(identify(client, &mut tcp)).await?;
-        registration.worker.connections.replace(registration.key, Rc::downgrade(&client) as Weak<Client>);
+        registration.worker.connections.replace(registration.key, Rc::downgrade(&client));
     }
     client.key.set(registration.key);
     let stream = match &port.tls {
@@ -96,7 +96,7 @@ async fn identify(direct: Rc<Client>, tcp: &mut TcpStream) -> Option<Rc<Client>>
         Ok(None) => Some(direct),
         Err(Cause::ClientGone) => None,
         Err(cause) => {
-            worker.recorder.refuse_connection(peer.ip, cause);
+            worker.recorder.refuse_connection(peer.ip, &cause.into());
             None
         }
     }
@@ -108,7 +108,7 @@ async fn shake_hands(client: &Client, acceptor: &TlsAcceptor, tcp: TcpStream) ->
         // A TCP health check leaves without a word.
         Err(error) if error.kind() != std::io::ErrorKind::InvalidData => None,
         Err(error) => {
-            tracing::info!(peer = %client.peer.ip, %error, "a client's TLS handshake failed");
+            client.worker.recorder.refuse_connection(client.peer.ip, &Cause::BadHandshake.with(error));
             None
         }
     }

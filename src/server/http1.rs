@@ -15,7 +15,9 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 
 use super::handover::{Handover, Http1Body};
-use super::hyper_io::{HyperIo, WriteHooks};
+use super::http1_refusal::{FieldRoom, HYPER_HEAD_FIELDS, Refused, log_unfinished_head};
+use super::hyper_io::{Hooks, HyperIo};
+use super::next_head::NextHead;
 use crate::config::Limits;
 use crate::failure::Cause;
 use crate::fields::{ConnectionOptions, has_token};
@@ -23,10 +25,7 @@ use crate::net::Socket;
 use crate::net::alarm::{Moment, TICK};
 use crate::proxy::{Client, Held, Outcome, Relay, ReplyBody, Stall, State, handle};
 use crate::telemetry::UploadProgress;
-use crate::telemetry::counters::PROCESS;
 
-/// hyper's limit on fields when none is set. Setting one costs an allocation for each request.
-const HYPER_HEAD_FIELDS: usize = 100;
 /// The least of hyper's `max_buf_size`, which bounds what each direction of a connection buffers.
 const BUFFER_SIZE: usize = 128 << 10;
 /// An unfinished head past this counts as a stall.
@@ -52,6 +51,11 @@ pub enum Ending {
 enum Stop {
     /// It has been idle for a moment, and is parked.
     Idle,
+    /// It has been idle for too long.
+    Expired,
+    /// It goes back to hyper at once, because only a new stay shows where the next head begins.
+    Restart,
+    Refused(Box<Refused>),
     Relay(Box<Relay>, AfterReply),
     End(Ending),
 }
@@ -69,13 +73,21 @@ enum AfterReply {
 
 pub async fn serve(client: &Rc<Client>, socket: &mut RefCell<Socket>) -> Ending {
     let mut is_parked = !socket.get_mut().has_buffered_input();
-    loop {
-        if is_parked && !poll_fn(|cx| poll_parked(client, socket.get_mut(), cx)).await {
-            return Ending::Drop;
-        }
+    let mut room = FieldRoom::Usual;
+    while !is_parked || poll_fn(|cx| poll_parked(client, socket.get_mut(), cx)).await {
         // It is boxed so that a parked connection, or a relay that may stay for hours, does not keep its room.
-        is_parked = match Box::pin(run_hyper(client, socket)).await {
+        is_parked = match Box::pin(run_hyper(client, socket, room)).await {
             Stop::Idle => true,
+            Stop::Expired => break,
+            Stop::Restart => !socket.get_mut().has_buffered_input(),
+            Stop::Refused(refused) => {
+                let Some(needed) = refused.put_back(client, socket.get_mut(), room) else {
+                    Box::pin(refused.answer(client, socket.get_mut())).await;
+                    return Ending::Linger;
+                };
+                room = needed;
+                false
+            }
             Stop::End(ending) => return ending,
             Stop::Relay(relay, after) => match relay.run(socket.get_mut()).await {
                 Outcome::Complete if after == AfterReply::KeepAlive => !socket.get_mut().has_buffered_input(),
@@ -86,6 +98,8 @@ pub async fn serve(client: &Rc<Client>, socket: &mut RefCell<Socket>) -> Ending 
             },
         };
     }
+    log_unfinished_head(client, socket.get_mut());
+    Ending::Drop
 }
 
 /// Ready with whether the client has sent more before its time was up.
@@ -119,15 +133,17 @@ fn idle_since(client: &Client, socket: &Socket) -> Option<Moment> {
     }
 }
 
-async fn run_hyper(client: &Rc<Client>, socket: &RefCell<Socket>) -> Stop {
+async fn run_hyper(client: &Rc<Client>, socket: &RefCell<Socket>, room: FieldRoom) -> Stop {
     let session = Session {
         client,
         handover: Rc::default(),
         after_reply: AfterReply::KeepAlive.into(),
         early_upload: OnceCell::new(),
+        next_head: RefCell::default(),
+        turn: Turn::Client.into(),
     };
     let io = TokioIo::new(HyperIo::new(socket, &session));
-    let mut connection = builder(&client.worker.routes().compiled.config().limits)
+    let mut connection = builder(&client.worker.routes().compiled.config().limits, room)
         .serve_connection(io, service_fn(|request| session.answer(request)));
     let stop = poll_fn(|cx| {
         let polled = Pin::new(&mut connection).poll(cx);
@@ -135,12 +151,20 @@ async fn run_hyper(client: &Rc<Client>, socket: &RefCell<Socket>) -> Stop {
             return Poll::Ready(Stop::Relay(relay, session.after_reply.get()));
         }
         match polled {
+            Poll::Ready(Err(error)) if error.is_parse() && !error.is_parse_version_h2() => {
+                Poll::Ready(Stop::Refused(Box::new(Refused { error, head: Vec::new(), rest: Vec::new() })))
+            }
             Poll::Ready(outcome) => Poll::Ready(Stop::End(session.ending(outcome))),
+            Poll::Pending if session.turn.get() == Turn::Restart => Poll::Ready(Stop::Restart),
             Poll::Pending => poll_waiting(client, &mut socket.borrow_mut(), cx),
         }
     })
     .await;
     let unread = connection.into_parts().read_buf;
+    if let Stop::Refused(mut refused) = stop {
+        (refused.head, refused.rest) = session.next_head.take().into_refused(&unread).unwrap_or_default();
+        return Stop::Refused(refused);
+    }
     socket.borrow_mut().unread(&unread);
     match stop {
         Stop::End(Ending::Close) if socket.borrow().has_buffered_input() => Stop::End(Ending::Linger),
@@ -148,13 +172,14 @@ async fn run_hyper(client: &Rc<Client>, socket: &RefCell<Socket>) -> Stop {
     }
 }
 
-fn builder(limits: &Limits) -> Builder {
+fn builder(limits: &Limits, room: FieldRoom) -> Builder {
     let (mut builder, head_size) = (Builder::new(), limits.head_size.bytes());
     builder.header_read_timeout(None).max_header_size(head_size).max_buf_size(head_size.max(BUFFER_SIZE));
     // `poll_waiting` sees the client leave. hyper would allocate a second read buffer for that, for every request.
     builder.half_close(true);
-    if limits.head_fields != HYPER_HEAD_FIELDS {
-        builder.max_headers(limits.head_fields);
+    builder.allow_multiple_spaces_in_request_line_delimiters(true);
+    if room.fields(limits) != HYPER_HEAD_FIELDS {
+        builder.max_headers(room.fields(limits));
     }
     builder
 }
@@ -177,7 +202,7 @@ fn poll_waiting(client: &Client, socket: &mut Socket, cx: &mut Context<'_>) -> P
     let Some(since) = idle_since(client, socket) else { return Poll::Pending };
     // A head that keeps trickling in must not keep the connection from its deadline.
     if client.idle_deadline(since) <= Moment::now() {
-        return Poll::Ready(Stop::End(Ending::Drop));
+        return Poll::Ready(Stop::Expired);
     }
     socket.poll_deadline(cx, since.deadline(TICK)).map(|()| Stop::Idle)
 }
@@ -189,6 +214,18 @@ struct Session<'a> {
     after_reply: Cell<AfterReply>,
     /// The body of a request that was answered before its end.
     early_upload: OnceCell<Rc<UploadProgress>>,
+    next_head: RefCell<NextHead>,
+    turn: Cell<Turn>,
+}
+
+/// Who is to act next on a connection.
+#[derive(Clone, Copy, PartialEq)]
+enum Turn {
+    /// Every reply has been written, and the next request has not come.
+    Client,
+    Router,
+    /// hyper wants to read the next head, and `next_head` has lost its place.
+    Restart,
 }
 
 /// What a request has said about its connection.
@@ -202,10 +239,13 @@ struct Asked {
 impl Session<'_> {
     #[inline]
     fn answer(&self, request: Request<Incoming>) -> impl Future<Output = Result<Response<Http1Body>, Cause>> {
+        let body_length = request.body().size_hint().exact();
+        self.next_head.borrow_mut().on_request(body_length);
+        self.turn.set(Turn::Router);
         let asked = Asked {
             version: request.version(),
             keeps_alive: ConnectionOptions::of(request.headers()).persists(request.version()),
-            is_chunked: request.body().size_hint().exact().is_none(),
+            is_chunked: body_length.is_none(),
         };
         handle(self.client.clone(), request).map_ok(move |response| self.frame(response, asked))
     }
@@ -242,11 +282,6 @@ impl Session<'_> {
     fn ending(&self, outcome: hyper::Result<()>) -> Ending {
         match (outcome, self.after_reply.get()) {
             (Err(error), _) if error.is_parse_version_h2() => Ending::Http2,
-            (Err(error), _) if error.is_parse() => {
-                PROCESS.unparsed_requests.inc();
-                tracing::info!(peer = %self.client.peer.ip, %error, "a request did not parse");
-                Ending::Linger
-            }
             (Err(_), AfterReply::CloseAsEnd) => Ending::Reset,
             _ if self.early_upload.get().is_some_and(|upload| !upload.is_complete.get()) => Ending::DiscardUpload,
             (_, AfterReply::Linger) => Ending::Linger,
@@ -270,7 +305,28 @@ fn can_leave_hyper(response: &Response<ReplyBody>, asked: Asked, after_reply: Af
         }
 }
 
-impl WriteHooks for Session<'_> {
+impl Hooks for Session<'_> {
+    #[inline]
+    fn may_read(&self) -> bool {
+        // After any other reply, the read is for the rest of a body.
+        let wants_head = self.turn.get() == Turn::Client && self.after_reply.get() == AfterReply::KeepAlive;
+        if wants_head && self.next_head.borrow().is_lost() {
+            self.turn.set(Turn::Restart);
+        }
+        self.turn.get() != Turn::Restart
+    }
+
+    #[inline]
+    fn on_read(&self, bytes: &[u8]) {
+        self.next_head.borrow_mut().on_read(bytes);
+    }
+
+    /// All that hyper writes without a request is its own bare refusal of a head.
+    #[inline]
+    fn is_write_unwanted(&self) -> bool {
+        self.turn.get() != Turn::Router
+    }
+
     #[inline]
     fn is_last_write(&self) -> bool {
         self.after_reply.get() == AfterReply::Close && matches!(self.client.state(), State::Idle { .. })
@@ -279,5 +335,8 @@ impl WriteHooks for Session<'_> {
     #[inline]
     fn on_flushed(&self) {
         self.handover.on_flushed();
+        if self.turn.get() == Turn::Router && matches!(self.client.state(), State::Idle { .. }) {
+            self.turn.set(Turn::Client);
+        }
     }
 }

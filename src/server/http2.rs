@@ -8,6 +8,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_util::TryFutureExt;
+use http::Version;
 use hyper::server::conn::http2::Builder;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
@@ -15,10 +16,12 @@ use hyper_util::rt::TokioIo;
 use super::http2_body::{Backlog, Http2Body};
 use super::hyper_io::HyperIo;
 use crate::budget::{self, share};
-use crate::failure::Cause;
+use crate::failure::{Cause, sources};
 use crate::net::alarm::{Alarm, Moment, TICK};
 use crate::net::{Batched, LocalExecutor, Socket};
-use crate::proxy::{Client, Held, Stall, State, handle};
+use crate::proxy::{Client, Held, Stall, State, Unparsed, handle};
+use crate::telemetry::counters::PROCESS;
+use crate::telemetry::http2_refusals::{self, Refusal};
 
 /// How long a client that has timed out gets to read its GOAWAY.
 const FAREWELL: Duration = Duration::from_millis(200);
@@ -45,8 +48,13 @@ pub async fn serve(client: &Rc<Client>, socket: &RefCell<Socket>) {
             has_said_goaway = true;
             connection.as_mut().graceful_shutdown();
         }
-        match connection.as_mut().poll(cx) {
-            Poll::Ready(_) => Poll::Ready(false),
+        let (polled, refusals) = http2_refusals::during(|| connection.as_mut().poll(cx));
+        refusals.into_iter().for_each(|refusal| log_refusal(client, refusal));
+        match polled {
+            Poll::Ready(outcome) => {
+                outcome.unwrap_or_else(|error| log_broken_protocol(client, &error));
+                Poll::Ready(false)
+            }
             Poll::Pending => poll_timeout(client, &mut socket.borrow_mut(), &backlog, cx).map(|()| true),
         }
     });
@@ -57,11 +65,28 @@ pub async fn serve(client: &Rc<Client>, socket: &RefCell<Socket>) {
     }
 }
 
+#[cold]
+fn log_refusal(client: &Rc<Client>, Refusal { failure, target }: Refusal) {
+    PROCESS.unparsed_requests.inc();
+    let unknown = Unparsed::unknown(Version::HTTP_2);
+    Unparsed { target: target.unwrap_or(unknown.target), ..unknown }.log(client, failure);
+}
+
+/// h2 ends the connection of a client that breaks its rules, and with it every request on that.
+#[cold]
+fn log_broken_protocol(client: &Client, error: &hyper::Error) {
+    let own = sources(error).filter_map(|source| source.downcast_ref::<h2::Error>()).find(|error| error.is_library());
+    if let Some(error) = own {
+        tracing::info!(peer = %client.peer.ip, %error, "closed the connection of a client that broke the rules of HTTP/2");
+    }
+}
+
 fn builder(client: &Client) -> Builder<LocalExecutor> {
     let head_size = client.worker.routes().compiled.config().limits.head_size.0;
     let (mut builder, window) = (Builder::new(LocalExecutor), share::http2_connection_window());
     builder
-        .max_header_list_size(u32::try_from(head_size).unwrap_or(u32::MAX))
+        // A head that is just past the limit reaches the handler, whose refusal has a cause and an id, unlike that of h2.
+        .max_header_list_size(u32::try_from(head_size.saturating_mul(2)).unwrap_or(u32::MAX))
         // A gRPC client puts all of its watches on one connection, and queues what is over this limit.
         .max_concurrent_streams(share::http2_streams())
         .max_pending_accept_reset_streams(256)

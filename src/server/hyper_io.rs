@@ -18,8 +18,20 @@ thread_local! {
     static CONNECTIONS: Cell<usize> = const { Cell::new(0) };
 }
 
-/// What a protocol wants to know of hyper's writes, and to say about them.
-pub trait WriteHooks {
+/// What a protocol wants to know of hyper's reads and writes, and to say about them.
+pub trait Hooks {
+    /// If not, the read is pending for ever, and the connection's task must take the socket back.
+    fn may_read(&self) -> bool {
+        true
+    }
+
+    fn on_read(&self, _bytes: &[u8]) {}
+
+    /// Whether what hyper is writing is to be thrown away.
+    fn is_write_unwanted(&self) -> bool {
+        false
+    }
+
     /// Whether the socket is closed as soon as what is being written has gone.
     fn is_last_write(&self) -> bool {
         false
@@ -29,7 +41,7 @@ pub trait WriteHooks {
     fn on_flushed(&self) {}
 }
 
-impl WriteHooks for () {}
+impl Hooks for () {}
 
 pub struct HyperIo<'a, H> {
     socket: &'a RefCell<Socket>,
@@ -49,19 +61,25 @@ impl<H> Drop for HyperIo<'_, H> {
     }
 }
 
-impl<H> AsyncRead for HyperIo<'_, H> {
+impl<H: Hooks> AsyncRead for HyperIo<'_, H> {
     #[inline]
     fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        let socket = &mut *self.socket.borrow_mut();
-        if buffer.remaining() <= LEAST_READ {
-            return Pin::new(socket).poll_read(cx, buffer);
+        if !self.hooks.may_read() {
+            return Poll::Pending;
         }
-        let limit = (READ_BUDGET / CONNECTIONS.get().max(1)).min(Socket::read_size()).max(LEAST_READ);
-        Pin::new(&mut socket.take(limit as u64)).poll_read(cx, buffer)
+        let (socket, before) = (&mut *self.socket.borrow_mut(), buffer.filled().len());
+        if buffer.remaining() <= LEAST_READ {
+            ready!(Pin::new(socket).poll_read(cx, buffer))?;
+        } else {
+            let limit = (READ_BUDGET / CONNECTIONS.get().max(1)).min(Socket::read_size()).max(LEAST_READ);
+            ready!(Pin::new(&mut socket.take(limit as u64)).poll_read(cx, buffer))?;
+        }
+        self.hooks.on_read(&buffer.filled()[before..]);
+        Poll::Ready(Ok(()))
     }
 }
 
-impl<H: WriteHooks> AsyncWrite for HyperIo<'_, H> {
+impl<H: Hooks> AsyncWrite for HyperIo<'_, H> {
     #[inline]
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
@@ -74,7 +92,9 @@ impl<H: WriteHooks> AsyncWrite for HyperIo<'_, H> {
         parts: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let socket = &mut *self.socket.borrow_mut();
-        if self.hooks.is_last_write() {
+        if self.hooks.is_write_unwanted() {
+            Poll::Ready(Ok(parts.iter().map(|part| part.len()).sum()))
+        } else if self.hooks.is_last_write() {
             socket.poll_write_last(cx, parts)
         } else {
             Pin::new(socket).poll_write_vectored(cx, parts)

@@ -4,12 +4,16 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::steps::Steps;
+
 #[derive(Default)]
 pub struct Attempt {
     pub upstream: Option<Rc<UpstreamLabel>>,
     /// `None` until the request has a connection.
     pub connection: Option<ConnectionUse>,
     pub retried: bool,
+    /// Only with `--log-level debug`.
+    pub steps: Option<Box<Steps>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -33,6 +37,11 @@ impl UpstreamLabel {
 }
 
 impl Attempt {
+    /// Forgets the upstream that has been asked so far.
+    pub fn start_over(&mut self) {
+        *self = Self { steps: self.steps.take(), ..Self::default() };
+    }
+
     pub fn connect_time(&self) -> Option<Duration> {
         if let Some(ConnectionUse::New(time)) = self.connection { Some(time) } else { None }
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::calendar::{Calendar, write_thousandths};
 use super::escape::{write_hex_escaped, write_json};
-use super::record::{Field, Record};
+use super::record::{Fallback, Field, Record};
 use super::redact::redact;
 use crate::failure::Side;
 
@@ -96,6 +96,9 @@ pub fn write_json_line(out: &mut Vec<u8>, record: &Record, calendar: &mut Calend
     fields.millis("connect_ms", record.attempt.connect_time());
     fields.millis("response_ms", record.response_time);
     fields.millis("duration_ms", record.started.map(|started| now.saturating_duration_since(started)));
+    for (key, _, time) in waits(record) {
+        fields.millis(key, Some(time));
+    }
     if record.attempt.retried {
         fields.key("retried").extend_from_slice(b"true");
     }
@@ -105,6 +108,10 @@ pub fn write_json_line(out: &mut Vec<u8>, record: &Record, calendar: &mut Calend
         fields.text("cause", failure.cause.code());
         fields.text("error", failure.to_string());
     }
+    if let Some(fallback) = &record.fallback {
+        write_fallback(&mut fields, record, fallback);
+    }
+    fields.text("upstream_request_id", record.upstreams_id.as_deref().unwrap_or_default());
     if let Some(span) = &record.span {
         fields.text("trace_id", span.trace_id());
     }
@@ -112,6 +119,30 @@ pub fn write_json_line(out: &mut Vec<u8>, record: &Record, calendar: &mut Calend
     fields.text("user_agent", record.text(Field::UserAgent));
     fields.text("forwarded_for", record.text(Field::ForwardedFor));
     out.extend_from_slice(b"}\n");
+}
+
+#[cold]
+fn write_fallback(fields: &mut Fields<'_>, record: &Record, fallback: &Fallback) {
+    fields.text("fallback", &fallback.route);
+    if let Some((name, address)) = record.failed_upstream().filter(|_| record.attempt.upstream.is_some()) {
+        fields.text("failed_upstream", name);
+        fields.text("failed_upstream_addr", address.unwrap_or_default().as_bytes());
+    }
+    if let Some(failure) = &fallback.failure {
+        fields.text("fallback_cause", failure.cause.code());
+        fields.text("fallback_error", failure.to_string());
+    }
+}
+
+/// The waits that were not for the upstream, each with its key and what it was for. One under a millisecond is noise.
+#[inline]
+fn waits(record: &Record) -> impl Iterator<Item = (&'static str, &'static str, Duration)> {
+    let all = [
+        ("queue_wait_ms", "a turn", record.queue_wait.total()),
+        ("upload_wait_ms", "the client to send", record.upload_wait()),
+        ("download_wait_ms", "the client to read", record.download_wait.total()),
+    ];
+    all.into_iter().filter(|(.., time)| *time >= Duration::from_millis(1))
 }
 
 /// For a developer's terminal.
@@ -123,12 +154,21 @@ pub fn write_pretty(out: &mut Vec<u8>, record: &Record, calendar: &Calendar, now
     if let Some(address) = record.upstream_address() {
         write!(out, " at {address}")?;
     }
+    if let Some(fallback) = &record.fallback {
+        write!(out, " (fallback {})", fallback.route)?;
+    }
     match &record.failure {
         Some(failure) => {
             out.extend_from_slice(b": ");
             write_hex_escaped(out, failure.to_string().replace('"', "'").as_bytes());
-            writeln!(out, " [{}]", record.id.as_ref().and_then(|id| id.to_str().ok()).unwrap_or_default())
         }
-        None => writeln!(out, ", {}", bytesize::ByteSize(record.bytes_out)),
+        None => write!(out, ", {}", bytesize::ByteSize(record.bytes_out))?,
     }
+    for (_, reason, time) in waits(record).filter(|(.., time)| *time >= Duration::from_millis(100)) {
+        write!(out, ", waited {} ms for {reason}", time.as_millis())?;
+    }
+    if let Some(id) = record.id.as_ref().filter(|_| record.failure.is_some() || record.is_notable()) {
+        write!(out, " [{}]", id.to_str().unwrap_or_default())?;
+    }
+    writeln!(out)
 }

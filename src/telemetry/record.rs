@@ -7,12 +7,17 @@ use std::time::{Duration, Instant};
 
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Version};
 
-use super::attempt::Attempt;
+use super::attempt::{Attempt, UpstreamLabel};
+use super::stopwatch::Stopwatch;
 use super::tally::RouteTally;
 use super::traces::Span;
-use crate::failure::Failure;
+use crate::failure::{Cause, Failure};
+use crate::net::alarm::Moment;
 
 pub static X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+
+/// A reply that takes this long to begin is slow.
+pub const SLOW: Duration = Duration::from_secs(1);
 
 /// The request's texts, in the order that they are stored.
 #[derive(Clone, Copy)]
@@ -23,9 +28,10 @@ pub(super) enum Field {
     UserAgent,
     ForwardedFor,
     Host,
+    RequestId,
 }
 
-pub(super) const FIELDS: usize = Field::Host as usize + 1;
+pub(super) const FIELDS: usize = Field::RequestId as usize + 1;
 
 pub struct Record {
     pub(super) method: Method,
@@ -34,7 +40,11 @@ pub struct Record {
     pub(super) texts: Vec<u8>,
     pub(super) ends: [usize; FIELDS],
     pub(super) id: Option<HeaderValue>,
-    /// Only if something needs timings.
+    /// Only if the upstream's reply had an id that is not ours.
+    pub(super) upstreams_id: Option<Box<[u8]>>,
+    /// On the coarse clock, which costs nothing to read.
+    pub(super) arrived: Moment,
+    /// Only if something needs timings, or the request has turned out slow.
     pub(super) started: Option<Instant>,
     pub(super) response_time: Option<Duration>,
     pub(super) route: Option<Rc<RouteLabel>>,
@@ -42,10 +52,25 @@ pub struct Record {
     /// Zero until the reply begins.
     pub(super) status: u16,
     pub failure: Option<Box<Failure>>,
+    /// The last one, if the request has gone to several upstreams.
     pub attempt: Attempt,
+    pub fallback: Option<Box<Fallback>>,
     /// Only if the request has a body, or has become a WebSocket.
     pub upload: Option<Rc<UploadProgress>>,
     pub bytes_out: u64,
+    /// It runs while the router's and the route's limits hold the request back.
+    pub queue_wait: Stopwatch,
+    /// It runs while the client has no room for more of the reply.
+    pub download_wait: Stopwatch,
+}
+
+/// `onError` has handed the request to another route.
+pub struct Fallback {
+    pub route: String,
+    /// The upstream that was asked before that.
+    pub first_upstream: Option<Rc<UpstreamLabel>>,
+    /// Why the other route had no answer either.
+    pub failure: Option<Failure>,
 }
 
 /// How far a request's body has come. The body itself goes its own way, and may outlast the record.
@@ -53,12 +78,16 @@ pub struct Record {
 pub struct UploadProgress {
     pub bytes: Cell<u64>,
     pub is_complete: Cell<bool>,
+    /// It runs while the upstream could take more, and the client has sent none.
+    pub waiting: Stopwatch,
 }
 
 /// How a route appears in logs and metrics.
 pub struct RouteLabel {
     pub name: String,
     pub is_logged: bool,
+    /// Only with traces on.
+    pub(super) path_template: Option<String>,
     /// Only with the admin port on.
     pub(super) tally: Option<RouteTally>,
 }
@@ -70,16 +99,68 @@ impl Record {
         &self.texts[start..self.ends[field as usize]]
     }
 
+    /// For a target that a `Uri` cannot hold.
+    pub fn replace_target(&mut self, target: &[u8]) {
+        let (old_length, end) = (self.text(Field::Target).len(), self.ends[Field::Target as usize]);
+        self.texts.splice(end - old_length..end, target.iter().copied());
+        self.ends[Field::Target as usize..].iter_mut().for_each(|end| *end = *end - old_length + target.len());
+    }
+
     /// The id that came with the request, or a new one.
     pub fn id(&mut self) -> &HeaderValue {
-        self.id.get_or_insert_with(|| {
-            let mut random = fastrand::u128(..);
-            let digits = [(); 32].map(|()| {
-                random = random.rotate_left(4);
-                b"0123456789abcdef"[(random & 15) as usize]
-            });
-            HeaderValue::from_bytes(&digits).unwrap_or(HeaderValue::from_static("-"))
-        })
+        let id = self.id.take().or_else(|| as_id(self.text(Field::RequestId))).unwrap_or_else(new_id);
+        self.id.insert(id)
+    }
+
+    /// Puts the id into a reply's head. An id that the upstream has put there becomes the request's, unless that has one
+    /// already, so that the same id finds it in both logs.
+    pub(super) fn show_id(&mut self, headers: &mut HeaderMap) {
+        if self.id.is_none() && self.text(Field::RequestId).is_empty() {
+            self.id = headers.get(&X_REQUEST_ID).and_then(|id| as_id(id.as_bytes()));
+        }
+        let mut id = self.id().clone();
+        // This keeps it out of HTTP/2's table of repeated fields, from which it would push the useful ones.
+        id.set_sensitive(true);
+        if let Ok(Some(replaced)) = headers.try_insert(&X_REQUEST_ID, id)
+            && Some(&replaced) != self.id.as_ref()
+        {
+            self.upstreams_id = Some(replaced.as_bytes().into());
+        }
+    }
+
+    /// Whether someone may ask what became of the request: it has failed, or got an error, or was slow. A client that
+    /// leaves is nothing unusual.
+    #[inline]
+    pub(super) fn is_notable(&self) -> bool {
+        let has_failed = self.failure.as_ref().is_some_and(|failure| failure.cause != Cause::ClientGone);
+        has_failed || self.is_slow() || (self.status >= 400 && self.status != Cause::ClientGone.status())
+    }
+
+    #[inline]
+    pub fn is_slow(&self) -> bool {
+        self.response_time.is_some_and(|time| time >= SLOW)
+    }
+
+    /// The time to the reply's head, without the waits that were not for the upstream.
+    #[inline]
+    pub fn upstream_time(&self) -> Option<Duration> {
+        Some(self.response_time?.saturating_sub(self.upload_wait() + self.queue_wait.total()))
+    }
+
+    #[inline]
+    pub(super) fn upload_wait(&self) -> Duration {
+        self.upload.as_ref().map_or(Duration::ZERO, |upload| upload.waiting.total())
+    }
+
+    /// Zero until the reply begins.
+    pub fn status(&self) -> u16 {
+        self.status
+    }
+
+    /// `onError` hands the request to another route.
+    pub fn fall_back(&mut self, route: &str) {
+        let first_upstream = self.attempt.upstream.take();
+        self.fallback = Some(Box::new(Fallback { route: route.into(), first_upstream, failure: None }));
     }
 
     /// The first failure is the cause; what follows is its effect.
@@ -96,6 +177,9 @@ impl Record {
     #[inline]
     pub fn responded(&mut self, status: u16) {
         self.status = status;
+        if self.started.is_none() && self.arrived.elapsed() >= SLOW {
+            self.started = Instant::now().checked_sub(self.arrived.elapsed());
+        }
         self.response_time = self.started.map(|started| started.elapsed());
         if let Some(tally) = self.tally() {
             tally.on_responded(self);
@@ -122,20 +206,36 @@ impl Record {
         self.upload.as_ref().map_or(0, |upload| upload.bytes.get())
     }
 
-    pub(super) fn route_name(&self) -> &str {
+    #[inline]
+    pub(super) fn is_logged(&self) -> bool {
+        self.route.as_ref().is_none_or(|route| route.is_logged)
+    }
+
+    pub fn route_name(&self) -> &str {
         self.route.as_ref().map_or("", |route| &route.name)
     }
 
-    pub(super) fn upstream_name(&self) -> Option<&str> {
-        self.attempt.upstream.as_ref().map(|label| label.name.as_str())
+    /// The last upstream that the request went to.
+    pub fn upstream_name(&self) -> Option<&str> {
+        self.attempt.upstream.as_deref().or_else(|| self.first_upstream()).map(|label| label.name.as_str())
     }
 
-    /// Where the failure happened or, without one, where the request went.
-    pub(super) fn upstream_address(&self) -> Option<Cow<'_, str>> {
-        match self.failure.as_ref().and_then(|failure| failure.address) {
-            Some(failed_at) => Some(failed_at.to_string().into()),
-            None => self.attempt.upstream.as_ref()?.address.as_deref().map(Cow::from),
+    /// The address of that upstream.
+    pub fn upstream_address(&self) -> Option<Cow<'_, str>> {
+        match (&self.fallback, &self.attempt.upstream) {
+            (Some(fallback), Some(label)) => address(label, fallback.failure.as_ref()),
+            _ => self.failed_upstream()?.1,
         }
+    }
+
+    /// The name and address of the upstream that `failure` is about, which is not that of a fallback.
+    pub fn failed_upstream(&self) -> Option<(&str, Option<Cow<'_, str>>)> {
+        let label = if self.fallback.is_some() { self.first_upstream() } else { self.attempt.upstream.as_deref() }?;
+        Some((&label.name, address(label, self.failure.as_deref())))
+    }
+
+    fn first_upstream(&self) -> Option<&UpstreamLabel> {
+        self.fallback.as_ref()?.first_upstream.as_deref()
     }
 
     pub(super) fn protocol(&self) -> &'static str {
@@ -145,4 +245,26 @@ impl Record {
             _ => "HTTP/1.1",
         }
     }
+}
+
+/// Where the failure happened or, without one, where the request went.
+fn address<'a>(label: &'a UpstreamLabel, failure: Option<&Failure>) -> Option<Cow<'a, str>> {
+    match failure.and_then(|failure| failure.address) {
+        Some(failed_at) => Some(failed_at.to_string().into()),
+        None => label.address.as_deref().map(Cow::from),
+    }
+}
+
+fn as_id(text: &[u8]) -> Option<HeaderValue> {
+    let is_fit = (1..=128).contains(&text.len()) && text.iter().all(u8::is_ascii_graphic);
+    is_fit.then(|| HeaderValue::from_bytes(text).ok()).flatten()
+}
+
+fn new_id() -> HeaderValue {
+    let mut random = fastrand::u128(..);
+    let digits = [(); 32].map(|()| {
+        random = random.rotate_left(4);
+        b"0123456789abcdef"[(random & 15) as usize]
+    });
+    HeaderValue::from_bytes(&digits).unwrap_or(HeaderValue::from_static("-"))
 }

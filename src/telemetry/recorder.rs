@@ -1,31 +1,63 @@
 //! One worker's way from requests to log lines, counts and spans.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::net::IpAddr;
 use std::rc::Rc;
 use std::time::Instant;
 
-use http::{HeaderValue, header};
+use http::{HeaderMap, header};
 
 use super::attempt::Attempt;
 use super::calendar::Calendar;
 use super::counters::NO_ROUTE;
 use super::custom_line::CustomLine;
 use super::record::{FIELDS, Field, Record, RouteLabel, X_REQUEST_ID};
+use super::steps::{self, Steps, step};
+use super::stopwatch::Stopwatch;
 use super::tally::Tally;
 use super::traces::Tracer;
-use super::{line, output, span};
-use crate::config::{AccessFormat, Config};
-use crate::failure::{Cause, Side};
+use super::{line, messages, output, span};
+use crate::config::{AccessFormat, Config, Log};
+use crate::failure::{Cause, Failure, Side};
+use crate::net::alarm::Moment;
 use crate::route::{Request, X_FORWARDED_FOR};
 
 /// Lines are handed to the writer when there are this many bytes, and at every tick.
 const BATCH: usize = 60 << 10;
 
+/// The line that each request gets.
+enum LineFormat {
+    Json,
+    Main,
+    /// `log.line`, in the place of `main`.
+    Custom(CustomLine),
+    Pretty,
+    Off,
+}
+
+impl LineFormat {
+    fn new(log: &Log) -> Self {
+        match log.access {
+            AccessFormat::Json => Self::Json,
+            AccessFormat::Main => CustomLine::new(log).map_or(Self::Main, Self::Custom),
+            AccessFormat::Pretty => Self::Pretty,
+            AccessFormat::Off => Self::Off,
+        }
+    }
+
+    #[inline]
+    fn has_id_in_every_line(&self) -> bool {
+        matches!(self, Self::Json | Self::Custom(CustomLine { has_id: true, .. }))
+    }
+
+    #[inline]
+    fn is_timed(&self) -> bool {
+        !matches!(self, Self::Main | Self::Off)
+    }
+}
+
 pub struct Recorder {
-    pub format: Cell<AccessFormat>,
-    /// Takes the place of `main`.
-    custom_line: RefCell<Option<CustomLine>>,
+    format: RefCell<LineFormat>,
     /// Only with the admin port on.
     tally: Option<Rc<Tally>>,
     tracer: Option<Tracer>,
@@ -36,8 +68,7 @@ pub struct Recorder {
 impl Recorder {
     pub fn new(tally: Option<Rc<Tally>>, tracer: Option<Tracer>) -> Self {
         Self {
-            format: Cell::default(),
-            custom_line: RefCell::default(),
+            format: LineFormat::Json.into(),
             tally,
             tracer,
             lines: RefCell::default(),
@@ -45,43 +76,54 @@ impl Recorder {
         }
     }
 
-    pub fn configure(&self, log: &crate::config::Log) {
-        self.format.set(log.access);
-        self.custom_line.replace(CustomLine::new(log).filter(|_| log.access == AccessFormat::Main));
+    pub fn configure(&self, log: &Log) {
+        self.format.replace(LineFormat::new(log));
     }
 
     /// The label for a route, or for requests without one.
     pub fn label(&self, route: Option<&crate::config::Route>) -> Rc<RouteLabel> {
         let name = route.map_or(NO_ROUTE, |route| &route.name);
         let tally = self.tally.as_ref().map(|tally| tally.route(route));
-        Rc::new(RouteLabel { name: name.into(), is_logged: route.is_none_or(|route| route.access_log.0), tally })
+        let is_logged = route.is_none_or(|route| route.access_log.0);
+        let path_template = route.filter(|_| self.tracer.is_some()).and_then(span::path_template);
+        Rc::new(RouteLabel { name: name.into(), is_logged, path_template, tally })
     }
 
-    /// Whether every line has an id, so that upstreams should get it too.
+    /// Whether every request has an id from its start, which its upstream gets too.
     #[inline]
     pub fn logs_ids(&self) -> bool {
-        matches!(self.format.get(), AccessFormat::Json | AccessFormat::Pretty)
-            || self.custom_line.borrow().as_ref().is_some_and(|line| line.has_id)
+        let format = &*self.format.borrow();
+        format.has_id_in_every_line() || matches!(format, LineFormat::Pretty)
+    }
+
+    /// Gives a reply its request's id, if the log will have a line with that id. `main` has no room for one, so there only
+    /// the notable requests, which get a second line, have it. Says whether the reply has it.
+    #[inline]
+    pub fn identify_reply(&self, record: &mut Record, headers: &mut HeaderMap) -> bool {
+        let is_in_line = self.format.borrow().has_id_in_every_line() && record.is_logged();
+        let is_findable = is_in_line || record.is_notable() || record.attempt.steps.is_some();
+        if is_findable {
+            record.show_id(headers);
+        }
+        is_findable
     }
 
     #[inline]
     pub fn begin(&self, request: Request<'_>, config: &Config) -> Record {
         let Request { head, peer } = request;
-        let is_on = self.format.get() != AccessFormat::Off;
-        let is_full = self.logs_ids() || self.custom_line.borrow().is_some();
         let forwarded_client =
             Some(request.client(config)).filter(|client| *client != peer.ip).map(|client| client.to_string());
-        let (mut fields, mut id): ([&[u8]; FIELDS], &[u8]) = Default::default();
+        let mut fields: [&[u8]; FIELDS] = Default::default();
         fields[Field::Client as usize] = forwarded_client.as_ref().map_or(peer.text.as_bytes(), String::as_bytes);
         fields[Field::Target as usize] = request.target().as_bytes();
         // One pass is cheaper than a lookup for each.
-        for (name, value) in head.headers.iter().take_while(|_| is_on) {
+        for (name, value) in &head.headers {
             let field = match *name {
                 header::REFERER => &mut fields[Field::Referer as usize],
                 header::USER_AGENT => &mut fields[Field::UserAgent as usize],
-                header::HOST if is_full => &mut fields[Field::Host as usize],
+                header::HOST => &mut fields[Field::Host as usize],
                 _ if name == X_FORWARDED_FOR => &mut fields[Field::ForwardedFor as usize],
-                _ if is_full && name == X_REQUEST_ID => &mut id,
+                _ if name == X_REQUEST_ID => &mut fields[Field::RequestId as usize],
                 _ => continue,
             };
             if field.is_empty() {
@@ -94,23 +136,31 @@ impl Recorder {
             texts.len()
         });
 
-        let is_id = (1..=128).contains(&id.len()) && id.iter().all(u8::is_ascii_graphic);
-        Record {
+        let mut record = Record {
             method: head.method.clone(),
             version: head.version,
             texts,
             ends,
-            id: is_id.then(|| HeaderValue::from_bytes(id).ok()).flatten(),
-            started: (is_full || self.tally.is_some()).then(Instant::now),
+            id: None,
+            upstreams_id: None,
+            arrived: Moment::now(),
+            started: (self.format.borrow().is_timed() || self.tally.is_some()).then(Instant::now),
             response_time: None,
             route: None,
             span: self.tracer.as_ref().map(|tracer| tracer.start(request)),
             status: 0,
             failure: None,
             attempt: Attempt::default(),
+            fallback: None,
             upload: None,
             bytes_out: 0,
+            queue_wait: Stopwatch::default(),
+            download_wait: Stopwatch::default(),
+        };
+        if messages::is_debug() {
+            record.attempt.steps = Some(Steps::begin(record.id()));
         }
+        record
     }
 
     #[inline]
@@ -119,9 +169,17 @@ impl Recorder {
             let cause = record.failure.as_ref().map_or(Cause::ClientGone, |failure| failure.cause);
             record.responded(cause.status().as_u16());
         }
-        if record.failure.is_some() || self.logs_ids() {
+        if record.failure.is_some() || record.is_notable() || record.span.is_some() || self.logs_ids() {
             record.id();
         }
+        step!(
+            record.attempt,
+            "ended",
+            status = record.status,
+            bytes_in = record.bytes_in(),
+            bytes_out = record.bytes_out,
+            error = record.failure.as_ref().map(|failure| steps::text(failure.to_string())),
+        );
         if let Some(tally) = record.tally() {
             tally.on_finished(record);
         }
@@ -134,21 +192,20 @@ impl Recorder {
     #[inline]
     fn log(&self, record: &Record) {
         let (lines, calendar) = (&mut *self.lines.borrow_mut(), &mut *self.calendar.borrow_mut());
-        let is_logged = record.route.as_ref().is_none_or(|route| route.is_logged);
-        let format = if is_logged { self.format.get() } else { AccessFormat::Off };
-        let cause = record.failure.as_ref().map(|failure| failure.cause);
-        let wants_json = match format {
-            AccessFormat::Json => true,
-            // `main` has no room for a cause. A wrong path and a closed tab need none.
-            AccessFormat::Main => {
-                match &*self.custom_line.borrow() {
-                    Some(custom) => custom.write(lines, record, calendar, Instant::now()),
-                    None => line::write_main(lines, record, calendar),
-                }
-                cause.is_some_and(|cause| !matches!(cause, Cause::NoRoute | Cause::ClientGone))
+        let format = self.format.borrow();
+        // `main` and its stand-ins have no room for a cause, nor for the waits.
+        let wants_json = match if record.is_logged() { &*format } else { &LineFormat::Off } {
+            LineFormat::Json => true,
+            LineFormat::Main => {
+                line::write_main(lines, record, calendar);
+                record.is_notable()
             }
-            AccessFormat::Pretty => line::write_pretty(lines, record, calendar, Instant::now()).is_err(),
-            AccessFormat::Off => cause.is_some_and(|cause| cause.side() != Side::Client),
+            LineFormat::Custom(custom) => {
+                custom.write(lines, record, calendar, Instant::now());
+                record.is_notable()
+            }
+            LineFormat::Pretty => line::write_pretty(lines, record, calendar, Instant::now()).is_err(),
+            LineFormat::Off => record.failure.as_ref().is_some_and(|failure| failure.cause.side() != Side::Client),
         };
         if wants_json {
             line::write_json_line(lines, record, calendar, Instant::now());
@@ -159,8 +216,14 @@ impl Recorder {
     }
 
     /// For a connection that is closed before it has brought a request.
-    pub fn refuse_connection(&self, peer: IpAddr, cause: Cause) {
-        tracing::warn!(%peer, cause = cause.code(), "refused a connection: {cause}");
+    pub fn refuse_connection(&self, peer: IpAddr, failure: &Failure) {
+        let cause = failure.cause;
+        // Any scanner fails a handshake, while a wrong PROXY header is most likely a balancer that is set up wrongly.
+        if cause == Cause::BadHandshake {
+            tracing::info!(%peer, cause = cause.code(), error = &*failure.detail, "a client's TLS handshake failed");
+        } else {
+            tracing::warn!(%peer, cause = cause.code(), "refused a connection: {failure}");
+        }
         if let Some(tally) = &self.label(None).tally {
             tally.on_connection_refused(cause);
         }

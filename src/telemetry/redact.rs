@@ -7,7 +7,7 @@ use memchr::{memchr, memchr2_iter};
 use percent_encoding::percent_decode;
 use regex::bytes::Regex;
 
-const MASK: &[u8] = b"REDACTED";
+pub(super) const MASK: &[u8] = b"REDACTED";
 
 /// A parameter is secret if its name holds one of these…
 const WITHIN: [&str; 9] =
@@ -55,7 +55,7 @@ fn mask(url: &[u8]) -> Cow<'_, [u8]> {
     if out.is_empty() { url } else { [&out, &url[copied..]].concat().into() }
 }
 
-fn is_secret(name: &[u8]) -> bool {
+pub(super) fn is_secret(name: &[u8]) -> bool {
     let name: Cow<'_, [u8]> = percent_decode(name).into();
     let holds = |part: &&str| name.windows(part.len()).any(|found| found.eq_ignore_ascii_case(part.as_bytes()));
     let camel_case_words = name.chunk_by(|last, next| !(last.is_ascii_lowercase() && next.is_ascii_uppercase()));

@@ -16,7 +16,7 @@ use super::origin::Origin;
 use super::outcome::Pending;
 use super::request::{Protocol, Request, RequestBody, is_repeatable};
 use crate::failure::{Cause, Failure};
-use crate::telemetry::{Attempt, ConnectionUse};
+use crate::telemetry::{Attempt, ConnectionUse, step, steps};
 
 /// How often a call that the server has not run is sent in all. A rollout can turn it away more than once.
 const MAX_CALL_ATTEMPTS: usize = 4;
@@ -56,8 +56,10 @@ impl Sender<'_, '_> {
                 Some(connection) => self.reusing(connection),
                 None => Box::pin(self.open_http1(&mut endpoint, &mut pending)).await?,
             };
+            self.log_sending(&endpoint);
             let outcome =
                 http1::exchange(connection, &endpoint.http1, &self.origin.settings, self.request, body.take()).await;
+            self.log_outcome(&outcome);
             note_outcome(&endpoint, pending, &outcome);
             if checkout == Checkout::Fresh || !self.is_worth_repeating(&outcome) {
                 return outcome.map(|response| (response.map(ResponseBody::from), endpoint));
@@ -99,7 +101,9 @@ impl Sender<'_, '_> {
                 None => Box::pin(self.open_http2(&mut endpoint, &mut pending)).await?,
             };
             attempts += 1;
+            self.log_sending(&endpoint);
             let outcome = http2::call(slot, &endpoint.http2, &self.origin.settings, self.request, body).await;
+            self.log_outcome(&outcome);
             note_outcome(&endpoint, pending, &outcome);
             match outcome {
                 Ok(response) => return Ok((response.map(ResponseBody::Http2), endpoint)),
@@ -120,6 +124,7 @@ impl Sender<'_, '_> {
             return Ok(());
         }
         self.attempt.upstream = Some(self.origin.label());
+        step!(self.attempt, "resolving", upstream = self.origin.label().name);
         self.origin.resolve().await.map_err(|failure| self.unconnected(failure))
     }
 
@@ -145,6 +150,7 @@ impl Sender<'_, '_> {
     ) -> Result<Connected, Box<SendError>> {
         let (started, http2) = (Instant::now(), self.request.protocol == Protocol::Grpc);
         let alternatives = if self.upstream.has_members() { Alternatives::Some } else { Alternatives::None };
+        step!(self.attempt, "connecting", upstream = endpoint.label.name, address = %endpoint.address);
         let connected = connect(self.origin, endpoint.clone(), http2, alternatives).await.map_err(|failure| {
             if let Some(pending) = pending {
                 pending.end_unconnected();
@@ -191,6 +197,35 @@ impl Sender<'_, '_> {
         let connection = opening.await.map_err(SendError::not_sent)?;
         endpoint.http2.add(connection.clone());
         Ok(connection.slot())
+    }
+
+    #[inline]
+    fn log_sending(&self, endpoint: &Endpoint) {
+        step!(
+            self.attempt,
+            "sending",
+            upstream = endpoint.label.name,
+            address = %endpoint.address,
+            connection = if self.attempt.connection == Some(ConnectionUse::Reused) { "reused" } else { "new" },
+            method = self.request.head.method.as_str(),
+            path = steps::url(self.request.target),
+            headers = steps::headers(self.request.fields()),
+        );
+    }
+
+    #[inline]
+    fn log_outcome<T>(&self, outcome: &Result<Response<T>, Box<SendError>>) {
+        match outcome {
+            Ok(reply) => {
+                step!(
+                    self.attempt,
+                    "answered",
+                    status = reply.status().as_u16(),
+                    headers = steps::headers(reply.headers())
+                );
+            }
+            Err(error) => step!(self.attempt, "not answered", error = steps::text(error.failure.to_string())),
+        }
     }
 
     /// A second attempt that finds no connection leaves the fate of the first one unknown.

@@ -12,8 +12,8 @@ fn heads_and_targets_are_refused_just_past_their_limits() {
     let cases = [
         (head(128 << 10), 200),
         (head((128 << 10) + 1), 431),
-        (fields(100), 200),
-        (fields(101), 431),
+        (fields(1000), 200),
+        (fields(1001), 431),
         (target(16 << 10), 200),
         (target((16 << 10) + 1), 414),
     ];

@@ -82,9 +82,7 @@ fn the_upstream_gets_the_clients_own_bytes() {
         assert_eq!(router.get(sent).status(), 200, "{sent}");
         assert_eq!(upstream.last().target(), received);
     }
-    for bad in
-        ["/..", "/keeps/../../x", "/keeps/%zz", "/keeps/%00", "/keeps/<", "/workflows/..%2Fx", "/bare/a/..;/..;/x", "*"]
-    {
+    for bad in ["/..", "/keeps/../../x", "/keeps/%zz", "/keeps/%00", "/workflows/..%2Fx", "/bare/a/..;/..;/x", "*"] {
         assert_eq!(router.get(bad).status(), 400, "{bad}");
     }
     assert_eq!(upstream.requests().len(), cases.len());

@@ -255,7 +255,7 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             head_size: Size(128 << 10),
-            head_fields: 100,
+            head_fields: 1000,
             target_size: Size(16 << 10),
             body_size: Size(256 << 20),
             connections: None,

@@ -26,12 +26,13 @@ pub struct Refusal {
     pub cause: Cause,
     /// The route's choice, if it is not the cause's own.
     pub status: Option<Status>,
-    pub retry_after: Duration,
+    /// Only if the limit knows when there will be room.
+    pub retry_after: Option<Duration>,
 }
 
 impl From<Cause> for Refusal {
     fn from(cause: Cause) -> Self {
-        Self { cause, status: None, retry_after: Duration::from_secs(1) }
+        Self { cause, status: None, retry_after: None }
     }
 }
 
@@ -65,7 +66,7 @@ pub async fn admit(
     }
     let Some(Quota { rate, concurrency }) = decision.quota.as_deref() else { return Ok(()) };
     if let Some((rule, key)) = *rate {
-        let refusal = |retry_after| Refusal { cause: Cause::RateLimited, status: rule.status, retry_after };
+        let refusal = |wait| Refusal { cause: Cause::RateLimited, status: rule.status, retry_after: Some(wait) };
         let delay = rate::count(rule, key).map_err(refusal)?;
         if !delay.is_zero() {
             sleep(delay).await;

@@ -82,6 +82,7 @@ impl Relay {
 
     fn poll(&mut self, client: &mut Socket, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
         let (upstream, record) = (&mut self.upstream.connection.socket, &mut self.transaction.record);
+        record.download_wait.stop();
         let mut is_half_closed = false;
         match &mut self.traffic {
             Traffic::Reply(direction) => {
@@ -110,6 +111,7 @@ impl Relay {
         let is_blocked = client.is_write_blocked() || upstream.is_write_blocked();
         self.transaction.client().note_wait(is_blocked.then(|| Stall { since: client.moved_at(), holds: Held::Bulk }));
         if client.is_write_blocked() {
+            self.transaction.record.download_wait.start();
             ready!(client.poll_timeout(cx, self.transaction.client().download_limit));
             return Poll::Ready(Err(Cause::DownloadTimeout.into()));
         }

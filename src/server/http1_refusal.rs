@@ -1,0 +1,105 @@
+//! What becomes of an HTTP/1 request whose head hyper has not accepted: a second reading, or a reply that says why.
+
+use std::future::poll_fn;
+use std::rc::Rc;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use http::{Method, Response};
+use tokio::io::AsyncWriteExt;
+
+use super::raw_head::RawHead;
+use crate::config::Limits;
+use crate::failure::Cause;
+use crate::net::Socket;
+use crate::net::alarm::Alarm;
+use crate::proxy::{Client, Phase};
+use crate::telemetry::counters::PROCESS;
+
+/// hyper's limit on fields when none is set.
+pub const HYPER_HEAD_FIELDS: usize = 100;
+
+/// How many fields hyper is to take. A limit other than its own costs two allocations for each request, so a connection
+/// gets the larger one only once a head has needed it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum FieldRoom {
+    Usual,
+    Full,
+}
+
+impl FieldRoom {
+    #[inline]
+    pub fn fields(self, limits: &Limits) -> usize {
+        match self {
+            Self::Usual => limits.head_fields.min(HYPER_HEAD_FIELDS),
+            Self::Full => limits.head_fields,
+        }
+    }
+}
+
+pub struct Refused {
+    pub error: hyper::Error,
+    /// It is empty if it is not known.
+    pub head: Vec<u8>,
+    /// What has been read after the head.
+    pub rest: Vec<u8>,
+}
+
+impl Refused {
+    /// Puts the request back into the socket if another reading could succeed, and says what room that needs.
+    pub fn put_back(&self, client: &Client, socket: &mut Socket, room: FieldRoom) -> Option<FieldRoom> {
+        let (routes, head) = (client.worker.routes(), RawHead(&self.head));
+        let (limits, fields, mended) = (&routes.compiled.config().limits, head.field_count(), head.mended());
+        let lacked_room = fields > room.fields(limits) && fields <= limits.head_fields;
+        if !lacked_room && mended == self.head {
+            return None;
+        }
+        tracing::debug!(peer = %client.peer.ip, fields, mended = mended != self.head, "reading a request's head again");
+        socket.unread(&[&mended, &self.rest[..]].concat());
+        Some(if lacked_room { FieldRoom::Full } else { room })
+    }
+
+    pub async fn answer(self, client: &Rc<Client>, socket: &mut Socket) {
+        PROCESS.unparsed_requests.inc();
+        let reply = self.into_reply(client);
+        let send = async { socket.write_all(&reply).await.and(socket.flush().await) };
+        Alarm::default().timeout(client.download_limit, send).await;
+    }
+
+    fn into_reply(self, client: &Rc<Client>) -> Vec<u8> {
+        let head = RawHead(&self.head);
+        let failure = head.diagnose(&self.error, &client.worker.routes().compiled.config().limits);
+        let request = head.readable_parts();
+        let has_body = request.head.method != Method::HEAD;
+        encode(&request.refuse(client, failure), has_body)
+    }
+}
+
+fn encode(response: &Response<Bytes>, has_body: bool) -> Vec<u8> {
+    let (status, length) = (response.status(), response.body().len());
+    let date = jiff::Timestamp::now().strftime("%a, %d %b %Y %H:%M:%S GMT");
+    let start = format!("HTTP/1.1 {status}\r\ndate: {date}\r\ncontent-length: {length}\r\nconnection: close\r\n");
+    let mut reply = start.into_bytes();
+    for (name, value) in response.headers() {
+        reply.extend([name.as_str().as_bytes(), b": ", value.as_bytes(), b"\r\n"].concat());
+    }
+    reply.extend_from_slice(b"\r\n");
+    if has_body {
+        reply.extend_from_slice(response.body());
+    }
+    reply
+}
+
+/// A connection's time is up. If it was in the middle of a head, that is a request which gets no answer.
+#[cold]
+pub fn log_unfinished_head(client: &Rc<Client>, socket: &mut Socket) {
+    if !socket.has_buffered_input() {
+        return;
+    }
+    let copy = poll_fn(|cx| socket.poll_receive(cx, Socket::MOST_READ, |bytes, _| bytes.trim_ascii_start().to_vec()));
+    if let Some(head) = copy.now_or_never().and_then(Result::ok).filter(|head| !head.is_empty()) {
+        let is_closing = matches!(client.worker.phase.get(), Phase::Closing { .. });
+        let cause = if is_closing { Cause::Shutdown } else { Cause::HeadTimeout };
+        RawHead(&head).readable_parts().log(client, cause.into());
+    }
+}

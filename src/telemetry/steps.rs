@@ -1,0 +1,105 @@
+//! The lines of `--log-level debug`: one for each step of a request, under the request's id.
+
+use std::time::Instant;
+
+use http::{HeaderName, HeaderValue};
+
+use super::escape::write_hex_escaped;
+use super::redact::{MASK, redact};
+
+/// Any header may hold a credential, so values are shown only for those that are known to hold none.
+const HARMLESS: &[&str] = &[
+    "accept",
+    "accept-encoding",
+    "accept-language",
+    "accept-ranges",
+    "allow",
+    "cache-control",
+    "connection",
+    "content-encoding",
+    "content-length",
+    "content-range",
+    "content-type",
+    "date",
+    "etag",
+    "expect",
+    "grpc-status",
+    "grpc-timeout",
+    "host",
+    "if-modified-since",
+    "if-none-match",
+    "last-modified",
+    "location",
+    "origin",
+    "range",
+    "referer",
+    "retry-after",
+    "server",
+    "te",
+    "traceparent",
+    "transfer-encoding",
+    "upgrade",
+    "user-agent",
+    "vary",
+    "x-forwarded-for",
+    "x-forwarded-host",
+    "x-forwarded-proto",
+    "x-real-ip",
+    "x-request-id",
+];
+
+/// A request has this only if it began while the level was `debug`.
+pub struct Steps {
+    pub request_id: String,
+    started: Instant,
+}
+
+impl Steps {
+    #[cold]
+    pub(super) fn begin(id: &HeaderValue) -> Box<Self> {
+        Box::new(Self { request_id: text(id.as_bytes()), started: Instant::now() })
+    }
+
+    pub fn elapsed_ms(&self) -> f64 {
+        self.started.elapsed().as_micros() as f64 / 1000.0
+    }
+
+    /// Keeps the code that writes a line out of the request's own.
+    #[cold]
+    #[inline(never)]
+    pub fn write(&self, line: impl FnOnce(&Self)) {
+        line(self);
+    }
+}
+
+/// Logs a step of the request that an `Attempt` belongs to. The fields are those of `tracing`, and are evaluated only if
+/// the line is written. Text from a request or a reply must go through `text`, `url` or `headers`.
+macro_rules! step {
+    ($attempt:expr, $message:literal $(, $($field:tt)+)?) => {
+        if let Some(steps) = &$attempt.steps {
+            steps.write(|steps| {
+                let (request_id, elapsed_ms) = (steps.request_id.as_str(), steps.elapsed_ms());
+                tracing::debug!(message = $message, request_id, elapsed_ms $(, $($field)+)?);
+            });
+        }
+    };
+}
+pub(crate) use step;
+
+pub fn text(bytes: impl AsRef<[u8]>) -> String {
+    let mut escaped = Vec::new();
+    write_hex_escaped(&mut escaped, bytes.as_ref());
+    String::from_utf8_lossy(&escaped).into_owned()
+}
+
+pub fn url(target: impl AsRef<[u8]>) -> String {
+    text(redact(target.as_ref()))
+}
+
+pub fn headers<'a>(fields: impl IntoIterator<Item = (&'a HeaderName, &'a HeaderValue)>) -> String {
+    let show = |(name, value): (&HeaderName, &HeaderValue)| {
+        let is_harmless = HARMLESS.contains(&name.as_str()) || name.as_str().starts_with("access-control-");
+        format!("{name}: {}", if is_harmless { url(value) } else { text(MASK) })
+    };
+    fields.into_iter().map(show).collect::<Vec<_>>().join(" | ")
+}
