@@ -157,7 +157,7 @@ def checkout(tmp_path):
     for folder in ["scripts", "deploy"]:
         shutil.copytree(ROOT / folder, tmp_path / folder)
     shutil.copy(ROOT / "Cargo.toml", tmp_path)
-    sections = ["## Unreleased", "Later.", f"## {VERSION}", "See [limits](docs/limits.md#memory).", "## 0.0.1", "Old."]
+    sections = ["## Unreleased", "", f"## {VERSION}", "See [limits](docs/limits.md#memory).", "## 0.0.1", "Old."]
     (tmp_path / "CHANGELOG.md").write_text("\n".join(sections))
     return tmp_path
 
@@ -166,9 +166,13 @@ def test_a_tag_must_match_the_crate_the_chart_and_the_changelog(checkout):
     notes = checkout / "scripts/release/notes"
     with pytest.raises(Refused, match=r"Cargo\.toml has version"):
         output(notes, "v999.0.0")
-    (checkout / "CHANGELOG.md").write_text("## Unreleased\nLater.\n")
-    with pytest.raises(Refused, match=r"CHANGELOG\.md has nothing"):
-        output(notes, f"v{VERSION}")
+    for changelog, reason in [
+        ("## 0.0.1\nOld.\n", "has nothing under"),
+        (f"## Unreleased\nNewer.\n## {VERSION}\nNew.\n", "still has changes"),
+    ]:
+        (checkout / "CHANGELOG.md").write_text(changelog)
+        with pytest.raises(Refused, match=reason):
+            output(notes, f"v{VERSION}")
     (checkout / "deploy/helm/internal-router/Chart.yaml").write_text(f"version: {VERSION}\nappVersion: 0.0.1\n")
     with pytest.raises(Refused, match="appVersion"):
         output(notes, f"v{VERSION}")
@@ -182,7 +186,7 @@ def test_the_announcement_has_the_versions_notes_and_every_file(release, checkou
     printed = release.run(checkout / "scripts/release/announce", PATH=f"{checkout}:{os.environ['PATH']}").splitlines()
     assert printed[:3] == ["release", "create", f"v{VERSION}"]
     assert f"See [limits](https://git.example.com/router/blob/v{VERSION}/docs/limits.md#memory)." in printed
-    assert not {"Later.", "Old."} & set(printed)
+    assert "Old." not in printed
     assert {Path(line) for line in printed} >= set(release.dist.iterdir())
 
 
