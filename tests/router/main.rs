@@ -21,6 +21,7 @@ mod lifecycle;
 mod limits;
 mod log_lines;
 mod logs;
+mod manual;
 mod metrics;
 mod native_file;
 mod nginx_file;

@@ -2,6 +2,7 @@
 
 mod dns;
 mod http;
+mod manual;
 mod router;
 mod troubles;
 mod upstream;
@@ -13,6 +14,7 @@ use proptest::test_runner::{RngSeed, TestRunner};
 
 pub use self::dns::{Dns, Mode};
 pub use self::http::{Connection, Message};
+pub use self::manual::{Block, Page};
 pub use self::router::{Folder, Router, explain, run, run_with};
 pub use self::troubles::{Trouble, Troubled};
 pub use self::upstream::{Upstream, closed_port};
