@@ -62,10 +62,23 @@ impl fmt::Display for Outcome {
 }
 
 impl Question<'_> {
-    pub fn head(&self) -> Result<Parts, String> {
+    /// Reads the target as a browser's address bar would: `example.com/a b` is `/a%20b` on that host.
+    fn host_and_target(&self) -> (Option<&str>, String) {
         let target = self.target.split('#').next().unwrap_or_default();
-        let target =
-            if target.starts_with('/') || target.contains("://") { target.into() } else { format!("/{target}") };
+        let (start, path) = target.split_at(target.find('/').unwrap_or(0));
+        let is_url = start.ends_with(':') && path.starts_with("//");
+        let is_host =
+            start == "localhost" || (start.contains(['.', ':']) && !start.starts_with('.') && !start.contains('?'));
+        let (host, target): (_, String) = match target {
+            _ if is_url || target.starts_with('/') => (None, target.into()),
+            _ if is_host => (Some(start), path.into()),
+            _ => (None, format!("/{target}")),
+        };
+        (host, String::from_utf8_lossy(&proxy::escape_target(target.as_bytes())).replace(' ', "%20"))
+    }
+
+    pub fn head(&self) -> Result<Parts, String> {
+        let (host, target) = self.host_and_target();
         let mut builder = http::Request::builder().method(self.method.to_ascii_uppercase().as_str()).uri(target);
         for line in self.headers {
             let (name, value) = line.split_once(':').ok_or("expected a header as 'Name: value'")?;
@@ -73,7 +86,7 @@ impl Question<'_> {
         }
         let (mut head, ()) =
             builder.body(()).map_err(|error| format!("no client could send this: {error}"))?.into_parts();
-        if let Some(host) = self.host {
+        if let Some(host) = self.host.or(host) {
             head.headers.insert(header::HOST, host.parse().map_err(|_| "the host is not valid")?);
         }
         head.headers.entry(header::HOST).or_insert(HeaderValue::from_static("localhost"));
@@ -87,7 +100,16 @@ impl Question<'_> {
 
     /// Fails if this is no request at all.
     pub fn answer(&self, table: &Table) -> Result<Explanation, String> {
-        Explanation::of(self.head()?, self.from, table)
+        let mut explanation = Explanation::of(self.head()?, self.from, table)?;
+        let (host, target) = self.host_and_target();
+        let notes = [
+            host.filter(|_| self.host.is_none()).map(|host| format!(", on the host {host}")),
+            self.target.contains(' ').then(|| ", since a client sends a space as %20".into()),
+        ];
+        if notes.iter().any(Option::is_some) {
+            explanation.lines.insert(0, ("read as", target + &notes.into_iter().flatten().collect::<String>()));
+        }
+        Ok(explanation)
     }
 }
 
@@ -240,6 +262,12 @@ impl Explanation {
         }
         if let Some(check) = &spec.health_check {
             self.add("checked", format!("GET {} every {}", check.path, check.interval));
+        }
+        if let Some(fault) = &forward.proxy.fault {
+            let delay =
+                fault.delay.iter().map(|it| format!("{} of requests are first held for {}", it.share, it.duration));
+            let error = fault.error.iter().map(|it| format!("{} get {} instead", it.share, it.status.0));
+            self.add("fault", delay.chain(error).collect::<Vec<_>>().join("; "));
         }
         if !names.is_empty() {
             self.add("sets", names);

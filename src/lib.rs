@@ -12,6 +12,7 @@ mod dev;
 mod explain;
 pub mod failure;
 pub mod fields;
+pub mod health;
 mod net;
 pub mod proxy;
 pub mod route;

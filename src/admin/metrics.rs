@@ -6,27 +6,35 @@ use std::sync::atomic::Ordering;
 use prometheus::proto::MetricType::{COUNTER, GAUGE, HISTOGRAM};
 use prometheus::proto::{self, LabelPair, Metric, MetricFamily, MetricType};
 
+use super::survey::{RouteSurvey, Survey};
 use crate::budget;
 use crate::failure::{Cause, Side};
+use crate::health::{self, Outcomes};
 use crate::net::platform;
 use crate::proxy::Compiled;
 use crate::route::Table;
 use crate::server::State;
-use crate::telemetry::counters::{Count, LATENCY_BOUNDS, PROCESS, RouteCounts, RouteTotals};
+use crate::telemetry::counters::{Count, LATENCY_BOUNDS, PROCESS, RouteCounts, RouteTotals, WorkerCount};
 use crate::upstream::Condition;
 
 pub const CONTENT_TYPE: &str = prometheus::TEXT_FORMAT;
 /// How many routes have their series from the start.
 const MAX_WATCHED: usize = 100;
+/// How many upstreams have series of their own.
+const MAX_UPSTREAMS: usize = 1000;
 
 pub fn render(state: &State) -> String {
     let mut families = Families(Vec::new());
     let compiled = state.config.borrow().compiled.clone();
-    let (mut routes, watched) = (state.registry.totals(), watched_routes(&compiled.table));
+    let Survey { routes: surveyed, totals: mut routes } = Survey::new(state, &compiled);
+    let watched = watched_routes(&compiled.table);
     let unused: Vec<_> = watched.iter().filter(|name| routes.iter().all(|it| it.name != **name)).collect();
     routes.extend(unused.into_iter().map(|name| RouteTotals::zero(name)));
     families.add_traffic(&routes, &watched);
+    families.add_health(&surveyed, &watched);
+    families.add_outcomes(&surveyed, &watched);
     families.add_upstreams(&compiled);
+    families.add_certificates(&compiled);
     families.add_budget();
     families.add_latency(&routes);
     families.add_router(state);
@@ -90,7 +98,7 @@ impl Families {
     }
 
     fn add_traffic(&mut self, routes: &[RouteTotals], watched: &HashSet<&str>) {
-        let each = |labels: &[(&str, &str)], count: &dyn Fn(&RouteCounts) -> &Count| -> Vec<Metric> {
+        let each = |labels: &[(&str, &str)], count: &dyn Fn(&RouteCounts) -> &WorkerCount| -> Vec<Metric> {
             let one = |route: &RouteTotals| {
                 series(&[&[("route", route.name.as_str())], labels].concat(), route.sum(count) as f64)
             };
@@ -144,6 +152,53 @@ impl Families {
             "Requests that were refused, or that the client broke off.",
             causes(true),
         );
+    }
+
+    fn add_health(&mut self, routes: &[RouteSurvey<'_>], watched: &HashSet<&str>) {
+        let states = routes.iter().flat_map(|route| {
+            let (name, now) = (route.spec.name.as_str(), route.health.verdict.state);
+            let is_shown =
+                move |state: &health::State| watched.contains(name) || (*state == now && now != health::State::Idle);
+            let one =
+                move |state: health::State| series(&[("route", name), ("state", state.name())], (state == now).into());
+            health::State::ALL.into_iter().filter(is_shown).map(one)
+        });
+        self.add(GAUGE, "route_health", "1 for the state that the status page shows for the route.", states);
+    }
+
+    fn add_outcomes(&mut self, routes: &[RouteSurvey<'_>], watched: &HashSet<&str>) {
+        let (mut states, mut outcomes, mut waits, mut seen) = (Vec::new(), Vec::new(), Vec::new(), HashSet::new());
+        for route in routes {
+            for upstream in &route.health.upstreams {
+                let Outcomes { answered, error_replies, failed, abandoned, waited } = upstream.outcomes;
+                let (name, state) = (route.spec.name.as_str(), upstream.verdict.state);
+                let is_used = answered + error_replies + failed + abandoned > 0 || state != health::State::Idle;
+                // Two members may differ only by their scheme or path. They share their history.
+                if !(is_used || watched.contains(name))
+                    || seen.len() >= MAX_UPSTREAMS
+                    || !seen.insert((name, &upstream.name))
+                {
+                    continue;
+                }
+                let one = |more: &[(&str, &str)], value| {
+                    series(&[&[("route", name), ("upstream", upstream.name.as_str())], more].concat(), value)
+                };
+                let counts =
+                    [("answered", answered), ("error", error_replies), ("failed", failed), ("abandoned", abandoned)];
+                outcomes.extend(counts.map(|(outcome, count)| one(&[("outcome", outcome)], count as f64)));
+                waits.push(one(&[], waited.as_secs_f64()));
+                states.extend((state != health::State::Idle).then(|| one(&[("state", state.name())], 1.0)));
+            }
+        }
+        self.add(GAUGE, "upstream_health", "The state of each upstream that is not idle. Always 1.", states);
+        self.add(COUNTER, "upstream_outcomes_total", "Requests to each upstream, by what became of them.", outcomes);
+        self.add(COUNTER, "upstream_wait_seconds_total", "Time that those requests waited for the upstream.", waits);
+    }
+
+    fn add_certificates(&mut self, compiled: &Compiled) {
+        let files = compiled.certificates.iter();
+        let expiries = files.map(|it| series(&[("file", &it.file), ("role", it.role.name())], it.expires as f64));
+        self.add(GAUGE, "certificate_expiry_timestamp_seconds", "When a certificate file in use expires.", expiries);
     }
 
     fn add_upstreams(&mut self, compiled: &Compiled) {

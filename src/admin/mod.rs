@@ -2,6 +2,7 @@
 
 mod metrics;
 mod status;
+mod survey;
 
 use std::io;
 use std::sync::Arc;
@@ -11,10 +12,11 @@ use bytes::Bytes;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use http_body_util::Full;
 use hyper::body::Incoming;
+use serde_json::json;
 use tower::ServiceBuilder;
 use tower_http::set_header::SetResponseHeaderLayer;
-use tower_http::validate_request::ValidateRequestHeaderLayer;
 
+use self::survey::Survey;
 use crate::explain::Question;
 use crate::net::listener::serve;
 use crate::server::State;
@@ -22,10 +24,14 @@ use crate::server::State;
 /// The page loads nothing but its own files, and runs nothing inline, so hostile text has nowhere to go.
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'";
 
-const SCRIPTS: [(&str, &str); 6] = [
+const SCRIPTS: [(&str, &str); 10] = [
     ("status.js", include_str!("page/status.js")),
     ("charts.js", include_str!("page/charts.js")),
     ("dom.js", include_str!("page/dom.js")),
+    ("explain.js", include_str!("page/explain.js")),
+    ("fetch.js", include_str!("page/fetch.js")),
+    ("requests.js", include_str!("page/requests.js")),
+    ("webhooks.js", include_str!("page/webhooks.js")),
     ("history.js", include_str!("page/history.js")),
     ("routes.js", include_str!("page/routes.js")),
     ("words.js", include_str!("page/words.js")),
@@ -34,7 +40,10 @@ const SCRIPTS: [(&str, &str); 6] = [
 const JSON: &str = "application/json";
 const TEXT: &str = "text/plain; charset=utf-8";
 
-pub fn spawn(sockets: Vec<std::net::TcpListener>, state: &Arc<State>) -> io::Result<()> {
+/// What `dev` adds to the port. It sees each request first, and answers those that are its own.
+pub type Extension = Arc<dyn Fn(&Request<Incoming>) -> Option<Response<Full<Bytes>>> + Send + Sync>;
+
+pub fn spawn(sockets: Vec<std::net::TcpListener>, state: &Arc<State>, extension: Option<Extension>) -> io::Result<()> {
     let state = state.clone();
     let always = |name, value| SetResponseHeaderLayer::overriding(name, HeaderValue::from_static(value));
     // The headers are the outer layers, so that a refusal gets them too.
@@ -42,30 +51,37 @@ pub fn spawn(sockets: Vec<std::net::TcpListener>, state: &Arc<State>) -> io::Res
         .layer(always(header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY))
         .layer(always(header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
         .layer(always(header::CACHE_CONTROL, "no-store"))
-        .layer(ValidateRequestHeaderLayer::custom(read_only))
-        .service_fn(move |request| std::future::ready(Ok(answer(&request, &state))));
+        .service_fn(move |request| std::future::ready(Ok(answer(&request, &state, extension.as_ref()))));
     for socket in sockets {
         tokio::spawn(serve(tokio::net::TcpListener::from_std(socket)?, service.clone()));
     }
     Ok(())
 }
 
-fn read_only(request: &mut Request<Incoming>) -> Result<(), Response<Full<Bytes>>> {
-    if matches!(*request.method(), Method::GET | Method::HEAD) {
-        return Ok(());
-    }
-    let mut response = reply(StatusCode::METHOD_NOT_ALLOWED, TEXT, "the admin port is read-only\n");
-    response.headers_mut().insert(header::ALLOW, HeaderValue::from_static("GET, HEAD"));
-    Err(response)
-}
-
 /// Only the last segment of the path counts, so that all of it also works behind a prefix, stripped or not.
-fn answer(request: &Request<Incoming>, state: &Arc<State>) -> Response<Full<Bytes>> {
+fn answer(request: &Request<Incoming>, state: &Arc<State>, extension: Option<&Extension>) -> Response<Full<Bytes>> {
+    if let Some(response) = extension.and_then(|extension| extension(request)) {
+        return response;
+    }
+    if !matches!(*request.method(), Method::GET | Method::HEAD) {
+        let mut response = reply(StatusCode::METHOD_NOT_ALLOWED, TEXT, "the admin port is read-only\n");
+        response.headers_mut().insert(header::ALLOW, HeaderValue::from_static("GET, HEAD"));
+        return response;
+    }
+    let query = Query(request.uri().query().unwrap_or_default());
     match request.uri().path().rsplit('/').next().unwrap_or_default() {
         "" => reply(StatusCode::OK, "text/html; charset=utf-8", include_str!("page/index.html")),
         "status.css" => reply(StatusCode::OK, "text/css", include_str!("page/status.css")),
-        "status.json" => reply(StatusCode::OK, JSON, status::report(state).to_string()),
-        "explain.json" => explain(request.uri().query().unwrap_or_default(), state),
+        "status.json" => {
+            let mut report = status::report(state);
+            report["inspector"] = extension.is_some().into();
+            reply(StatusCode::OK, JSON, report.to_string())
+        }
+        "requests.json" => {
+            reply(StatusCode::OK, JSON, status::search(state, &query.first("q").unwrap_or_default()).to_string())
+        }
+        "health.json" => health(&query.first("route").unwrap_or_default(), state),
+        "explain.json" => explain(&query, state),
         "metrics" => reply(StatusCode::OK, metrics::CONTENT_TYPE, metrics::render(state)),
         "readyz" if state.is_draining.load(Ordering::Relaxed) => {
             reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, "shutting down")
@@ -80,19 +96,40 @@ fn answer(request: &Request<Incoming>, state: &Arc<State>) -> Response<Full<Byte
     }
 }
 
-fn explain(query: &str, state: &State) -> Response<Full<Bytes>> {
-    let values = |name: &'static str| {
-        form_urlencoded::parse(query.as_bytes()).filter(move |(key, value)| key == name && !value.is_empty())
+struct Query<'a>(&'a str);
+
+impl Query<'_> {
+    fn all(&self, name: &str) -> impl Iterator<Item = String> {
+        let pairs = form_urlencoded::parse(self.0.as_bytes());
+        pairs.filter(move |(key, value)| key == name && !value.is_empty()).map(|(_, value)| value.into_owned())
+    }
+
+    fn first(&self, name: &str) -> Option<String> {
+        self.all(name).next()
+    }
+}
+
+/// One route's health, for `explain --probe`.
+fn health(name: &str, state: &State) -> Response<Full<Bytes>> {
+    let compiled = state.config.borrow().compiled.clone();
+    let (status, body) = match Survey::new(state, &compiled).route(name) {
+        Some(route) => {
+            (StatusCode::OK, json!({"action": route.spec.describe_action(), "health": route.health.verdict}))
+        }
+        None => (StatusCode::NOT_FOUND, json!({"error": "there is no such route"})),
     };
-    let value = |name| values(name).next().map(|(_, value)| value.into_owned());
-    let (target, method, host) = (value("path"), value("method"), value("host"));
-    let headers: Vec<String> = values("header").map(|(_, value)| value.into_owned()).collect();
+    reply(status, JSON, body.to_string())
+}
+
+fn explain(query: &Query<'_>, state: &State) -> Response<Full<Bytes>> {
+    let [target, method, host] = ["path", "method", "host"].map(|name| query.first(name));
+    let headers: Vec<String> = query.all("header").collect();
     let question = Question {
         target: target.as_deref().unwrap_or("/"),
         method: method.as_deref().unwrap_or("GET"),
         host: host.as_deref(),
         headers: &headers,
-        from: value("from").and_then(|ip| ip.parse().ok()).unwrap_or(std::net::Ipv4Addr::LOCALHOST.into()),
+        from: query.first("from").and_then(|ip| ip.parse().ok()).unwrap_or(std::net::Ipv4Addr::LOCALHOST.into()),
     };
     let compiled = state.config.borrow().compiled.clone();
     match question.answer(&compiled.table) {
@@ -100,13 +137,13 @@ fn explain(query: &str, state: &State) -> Response<Full<Bytes>> {
             for (_, text) in &mut explanation.lines {
                 *text = String::from_utf8_lossy(&crate::telemetry::redact(text.as_bytes())).into_owned();
             }
-            reply(StatusCode::OK, JSON, serde_json::json!(explanation).to_string())
+            reply(StatusCode::OK, JSON, json!(explanation).to_string())
         }
-        Err(error) => reply(StatusCode::BAD_REQUEST, JSON, serde_json::json!({ "error": error }).to_string()),
+        Err(error) => reply(StatusCode::BAD_REQUEST, JSON, json!({ "error": error }).to_string()),
     }
 }
 
-fn reply(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response<Full<Bytes>> {
+pub fn reply(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response<Full<Bytes>> {
     let mut response = Response::new(Full::new(body.into()));
     *response.status_mut() = status;
     response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));

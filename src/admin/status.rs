@@ -1,54 +1,50 @@
 //! What the status page shows. Counts are totals; the page turns them into rates.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use serde_json::{Value, json};
 
+use super::survey::{RouteSurvey, Survey};
 use crate::budget;
+use crate::config::{Config, Route};
+use crate::health::title;
 use crate::net::platform;
 use crate::server::State;
-use crate::telemetry::counters::{LATENCY_BOUNDS, NO_ROUTE, PROCESS, RouteTotals};
-use crate::upstream::Settings;
-use crate::upstream::dns::NameStatus;
+use crate::telemetry::counters::{NO_ROUTE, PROCESS, RouteTotals};
+use crate::telemetry::recent::Note;
+use crate::upstream::{AddressAssessment, UpstreamAssessment};
 
-/// How many of a templated route's hosts are listed.
-const MAX_HOSTS: usize = 20;
+/// How many of a route's upstreams are listed, and how many addresses of each. Those in trouble come first.
+const MAX_LISTED: usize = 20;
 /// How many routes are listed from the start. As many again are added as they get requests.
 const MAX_ROUTES: usize = 250;
+/// How many kinds of recent requests are listed, and how many results of a search.
+const MAX_REQUESTS: usize = 100;
 
-pub fn report(state: &Arc<State>) -> Value {
+pub fn report(state: &State) -> Value {
     let current = state.config.borrow().clone();
-    let (totals, names, failures) =
-        (state.registry.totals(), state.network.resolver.status(), state.failures.snapshot());
-    let totals_of = |name: &str| totals.binary_search_by_key(&name, |route| &route.name).ok().map(|at| &totals[at]);
-    let route = |name: &str, matches: String, action: String, upstreams: &[Arc<Settings>]| {
-        json!({
-            "name": name,
-            "match": matches,
-            "action": action,
-            "hasUpstream": !upstreams.is_empty(),
-            "hosts": upstreams.iter().flat_map(|it| hosts(it, &names, state)).collect::<Vec<_>>(),
-            "lastFailure": failures.last_by_route.get(name),
-            "counts": counts(totals_of(name).unwrap_or(&RouteTotals::zero(name))),
-        })
-    };
-    let table = &current.compiled.table;
-    // An internal route has requests of its own only if steps lead there.
-    let public = table.routes().iter().filter(|it| !it.is_internal || totals_of(&table.spec(it).name).is_some());
-    let listed =
-        public.enumerate().filter(|(at, route)| *at < MAX_ROUTES || totals_of(&table.spec(route).name).is_some());
-    let routes = listed.take(2 * MAX_ROUTES).map(|(_, route)| route).map(|compiled| {
-        let spec = table.spec(compiled);
-        let mut report =
-            route(&spec.name, spec.describe_match(), spec.describe_action(), current.compiled.upstreams(compiled));
-        let limits =
-            spec.rate_limit.iter().map(ToString::to_string).chain(spec.concurrency.iter().map(ToString::to_string));
-        report["limits"] = limits.collect();
-        report
+    let (compiled, usage) = (&current.compiled, platform::usage());
+    let survey = Survey::new(state, compiled);
+    let (listed, unlisted) = choose_routes(&survey);
+    // A fixed name is looked up if need be, so that a quiet route shows its state too.
+    listed.iter().flat_map(|route| route.settings).for_each(|settings| settings.refresh_name());
+    let unrouted = json!({
+        "name": NO_ROUTE,
+        "match": "every other path",
+        "hosts": [],
+        "action": "answers 404",
+        "hasUpstream": false,
+        "limits": [],
+        "health": {"state": "idle", "reason": null},
+        "upstreams": [],
+        "unlistedUpstreams": 0,
+        "counts": survey.totals_of(NO_ROUTE).map(counts),
     });
-    let unrouted = route(NO_ROUTE, "every other path".into(), "answers 404".into(), &[]);
-    let usage = platform::usage();
+    let routes = listed.iter().map(|it| route(it, survey.totals_of(&it.spec.name), compiled.config()));
+    let certificates = compiled.certificates.iter().map(|it| {
+        json!({"file": it.file, "role": it.role.name(), "expiresMs": it.expires * 1000, "lifetimeMs": it.lifetime_seconds * 1000})
+    });
+    let kinds = state.registry.recent.latest_of_each_kind();
     json!({
         "version": env!("CARGO_PKG_VERSION"),
         "nowMs": jiff::Timestamp::now().as_millisecond(),
@@ -67,16 +63,90 @@ pub fn report(state: &Arc<State>) -> Value {
             "reloads": PROCESS.reloads.get(),
             "error": current.error,
         },
-        "latencyBoundsMs": LATENCY_BOUNDS.map(|micros| micros as f64 / 1000.0),
+        "certificates": certificates.collect::<Vec<_>>(),
+        "byClass": state.registry.all_by_class(),
         "routes": routes.chain([unrouted]).collect::<Vec<_>>(),
-        "recentFailures": failures.recent,
+        "unlistedRoutes": unlisted,
+        "routesInTrouble": survey.routes.iter().filter(|it| it.health.verdict.state.needs_attention()).count(),
+        "recentFailures": kinds.iter().take(MAX_REQUESTS).map(|(note, count)| request(note, *count)).collect::<Vec<_>>(),
+    })
+}
+
+/// The recent requests that hold every word of `query`.
+pub fn search(state: &State, query: &str) -> Value {
+    let found = state.registry.recent.search(query);
+    let listed: Vec<_> = found.iter().take(MAX_REQUESTS).map(|note| request(note, 1)).collect();
+    json!({"found": found.len(), "requests": listed})
+}
+
+/// The routes to list, in the order of the configuration, and the number of the others.
+fn choose_routes<'s, 'c>(survey: &'s Survey<'c>) -> (Vec<&'s RouteSurvey<'c>>, usize) {
+    let rank = |(at, route): &(usize, &RouteSurvey<'_>)| match route.health.verdict.state {
+        state if state.needs_attention() => Some(0),
+        _ if *at < MAX_ROUTES => Some(1),
+        _ => survey.totals_of(&route.spec.name).map(|_| 2),
+    };
+    let mut chosen: Vec<_> = survey.routes.iter().enumerate().filter(|it| rank(it).is_some()).collect();
+    chosen.sort_by_cached_key(rank);
+    chosen.truncate(2 * MAX_ROUTES);
+    chosen.sort_by_key(|(at, _)| *at);
+    let unlisted = survey.routes.len() - chosen.len();
+    (chosen.into_iter().map(|(_, route)| route).collect(), unlisted)
+}
+
+fn route(
+    RouteSurvey { spec, settings, health }: &RouteSurvey<'_>,
+    totals: Option<&RouteTotals>,
+    config: &Config,
+) -> Value {
+    let limits =
+        spec.rate_limit.iter().map(ToString::to_string).chain(spec.concurrency.iter().map(ToString::to_string));
+    let upstreams = most_alarming(&health.upstreams, |it| it.verdict.state.needs_attention());
+    json!({
+        "name": spec.name,
+        "match": spec.describe_match(),
+        "hosts": hosts(spec, config),
+        "action": spec.describe_action(),
+        "hasUpstream": !settings.is_empty(),
+        "limits": limits.collect::<Vec<_>>(),
+        "health": health.verdict,
+        "upstreams": upstreams.map(upstream).collect::<Vec<_>>(),
+        "unlistedUpstreams": health.upstreams.len().saturating_sub(MAX_LISTED),
+        "counts": totals.map(counts),
+    })
+}
+
+/// The hosts that a route is for. A site without any is known by its addresses.
+fn hosts(route: &Route, config: &Config) -> Vec<String> {
+    let site = config.sites.iter().find(|site| route.site.as_ref() == Some(&site.name));
+    match site.filter(|_| route.hosts.is_empty()) {
+        Some(site) if site.hosts.is_empty() => site.listen.iter().map(ToString::to_string).collect(),
+        Some(site) => site.hosts.iter().map(ToString::to_string).collect(),
+        None => route.hosts.iter().map(ToString::to_string).collect(),
+    }
+}
+
+fn most_alarming<T>(all: &[T], is_in_trouble: impl Fn(&T) -> bool) -> impl Iterator<Item = &T> {
+    let (in_trouble, well): (Vec<&T>, Vec<&T>) = all.iter().partition(|it| is_in_trouble(it));
+    in_trouble.into_iter().chain(well).take(MAX_LISTED)
+}
+
+fn upstream(upstream: &UpstreamAssessment) -> Value {
+    let address = |it: &AddressAssessment| json!({"address": it.address.to_string(), "health": it.verdict, "condition": it.condition.name()});
+    let addresses = most_alarming(&upstream.addresses, |it| it.verdict.state.needs_attention());
+    json!({
+        "name": upstream.name,
+        "health": upstream.verdict,
+        "addresses": addresses.map(address).collect::<Vec<_>>(),
+        "unlistedAddresses": upstream.addresses.len().saturating_sub(MAX_LISTED),
     })
 }
 
 fn counts(route: &RouteTotals) -> Value {
     json!({
-        "byClass": (0..5).map(|class| route.sum(|counts| &counts.by_class[class])).collect::<Vec<_>>(),
-        "byLatency": route.by_latency(),
+        "series": route.series,
+        "byClass": route.by_class(),
+        "latencies": route.latencies(),
         "openRequests": route.sum(|counts| &counts.open_requests),
         "openWebsockets": route.sum(|counts| &counts.open_tunnels),
         "reusedConnections": route.sum(|counts| &counts.reused_connections),
@@ -84,33 +154,8 @@ fn counts(route: &RouteTotals) -> Value {
     })
 }
 
-/// What the upstream's names resolve to. A fixed name is looked up if need be, so that a quiet route shows its state too.
-fn hosts(settings: &Settings, names: &[NameStatus], state: &State) -> Vec<Value> {
-    let url = &settings.url;
-    let pattern = url.host.sample("*");
-    let (start, end) = (pattern.split('*').next().unwrap_or_default(), pattern.rsplit('*').next().unwrap_or_default());
-    let is_fixed = url.host.as_literal().is_some();
-    let fits = |host: &str| {
-        if is_fixed {
-            host == pattern
-        } else {
-            host.starts_with(start) && host.ends_with(end) && pattern.split('*').all(|text| host.contains(text))
-        }
-    };
-    let known = settings.health.as_ref().map(|health| health.addresses()).unwrap_or_default();
-    let conditions: Value = known.iter().map(|(address, condition)| (address.to_string(), condition.name())).collect();
-    let describe = |name: &NameStatus| {
-        if is_fixed {
-            state.network.resolver.refresh(&state.network.resolver.configured(&name.host, name.port));
-        }
-        json!({
-            "host": name.host,
-            "addresses": name.addresses.iter().map(ToString::to_string).collect::<Vec<_>>(),
-            "conditions": conditions,
-            "staleSeconds": name.stale_for.map(|time| time.as_secs()),
-            "cause": name.failure.as_ref().map(|failure| failure.cause.code()),
-            "error": name.failure.as_ref().map(ToString::to_string),
-        })
-    };
-    names.iter().filter(|name| name.port == url.port && fits(&name.host)).take(MAX_HOSTS).map(describe).collect()
+fn request(note: &Note, count: u64) -> Value {
+    let mut request = json!(note);
+    (request["title"], request["count"]) = (title(note.cause).into(), count.into());
+    request
 }

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::args::ExplainArgs;
+use super::probe::{Probed, probe_route};
 use super::{Outcome, print, print_json};
 use crate::config::{self, ConfigError, Files, Inputs};
-use crate::explain::{Explanation, Question};
-use crate::failure::Failure;
+use crate::explain::Question;
 use crate::proxy::Compiled;
 use crate::route::Table;
 use crate::server::{Loader, compile};
-use crate::upstream::{Network, Upstream, probe};
+use crate::upstream::Network;
 
 /// Loads all that `serve` would, certificates included.
 pub fn load_whole(inputs: &Inputs) -> Result<Arc<Compiled>, ConfigError> {
@@ -53,43 +53,17 @@ pub async fn explain(args: ExplainArgs, matches: &clap::ArgMatches) -> Outcome {
         let _ = show(step, &text);
         steps.push((step.to_owned(), text));
     };
-    let is_reached = match &compiled {
-        Some(compiled) => probe_upstream(compiled, &explanation, note).await?,
-        None => true,
+    let Probed { is_reached, health } = match &compiled {
+        Some(compiled) => probe_route(compiled, &explanation, note).await?,
+        None => Probed { is_reached: true, health: None },
     };
     if args.json {
         let mut report = json!(explanation.outcome);
         report["ok"] = json!(is_reached);
         report["lines"] = json!(explanation.lines);
         report["probe"] = json!(steps);
+        report["health"] = json!(health);
         print_json(&report)?;
     }
     Ok(if is_reached { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-/// Tells `note` of each step, and gives `false` if the request has an upstream that cannot be reached.
-async fn probe_upstream(
-    compiled: &Compiled,
-    explanation: &Explanation,
-    mut note: impl FnMut(&str, String),
-) -> Result<bool, Box<dyn std::error::Error>> {
-    let Some((index, host, http2)) = &explanation.upstream else {
-        note("probe", "there is no upstream to probe".into());
-        return Ok(true);
-    };
-    let failed = |failure: Failure| {
-        format!("FAILED{}: {failure}", failure.address.map(|at| format!(" at {at}")).unwrap_or_default())
-    };
-    let (upstreams, mut reached_all) = (compiled.upstreams(&compiled.table.routes()[*index]), true);
-    for settings in upstreams {
-        if upstreams.len() > 1 {
-            note("member", settings.url.to_string());
-        }
-        let origin = Upstream::new(settings, &[]).origin(host.as_deref())?;
-        reached_all &= probe(&origin, *http2, |step, outcome| {
-            note(step, outcome.map_or_else(failed, |text| format!("ok, {text}")));
-        })
-        .await;
-    }
-    Ok(reached_all)
 }

@@ -3,6 +3,7 @@
 mod args;
 mod check;
 mod inspect;
+mod probe;
 mod run;
 mod setup;
 

@@ -25,7 +25,7 @@ fn join(addresses: &[SocketAddr], show: impl Fn(&SocketAddr) -> String) -> Strin
 async fn run(loader: impl Loader + 'static, announce: impl FnOnce(&Server, &[SocketAddr])) -> Outcome {
     let mut server = Server::start(Box::new(loader)).await?;
     let admin_addresses = addresses(&server.admin_sockets);
-    admin::spawn(std::mem::take(&mut server.admin_sockets), &server.state)?;
+    admin::spawn(std::mem::take(&mut server.admin_sockets), &server.state, None)?;
     announce(&server, &admin_addresses);
     server.run().await;
     Ok(ExitCode::SUCCESS)

@@ -28,6 +28,7 @@ impl Moment {
         NOW.get()
     }
 
+    /// Zero for a moment that has yet to come.
     #[inline]
     pub fn elapsed(self) -> Duration {
         Duration::from_millis(Self::now().0.saturating_sub(self.0))

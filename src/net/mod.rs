@@ -2,6 +2,7 @@
 
 pub mod alarm;
 mod batched;
+pub mod expiry;
 pub mod listener;
 mod monitor;
 pub mod pem;

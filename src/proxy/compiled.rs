@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use crate::config::{Config, ConfigError, Files};
+use crate::net::expiry::{CertificateFile, certificate_files};
 use crate::route::{Route, Table};
 use crate::upstream::{Network, Settings};
 
 /// The routes, and what their upstreams are reached with. All workers share one.
 pub struct Compiled {
     pub table: Table,
+    pub certificates: Vec<CertificateFile>,
     /// By route.
     upstreams: Vec<Vec<Arc<Settings>>>,
 }
@@ -19,7 +21,8 @@ impl Compiled {
         let table = Table::new(config);
         let load = |route| Settings::load(&table.config, table.spec(route), network, files);
         let upstreams = table.routes().iter().map(load).collect::<Result<_, _>>()?;
-        Ok(Arc::new(Self { table, upstreams }))
+        let certificates = certificate_files(&table.config, files);
+        Ok(Arc::new(Self { table, certificates, upstreams }))
     }
 
     #[inline]

@@ -170,6 +170,6 @@ mod tests {
             size_of::<F>()
         }
         let size = size_of_output(super::handle);
-        assert!(size <= 1700, "{size} bytes");
+        assert!(size <= 1720, "{size} bytes");
     }
 }

@@ -86,7 +86,6 @@ impl Server {
             is_draining: AtomicBool::new(false),
             network,
             registry: Arc::default(),
-            failures: Arc::default(),
             connections: (0..count).map(|_| AtomicUsize::new(0)).collect(),
         });
         let (workers, inboxes): (Vec<_>, Vec<_>) = (0..count).map(|_| unbounded_channel()).unzip();

@@ -9,7 +9,6 @@ use tokio::sync::watch;
 use crate::budget::Descriptor;
 use crate::proxy::Compiled;
 use crate::telemetry::counters::Registry;
-use crate::telemetry::failures::Failures;
 use crate::upstream::Network;
 
 pub struct State {
@@ -19,7 +18,6 @@ pub struct State {
     pub is_draining: AtomicBool,
     pub network: Arc<Network>,
     pub registry: Arc<Registry>,
-    pub failures: Arc<Failures>,
     /// Open client connections, by worker.
     pub connections: Vec<AtomicUsize>,
 }

@@ -64,7 +64,7 @@ pub fn spawn(setup: Setup) -> io::Result<JoinHandle<()>> {
 
 async fn run(Setup { index, state, tracer, mut commands, workers }: Setup) -> Rc<Worker> {
     let compiled = state.config.borrow().compiled.clone();
-    let tally = compiled.config().admin.map(|_| Tally::new(index, state.registry.clone(), state.failures.clone()));
+    let tally = compiled.config().admin.map(|_| Tally::new(index, state.registry.clone()));
     let worker = Worker::new(compiled, Recorder::new(tally, tracer));
     spawn_local(tick(worker.clone(), state.clone(), index));
     let mut _health_checks = check_health(&worker, index);

@@ -2,10 +2,13 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use super::latency::Latencies;
+use super::recent::RecentRequests;
 use crate::failure::Cause;
+use crate::health::Conduct;
 
 #[derive(Debug, Default)]
 pub struct Count(AtomicU64);
@@ -25,11 +28,32 @@ impl Count {
         self.add(1);
     }
 
+    pub fn get(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+/// A count that only one thread changes, which spares it the locked instruction.
+#[derive(Debug, Default)]
+pub struct WorkerCount(AtomicU64);
+
+impl WorkerCount {
     #[inline]
-    pub fn dec(&self) {
-        self.0.fetch_sub(1, Ordering::Relaxed);
+    pub fn add(&self, amount: u64) {
+        self.0.store(self.get().wrapping_add(amount), Ordering::Relaxed);
     }
 
+    #[inline]
+    pub fn inc(&self) {
+        self.add(1);
+    }
+
+    #[inline]
+    pub fn dec(&self) {
+        self.0.store(self.get().saturating_sub(1), Ordering::Relaxed);
+    }
+
+    #[inline]
     pub fn get(&self) -> u64 {
         self.0.load(Ordering::Relaxed)
     }
@@ -68,33 +92,34 @@ pub const LATENCY_BOUNDS: [u64; 15] = [
 #[derive(Debug, Default)]
 #[repr(align(128))]
 pub struct RouteCounts {
-    pub open_requests: Count,
-    pub open_tunnels: Count,
-    pub request_bytes: Count,
-    pub response_bytes: Count,
-    pub reused_connections: Count,
-    pub new_connections: Count,
-    pub retries: Count,
-    pub latency_micros: Count,
+    pub open_requests: WorkerCount,
+    pub open_tunnels: WorkerCount,
+    pub request_bytes: WorkerCount,
+    pub response_bytes: WorkerCount,
+    pub reused_connections: WorkerCount,
+    pub new_connections: WorkerCount,
+    pub retries: WorkerCount,
+    pub latency_micros: WorkerCount,
     /// 1xx to 5xx.
-    pub by_class: [Count; 5],
-    pub by_latency: [Count; LATENCY_BOUNDS.len() + 1],
+    pub by_class: [WorkerCount; 5],
+    pub by_latency: [WorkerCount; LATENCY_BOUNDS.len() + 1],
     pub by_cause: CauseCounts,
+    latencies: Latencies,
 }
 
 #[derive(Debug)]
-pub struct CauseCounts([Count; Cause::ALL.len()]);
+pub struct CauseCounts([WorkerCount; Cause::ALL.len()]);
 
 impl Default for CauseCounts {
     fn default() -> Self {
-        Self([const { Count::new() }; Cause::ALL.len()])
+        Self(std::array::from_fn(|_| WorkerCount::default()))
     }
 }
 
 impl std::ops::Index<Cause> for CauseCounts {
-    type Output = Count;
+    type Output = WorkerCount;
 
-    fn index(&self, cause: Cause) -> &Count {
+    fn index(&self, cause: Cause) -> &WorkerCount {
         &self.0[cause as usize]
     }
 }
@@ -107,56 +132,115 @@ impl RouteCounts {
         self.by_class[usize::from(status / 100).clamp(1, 5) - 1].inc();
         self.by_latency[LATENCY_BOUNDS.iter().take_while(|bound| **bound < micros).count()].inc();
         self.latency_micros.add(micros);
+        self.latencies.add(micros);
     }
 }
 
 /// The label of requests that no route took. No configured name can look like it.
 pub const NO_ROUTE: &str = "(none)";
 
-/// Every route's counts, by name and then by worker. They outlive reloads.
-#[derive(Debug, Default)]
-pub struct Registry(Mutex<BTreeMap<String, Vec<Arc<RouteCounts>>>>);
+/// All that the workers have counted and noted. It outlives reloads.
+#[derive(Default)]
+pub struct Registry {
+    routes: Mutex<Routes>,
+    pub recent: Arc<RecentRequests>,
+}
+
+#[derive(Default)]
+struct Routes {
+    by_name: BTreeMap<String, RouteTotals>,
+    last_series: u64,
+    /// The requests of routes that have been removed, from 1xx to 5xx.
+    removed: [u64; 5],
+}
 
 /// One route's counts on all workers.
+#[derive(Clone, Default)]
 pub struct RouteTotals {
     pub name: String,
+    /// A route that is removed and put back counts from zero again, in a new series.
+    pub series: u64,
     workers: Vec<Arc<RouteCounts>>,
+    /// What the route did with requests when `conduct` began.
+    action: String,
+    conduct: Option<Arc<Conduct>>,
 }
 
 impl RouteTotals {
     /// For a route that has had no request.
     pub fn zero(name: &str) -> Self {
-        Self { name: name.into(), workers: Vec::new() }
+        Self { name: name.into(), ..Self::default() }
     }
 
-    pub fn sum(&self, count: impl Fn(&RouteCounts) -> &Count) -> u64 {
+    pub fn sum(&self, count: impl Fn(&RouteCounts) -> &WorkerCount) -> u64 {
         self.workers.iter().map(|counts| count(counts).get()).sum()
+    }
+
+    pub fn by_class(&self) -> [u64; 5] {
+        std::array::from_fn(|class| self.sum(|counts| &counts.by_class[class]))
     }
 
     pub fn by_latency(&self) -> Vec<u64> {
         (0..=LATENCY_BOUNDS.len()).map(|bucket| self.sum(|counts| &counts.by_latency[bucket])).collect()
     }
+
+    /// Milliseconds, each with its number of replies.
+    pub fn latencies(&self) -> Vec<(f64, u32)> {
+        Latencies::merge(self.workers.iter().map(|counts| &counts.latencies))
+    }
+
+    /// What happened with another upstream says nothing of the present one.
+    pub fn conduct(&self, action: &str) -> Option<&Conduct> {
+        self.conduct.as_deref().filter(|_| self.action == action)
+    }
 }
 
 impl Registry {
-    pub fn counts(&self, route: &str, worker: usize) -> Arc<RouteCounts> {
-        let mut routes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let workers = routes.entry(route.into()).or_default();
-        if workers.len() <= worker {
-            workers.resize_with(worker + 1, Arc::default);
+    fn routes(&self) -> MutexGuard<'_, Routes> {
+        self.routes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Gives one worker its counts for a route, and the conduct that all workers share.
+    pub(super) fn enrol(&self, route: &str, action: String, worker: usize) -> (Arc<RouteCounts>, Arc<Conduct>) {
+        let Routes { by_name, last_series, .. } = &mut *self.routes();
+        let totals = by_name.entry(route.into()).or_insert_with(|| {
+            *last_series += 1;
+            RouteTotals { series: *last_series, ..RouteTotals::zero(route) }
+        });
+        if totals.workers.len() <= worker {
+            totals.workers.resize_with(worker + 1, Arc::default);
         }
-        workers[worker].clone()
+        if totals.action != action {
+            (totals.action, totals.conduct) = (action, None);
+        }
+        (totals.workers[worker].clone(), totals.conduct.get_or_insert_default().clone())
     }
 
     /// Forgets the routes that a reload has removed.
     pub fn forget_all_but(&self, names: &HashSet<&str>) {
-        let mut routes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        routes.retain(|name, _| name == NO_ROUTE || names.contains(name.as_str()));
+        let Routes { by_name, removed, .. } = &mut *self.routes();
+        by_name.retain(|name, totals| {
+            let is_kept = name == NO_ROUTE || names.contains(name.as_str());
+            if !is_kept {
+                *removed = add_classes(*removed, totals);
+            }
+            is_kept
+        });
     }
 
     /// Those of the routes that have had a request, in the order of their names.
     pub fn totals(&self) -> Vec<RouteTotals> {
-        let routes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        routes.iter().map(|(name, workers)| RouteTotals { name: name.clone(), workers: workers.clone() }).collect()
+        self.routes().by_name.values().cloned().collect()
     }
+
+    /// Every request since the start, from 1xx to 5xx.
+    pub fn all_by_class(&self) -> [u64; 5] {
+        let routes = self.routes();
+        routes.by_name.values().fold(routes.removed, add_classes)
+    }
+}
+
+fn add_classes(sum: [u64; 5], route: &RouteTotals) -> [u64; 5] {
+    let more = route.by_class();
+    std::array::from_fn(|class| sum[class] + more[class])
 }

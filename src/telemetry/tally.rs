@@ -2,37 +2,50 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::attempt::ConnectionUse;
 use super::counters::{NO_ROUTE, Registry, RouteCounts};
-use super::failures::{FailureNote, Failures};
+use super::recent::{Note, RecentRequests};
 use super::record::{Field, Record};
 use super::redact::redact;
-use crate::failure::{Cause, Failure};
+use crate::failure::{Cause, Side};
+use crate::health::Witness;
+
+/// The most bytes of a request's text that a note keeps.
+const NOTED_BYTES: usize = 400;
 
 /// It exists only with the admin port on.
 pub struct Tally {
     worker: usize,
     registry: Arc<Registry>,
-    failures: Arc<Failures>,
 }
 
 impl Tally {
-    pub fn new(worker: usize, registry: Arc<Registry>, failures: Arc<Failures>) -> Rc<Self> {
-        Rc::new(Self { worker, registry, failures })
+    pub fn new(worker: usize, registry: Arc<Registry>) -> Rc<Self> {
+        Rc::new(Self { worker, registry })
     }
 
     /// For a route, or for requests without one.
-    pub(super) fn route(self: &Rc<Self>, route: Option<&crate::config::Route>) -> RouteTally {
-        let name = route.map_or(NO_ROUTE, |route| &route.name);
-        RouteTally { counts: self.registry.counts(name, self.worker), failures: self.failures.clone() }
+    pub(super) fn route(&self, route: Option<&crate::config::Route>) -> RouteTally {
+        let (name, action) = route.map_or((NO_ROUTE, String::new()), |route| (&route.name, route.describe_action()));
+        let (counts, conduct) = self.registry.enrol(name, action, self.worker);
+        RouteTally {
+            counts,
+            witness: Witness::new(conduct, None),
+            has_upstream: route.is_some_and(|route| route.urls().next().is_some()),
+            recent: self.registry.recent.clone(),
+        }
     }
 }
 
 /// One route on one worker. Each request calls `on_routed`, `on_responded` and `on_finished`, once each.
 pub struct RouteTally {
     counts: Arc<RouteCounts>,
-    failures: Arc<Failures>,
+    /// Of the failures that no address's witness sees.
+    witness: Witness,
+    has_upstream: bool,
+    recent: Arc<RecentRequests>,
 }
 
 impl RouteTally {
@@ -56,6 +69,10 @@ impl RouteTally {
         if record.attempt.retried {
             counts.retries.inc();
         }
+        // A preflight or a redirect that the router answers does not show that the route works.
+        if record.failure.is_none() && (record.attempt.connection.is_some() || !self.has_upstream) {
+            self.witness.on_answered(Duration::ZERO);
+        }
     }
 
     #[inline]
@@ -67,11 +84,21 @@ impl RouteTally {
         if record.status == 101 {
             counts.open_tunnels.dec();
         }
+        if record.failure.is_some() || record.status >= 400 || record.is_slow() {
+            self.on_notable(record);
+        }
+    }
+
+    #[cold]
+    fn on_notable(&self, record: &Record) {
         if let Some(failure) = &record.failure {
-            counts.by_cause[failure.cause].inc();
-            if failure.cause != Cause::ClientGone {
-                self.failures.add(note(record, failure));
+            self.counts.by_cause[failure.cause].inc();
+            if is_routes_own(failure.cause) {
+                self.witness.on_failed(failure, Duration::ZERO);
             }
+        }
+        if let Some(note) = note(record) {
+            self.recent.add(note);
         }
     }
 
@@ -81,21 +108,53 @@ impl RouteTally {
     }
 }
 
-fn note(record: &Record, failure: &Failure) -> FailureNote {
-    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).chars().take(300).collect();
-    FailureNote {
+/// Whether a failure bears on the route's health, and is not known to the witness of one of its addresses.
+fn is_routes_own(cause: Cause) -> bool {
+    match cause.side() {
+        Side::Client => false,
+        Side::Router => !matches!(cause, Cause::Shutdown | Cause::Evicted),
+        // Without DNS, a host that a path names cannot prove real.
+        Side::Upstream => matches!(cause.phase(), "body" | "auth") || cause == Cause::DnsUnavailable,
+    }
+}
+
+/// `None` if nothing is amiss, as with a stream that its client has closed.
+fn note(record: &Record) -> Option<Note> {
+    let (waited, status) = (record.response_time.unwrap_or_default(), record.status);
+    let has_had_reply = status != Cause::ClientGone.status().as_u16();
+    let failure =
+        record.failure.as_ref().filter(|it| it.cause != Cause::ClientGone || (!has_had_reply && record.is_slow()));
+    let side = if record.attempt.connection.is_some() { Side::Upstream } else { Side::Router };
+    let answered = || format!("the {} answered {status}", side.name());
+    let (cause, side, message) = match (failure, status) {
+        (Some(failure), _) => (failure.cause.code(), failure.cause.side(), failure.to_string()),
+        _ if !has_had_reply => return None,
+        (None, 500..) if side == Side::Upstream => (Cause::Intercepted.code(), side, answered()),
+        (None, 400..) => ("error_status", Side::Client, answered()),
+        _ if record.is_slow() => {
+            let for_upstream = record.upstream_time().filter(|_| side == Side::Upstream).unwrap_or_default();
+            let [all, part] = [waited, for_upstream].map(|time| time.as_secs_f64());
+            ("slow", side, format!("the reply began after {all:.1} s, of which {part:.1} s went to the upstream"))
+        }
+        _ => return None,
+    };
+    let text = |bytes: &[u8]| String::from_utf8_lossy(&bytes[..bytes.len().min(NOTED_BYTES)]).into_owned();
+    let (upstream, address) = match failure {
+        Some(_) => record.failed_upstream().unzip(),
+        None => (record.upstream_name(), Some(record.upstream_address())),
+    };
+    Some(Note {
         time_ms: jiff::Timestamp::now().as_millisecond(),
         request_id: record.id.as_ref().map(|id| text(id.as_bytes())).unwrap_or_default(),
         route: record.route_name().into(),
         method: text(record.method.as_str().as_bytes()),
         target: text(&redact(record.text(Field::Target))),
-        status: record.status,
-        cause: failure.cause.code(),
-        failed: failure.cause.side().name(),
-        phase: failure.cause.phase(),
-        message: failure.to_string(),
-        upstream: record.upstream_name().map(String::from),
-        address: record.upstream_address().map(String::from),
-        count: 1,
-    }
+        status,
+        cause,
+        failed: side.name(),
+        message: text(message.as_bytes()),
+        upstream: upstream.map(String::from),
+        address: address.flatten().map(String::from),
+        response_ms: waited.as_secs_f64() * 1000.0,
+    })
 }

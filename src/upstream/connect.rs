@@ -134,7 +134,7 @@ async fn race(origin: &Origin, first: Rc<Endpoint>, deadline: Instant) -> Result
             Some((outcome, endpoint)) = attempts.next() => match outcome {
                 Ok(tcp) => return Ok((tcp, endpoint)),
                 Err(error) => {
-                    endpoint.on_unreachable();
+                    endpoint.on_connect_failed(&error);
                     // A refusal says more than the other family's missing route.
                     failure = failure.filter(|earlier| earlier.cause == Cause::Refused).or(Some(error));
                 }

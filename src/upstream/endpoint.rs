@@ -5,12 +5,15 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use super::health::Health;
-use super::settings::Settings;
+use super::origin::Origin;
 use super::{http1, http2};
 use crate::budget;
+use crate::failure::{Failure, Side};
+use crate::health::{Trouble, Witness};
 use crate::telemetry::UpstreamLabel;
 
 pub struct Endpoint {
@@ -21,12 +24,16 @@ pub struct Endpoint {
     pub(super) http1: Rc<http1::Pool>,
     pub(super) http2: http2::Pool,
     pub(super) health: Arc<Health>,
+    /// Only with the admin port on.
+    pub(super) witness: Option<Rc<Witness>>,
     /// Which of its host's turns it last had.
     pub(super) last_turn: Cell<u64>,
 }
 
 impl Endpoint {
-    pub(super) fn new(host: &str, address: SocketAddr, health: Arc<Health>, settings: &Settings) -> Rc<Self> {
+    pub(super) fn new(origin: &Origin, address: SocketAddr, health: Arc<Health>) -> Rc<Self> {
+        let (host, settings) = (origin.host.as_str(), &origin.settings);
+        let witness = || Rc::new(Witness::new(health.conduct.clone(), Some(origin.health.conduct.clone())));
         budget::note_upstream(address);
         if !settings.is_checked {
             health.forget_checks();
@@ -39,6 +46,7 @@ impl Endpoint {
             token: format!("{:016x}", hasher.finish()),
             http1: http1::Pool::new(&settings.pool).into(),
             http2: http2::Pool::new(&settings.pool),
+            witness: settings.network.is_watched.load(Ordering::Relaxed).then(witness),
             health,
             // Workers and replicas must not all begin with the same address.
             last_turn: fastrand::u64(..u64::from(u8::MAX)).into(),
@@ -47,6 +55,13 @@ impl Endpoint {
 
     pub(super) fn on_unreachable(&self) {
         self.health.on_unreachable(Instant::now());
+    }
+
+    pub(super) fn on_connect_failed(&self, failure: &Failure) {
+        self.on_unreachable();
+        if let Some(witness) = self.witness.as_ref().filter(|_| failure.cause.side() == Side::Upstream) {
+            witness.on_unreachable(&Trouble::of(failure));
+        }
     }
 
     /// The other connections most likely lead to the same pod.
@@ -59,5 +74,6 @@ impl Endpoint {
     pub(super) fn sweep(&self) {
         self.http1.sweep();
         self.http2.sweep();
+        self.witness.iter().for_each(|witness| witness.sweep());
     }
 }

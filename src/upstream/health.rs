@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU8, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use crate::health::Conduct;
 use crate::telemetry::counters::Count;
 
 const FAILURES_IN_A_ROW: u8 = 3;
@@ -19,6 +20,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 #[derive(Default)]
 pub struct HostHealth {
     addresses: Mutex<Vec<(SocketAddr, Arc<Health>)>>,
+    /// Of all its addresses, past and present.
+    pub(super) conduct: Arc<Conduct>,
     /// These count only while the route has more than one address to choose from.
     pub answered: Count,
     pub failed: Count,
@@ -34,9 +37,12 @@ impl HostHealth {
         list
     }
 
+    pub(super) fn tracked(&self) -> Vec<(SocketAddr, Arc<Health>)> {
+        self.addresses.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
     pub fn addresses(&self) -> Vec<(SocketAddr, Condition)> {
-        let known = self.addresses.lock().unwrap_or_else(PoisonError::into_inner);
-        known.iter().map(|(address, health)| (*address, health.condition())).collect()
+        self.tracked().iter().map(|(address, health)| (*address, health.condition())).collect()
     }
 }
 
@@ -73,6 +79,8 @@ pub struct Health {
     /// A summary of `state`, so that a request to an address that is well takes no lock.
     condition: AtomicU8,
     state: Mutex<State>,
+    /// For reports. The choice of an address does not depend on it.
+    pub(super) conduct: Arc<Conduct>,
 }
 
 #[derive(Clone, Copy)]

@@ -11,6 +11,7 @@ use tokio::time::{Instant, MissedTickBehavior, interval, timeout_at};
 
 use super::connect::{open, secure};
 use super::endpoint::Endpoint;
+use super::health::Condition;
 use super::http1::{self, Connection};
 use super::origin::Origin;
 use super::request::{Protocol, Request};
@@ -18,6 +19,7 @@ use super::settings::Settings;
 use crate::budget::{Descriptor, Purpose};
 use crate::config::HealthCheck;
 use crate::failure::{Cause, Failure, Side};
+use crate::health::Trouble;
 
 /// Runs until it is dropped.
 pub async fn check_health(settings: Arc<Settings>, check: HealthCheck) {
@@ -41,7 +43,15 @@ async fn check_one(origin: &Origin, endpoint: Rc<Endpoint>, check: &HealthCheck)
         Err(failure) if failure.cause.side() == Side::Router => return,
         Err(failure) => Some(failure.to_string()),
     };
-    if endpoint.health.on_checked(problem.is_none()) {
+    let has_changed = endpoint.health.on_checked(problem.is_none());
+    match (&endpoint.witness, &problem) {
+        (Some(witness), None) => witness.on_check_passed(),
+        (Some(witness), Some(problem)) if endpoint.health.condition() == Condition::Down => {
+            witness.on_unreachable(&Trouble::failed_check(problem));
+        }
+        _ => {}
+    }
+    if has_changed {
         let (upstream, address) = (&endpoint.label.name, endpoint.address);
         match problem {
             Some(error) => tracing::warn!(upstream, %address, error, "an address fails its health check"),
@@ -60,6 +70,6 @@ async fn ask(origin: &Origin, endpoint: &Endpoint, path: &str, deadline: Instant
     let mut request = Request::new(&head, path, Protocol::Http1);
     request.set(&host, Some(Cow::Borrowed(&origin.authority)));
     request.set(&agent, Some(Cow::Owned(HeaderValue::from_static("internal-router health check"))));
-    let response = http1::exchange(connection, &endpoint.http1, &origin.settings, &request, None).await;
+    let response = http1::exchange(connection, &endpoint.http1, &origin.settings, &request, None, None).await;
     response.map(|response| response.status()).map_err(|error| error.failure)
 }

@@ -85,6 +85,7 @@ impl Upstream {
         let Self::Templated { known, .. } = self else { return };
         let mut known = known.borrow_mut();
         if known.len() < MAX_HOSTS && !known.contains_key(&origin.host) {
+            origin.on_real();
             known.insert(origin.host.clone(), Known { origin: origin.clone(), used_at: Moment::now().into() });
         }
     }

@@ -4,6 +4,7 @@
 //! holds the idle connections. None of these is shared between workers, so a request takes no lock. Only what is known
 //! of an address's health is.
 
+mod assessment;
 mod body;
 mod connect;
 pub mod dns;
@@ -16,6 +17,7 @@ mod hosts;
 pub mod http1;
 mod http2;
 mod members;
+mod named_hosts;
 mod network;
 mod origin;
 mod outage;
@@ -26,6 +28,7 @@ mod send;
 mod settings;
 mod tls;
 
+pub use assessment::{AddressAssessment, Assessor, RouteAssessment, UpstreamAssessment};
 pub use body::ResponseBody;
 pub use endpoint::Endpoint;
 pub use error::{Delivery, SendError};

@@ -2,12 +2,14 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 use super::dns::{Lookup, Resolver};
 use super::health::HostHealth;
+use super::named_hosts::NamedHosts;
 use super::outage::Availability;
 use crate::weak_map::WeakMap;
 
@@ -19,6 +21,10 @@ pub struct Network {
     pub(super) availability: WeakMap<(String, u16), Availability>,
     /// By route as well, since one route's failures say little of another's paths.
     pub(super) health: WeakMap<(String, String, u16), HostHealth>,
+    /// By route and URL.
+    pub(super) named_hosts: WeakMap<(String, String), NamedHosts>,
+    /// Whether an admin port may show what upstreams do. A reload does not close that port.
+    pub(super) is_watched: AtomicBool,
 }
 
 impl Network {
@@ -30,6 +36,8 @@ impl Network {
             listening: watch::Sender::default(),
             availability: WeakMap::default(),
             health: WeakMap::default(),
+            named_hosts: WeakMap::default(),
+            is_watched: AtomicBool::new(false),
         })
     }
 }

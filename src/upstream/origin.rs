@@ -51,7 +51,11 @@ impl Origin {
             resolved_until: Cell::default(),
             endpoints: RefCell::default(),
             unresolvable_until: Cell::default(),
-            health: settings.health.clone().unwrap_or_default(),
+            health: settings
+                .health
+                .clone()
+                .or_else(|| Some(settings.named_hosts.as_ref()?.health(host)))
+                .unwrap_or_default(),
             turn: Cell::new(u8::MAX.into()),
             opening_http2: tokio::sync::Mutex::default(),
             settings,
@@ -95,9 +99,19 @@ impl Origin {
                 (&[][..], Duration::ZERO)
             }
         };
+        if self.address_count() == 0 && !list.is_empty() {
+            self.on_real();
+        }
         self.set_addresses(list);
         self.resolved_until.set(Moment::now() + good_for);
         answer.map(drop)
+    }
+
+    /// A host that a path has named is not made up.
+    pub(super) fn on_real(&self) {
+        if let Some(hosts) = &self.settings.named_hosts {
+            hosts.on_real(&self.host, &self.health);
+        }
     }
 
     /// An address that has left takes its idle connections with it.
@@ -106,7 +120,7 @@ impl Origin {
         if endpoints.iter().map(|endpoint| &endpoint.address).ne(addresses) {
             let endpoint = |(address, health): (&SocketAddr, Arc<Health>)| {
                 let kept = endpoints.iter().find(|it| Arc::ptr_eq(&it.health, &health)).cloned();
-                kept.unwrap_or_else(|| Endpoint::new(&self.host, *address, health, &self.settings))
+                kept.unwrap_or_else(|| Endpoint::new(self, *address, health))
             };
             *endpoints = addresses.iter().zip(self.health.track(addresses)).map(endpoint).collect();
         }

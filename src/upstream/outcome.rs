@@ -1,23 +1,99 @@
-//! What a request shows of its address, where the route has others to choose from.
+//! What a request shows of its address: to the balancer, where the route has others to choose from, and to the admin port.
 
 use std::rc::Rc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use http::Response;
+use http::{Method, Response, header};
 
 use super::endpoint::Endpoint;
 use super::error::SendError;
 use super::hosts::Upstream;
 use super::origin::Origin;
-use crate::failure::Side;
+use super::request::Request;
+use crate::failure::{Failure, Side};
+use crate::health::Wait;
 use crate::net::alarm::Moment;
 
 /// A client that leaves after waiting this long has most likely given up on a replica that hangs.
 const GIVEN_UP_AFTER: Duration = Duration::from_millis(400);
 
-/// A request that waits for the head of its reply.
+/// A request that waits for the head of its reply. If it is dropped before it has ended, the client has left.
 pub struct Pending<'a> {
+    balanced: Option<Box<Balanced<'a>>>,
+    /// Only with the admin port on.
+    pub wait: Option<Wait>,
+}
+
+impl<'a> Pending<'a> {
+    #[inline]
+    pub fn begin(upstream: &'a Upstream, origin: &'a Origin, endpoint: &Rc<Endpoint>, request: &Request<'_>) -> Self {
+        Self { balanced: Balanced::begin(upstream, origin, endpoint), wait: begin_wait(endpoint, request) }
+    }
+
+    /// The address that has taken the connection may be another than the one that was chosen.
+    pub fn on_connected(&mut self, endpoint: &Rc<Endpoint>, request: &Request<'_>) {
+        if let Some(balanced) = &mut self.balanced {
+            balanced.move_to(endpoint);
+        }
+        self.excuse();
+        self.wait = begin_wait(endpoint, request);
+    }
+
+    pub fn end_unconnected(&mut self, failure: &Failure) {
+        if let Some(balanced) = &mut self.balanced {
+            balanced.end_unconnected();
+        }
+        self.end_wait_with(failure);
+    }
+
+    /// What comes of this attempt says nothing of the upstream's health.
+    pub fn excuse(&mut self) {
+        if let Some(mut wait) = self.wait.take() {
+            wait.end();
+        }
+    }
+
+    #[inline]
+    pub fn end<T>(&mut self, outcome: &Result<Response<T>, Box<SendError>>) {
+        if let Some(balanced) = &mut self.balanced {
+            balanced.end(outcome);
+        }
+        match (&mut self.wait, outcome) {
+            (Some(wait), Ok(response)) => wait.end_with_reply(response.status()),
+            (Some(_), Err(error)) => self.end_wait_with(&error.failure),
+            (None, _) => {}
+        }
+    }
+
+    #[cold]
+    pub fn end_wait_with(&mut self, failure: &Failure) {
+        match (&mut self.wait, failure.cause.side()) {
+            (Some(wait), Side::Upstream) => wait.end_with_failure(failure),
+            // A broken upload is one way for a client to leave.
+            (_, Side::Client) => self.wait = None,
+            _ => self.excuse(),
+        }
+    }
+}
+
+#[inline]
+fn begin_wait(endpoint: &Endpoint, request: &Request<'_>) -> Option<Wait> {
+    endpoint.witness.as_ref().map(|witness| Wait::begin(witness, is_watch(request)))
+}
+
+/// Argo's servers begin the reply to a watch only with its first event. A gRPC call without a deadline may be one.
+#[inline]
+fn is_watch(Request { head, .. }: &Request<'_>) -> bool {
+    let starts = |name, text: &[u8]| head.headers.get(name).is_some_and(|value| value.as_bytes().starts_with(text));
+    match head.method {
+        Method::POST => starts(header::CONTENT_TYPE, b"application/grpc") && !head.headers.contains_key("grpc-timeout"),
+        _ => starts(header::ACCEPT, b"text/event-stream"),
+    }
+}
+
+/// The balancer's part, where the route has more than one address.
+struct Balanced<'a> {
     upstream: &'a Upstream,
     origin: &'a Origin,
     endpoint: Rc<Endpoint>,
@@ -25,9 +101,9 @@ pub struct Pending<'a> {
     since: Option<Moment>,
 }
 
-impl<'a> Pending<'a> {
+impl<'a> Balanced<'a> {
     #[inline]
-    pub fn begin(upstream: &'a Upstream, origin: &'a Origin, endpoint: &Rc<Endpoint>) -> Option<Box<Self>> {
+    fn begin(upstream: &'a Upstream, origin: &'a Origin, endpoint: &Rc<Endpoint>) -> Option<Box<Self>> {
         (upstream.has_members() || origin.address_count() > 1).then(|| {
             endpoint.health.in_flight.fetch_add(1, Ordering::Relaxed);
             Box::new(Self { upstream, origin, endpoint: endpoint.clone(), since: Some(Moment::now()) })
@@ -35,18 +111,18 @@ impl<'a> Pending<'a> {
     }
 
     /// Another address has taken the connection.
-    pub fn move_to(&mut self, endpoint: &Rc<Endpoint>) {
+    fn move_to(&mut self, endpoint: &Rc<Endpoint>) {
         endpoint.health.in_flight.fetch_add(1, Ordering::Relaxed);
         std::mem::replace(&mut self.endpoint, endpoint.clone()).health.in_flight.fetch_sub(1, Ordering::Relaxed);
     }
 
     /// Connecting has already noted which addresses it could not reach.
-    pub fn end_unconnected(&mut self) {
+    fn end_unconnected(&mut self) {
         self.since = None;
         self.origin.health.failed.inc();
     }
 
-    pub fn end<T>(&mut self, outcome: &Result<Response<T>, Box<SendError>>) {
+    fn end<T>(&mut self, outcome: &Result<Response<T>, Box<SendError>>) {
         self.since = None;
         match outcome {
             Ok(response) if matches!(response.status().as_u16(), 502..=504) => self.fail(),
@@ -70,7 +146,7 @@ impl<'a> Pending<'a> {
     }
 }
 
-impl Drop for Pending<'_> {
+impl Drop for Balanced<'_> {
     fn drop(&mut self) {
         self.endpoint.health.in_flight.fetch_sub(1, Ordering::Relaxed);
         if self.since.is_some_and(|since| since + GIVEN_UP_AFTER <= Moment::now()) {

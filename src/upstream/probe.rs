@@ -2,43 +2,66 @@
 
 use tokio::time::{Instant, timeout_at};
 
+use super::assessment::Assessor;
 use super::connect::{open, secure};
+use super::endpoint::Endpoint;
 use super::origin::Origin;
 use crate::failure::{Cause, Failure};
+use crate::health::{Trouble, Verdict, Witness};
 use crate::net::Stream;
 
 /// Resolves the host, then connects to each of its addresses and shakes hands. No request is sent. Tells `report` the
-/// name and outcome of each step, and returns whether some address passed them all.
-pub async fn probe(origin: &Origin, http2: bool, mut report: impl FnMut(&str, Result<String, Failure>)) -> bool {
+/// name and outcome of each step, and judges the host as the router would after such a health check.
+pub async fn probe(origin: &Origin, http2: bool, mut report: impl FnMut(&str, Result<String, Failure>)) -> Verdict {
     let settings = &origin.settings;
-    let took = |since: Instant| format!("{:.1} ms", since.elapsed().as_secs_f64() * 1000.0);
     let started = Instant::now();
     let resolved = origin.resolve().await;
-    let mut addresses: Vec<_> = origin.endpoints().iter().map(|endpoint| endpoint.address).collect();
-    addresses.sort_unstable();
-    let list = addresses.iter().map(|address| address.ip().to_string()).collect::<Vec<_>>().join(", ");
+    if let Err(failure) = &resolved {
+        origin.health.conduct.on_unresolved(&Trouble::of(failure));
+    }
+    let mut endpoints = origin.endpoints();
+    endpoints.sort_unstable_by_key(|endpoint| endpoint.address);
+    let list = endpoints.iter().map(|endpoint| endpoint.address.ip().to_string()).collect::<Vec<_>>().join(", ");
     report("resolve", resolved.map(|()| format!("{} is {list} ({})", origin.host, took(started))));
 
-    let mut reached = false;
-    for address in addresses {
-        let started = Instant::now();
-        let deadline = started + settings.timeouts.connect;
-        let opened = timeout_at(deadline, open(settings, address)).await;
-        let opened = opened.unwrap_or_else(|_| Err(Failure::from(Cause::ConnectTimeout).at(address)));
-        report(
-            "connect",
-            opened.as_ref().map(|_| format!("{address} accepts ({})", took(started))).map_err(Failure::clone),
-        );
-        let Ok(tcp) = opened else { continue };
-        let secured = secure(origin, tcp, http2, deadline).await;
-        reached |= secured.is_ok();
-        if let Some(tls) = &settings.tls {
-            let trust = if tls.verifies { "verified" } else { "not verified" };
-            let describe = |stream| format!("{}, certificate {trust} ({})", describe(&stream), took(started));
-            report("TLS", secured.map(describe).map_err(|failure| failure.at(address)));
+    for endpoint in endpoints {
+        let witness = Witness::new(endpoint.health.conduct.clone(), None);
+        match reach(origin, &endpoint, http2, &mut report).await {
+            Ok(()) => witness.on_check_passed(),
+            Err(failure) => {
+                endpoint.on_unreachable();
+                witness.on_unreachable(&Trouble::of(&failure));
+            }
         }
     }
-    reached
+    Assessor::new(&settings.network).upstream(&origin.host, settings, &origin.health).verdict
+}
+
+async fn reach(
+    origin: &Origin,
+    &Endpoint { address, .. }: &Endpoint,
+    http2: bool,
+    report: &mut impl FnMut(&str, Result<String, Failure>),
+) -> Result<(), Failure> {
+    let (settings, started) = (&origin.settings, Instant::now());
+    let deadline = started + settings.timeouts.connect;
+    let opened = timeout_at(deadline, open(settings, address)).await;
+    let opened = opened.unwrap_or_else(|_| Err(Failure::from(Cause::ConnectTimeout).at(address)));
+    report(
+        "connect",
+        opened.as_ref().map(|_| format!("{address} accepts ({})", took(started))).map_err(Failure::clone),
+    );
+    let secured = secure(origin, opened?, http2, deadline).await.map_err(|failure| failure.at(address));
+    if let Some(tls) = &settings.tls {
+        let trust = if tls.verifies { "verified" } else { "not verified" };
+        let describe = |stream| format!("{}, certificate {trust} ({})", describe(stream), took(started));
+        report("TLS", secured.as_ref().map(describe).map_err(Failure::clone));
+    }
+    secured.map(drop)
+}
+
+fn took(since: Instant) -> String {
+    format!("{:.1} ms", since.elapsed().as_secs_f64() * 1000.0)
 }
 
 fn describe(stream: &Stream) -> String {

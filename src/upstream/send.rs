@@ -16,6 +16,7 @@ use super::origin::Origin;
 use super::outcome::Pending;
 use super::request::{Protocol, Request, RequestBody, is_repeatable};
 use crate::failure::{Cause, Failure};
+use crate::health::Trouble;
 use crate::telemetry::{Attempt, ConnectionUse, step, steps};
 
 /// How often a call that the server has not run is sent in all. A rollout can turn it away more than once.
@@ -49,7 +50,7 @@ impl Sender<'_, '_> {
                 Box::pin(self.resolve()).await?;
             }
             let mut endpoint = self.choose()?;
-            let mut pending = Pending::begin(self.upstream, self.origin, &endpoint);
+            let mut pending = Pending::begin(self.upstream, self.origin, &endpoint, self.request);
             // After a failure, the pool's other connections are suspect too.
             let pooled = if self.attempt.retried { None } else { endpoint.http1.take(checkout) };
             let connection = match pooled {
@@ -57,11 +58,23 @@ impl Sender<'_, '_> {
                 None => Box::pin(self.open_http1(&mut endpoint, &mut pending)).await?,
             };
             self.log_sending(&endpoint);
-            let outcome =
-                http1::exchange(connection, &endpoint.http1, &self.origin.settings, self.request, body.take()).await;
+            let outcome = http1::exchange(
+                connection,
+                &endpoint.http1,
+                &self.origin.settings,
+                self.request,
+                body.take(),
+                pending.wait.as_ref(),
+            )
+            .await;
             self.log_outcome(&outcome);
+            let goes_again = checkout == Checkout::Any && self.is_worth_repeating(&outcome);
+            // An upstream may close an idle connection at any time.
+            if goes_again && self.attempt.connection == Some(ConnectionUse::Reused) {
+                pending.excuse();
+            }
             note_outcome(&endpoint, pending, &outcome);
-            if checkout == Checkout::Fresh || !self.is_worth_repeating(&outcome) {
+            if !goes_again {
                 return outcome.map(|response| (response.map(ResponseBody::from), endpoint));
             }
             self.attempt.retried = true;
@@ -95,7 +108,7 @@ impl Sender<'_, '_> {
         loop {
             self.resolve().await?;
             let mut endpoint = self.choose()?;
-            let mut pending = Pending::begin(self.upstream, self.origin, &endpoint);
+            let mut pending = Pending::begin(self.upstream, self.origin, &endpoint, self.request);
             let slot = match endpoint.http2.take() {
                 Some(slot) => self.reusing(slot),
                 None => Box::pin(self.open_http2(&mut endpoint, &mut pending)).await?,
@@ -104,6 +117,11 @@ impl Sender<'_, '_> {
             self.log_sending(&endpoint);
             let outcome = http2::call(slot, &endpoint.http2, &self.origin.settings, self.request, body).await;
             self.log_outcome(&outcome);
+            // A server may turn calls away as it shuts down.
+            if outcome.as_ref().is_err_and(|error| error.delivery == Delivery::NotSent) && attempts < MAX_CALL_ATTEMPTS
+            {
+                pending.excuse();
+            }
             note_outcome(&endpoint, pending, &outcome);
             match outcome {
                 Ok(response) => return Ok((response.map(ResponseBody::Http2), endpoint)),
@@ -125,7 +143,10 @@ impl Sender<'_, '_> {
         }
         self.attempt.upstream = Some(self.origin.label());
         step!(self.attempt, "resolving", upstream = self.origin.label().name);
-        self.origin.resolve().await.map_err(|failure| self.unconnected(failure))
+        self.origin.resolve().await.map_err(|failure| {
+            self.origin.health.conduct.on_unresolved(&Trouble::of(&failure));
+            self.unconnected(failure)
+        })
     }
 
     #[inline]
@@ -146,20 +167,16 @@ impl Sender<'_, '_> {
     async fn connect(
         &mut self,
         endpoint: &mut Rc<Endpoint>,
-        pending: &mut Option<Box<Pending<'_>>>,
+        pending: &mut Pending<'_>,
     ) -> Result<Connected, Box<SendError>> {
         let (started, http2) = (Instant::now(), self.request.protocol == Protocol::Grpc);
         let alternatives = if self.upstream.has_members() { Alternatives::Some } else { Alternatives::None };
         step!(self.attempt, "connecting", upstream = endpoint.label.name, address = %endpoint.address);
         let connected = connect(self.origin, endpoint.clone(), http2, alternatives).await.map_err(|failure| {
-            if let Some(pending) = pending {
-                pending.end_unconnected();
-            }
+            pending.end_unconnected(&failure);
             self.unconnected(failure)
         })?;
-        if let Some(pending) = pending {
-            pending.move_to(&connected.endpoint);
-        }
+        pending.on_connected(&connected.endpoint, self.request);
         self.upstream.remember(self.origin);
         *endpoint = connected.endpoint.clone();
         self.attempt.upstream = Some(endpoint.label.clone());
@@ -170,7 +187,7 @@ impl Sender<'_, '_> {
     async fn open_http1(
         &mut self,
         endpoint: &mut Rc<Endpoint>,
-        pending: &mut Option<Box<Pending<'_>>>,
+        pending: &mut Pending<'_>,
     ) -> Result<Box<http1::Connection>, Box<SendError>> {
         let Connected { stream, descriptor, opened, .. } = self.connect(endpoint, pending).await?;
         Ok(http1::Connection::new(stream, descriptor, opened, self.origin.settings.lifetime()))
@@ -179,7 +196,7 @@ impl Sender<'_, '_> {
     async fn open_http2(
         &mut self,
         endpoint: &mut Rc<Endpoint>,
-        pending: &mut Option<Box<Pending<'_>>>,
+        pending: &mut Pending<'_>,
     ) -> Result<http2::Slot, Box<SendError>> {
         let origin = self.origin;
         let _turn = tokio::time::timeout(SHARED_CONNECT, origin.opening_http2.lock()).await;
@@ -194,7 +211,8 @@ impl Sender<'_, '_> {
             origin.settings.head_size,
             endpoint.http2.stream_limit(),
         );
-        let connection = opening.await.map_err(SendError::not_sent)?;
+        let connection =
+            opening.await.map_err(SendError::not_sent).inspect_err(|error| pending.end_wait_with(&error.failure))?;
         endpoint.http2.add(connection.clone());
         Ok(connection.slot())
     }
@@ -235,14 +253,8 @@ impl Sender<'_, '_> {
 }
 
 #[inline]
-fn note_outcome<T>(
-    endpoint: &Endpoint,
-    pending: Option<Box<Pending<'_>>>,
-    outcome: &Result<Response<T>, Box<SendError>>,
-) {
-    if let Some(mut pending) = pending {
-        pending.end(outcome);
-    }
+fn note_outcome<T>(endpoint: &Endpoint, mut pending: Pending<'_>, outcome: &Result<Response<T>, Box<SendError>>) {
+    pending.end(outcome);
     if outcome.as_ref().is_err_and(|error| error.failure.cause == Cause::Vanished) {
         endpoint.on_vanished();
     }

@@ -2,10 +2,12 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::dns::Name;
 use super::health::HostHealth;
+use super::named_hosts::NamedHosts;
 use super::network::Network;
 use super::outage::Availability;
 use super::tls::ClientTls;
@@ -22,6 +24,8 @@ pub struct Settings {
     pub(super) name: Option<Arc<Name>>,
     /// `None` if the host depends on the path.
     pub health: Option<Arc<HostHealth>>,
+    /// `None` unless the host depends on the path.
+    pub(super) named_hosts: Option<Arc<NamedHosts>>,
     pub is_checked: bool,
     pub(super) on_refusal: OnRefusal,
     pub(super) purpose: Purpose,
@@ -59,6 +63,7 @@ impl Settings {
     ) -> Result<Vec<Arc<Self>>, ConfigError> {
         let tls = ClientTls::load(route, files)?;
         let body_size = route.body_size.unwrap_or(config.limits.body_size).0;
+        network.is_watched.fetch_or(config.admin.is_some(), Ordering::Relaxed);
         let load = |member: Member| {
             let url = member.url.with_cluster_domain(&config.cluster_domain);
             let (host, port) = (url.host.as_literal(), url.port);
@@ -66,6 +71,8 @@ impl Settings {
             let health = |host: &str| {
                 network.health.get_or_insert_with((route.name.clone(), host.into(), port), HostHealth::default)
             };
+            let named_hosts =
+                || network.named_hosts.get_or_insert_with((route.name.clone(), url.to_string()), NamedHosts::default);
             Arc::new(Self {
                 weight: member.weight,
                 is_backup: member.backup,
@@ -73,6 +80,7 @@ impl Settings {
                 network: network.clone(),
                 name: name.map(|name| network.resolver.configured(name, port)),
                 health: host.map(health),
+                named_hosts: host.is_none().then(named_hosts),
                 is_checked: route.health_check.is_some(),
                 on_refusal: match host.filter(|_| !route.takes_webhooks()) {
                     Some(host) => OnRefusal::WaitOutRestart(
@@ -89,6 +97,13 @@ impl Settings {
             })
         };
         Ok(route.upstream.clone().map(Member::from).into_iter().chain(route.upstreams.clone()).map(load).collect())
+    }
+
+    /// Has a fixed name looked up in the background, if it is due.
+    pub fn refresh_name(&self) {
+        if let Some(name) = &self.name {
+            self.network.resolver.refresh(name);
+        }
     }
 
     /// How long a new connection takes requests. The jitter keeps a pool from being renewed all at once.

@@ -42,7 +42,7 @@ fn the_status_page_works_under_a_prefix_and_is_read_only() {
     router.line("/down");
     assert_eq!(router.admin("/monitoring/").header("content-type"), Some("text/html; charset=utf-8"));
     let status: serde_json::Value = serde_json::from_slice(&router.admin("/monitoring/status.json").body).unwrap();
-    assert_eq!(status["routes"][1]["lastFailure"]["cause"], "dns_not_found");
+    assert_eq!(status["routes"][1]["health"]["reason"]["cause"], "dns_not_found");
     assert!(router.admin("/explain.json?path=%2Fup%2Fx").text().contains(&format!("{}/up/x", upstream.url())));
 
     let mut client = Connection::over(Connection::tcp(router.listening("admin")[0]));

@@ -16,6 +16,7 @@ mod dns;
 mod early_replies;
 mod files;
 mod forwarding;
+mod health;
 mod http2;
 mod lifecycle;
 mod limits;

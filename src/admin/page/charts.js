@@ -3,8 +3,8 @@
 import { fill, find, list } from "./dom.js";
 import { latency, perSecond } from "./words.js";
 
-/** @import { Point } from "./history.js" */
-/** @typedef {Exclude<keyof Point, "timeMs">} Series */
+/** @import { Figures, Point } from "./history.js" */
+/** @typedef {keyof Figures} Series */
 /** @typedef {{ endMs: number, spanMs: number, cursor?: number }} View `cursor` is the pointer's place, from 0 to 1. */
 /** @typedef {{ key: string, label: string, main: Series, second?: [string, Series], format: typeof latency }} Kind */
 
@@ -14,9 +14,6 @@ const KINDS = [
   { key: "errors", label: "5xx", main: "serverErrors", second: ["4xx", "clientErrors"], format: perSecond },
   { key: "latency", label: "p95", main: "p95", second: ["p50", "p50"], format: latency },
 ];
-
-/** A line is broken where the page had no report for this long. */
-const GAP_MS = 5000;
 
 /**
  * @param {HTMLElement} parent
@@ -50,22 +47,26 @@ function showChart(chart, { label, main, second, format }, points, { endMs, span
   /** @param {Series} series */
   const hasAny = (series) => points.some((point) => point[series]);
 
-  const shown = cursor === undefined ? points.at(-1) : points.findLast((point) => x(point) <= cursor * 100);
+  const shownMs = endMs - (1 - (cursor ?? 1)) * spanMs;
+  const current = points.find((point) => point.sinceMs < shownMs && shownMs <= point.timeMs);
+  // Between rare requests, the last latency is still the best that is known.
+  const shown = cursor === undefined && current ? points.findLast((point) => point[main] !== undefined) : current;
+  const hasSecond = second !== undefined && hasAny(second[1]);
   const paths = {
     ".line": hasAny(main) ? lines(main) : [],
     ".area": lines(main).map((line) => [[line[0][0], 100], ...line, [line[line.length - 1][0], 100]]),
-    ".second": second && hasAny(second[1]) ? lines(second[1]) : [],
-    ".cursor": cursor !== undefined && shown ? [[0, 100].map((y) => [x(shown), y])] : [],
+    ".second": hasSecond ? lines(second[1]) : [],
+    ".cursor": cursor === undefined ? [] : [[0, 100].map((y) => [cursor * 100, y])],
   };
   for (const [selector, path] of Object.entries(paths)) {
     // `h0` gives a lone point a length, so that it shows as a dot.
     find(selector, chart).setAttribute("d", path.map((line) => `M${line.join("L")}h0`).join(""));
   }
-  chart.classList.toggle("quiet", !shown?.[main]);
+  chart.classList.toggle("quiet", !current?.[main]);
   fill(chart, {
     ".label": label,
     ".value": format(shown?.[main]),
-    ".aside": second && shown?.[second[1]] ? `${second[0]} ${format(shown[second[1]])}` : "",
+    ".aside": hasSecond ? `${second[0]} ${format(shown?.[second[1]])}` : "",
     ".scale": peak > 0 ? format(top) : "",
   });
 }
@@ -81,7 +82,7 @@ function runs(points, series) {
   points.forEach((point, index) => {
     if (point[series] === undefined) return;
     const previous = points[index - 1];
-    if (previous?.[series] === undefined || point.timeMs - previous.timeMs > GAP_MS) found.push([]);
+    if (previous?.[series] === undefined || point.sinceMs > previous.timeMs) found.push([]);
     found[found.length - 1].push(point);
   });
   return found;

@@ -3,14 +3,17 @@
 /** @import { Counts, Report } from "./report" */
 
 /**
- * One route at one time. The percentiles are missing when there was no request.
- * @typedef {{ timeMs: number, rate: number, serverErrors: number, clientErrors: number, p50?: number, p95?: number }} Point
+ * One route, from `sinceMs` to `timeMs`. The percentiles are missing when there was no request.
+ * @typedef {{ rate: number, serverErrors: number, clientErrors: number, p50?: number, p95?: number }} Figures
+ * @typedef {Figures & { sinceMs: number, timeMs: number }} Point
  */
 
 const SHORTEST_SPAN_MS = 30_000;
 const LONGEST_SPAN_MS = 300_000;
 /** Each point looks back this far, so that a trickle of requests is a line and not a comb. */
 const SMOOTHING_MS = 3500;
+/** A point stands for no more than this, so a longer time without reports is a gap. */
+const GAP_MS = 5000;
 
 export class History {
   /** @type {Report[]} */
@@ -20,25 +23,30 @@ export class History {
   #firstMs = Number.POSITIVE_INFINITY;
   /** @type {number | undefined} */
   cores;
+  /** @type {Figures | undefined} Of all routes together. */
+  total;
 
   /** @param {Report} report */
   add(report) {
     // After a restart, or from another replica, the totals have nothing to do with the earlier ones.
     this.#recent = this.#recent.filter((old) => old.startedMs === report.startedMs && old.nowMs < report.nowMs);
     while (this.#recent.length > 1 && this.#recent[0].nowMs < report.nowMs - SMOOTHING_MS) this.#recent.shift();
-    const base = this.#recent.at(0);
+    const [base, previous] = [this.#recent.at(0), this.#recent.at(-1)];
     this.#recent.push(report);
-    if (!base) return;
+    this.total = this.cores = undefined;
+    if (!base || !previous) return;
 
     const seconds = (report.nowMs - base.nowMs) / 1000;
     this.#firstMs = Math.min(this.#firstMs, report.nowMs);
     this.cores = report.cpuSeconds === null ? undefined : (report.cpuSeconds - (base.cpuSeconds ?? 0)) / seconds;
+    this.total = ratesBetween(base.byClass, report.byClass, seconds);
+    const span = { sinceMs: Math.max(previous.nowMs, report.nowMs - GAP_MS), timeMs: report.nowMs };
     const before = new Map(base.routes.map((route) => [route.name, route.counts]));
     this.#points = new Map(
       report.routes.map(({ name, counts }) => {
         const kept = this.points(name).filter((point) => point.timeMs >= report.nowMs - LONGEST_SPAN_MS);
         const old = before.get(name);
-        return [name, counts && old ? [...kept, pointBetween(old, counts, seconds, report)] : kept];
+        return [name, old === undefined ? kept : [...kept, { ...span, ...figuresBetween(old, counts, seconds) }]];
       }),
     );
   }
@@ -63,38 +71,44 @@ export function sum(values) {
 }
 
 /**
- * @param {Counts} old
- * @param {Counts} counts
+ * @param {number[]} old
+ * @param {number[]} byClass
  * @param {number} seconds
- * @param {Report} report
- * @returns {Point}
+ * @returns {Figures}
  */
-function pointBetween(old, counts, seconds, report) {
-  const rates = counts.byClass.map((count, index) => (count - old.byClass[index]) / seconds);
-  const buckets = counts.byLatency.map((count, index) => count - old.byLatency[index]);
+function ratesBetween(old, byClass, seconds) {
+  const rates = byClass.map((count, index) => (count - (old[index] ?? 0)) / seconds);
+  return { rate: sum(rates), clientErrors: rates[3] ?? 0, serverErrors: rates[4] ?? 0 };
+}
+
+/**
+ * @param {Counts | null} earlier
+ * @param {Counts | null} counts
+ * @param {number} seconds
+ * @returns {Figures}
+ */
+function figuresBetween(earlier, counts, seconds) {
+  // A route that was removed and put back has counted from zero again.
+  const old = earlier?.series === counts?.series ? earlier : null;
+  const before = new Map(old?.latencies);
+  /** @type {[number, number][]} The router's counts wrap at 32 bits. */
+  const latencies = (counts?.latencies ?? []).map(([ms, count]) => [ms, (count - (before.get(ms) ?? 0)) >>> 0]);
   return {
-    timeMs: report.nowMs,
-    rate: sum(rates),
-    clientErrors: rates[3],
-    serverErrors: rates[4],
-    p50: quantile(0.5, buckets, report.latencyBoundsMs),
-    p95: quantile(0.95, buckets, report.latencyBoundsMs),
+    ...ratesBetween(old?.byClass ?? [], counts?.byClass ?? [], seconds),
+    p50: quantile(0.5, latencies),
+    p95: quantile(0.95, latencies),
   };
 }
 
 /**
- * Interpolates within a bucket, as Prometheus does, so that the page and the dashboard agree.
  * @param {number} share
- * @param {number[]} buckets
- * @param {number[]} bounds
+ * @param {[number, number][]} latencies In order, each with its count.
  */
-function quantile(share, buckets, bounds) {
-  let rank = share * sum(buckets);
-  if (rank === 0) return undefined;
-  for (const [index, upper] of bounds.entries()) {
-    const lower = bounds[index - 1] ?? 0;
-    if (rank <= buckets[index]) return lower + ((upper - lower) * rank) / buckets[index];
-    rank -= buckets[index];
+export function quantile(share, latencies) {
+  let rank = Math.ceil(share * sum(latencies.map(([, count]) => count)));
+  for (const [ms, count] of latencies) {
+    rank -= count;
+    if (count > 0 && rank <= 0) return ms;
   }
-  return bounds.at(-1);
+  return undefined;
 }

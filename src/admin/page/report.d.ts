@@ -13,42 +13,72 @@ export interface Report {
   memory: { limitBytes: number; pressure: string };
   droppedLogLines: number;
   config: { source: string; loadedMs: number; reloads: number; error: string | null };
-  latencyBoundsMs: number[];
+  certificates: Certificate[];
+  /** Every request since the start, from 1xx to 5xx. */
+  byClass: number[];
   routes: Route[];
-  recentFailures: Failure[];
+  unlistedRoutes: number;
+  routesInTrouble: number;
+  /** The latest of each kind. */
+  recentFailures: Request[];
+  webhooks?: { lostTotal: number; lost: LostWebhook[]; spool: Spool | null };
+  /** Only in `dev`. */
+  inspector: boolean;
+}
+
+export interface Certificate {
+  file: string;
+  role: string;
+  expiresMs: number;
+  lifetimeMs: number;
 }
 
 export interface Route {
   name: string;
   match: string;
+  hosts: string[];
   action: string;
   hasUpstream: boolean;
-  limits?: string[];
-  hosts: Host[];
-  lastFailure: Failure | null;
+  limits: string[];
+  health: Health;
+  upstreams: Upstream[];
+  unlistedUpstreams: number;
+  /** Null until its first request. */
   counts: Counts | null;
 }
 
+export interface Health {
+  state: "idle" | "healthy" | "recovered" | "slow" | "degraded" | "hung" | "failing";
+  /** What is wrong or, where all is well, what last was. */
+  reason: { cause: string; title: string; message: string; advice: string; ageMs: number } | null;
+}
+
 export interface Counts {
+  /** Counts of different series have nothing to do with each other. */
+  series: number;
   /** From 1xx to 5xx. */
   byClass: number[];
-  /** One for each of `latencyBoundsMs`, and one for all that took longer. */
-  byLatency: number[];
+  /** Milliseconds in rising order, each with its number of replies. */
+  latencies: [number, number][];
   openRequests: number;
   openWebsockets: number;
 }
 
-export interface Host {
-  host: string;
-  addresses: string[];
-  /** By address, once a request or a check has gone there. */
-  conditions: Record<string, string>;
-  staleSeconds: number | null;
-  cause: string | null;
-  error: string | null;
+export interface Upstream {
+  name: string;
+  health: Health;
+  addresses: Address[];
+  unlistedAddresses: number;
 }
 
-export interface Failure {
+export interface Address {
+  address: string;
+  health: Health;
+  /** Whether the balancer uses it. */
+  condition: "up" | "failing" | "unreachable" | "set_aside" | "down";
+}
+
+export interface Request {
   timeMs: number;
   requestId: string;
   route: string;
@@ -56,9 +86,42 @@ export interface Failure {
   target: string;
   status: number;
   cause: string;
+  title: string;
   failed: "client" | "router" | "upstream";
   message: string;
   upstream: string | null;
   address: string | null;
+  responseMs: number;
   count: number;
+}
+
+export interface LostWebhook {
+  timeMs: number;
+  requestId: string;
+  route: string;
+  source: string;
+  delivery: string | null;
+  event: string | null;
+  status: number;
+  cause: string | null;
+  message: string;
+}
+
+interface Backlog {
+  error: string | null;
+  bytes: number;
+  pending: number;
+  uncertain: number;
+  failed: number;
+}
+
+export interface Spool extends Backlog {
+  limitBytes: number;
+  sources: SpoolSource[];
+}
+
+export interface SpoolSource extends Backlog {
+  source: string;
+  /** When the oldest webhook came. */
+  oldestMs: number | null;
 }

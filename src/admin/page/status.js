@@ -1,34 +1,28 @@
-// The status page. It polls status.json, and every URL is relative, so that it works under any path prefix.
+// The status page. It polls status.json, and shows what the router has judged; it judges no route itself.
 
 import { fill, find, list, listFacts } from "./dom.js";
+import { followConfiguration } from "./explain.js";
+import { getJson } from "./fetch.js";
 import { History, sum } from "./history.js";
-import { cardId, describe, healthOf, showRoute } from "./routes.js";
-import { ago, causeTitle, clock, counted, NONE, number, percent, period, perSecond } from "./words.js";
+import { showRequests } from "./requests.js";
+import { cardId, needsAttention, showRoute } from "./routes.js";
+import { showWebhooks, webhookConcerns } from "./webhooks.js";
+import { ago, bytes, clock, counted, NONE, percent, period, perSecond, STATES } from "./words.js";
 
-/** @import { Failure, Report } from "./report" */
+/** @import { Certificate, Report } from "./report" */
 /** @typedef {{ tone: string, title: string, text: string }} Notice */
 
 const POLL_MS = 1000;
-const PATIENCE_MS = 5000;
+/** With more routes than this, they go to the end of the page, so that the rest stays within reach. */
+const FEW_ROUTES = 16;
+const MAX_SHORTCUTS = 12;
+const EXPIRY_WARNING_MS = 14 * 86_400_000;
 
 const history = new History();
 /** @type {Report | undefined} */
 let latest;
 /** @type {number | undefined} Where the pointer is on a chart, from 0 to 1. All charts show that moment. */
 let cursor;
-
-/** @param {string} url */
-async function getJson(url) {
-  // A page that was opened as user:password@host may not fetch relative URLs as they are.
-  const response = await fetch(new URL(url, location.origin + location.pathname), {
-    signal: AbortSignal.timeout(PATIENCE_MS),
-  }).catch((error) => {
-    throw new Error(error.name === "TimeoutError" ? `no answer in ${period(PATIENCE_MS)}` : "no connection");
-  });
-  const body = await response.json().catch(() => undefined);
-  if (response.ok && body) return body;
-  throw new Error(body?.error ?? `an unexpected reply with status ${response.status}`);
-}
 
 function poll() {
   getJson("status.json")
@@ -38,6 +32,7 @@ function poll() {
 
 /** @param {Report} report */
 function showReport(report) {
+  const isFirst = !latest;
   latest = report;
   history.add(report);
   find("main").hidden = false;
@@ -45,8 +40,27 @@ function showReport(report) {
   showNotices(noticesOf(report));
   showSummary(report);
   showRoutes(report);
-  showFailures(report);
+  showRequests(report);
+  showWebhooks(report);
   showConfiguration(report);
+  followConfiguration(report);
+  if (report.inspector) import(new URL("inspector/inspector.js", location.origin + location.pathname).href);
+  if (isFirst) arrange(report);
+}
+
+/**
+ * The browser has looked for the URL's fragment before there was anything to find, so it is sent there again.
+ * @param {Report} report
+ */
+function arrange({ routes }) {
+  if (routes.length > FEW_ROUTES) find("main").append(find("#all-routes"));
+  keepClearOfBar();
+  if (location.hash) location.replace(location.hash);
+  else if (location.search) find("#requests").scrollIntoView();
+}
+
+function keepClearOfBar() {
+  document.documentElement.style.scrollPaddingTop = `${find("#bar").offsetHeight + 8}px`;
 }
 
 /** @param {Error} error */
@@ -65,12 +79,19 @@ function showLink(isLive) {
 }
 
 /** @param {Report} report */
-function noticesOf({ config, draining, droppedLogLines }) {
+function noticesOf({ config, certificates, draining, droppedLogLines, nowMs }) {
   /** @type {Notice[]} */
   const notices = [];
   if (config.error) {
     const title = "The last reload failed. The router keeps its last good configuration, but a restart would fail";
     notices.push({ tone: "bad", title, text: config.error });
+  }
+  // A certificate that lives for a day is always close to its end.
+  const ending = certificates.filter((it) => it.expiresMs - nowMs < Math.min(EXPIRY_WARNING_MS, it.lifetimeMs / 5));
+  if (ending.length > 0) {
+    const hasExpired = ending.some((it) => it.expiresMs <= nowMs);
+    const title = hasExpired ? "A certificate has expired" : "A certificate is about to expire";
+    notices.push({ tone: hasExpired ? "bad" : "warn", title, text: expiries(ending, nowMs) });
   }
   if (draining) {
     notices.push({ tone: "warn", title: "Shutting down", text: "Open requests and streams are being finished." });
@@ -80,6 +101,17 @@ function noticesOf({ config, draining, droppedLogLines }) {
     notices.push({ tone: "warn", title: "Log lines were dropped", text });
   }
   return notices;
+}
+
+/**
+ * @param {Certificate[]} certificates
+ * @param {number} nowMs
+ */
+function expiries(certificates, nowMs) {
+  /** @param {Certificate} certificate */
+  const line = ({ file, expiresMs }) =>
+    `${file} ${expiresMs > nowMs ? `expires in ${period(expiresMs - nowMs)}` : `expired ${ago(nowMs - expiresMs)}`}`;
+  return [...new Set(certificates.map(line))].join("\n");
 }
 
 /** @param {Notice[]} notices */
@@ -97,47 +129,54 @@ function showNotices(notices) {
 }
 
 /** @param {Report} report */
-function showSummary({ routes, nowMs, version, connections, residentBytes, memory }) {
-  const states = routes.map((route) => ({ ...healthOf(route, history.points(route.name), nowMs), name: route.name }));
-  const troubled = states.filter(({ tone }) => tone === "bad" || tone === "warn");
-  const worst = ["bad", "warn", "good"].find((tone) => states.some((state) => state.tone === tone)) ?? "idle";
+function showSummary(report) {
+  const { routes, routesInTrouble, config, version, connections, residentBytes, memory } = report;
+  const troubled = routes
+    .filter((route) => needsAttention(route.health))
+    .map(({ name, health }) => {
+      const { tone, text } = STATES[health.state];
+      const cause = health.state === "slow" ? "" : ` · ${health.reason?.title}`;
+      return { key: cardId(name), target: cardId(name), tone, text: `${name}: ${text}${cause}` };
+    })
+    .sort((one, other) => Number(other.tone === "bad") - Number(one.tone === "bad"));
+  const concerns = [...troubled.slice(0, MAX_SHORTCUTS), ...webhookConcerns(report)];
+  const { rate, serverErrors } = history.total ?? {};
+  const calm = rate ? { tone: "good", text: "Traffic is flowing" } : { tone: "idle", text: "All quiet" };
+  const subject = routesInTrouble > 0 ? counted(routesInTrouble, "route") : "Webhooks";
+  const attention = concerns.length > 0 && `${subject} ${routesInTrouble === 1 ? "needs" : "need"} attention`;
   const shortage = memory.pressure === "calm" ? "" : ` (${memory.pressure})`;
-  const attention = `${counted(troubled.length, "route")} ${troubled.length === 1 ? "needs" : "need"} attention`;
-  const points = routes.flatMap((route) => history.points(route.name).slice(-1));
-  const rate = points.length > 0 ? sum(points.map((point) => point.rate)) : undefined;
-  const served = sum(routes.flatMap((route) => route.counts?.byClass ?? []));
 
-  document.title = troubled.length > 0 ? `${attention} · internal-router` : "internal-router";
-  find("#summary").dataset.tone = worst;
+  document.title = [config.error && "Reload failed", attention, "internal-router"].filter(Boolean).join(" · ");
+  find("#summary").dataset.tone = concerns.some((it) => it.tone === "bad") ? "bad" : attention ? "warn" : calm.tone;
   fill(document, {
     ".version": version,
-    ".headline": troubled.length > 0 ? attention : worst === "good" ? "Traffic is flowing" : "All quiet",
-    ".subline": troubled.length > 0 ? "" : `${counted(served, "request")} since the router started`,
+    ".headline": attention || calm.text,
+    ".subline": `${counted(sum(report.byClass), "request")} since the router started`,
     ".total-rate": perSecond(rate),
-    ".total-errors": percent(rate ? sum(points.map((point) => point.serverErrors)) / rate : undefined),
+    ".total-errors": percent(rate ? (serverErrors ?? 0) / rate : undefined),
     ".connections": connections.toLocaleString("en"),
     ".cpu": percent(history.cores),
-    ".memory": residentBytes === null ? NONE : `${number(residentBytes / 2 ** 20)} MiB${shortage}`,
+    ".memory": residentBytes === null ? NONE : `${bytes(residentBytes)}${shortage}`,
   });
   list(
     find("#troubled"),
     "shortcut",
-    troubled,
-    ({ name }) => name,
-    (link, { name, text, tone }) => {
-      const label = `${name}: ${text}`;
-      if (link.textContent !== label) link.textContent = label;
+    concerns,
+    ({ key }) => key,
+    (link, { target, text, tone }) => {
+      if (link.textContent !== text) link.textContent = text;
       link.dataset.tone = tone;
-      link.setAttribute("href", `#${cardId(name)}`);
+      link.setAttribute("href", `#${target}`);
     },
   );
 }
 
 /** @param {Report} report */
-function showRoutes({ routes, nowMs }) {
+function showRoutes({ routes, unlistedRoutes, nowMs }) {
   const view = { endMs: nowMs, spanMs: history.spanMs(nowMs), cursor };
   const span = cursor === undefined ? `last ${period(view.spanMs)}` : `values of ${ago((1 - cursor) * view.spanMs)}`;
-  fill(document, { "#span": span });
+  const unlisted = unlistedRoutes > 0 ? `${counted(unlistedRoutes, "more route")} not listed.` : "";
+  fill(document, { "#span": span, "#unlisted": unlisted });
   list(
     find("#routes"),
     "route",
@@ -148,28 +187,7 @@ function showRoutes({ routes, nowMs }) {
 }
 
 /** @param {Report} report */
-function showFailures({ recentFailures, nowMs }) {
-  /** @param {Failure} failure */
-  const keyOf = ({ route, cause, address }) => `${route} ${cause} ${address}`;
-  find("#no-failures").hidden = recentFailures.length > 0;
-  list(find("#failures"), "failure", recentFailures, keyOf, (row, failure) => {
-    row.dataset.tone = failure.failed === "client" ? "idle" : "bad";
-    find(".when", row).title = clock(failure.timeMs);
-    fill(row, {
-      ".status": String(failure.status),
-      ".cause": causeTitle(failure.cause),
-      ".route-name": failure.route,
-      ".count": failure.count > 1 ? counted(failure.count, "time") : "",
-      ".when": ago(nowMs - failure.timeMs),
-      ".message": describe(failure),
-      ".request": `${failure.method} ${failure.target}`,
-      ".id": failure.requestId,
-    });
-  });
-}
-
-/** @param {Report} report */
-function showConfiguration({ config, nowMs, startedMs, listening, workers }) {
+function showConfiguration({ config, certificates, nowMs, startedMs, listening, workers }) {
   /** @param {number} timeMs */
   const moment = (timeMs) => `${clock(timeMs)} (${ago(nowMs - timeMs)})`;
   listFacts(find("#configuration"), [
@@ -178,16 +196,8 @@ function showConfiguration({ config, nowMs, startedMs, listening, workers }) {
     ["Started", moment(startedMs)],
     ["Listening", listening.join(", ")],
     ["Workers", String(workers)],
+    ["Certificates", expiries(certificates, nowMs) || "none"],
   ]);
-}
-
-/** @param {SubmitEvent} event */
-async function explain(event) {
-  event.preventDefault();
-  const fields = new FormData(/** @type {HTMLFormElement} */ (event.target));
-  const query = new URLSearchParams([...fields].map(([name, value]) => [name, String(value).trim()]));
-  const answer = await getJson(`explain.json?${query}`).catch((error) => ({ lines: [["error", error.message]] }));
-  listFacts(find("#answer"), answer.lines);
 }
 
 /** @param {PointerEvent} event */
@@ -200,7 +210,7 @@ function followPointer(event) {
   if (latest) showRoutes(latest);
 }
 
-find("#question").addEventListener("submit", explain);
+new ResizeObserver(keepClearOfBar).observe(find("#bar"));
 find("#routes").addEventListener("pointermove", followPointer);
 find("#routes").addEventListener("pointerleave", followPointer);
 poll();

@@ -17,6 +17,7 @@ use super::pool::Pool;
 use super::upload::Upload;
 use crate::failure::{Cause, Failure};
 use crate::fields::has_token;
+use crate::health::Wait;
 use crate::net::Socket;
 use crate::upstream::error::{Delivery, SendError, connection_failure, expiry_cause};
 use crate::upstream::request::{Protocol, Request, RequestBody};
@@ -45,6 +46,7 @@ pub async fn exchange(
     settings: &Settings,
     request: &Request<'_>,
     body: Option<RequestBody>,
+    wait: Option<&Wait>,
 ) -> Result<Response<Received>, Box<SendError>> {
     let mut upload = Upload::new(request, body, settings.body_size);
     let mut reader = ReplyReader { head: HeadReader::new(&request.head.method, settings.head_size), is_heard: false };
@@ -57,6 +59,9 @@ pub async fn exchange(
             return Poll::Ready(reply.map_err(|failure| reader.error(failure)));
         }
         let (limit, timeout) = upload.patience(socket, &settings.timeouts);
+        if let Some(wait) = wait.filter(|_| upload.body_length() > 0 || upload.is_under_way()) {
+            wait.follow_upload(upload.body_length(), timeout == Cause::UploadTimeout);
+        }
         socket.poll_expiry(cx, limit).map(|expiry| Err(reader.error(expiry_cause(expiry, timeout).into())))
     })
     .await?;

@@ -1,0 +1,150 @@
+// Recent failed and slow requests: the latest of each kind, or all that a search finds.
+
+import { fill, find, list } from "./dom.js";
+import { getJson } from "./fetch.js";
+import { ago, clock, counted, latency } from "./words.js";
+
+/** @import { LostWebhook, Report, Request } from "./report" */
+
+/**
+ * @typedef {object} Row
+ * @property {string} key
+ * @property {string} tone
+ * @property {number} timeMs
+ * @property {Record<string, string>} texts By selector.
+ * @property {string} [kind] The search that finds the others like it.
+ */
+
+const box = /** @type {HTMLInputElement} */ (find("#search"));
+/** @type {Report | undefined} */
+let latest;
+
+/**
+ * @param {Request} request
+ * @param {string} key
+ * @returns {Row}
+ */
+function requestRow(request, key) {
+  const { upstream, address, message, cause, count } = request;
+  const place = [...new Set([upstream, address])].filter(Boolean).join(" at ");
+  const isLate = cause === "slow" || cause === "client_gone";
+  return {
+    key,
+    tone: isLate ? "warn" : request.failed === "client" ? "idle" : "bad",
+    timeMs: request.timeMs,
+    kind: `route:${request.route} cause:${cause}`,
+    texts: {
+      ".status": String(request.status),
+      ".cause": request.title,
+      ".route-name": request.route,
+      ".took": latency(request.responseMs),
+      ".count": count > 1 ? counted(count, "time") : "",
+      ".message": place ? `${place}: ${message}` : message,
+      ".request": `${request.method} ${request.target}`,
+      ".delivery": "",
+      ".id": request.requestId,
+    },
+  };
+}
+
+/**
+ * @param {LostWebhook} lost
+ * @returns {Row}
+ */
+export function lostRow({ timeMs, requestId, route, source, delivery, event, status, message }) {
+  return {
+    key: `lost ${timeMs} ${requestId}`,
+    tone: "bad",
+    timeMs,
+    texts: {
+      ".status": String(status),
+      ".cause": "Lost webhook",
+      ".route-name": route,
+      ".took": "",
+      ".count": "",
+      ".message": source ? `${source}: ${message}` : message,
+      ".request": event ?? "",
+      ".delivery": delivery ?? "",
+      ".id": requestId,
+    },
+  };
+}
+
+/**
+ * @param {HTMLElement} parent
+ * @param {Row[]} rows
+ * @param {number} nowMs
+ */
+export function showRows(parent, rows, nowMs) {
+  list(
+    parent,
+    "failure",
+    rows,
+    (row) => row.key,
+    (element, { tone, timeMs, texts, kind }) => {
+      element.dataset.tone = tone;
+      find(".when", element).title = clock(timeMs);
+      find(".count", element).dataset.kind = kind ?? "";
+      fill(element, { ...texts, ".when": ago(nowMs - timeMs) });
+    },
+  );
+}
+
+/** @param {Report} report */
+export function showRequests(report) {
+  latest = report;
+  const query = box.value.trim();
+  if (query) {
+    search(query, report);
+    return;
+  }
+  const rows = report.recentFailures.map((request) => requestRow(request, `${request.route} ${request.cause}`));
+  showRows(find("#failures"), rows, report.nowMs);
+  fill(document, { "#found": rows.length > 0 ? "" : "None since the router started." });
+}
+
+/**
+ * @param {string} query
+ * @param {Report} report
+ */
+async function search(query, { webhooks, nowMs }) {
+  /** @type {{ found: number, requests: Request[] } | Error} */
+  const answer = await getJson(`requests.json?${new URLSearchParams({ q: query })}`).catch((error) => error);
+  if (query !== box.value.trim()) return;
+  if (answer instanceof Error) {
+    showRows(find("#failures"), [], nowMs);
+    fill(document, { "#found": `The search got ${answer.message}.` });
+    return;
+  }
+  const words = query.toLowerCase().split(/\s+/);
+  /** @param {Row} row */
+  const hasWords = (row) => words.every((word) => Object.values(row.texts).join(" ").toLowerCase().includes(word));
+  const lost = (webhooks?.lost ?? []).map(lostRow).filter(hasWords);
+  const requests = answer.requests.map((request) => requestRow(request, `${request.timeMs} ${request.requestId}`));
+  const rows = [...lost, ...requests].sort((one, other) => other.timeMs - one.timeMs);
+  showRows(find("#failures"), rows, nowMs);
+  const found = [
+    answer.found > 0 && counted(answer.found, "request"),
+    lost.length > 0 && counted(lost.length, "lost webhook"),
+  ];
+  const cut = answer.found > requests.length ? `; these are the newest ${requests.length}` : "";
+  const none = "Nothing here. It went well, is too old, or went through another replica. The log has every request.";
+  fill(document, { "#found": rows.length > 0 ? `Found ${found.filter(Boolean).join(" and ")}${cut}.` : none });
+}
+
+/** The search is kept in the URL, so that it survives a reload and can be sent to someone. */
+function followBox() {
+  const url = new URL(location.href);
+  url.search = box.value.trim() ? String(new URLSearchParams({ q: box.value.trim() })) : "";
+  if (latest) showRequests(latest);
+  history.replaceState(null, "", url);
+}
+
+box.value = new URLSearchParams(location.search).get("q") ?? "";
+box.addEventListener("input", followBox);
+find("#failures").addEventListener("click", (event) => {
+  const { kind } = /** @type {HTMLElement} */ (event.target).dataset;
+  if (!kind) return;
+  box.value = kind;
+  followBox();
+});

@@ -1,0 +1,124 @@
+//! One thing that went wrong, and what to tell the operator about it.
+
+use std::time::{Duration, Instant};
+
+use super::verdict::{Reason, State, Verdict};
+use crate::failure::{Cause, Failure};
+
+const BUSY: &str = "The service is slower than its traffic. Check it, or the route's concurrency.";
+const FLOOD: &str = "Look for a flood in the log. If the traffic is real, add memory or replicas.";
+
+/// A code, its title, and where to look. Most codes are those of `failure.rs`.
+const WORDING: &[(&str, &str, &str)] = &[
+    ("no_answer", "No answer", "The service takes requests, but answers none. Look for a deadlock or a full pool."),
+    ("slow", "Slow replies", "The time goes to the service, or to what it waits for."),
+    ("health_check", "Health check fails", "Check the service, and the route's healthCheck path."),
+    ("address_out", "An address is out", "Check that replica. It gets a request now and then, to see if it is back."),
+    ("dns_stale", "DNS answer is stale", "Check the cluster's DNS pods. The last addresses stay in use meanwhile."),
+    ("upstream_error", "Error reply", "The service itself gave this status, so its log should say why."),
+    ("dns_not_found", "Name not in DNS", "Check the Service's name and namespace, and that it is installed."),
+    ("dns_unavailable", "DNS not answering", "Check the cluster's DNS pods, and any NetworkPolicy on port 53."),
+    ("connection_refused", "Connection refused", "The Service may have no ready pod, or nothing listens on this port."),
+    ("unreachable", "Unreachable", "There is no way from the router to this upstream."),
+    ("connect_timeout", "Connect timed out", "Packets are dropped. Check the Service's port and any NetworkPolicy."),
+    ("tls_failed", "TLS failed", "Check that the port speaks TLS, and that the route trusts its certificate."),
+    ("tls_timeout", "TLS timed out", "The port accepts connections, but does not finish the handshake."),
+    ("send_timeout", "Upload timed out", "The service stopped reading the request."),
+    ("response_timeout", "Reply timed out", "The service took the request, but did not answer in time."),
+    ("silence_timeout", "Stream timed out", "The service began its reply, and then fell silent."),
+    ("connection_closed", "Closed without a reply", "The service may have crashed, or this port may expect TLS."),
+    ("bad_response", "Invalid reply", "This port may not speak HTTP, or may expect TLS."),
+    ("reply_cut_short", "Reply cut short", "The service may have restarted during its reply."),
+    ("connection_lost", "Upstream vanished", "Its pod or node went away without closing the connection."),
+    ("error_status", "Error status", ""),
+    ("client_gone", "Client gave up", ""),
+    ("queue_full", "Queue full", BUSY),
+    ("queue_timeout", "Waited too long", BUSY),
+    ("memory_exhausted", "Short of memory", FLOOD),
+    ("evicted", "Closed to free memory", FLOOD),
+    ("too_many_connections", "Too many connections", "Check the limits on connections and descriptors."),
+    ("injected", "Injected error", "The route has a fault setting."),
+    ("overloaded", "Router overloaded", "Check the limit on file descriptors, and the number of replicas."),
+    ("loop", "Routing loop", "The upstream's address is the router's own."),
+];
+
+fn wording(code: &str) -> Option<&'static (&'static str, &'static str, &'static str)> {
+    WORDING.iter().find(|(known, ..)| *known == code)
+}
+
+/// A few words for a cause's code.
+pub fn title(code: &str) -> String {
+    let capitalised = |(at, letter): (usize, char)| if at == 0 { letter.to_ascii_uppercase() } else { letter };
+    match wording(code) {
+        Some((_, title, _)) => (*title).into(),
+        None => code.replace('_', " ").char_indices().map(capitalised).collect(),
+    }
+}
+
+/// How much one such event says about the upstream as a whole.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Kind {
+    /// No request can get there.
+    Unreachable,
+    /// A request got there, and nothing came back.
+    Silent,
+    /// A request has failed, which may be that request's own doing.
+    Error,
+    /// A reply began well, and did not end so.
+    Cut,
+}
+
+#[derive(Clone, Debug)]
+pub struct Trouble {
+    pub(super) kind: Kind,
+    code: &'static str,
+    message: String,
+    pub(super) at: Instant,
+}
+
+impl Trouble {
+    pub(super) fn new(kind: Kind, code: &'static str, message: String, at: Instant) -> Self {
+        Self { kind, code, message, at }
+    }
+
+    pub fn of(failure: &Failure) -> Self {
+        let kind = match (failure.cause, failure.cause.phase()) {
+            (Cause::ResponseTimeout | Cause::SendTimeout, _) => Kind::Silent,
+            (_, "dns" | "connect" | "tls") => Kind::Unreachable,
+            (_, "body") => Kind::Cut,
+            _ => Kind::Error,
+        };
+        Self::new(kind, failure.cause.code(), failure.to_string(), Instant::now())
+    }
+
+    /// The upstream's own 5xx.
+    pub fn error_reply(status: http::StatusCode) -> Self {
+        Self::new(Kind::Error, Cause::Intercepted.code(), format!("it answered {status}"), Instant::now())
+    }
+
+    pub fn failed_check(problem: &str) -> Self {
+        Self::new(Kind::Unreachable, "health_check", problem.into(), Instant::now())
+    }
+
+    /// The balancer no longer uses an address.
+    pub fn address_out(condition: &str) -> Self {
+        Self::new(Kind::Unreachable, "address_out", format!("it is {}", condition.replace('_', " ")), Instant::now())
+    }
+
+    pub fn stale_answer(expired_for: Duration) -> Self {
+        let message = format!("its DNS answer expired {} s ago", expired_for.as_secs());
+        Self::new(Kind::Error, "dns_stale", message, Instant::now())
+    }
+
+    /// This trouble as the reason for a state.
+    pub fn verdict(&self, state: State, now: Instant) -> Verdict {
+        let reason = Reason {
+            cause: self.code.into(),
+            title: title(self.code),
+            message: self.message.clone(),
+            advice: wording(self.code).map_or("", |(.., advice)| advice).into(),
+            age_ms: now.saturating_duration_since(self.at).as_millis() as u64,
+        };
+        Verdict { state, reason: Some(reason) }
+    }
+}
