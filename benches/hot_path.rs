@@ -129,7 +129,7 @@ fn log_line(criterion: &mut Criterion) {
     for (case, format) in [("main", AccessFormat::Main), ("json", AccessFormat::Json)] {
         for (kind, path) in [("plain", PATHS[0].1), ("query", "/argocd/api/v1/applications?project=ci&limit=50")] {
             let (recorder, head, peer) = (Recorder::new(None, None), head(path), peer());
-            recorder.configure(&Log { access: format, ..Log::default() });
+            recorder.configure(&Table::new(Config { log: Log { access: format, ..Log::default() }, ..config.clone() }));
             criterion.bench_function(&format!("log/{case}/{kind}"), |bench| {
                 bench.iter(|| {
                     let mut record = recorder.begin(Request { head: &head, peer: &peer }, &config);

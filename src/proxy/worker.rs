@@ -67,7 +67,7 @@ impl Routes {
         let table = &compiled.table;
         let labels = table.routes().iter().map(|_| OnceCell::new()).collect();
         let upstreams = table.routes().iter().map(|_| OnceCell::new()).collect();
-        recorder.configure(&compiled.config().log);
+        recorder.configure(table);
         Rc::new(Self { compiled, labels, unrouted: recorder.label(None), upstreams })
     }
 

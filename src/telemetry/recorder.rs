@@ -1,6 +1,6 @@
 //! One worker's way from requests to log lines, counts and spans.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::net::IpAddr;
 use std::rc::Rc;
 use std::time::Instant;
@@ -20,7 +20,7 @@ use super::{line, messages, output, span};
 use crate::config::{AccessFormat, Config, Log};
 use crate::failure::{Cause, Failure, Side};
 use crate::net::alarm::Moment;
-use crate::route::{Request, X_FORWARDED_FOR};
+use crate::route::{Request, Table, X_FORWARDED_FOR};
 
 /// Lines are handed to the writer when there are this many bytes, and at every tick.
 const BATCH: usize = 60 << 10;
@@ -58,6 +58,7 @@ impl LineFormat {
 
 pub struct Recorder {
     format: RefCell<LineFormat>,
+    takes_clients_id: Cell<bool>,
     /// Only with the admin port on.
     tally: Option<Rc<Tally>>,
     tracer: Option<Tracer>,
@@ -69,6 +70,7 @@ impl Recorder {
     pub fn new(tally: Option<Rc<Tally>>, tracer: Option<Tracer>) -> Self {
         Self {
             format: LineFormat::Json.into(),
+            takes_clients_id: true.into(),
             tally,
             tracer,
             lines: RefCell::default(),
@@ -76,8 +78,10 @@ impl Recorder {
         }
     }
 
-    pub fn configure(&self, log: &Log) {
-        self.format.replace(LineFormat::new(log));
+    pub fn configure(&self, table: &Table) {
+        self.format.replace(LineFormat::new(&table.config.log));
+        // nginx's `$request_id` is never the client's choice, and a file that uses it may rely on that.
+        self.takes_clients_id.set(self.logs_ids() || !table.needs_request_id);
     }
 
     /// The label for a route, or for requests without one.
@@ -123,7 +127,7 @@ impl Recorder {
                 header::USER_AGENT => &mut fields[Field::UserAgent as usize],
                 header::HOST => &mut fields[Field::Host as usize],
                 _ if name == X_FORWARDED_FOR => &mut fields[Field::ForwardedFor as usize],
-                _ if name == X_REQUEST_ID => &mut fields[Field::RequestId as usize],
+                _ if name == X_REQUEST_ID && self.takes_clients_id.get() => &mut fields[Field::RequestId as usize],
                 _ => continue,
             };
             if field.is_empty() {

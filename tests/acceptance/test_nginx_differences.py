@@ -100,9 +100,46 @@ def test_a_long_target_or_reply_head_passes(cluster, sent, refusal):
 
 
 @deliberate("field-count")
-def test_more_than_100_header_fields_are_refused(cluster):
-    nginx, router = both(cluster, Request("GET /healthz", tuple(f"X-{number}: 1" for number in range(100))))
-    assert (nginx.status, router.status) == (200, 431)
+@pytest.mark.parametrize(("count", "statuses"), [(1000, (200, 200)), (1001, (400, 431))])
+def test_both_take_1000_header_fields(cluster, count, statuses):
+    nginx, router = both(cluster, Request("GET /healthz", tuple(f"X-{number}: 1" for number in range(count - 1))))
+    assert (nginx.status, router.status) == statuses
+
+
+def whole_reply(cluster, sent):
+    with connect(cluster, Request("GET /")) as connection, connection.makefile("rb") as reply:
+        connection.sendall(sent.replace("FIELDS", "Host: a\r\nConnection: close").encode())
+        return reply.read()
+
+
+CHUNKED = "POST /app-proxy/x HTTP/1.1\r\nFIELDS\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n"
+
+
+@deliberate("control-bytes")
+@deliberate("malformed-lines")
+@deliberate("pipelined-repairs")
+@pytest.mark.parametrize(
+    ("sent", "cause"),
+    [
+        ("GET /app-proxy/x HTTP/1.1\r\nFIELDS\r\nX: a\x01b\r\n\r\n", "bad_header"),
+        ("GET /app-proxy/x HTTP/1.1\r\nFIELDS\r\nNoColon\r\n\r\n", "bad_header"),
+        ("GET /app-proxy/x HTTP/1.1\r\nFIELDS\r\nX: a\r\r\n\r\n", "bad_header"),
+        ("GET /app-proxy/x HTTP/1.1 \r\nFIELDS\r\n\r\n", "bad_request"),
+        ("GET /app-proxy/x HTTP/1.2\r\nFIELDS\r\n\r\n", "bad_request"),
+        ("GET /app-proxy/x\r\n", "bad_request"),
+        (CHUNKED + "no trailer\r\n\r\n", "upload_broken"),
+        (CHUNKED + "T: 1\r\n" * 120 + "\r\n", "upload_broken"),
+        ('GET /healthz HTTP/1.1\r\nHost: a\r\n\r\nGET /app-proxy/x?" HTTP/1.1\r\nFIELDS\r\n\r\n', "bad_request"),
+    ],
+    ids=lambda value: value[-40:],
+)
+def test_a_refusal_that_nginx_lacks_can_be_traced(cluster, sent, cause):
+    with cluster.nginx(RUNTIME):
+        assert whole_reply(cluster, sent).endswith(b"hello")
+    with cluster.router(RUNTIME) as router:
+        request_id = re.search(rb"\n400 Bad Request: .*\nrequest id: (\w+)", whole_reply(cluster, sent))[1].decode()
+        line = wait_for(lambda: re.search(f".*{request_id}.*", router.output()), "the log line")[0]
+    assert f'"cause":"{cause}"' in line
 
 
 def lines_in_step(cluster, content_type, patience):

@@ -4,6 +4,7 @@ import secrets
 import time
 
 import pytest
+from harness.certificates import issue
 from harness.collector import ENDPOINTS, Collector
 from harness.observed import CREDENTIALS, REFUSED, SECRET, SECRET_QUERY, STAND_INS, Runtime, access_line, fetch, serve
 from harness.process import wait_for
@@ -30,6 +31,10 @@ def traced(folder, protocol="http/protobuf", *options, **more):
     return serve(folder, *options, env={**env, "OTEL_BSP_SCHEDULE_DELAY": "20", **more})
 
 
+def otlp(variables):
+    return {f"OTEL_EXPORTER_OTLP_{name}": str(value) for name, value in variables.items()}
+
+
 def in_trace(path, flags="01", headers=None):
     """Sends a request in a new trace, and gives that trace's id and the reply."""
     trace_id = secrets.token_hex(16)
@@ -43,17 +48,22 @@ def test_the_routers_span_stands_between_the_callers_and_the_upstreams(collector
         exported, received = collector.span(trace_id), reply.json()["headers"]
         assert access_line(router, received["x-request-id"])["trace_id"] == trace_id
     span = exported.span
-    assert (span.name, span.kind, span.parent_span_id.hex()) == ("GET workflows", Span.SPAN_KIND_SERVER, PARENT)
+    assert (span.name, span.kind, span.parent_span_id.hex()) == ("GET /workflows/*", Span.SPAN_KIND_SERVER, PARENT)
     assert (received["traceparent"], received["tracestate"]) == (f"00-{trace_id}-{span.span_id.hex()}-01", "vendor=1")
     assert span.end_time_unix_nano - span.start_time_unix_nano >= 50e6
     expected = {
         "http.request.method": "GET",
         "http.response.status_code": 200,
+        "http.route": "/workflows/*",
         "url.path": "/workflows/list",
+        "server.address": "127.0.0.1",
+        "server.port": 8080,
+        "router.route": "workflows",
         "router.request_id": received["x-request-id"],
         "router.upstream_address": f"{STAND_INS}:2746",
     }
     assert {key: exported.attributes[key] for key in expected} == expected
+    assert "error.type" not in exported.attributes
     assert (exported.resource["service.name"], exported.headers["x-tenant"]) == ("internal-router", "runtime")
     assert exported.path.endswith("/Export" if protocol == "grpc" else "/v1/traces")
 
@@ -68,11 +78,43 @@ def test_a_request_without_a_trace_starts_one(collector, tmp_path, headers):
 def test_a_failure_marks_its_span_and_no_credential_is_exported(collector, tmp_path):
     with traced(tmp_path):
         failed = collector.span(in_trace(f"/{REFUSED.route}?{SECRET_QUERY}", headers=CREDENTIALS)[0])
+        answered = collector.span(in_trace("/app-proxy?status=500")[0])
         not_found = collector.span(in_trace("/nowhere")[0])
     assert (failed.span.status.code, failed.attributes["error.type"]) == (Status.STATUS_CODE_ERROR, REFUSED.cause)
     assert "page=2" in failed.attributes["url.query"]
     assert SECRET not in str(failed)
-    assert not_found.span.status.code == Status.STATUS_CODE_UNSET
+    assert (answered.span.status.code, answered.attributes["error.type"]) == (Status.STATUS_CODE_ERROR, "500")
+    assert (not_found.span.name, not_found.span.status.code) == ("GET", Status.STATUS_CODE_UNSET)
+    assert [not_found.attributes.get(key) for key in ("http.route", "error.type", "router.cause")] == [
+        None,
+        None,
+        "no_route",
+    ]
+
+
+def test_grpc_is_read_in_any_case_and_can_be_insecure_without_a_scheme(collector, tmp_path):
+    variables = {"PROTOCOL": "GRPC", "ENDPOINT": "127.0.0.1:4317", "INSECURE": "true"}
+    with traced(tmp_path, **otlp(variables)):
+        assert collector.span(in_trace("/app-proxy")[0]).path.endswith("/Export")
+
+
+@pytest.mark.parametrize(
+    ("protocol", "endpoint"),
+    [("grpc", "127.0.0.1:4317"), ("grpc", "https://127.0.0.1:4317"), ("http/protobuf", "https://127.0.0.1:4318")],
+)
+def test_a_collector_behind_tls_is_verified_and_shown_a_certificate(tmp_path, protocol, endpoint):
+    authority, stranger = issue(tmp_path, "authority"), issue(tmp_path, "stranger")
+    server, client = (issue(tmp_path, label, "127.0.0.1", issuer=authority) for label in ("server", "client"))
+    own = {"ENDPOINT": endpoint, "CLIENT_CERTIFICATE": client.cert, "CLIENT_KEY": client.key}
+    with Collector(server, clients=authority) as collector:
+        with traced(tmp_path, protocol, **otlp({**own, "CERTIFICATE": stranger.cert})) as router:
+            fetch("/app-proxy")
+            wait_for(lambda: "does not take traces" in router.output(), "the warning")
+        assert collector.calls == 0
+        # The authority is named for the exporter alone, and then as one of the system's.
+        for trust in (otlp({"CERTIFICATE": authority.cert}), {"SSL_CERT_FILE": str(authority.cert)}):
+            with traced(tmp_path, protocol, **otlp(own), **trust):
+                assert collector.span(in_trace("/app-proxy")[0]).span.name == "GET /app-proxy/*"
 
 
 def test_the_standard_variables_name_the_service_the_endpoint_and_the_sampler(collector, tmp_path):
@@ -97,7 +139,7 @@ def test_queued_spans_are_sent_at_exit(collector, tmp_path, protocol):
     with traced(tmp_path, protocol, OTEL_BSP_SCHEDULE_DELAY="3600000") as router:
         trace_id, _ = in_trace("/app-proxy")
         assert router.terminate() == 0
-    assert collector.span(trace_id).span.name == "GET app-proxy"
+    assert collector.span(trace_id).span.name == "GET /app-proxy/*"
 
 
 @pytest.mark.parametrize(

@@ -98,6 +98,8 @@ fn escapes_are_undone_before_routing() {
     let route = "routes: [{name: cafe, prefix: /café, respond: {status: 200}}]";
     let report = replay(line(r"GET /caf\xC3\xA9/menu HTTP/1.1", 200), &["--overrides", route]);
     assert_eq!(report["routes"]["cafe"], json!({"requests": 1, "regressed": 0}));
+    let report = replay(line(r"GET /workflows/x?q={\x22a\x22:1} HTTP/1.1", 200), &[]);
+    assert_eq!(report["routes"]["workflows"], json!({"requests": 1, "regressed": 0}));
 }
 
 #[test]

@@ -97,16 +97,6 @@ fn request_text_stays_inside_its_line_in_every_format() {
     }
 }
 
-#[test]
-fn a_request_that_does_not_parse_is_counted_and_logged_with_its_peer() {
-    let router = Router::serve("--config", "routes: []", &["--admin", "127.0.0.1:0"]);
-    let reply = router.connect().send("GET /\x1b[2J HTTP/1.1\r\nAuthorization SECRET\r\n\r\n").receive().unwrap();
-    assert_eq!(reply.status(), 400);
-    let line = router.json("did not parse").to_string();
-    assert!(line.contains("127.0.0.1") && !line.contains("SECRET"), "{line}");
-    assert_eq!(router.metric("unparsed_requests_total"), Some(1.0));
-}
-
 struct KilledOnDrop(Child);
 
 impl Drop for KilledOnDrop {

@@ -262,3 +262,30 @@ async fn what_the_drain_deadline_cuts_is_the_routers_doing() {
         assert_eq!([&line["failed"], &line["cause"]], ["router", "shutdown"], "{path}");
     }
 }
+
+#[test]
+fn a_collectors_certificate_that_cannot_be_used_stops_the_start() {
+    let folder = Folder::new();
+    let file = folder.file("empty.pem", "no certificate");
+    for protocol in ["grpc", "http/protobuf"] {
+        for (name, error) in [("CERTIFICATE", "empty.pem: expected a certificate"), ("CLIENT_KEY", "set together")] {
+            let variables = [
+                ("OTEL_EXPORTER_OTLP_ENDPOINT", "https://127.0.0.1:1"),
+                ("OTEL_EXPORTER_OTLP_PROTOCOL", protocol),
+                (&format!("OTEL_EXPORTER_OTLP_{name}"), &file),
+            ];
+            let said = run_with(&["serve", "--listen", "127.0.0.1:0"], &variables, "").unwrap_err();
+            assert!(said.contains(error), "{said}");
+        }
+    }
+}
+
+#[test]
+fn the_manual_lists_every_cause() {
+    let manual = include_str!("../../docs/failures.md");
+    for cause in internal_router::failure::Cause::ALL {
+        let (start, middle) =
+            (format!("| `{}` | ", cause.code()), format!(" | {} | {} | ", cause.side().name(), cause.phase()));
+        assert!(manual.lines().any(|row| row.starts_with(&start) && row.contains(&middle)), "{start}…{middle}");
+    }
+}

@@ -48,7 +48,7 @@ fn a_head_that_does_not_parse_gets_a_cause_an_id_and_a_line() {
     assert_eq!(upstream.requests().len(), cases.len());
     assert_eq!(router.lines().iter().find(|line| line.contains("SECRET")), None);
     let metrics = router.admin("/metrics").text();
-    assert!(metrics.contains(&format!("unparsed_requests_total {}\n", cases.len())), "{metrics}");
+    assert!(metrics.contains(&format!("unparsed_requests_total {}\n", cases.len())));
     let framing = metrics.lines().find(|line| line.contains("bad_framing")).unwrap();
     assert!(framing.contains(r#"route="(none)""#) && framing.ends_with(" 2"), "{framing}");
 }
@@ -130,6 +130,18 @@ fn a_head_that_never_ends_is_logged_and_an_idle_connection_is_not() {
     let line = router.json("/slow");
     assert!(line["status"] == 408 && line["user_agent"] == "agent", "{line}");
     assert_eq!(router.lines().iter().filter(|line| line.contains("head_timeout")).count(), 2);
+}
+
+#[test]
+fn a_failed_handshake_is_logged_and_counted() {
+    let folder = Folder::new();
+    let rcgen::CertifiedKey { cert, signing_key } = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
+    let (cert, key) = (folder.file("cert", cert.pem()), folder.file("key", signing_key.serialize_pem()));
+    let listen = format!("{{address: '127.0.0.1:0', tls: {{certificates: [{{cert: '{cert}', key: '{key}'}}]}}}}");
+    let router = Router::native(&format!("admin: 127.0.0.1:0\nlisten: [{listen}]\nroutes: []"));
+    assert!(router.connect().ask("GET", "/", "", b"").receive().is_err());
+    assert_eq!(router.json("bad_handshake")["peer"], "127.0.0.1");
+    until("the count", || router.admin("/metrics").text().contains("bad_handshake"));
 }
 
 /// Sends one GET over HTTP/2 by hand, since a client library would refuse to.

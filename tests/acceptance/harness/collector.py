@@ -1,6 +1,7 @@
 """An OTLP collector that keeps the spans it gets, over http/protobuf and over gRPC."""
 
 import contextlib
+import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ import grpc
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as service
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
+from harness.certificates import Pair
 from harness.process import wait_for
 
 ENDPOINTS = {"http/protobuf": "http://127.0.0.1:4318", "grpc": "http://127.0.0.1:4317"}
@@ -31,10 +33,14 @@ def _plain(pairs: Any) -> dict[str, Any]:
 
 
 class Collector(contextlib.ExitStack):
-    """Listens on both standard ports. While `is_open` is clear, it takes calls and never answers."""
+    """Listens on both standard ports. While `is_open` is clear, it takes calls and never answers.
 
-    def __init__(self) -> None:
+    With a certificate it speaks TLS, and with `clients` it takes only those that this authority has signed.
+    """
+
+    def __init__(self, certificate: Pair | None = None, clients: Pair | None = None) -> None:
         super().__init__()
+        self.certificate, self.clients = certificate, clients
         self.spans: list[Exported] = []
         self.calls = 0
         self.is_open = threading.Event()
@@ -73,6 +79,13 @@ class Collector(contextlib.ExitStack):
                     self.wfile.write(reply)
 
         server = self.enter_context(ThreadingHTTPServer(("127.0.0.1", 4318), Handler))
+        if self.certificate:
+            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            tls.load_cert_chain(self.certificate.cert, self.certificate.key)
+            if self.clients:
+                tls.load_verify_locations(self.clients.cert)
+                tls.verify_mode = ssl.CERT_REQUIRED
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         self.callback(server.shutdown)
 
@@ -84,6 +97,11 @@ class Collector(contextlib.ExitStack):
 
         methods = {"Export": grpc.unary_unary_rpc_method_handler(export)}
         server = grpc.server(ThreadPoolExecutor(2), [grpc.method_handlers_generic_handler(name, methods)])
-        server.add_insecure_port("127.0.0.1:4317")
+        if self.certificate:
+            pair = (self.certificate.key.read_bytes(), self.certificate.cert.read_bytes())
+            roots = self.clients.cert.read_bytes() if self.clients else None
+            server.add_secure_port("127.0.0.1:4317", grpc.ssl_server_credentials([pair], roots, bool(roots)))
+        else:
+            server.add_insecure_port("127.0.0.1:4317")
         server.start()
         self.callback(lambda: server.stop(0).wait())

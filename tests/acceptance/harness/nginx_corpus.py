@@ -45,6 +45,7 @@ HEADERS = [
     ("Proxy-Authorization: Basic eDp5", "Proxy-Connection: keep-alive"),
     ("TE: trailers",),
     ("X_Under_Score: 1",),
+    ("X-Tags[]: 1", "X-Café: 1"),
     ("Connection: Upgrade", *WEBSOCKET),
     ("Connection: keep-alive, Upgrade", *WEBSOCKET),
     ("Connection: Upgrade", "Upgrade: h2c"),

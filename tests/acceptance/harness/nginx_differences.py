@@ -7,7 +7,7 @@ import dataclasses
 import posixpath
 import re
 from collections.abc import Callable, Sequence
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import pytest
 
@@ -91,7 +91,7 @@ def error_pages(request: Request, expected: Outcome, router: Outcome) -> None:
     if expected.status >= 300 and expected.reply_headers.get("content-type") == "text/html":
         expected.body = router.body
         names = ("content-type", "content-length", "transfer-encoding", "content-encoding")
-        _adopt(expected.reply_headers, router.reply_headers, *names, "x-content-type-options", "x-request-id")
+        _adopt(expected.reply_headers, router.reply_headers, *names, "x-content-type-options")
 
 
 @_rule
@@ -152,10 +152,21 @@ def return_type(request: Request, expected: Outcome, router: Outcome) -> None:
 
 
 @_rule
-def illegal_bytes(request: Request, expected: Outcome, router: Outcome) -> None:
-    path, _, query = request.target.partition("?")
-    if set(path) & set("<>`") or set(query) & set('<>"'):
-        vars(expected).update(vars(Outcome(400, dict(router.reply_headers), router.body, is_complete=True)))
+def raw_bytes(request: Request, expected: Outcome, router: Outcome) -> None:
+    def escape(characters: str, text: str) -> str:
+        return re.sub(f"[{characters}]", lambda found: quote(found[0]), text)
+
+    path, mark, query = expected.target.partition("?")
+    expected.target = escape("<>`", path) + mark + escape('<>"', query)
+
+
+@_rule
+def request_id(request: Request, expected: Outcome, router: Outcome) -> None:
+    if expected.status >= 400:
+        expected.reply_headers.setdefault("x-request-id", request.header("x-request-id") or "ID")
+    # Another reply has one if it was slow, or if `error_page` has covered up a failure. Neither shows from outside.
+    elif "x-request-id" not in expected.reply_headers:
+        _adopt(expected.reply_headers, router.reply_headers, "x-request-id")
 
 
 @_rule
