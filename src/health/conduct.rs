@@ -245,8 +245,7 @@ impl History {
 
         let least = if client == Client::GaveUp { HUNG_ONCE_GIVEN_UP } else { HUNG_WHILE_WAITING };
         if self.silence >= least.max(self.slowest_answer().mul_f32(1.5)) {
-            let client = if client == Client::GaveUp { "a client gave up" } else { "a client still waits" };
-            let message = format!("it has answered nothing in {} s of waiting, and {client}", self.silence.as_secs());
+            let message = format!("it has kept clients waiting for {} s, and answered none", self.silence.as_secs());
             self.last_trouble = Some(Trouble::new(Kind::Silent, "no_answer", message, now));
             (self.phase, self.last_event) = (Phase::Hung, Some(now));
         } else if client == Client::GaveUp && waited >= SLOW {

@@ -151,7 +151,7 @@ def test_five_states_and_their_latencies_are_the_same_everywhere_and_after_a_rel
             logged = wait_for(
                 lambda name=name: [it["response_ms"] for it in router.json_lines() if it.get("route") == name], name
             )
-            value, unit = re.search(r"p50 ([\d.]+) (m?s)", tab.route(name).locator(".overall").inner_text()).groups()
+            value, unit = re.search(r"p50\s([\d.]+)\s(m?s)", tab.route(name).locator(".overall").inner_text()).groups()
             assert float(value) * {"ms": 1, "s": 1000}[unit] == pytest.approx(statistics.median(logged), rel=0.1)
         expect(tab.route("c").locator("[data-key=latency] .aside")).to_have_text(re.compile(r"p50 1[012][\d.]* s"))
 

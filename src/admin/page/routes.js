@@ -56,8 +56,10 @@ export function showRoute(card, route, points, view) {
  */
 function overall(counts) {
   if (!counts?.latencies.length) return "";
+  /** @param {string} text */
+  const unbroken = (text) => text.replaceAll(" ", "\u00a0");
   const percentiles = [50, 95, 99].map((rank) => `p${rank} ${latency(quantile(rank / 100, counts.latencies))}`);
-  return `In all: ${[counted(sum(counts.byClass), "request"), ...percentiles].join(" · ")}`;
+  return `In all: ${[counted(sum(counts.byClass), "request"), ...percentiles].map(unbroken).join(" · ")}`;
 }
 
 /**
