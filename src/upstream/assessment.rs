@@ -76,7 +76,7 @@ impl Assessor {
             Some(_) => it.verdict.clone().about(&name),
             None => it.verdict.clone().about(&format!("{name} at {}", it.address)),
         };
-        let each: Vec<Verdict> = addresses.iter().filter(|it| !is_of_unused_family(it, &addresses)).map(at).collect();
+        let each: Vec<Verdict> = addresses.iter().map(at).collect();
         let of_addresses = Verdict::of_alternatives(&each);
         // The host's own history outlasts its addresses. Theirs says more, since it names the address.
         let mut verdict = if of_addresses.state >= of_host.state { of_addresses } else { of_host };
@@ -114,13 +114,20 @@ impl Assessor {
             }
             AddressAssessment { address, verdict, condition }
         };
-        current.iter().map(assess).collect()
+        let mut addresses: Vec<_> = current.iter().map(assess).collect();
+        let unused = unused_family(&addresses);
+        for it in addresses.iter_mut().filter(|it| Some(it.address.is_ipv4()) == unused) {
+            it.verdict = Verdict::default();
+        }
+        addresses
     }
 }
 
-/// Many services listen on one address family only, as on `localhost`. The other's refusals are then no fault.
-fn is_of_unused_family(one: &AddressAssessment, all: &[AddressAssessment]) -> bool {
-    let is_kin = |it: &&AddressAssessment| it.address.is_ipv4() == one.address.is_ipv4();
-    let is_reached = |it: &AddressAssessment| it.condition != Condition::Unreachable;
-    !is_reached(one) && !all.iter().filter(is_kin).any(is_reached) && all.iter().any(is_reached)
+/// Many services listen on one address family only, as on `localhost`. The other's refusals are then no fault. Gives
+/// whether that other one is IPv4.
+fn unused_family(addresses: &[AddressAssessment]) -> Option<bool> {
+    let is_reached = |is_ipv4: bool| {
+        addresses.iter().any(|it| it.address.is_ipv4() == is_ipv4 && it.condition != Condition::Unreachable)
+    };
+    [true, false].into_iter().find(|is_ipv4| !is_reached(*is_ipv4) && is_reached(!is_ipv4))
 }

@@ -91,7 +91,7 @@ class Tab:
         return self.page.locator("#failures .failure")
 
     def next_report(self):
-        """Waits until the page shows a report that was made after this call. It asks for one once it has shown the last."""
+        """Waits until the page shows a report from after this call. It asks for one once it has shown the last."""
         called_ms = time.time() * 1000
         while (report := self.page.wait_for_event("response", is_report).json())["nowMs"] < called_ms:
             pass

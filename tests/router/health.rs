@@ -72,7 +72,7 @@ fn each_address_and_each_member_has_its_own_state() {
     let state = |at: usize| &replicas["upstreams"][0]["addresses"][at]["health"]["state"];
     assert_eq!([state(0), state(1)], ["failing", "healthy"]);
     assert!(replicas["health"]["reason"]["message"].as_str().unwrap().contains("at 127.0.0.2:"), "{replicas}");
-    await_state(&router, "families", "healthy");
+    assert_eq!(await_state(&router, "families", "healthy")["upstreams"][0]["addresses"][1]["health"]["state"], "idle");
     await_state(&router, "members", "degraded");
     await_metric(&router, &format!(r#"upstream_health{{route="members",upstream="{closed}",state="failing"}} 1"#));
     let answered = format!(r#"route="members",upstream="{}",outcome="answered""#, upstream.address);

@@ -72,18 +72,26 @@ function showUpstream(row, { name, health, addresses, unlistedAddresses }) {
   const none = health.state === "failing" ? "has no address" : "is being looked up";
   row.dataset.tone = STATES[health.state].tone;
   fill(row, { ".host": isAddress ? "" : name, ".rest": addresses.length > 0 ? more : none });
-  list(find(".addresses", row), "address", addresses, (address) => address.address, showAddress);
+  list(
+    find(".addresses", row),
+    "address",
+    addresses,
+    (address) => address.address,
+    (element, address) => showAddress(element, address, addresses.length > 1),
+  );
 }
 
 /**
  * @param {HTMLElement} element
  * @param {Address} address
+ * @param {boolean} isOneOfSeveral
  */
-function showAddress(element, { address, health, condition }) {
+function showAddress(element, { address, health, condition }, isOneOfSeveral) {
+  const isUnused = condition === "unreachable" && health.state === "idle" && isOneOfSeveral;
   const use = condition === "set_aside" || condition === "down" ? ", set aside" : "";
   element.dataset.tone = STATES[health.state].tone;
   element.title = health.reason && needsAttention(health) ? health.reason.message : "";
-  fill(element, { code: address, b: `${health.state}${use}` });
+  fill(element, { code: address, b: isUnused ? "not listening" : `${health.state}${use}` });
 }
 
 /**
