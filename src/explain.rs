@@ -269,6 +269,9 @@ impl Explanation {
             let error = fault.error.iter().map(|it| format!("{} get {} instead", it.share, it.status.0));
             self.add("fault", delay.chain(error).collect::<Vec<_>>().join("; "));
         }
+        if let Some(folder) = table.config.spool.dir.as_ref().filter(|_| spec.is_spooled()) {
+            self.add("spool", format!("a POST that cannot be sent is stored in {}", folder.display()));
+        }
         if !names.is_empty() {
             self.add("sets", names);
         }

@@ -79,6 +79,8 @@ causes! {
     QueueTimeout = "queue_timeout", 503, Router, "queue", "timed out waiting for a turn at the upstream";
     MemoryExhausted = "memory_exhausted", 503, Router, "admission", "the router is short of memory; try again later";
     TooManyConnections = "too_many_connections", 503, Router, "admission", "the router is at its limit of connections; try again later";
+    SpoolFull = "spool_full", 503, Router, "spool", "there is no room to store this webhook";
+    SpoolUnavailable = "spool_unavailable", 503, Router, "spool", "this webhook cannot be stored";
     Evicted = "evicted", 503, Router, "response", "the router closed a stalled connection to make room";
     Overloaded = "overloaded", 502, Router, "connect", "the router is out of sockets or DNS lookups";
     Loop = "loop", 502, Router, "connect", "the upstream is the router itself";

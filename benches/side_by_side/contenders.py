@@ -105,6 +105,7 @@ class RouterContender:
     program: Path | None = None
     native: bool = False
     admin: bool = False
+    spool: bool = False
     #: Whether app-proxy has three addresses, and a rate limit that the load stays under.
     balanced: bool = False
     #: With a number of workers, the router may use the load's core too.
@@ -118,6 +119,8 @@ class RouterContender:
             command += ["--nginx", _chart_file(setting, slot), "--argocd=http://argo-cd-server/argocd"]
         if self.admin:
             command.append(f"--admin=127.0.0.1:{slot.admin_port}")
+        if self.spool:
+            command += ["--spool", slot.folder / "spool"]
         if self.workers:
             command.append(f"--workers={self.workers}")
         return Process([*command, "--overrides", json.dumps(self._overrides(setting, slot))], slot.folder / "proxy.log")
@@ -150,6 +153,7 @@ CONTENDERS: dict[str, Contender] = {
     "router": RouterContender(),
     "router-native": RouterContender(native=True),
     "router-admin": RouterContender(admin=True),
+    "router-spool": RouterContender(spool=True),
     "router-balanced": RouterContender(native=True, balanced=True),
     "router-1-worker": RouterContender(workers=1),
     "router-2-workers": RouterContender(workers=2),
@@ -172,6 +176,8 @@ def line_up(names: Sequence[str], binaries: Mapping[str, Path]) -> dict[str, Con
     for label, program in binaries.items():
         if "router" in names:
             entries[label] = RouterContender(program)
+        if "router-admin" in names:
+            entries[f"{label}-admin"] = RouterContender(program, admin=True)
         if "router-native" in names:
             entries[f"{label}-native"] = RouterContender(program, native=True)
     return entries

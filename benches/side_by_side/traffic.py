@@ -23,6 +23,19 @@ GITHUB = {
     "X-GitHub-Delivery": "72d3162e-cc78-11e3-81ab-4c9367dc0958",
     "X-Hub-Signature-256": f"sha256={'5' * 64}",
 }
+GITLAB = {
+    "User-Agent": "GitLab/18.4.1",
+    "Content-Type": "application/json",
+    "X-Gitlab-Event": "Merge Request Hook",
+    "X-Gitlab-Instance": "https://gitlab.example.com",
+    "X-Gitlab-Event-UUID": "13792a34-cac6-4fda-95a8-c58e00a3954e",
+    "X-Gitlab-Webhook-UUID": "02affd2d-2cba-4033-917d-ec22d5dc4b38",
+    "X-Gitlab-Token": "t" * 32,
+    "X-Forwarded-For": "203.0.113.7, 10.1.2.3",
+    "X-Forwarded-Proto": "https",
+    "X-Request-Id": "7" * 32,
+}
+GO_CLIENT = {"User-Agent": "Go-http-client/1.1", "Authorization": f"Bearer {'b' * 900}", "Accept-Encoding": "gzip"}
 GZIP = {**BROWSER, "Accept-Encoding": "gzip, deflate"}
 SSO = {**BROWSER, "Cookie": f"argocd.token={'t' * 4000}", **{f"X-Extra-{index}": "value" for index in range(15)}}
 WEBSOCKET = "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n"

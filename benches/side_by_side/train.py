@@ -9,14 +9,14 @@ from side_by_side.turns import Schedule, take_turns
 from side_by_side.workloads import WORKLOADS
 
 #: Left out, so that the benchmark has sizes, headers, timings and connection counts that the compiler has not seen.
-HELD_OUT = {"sso", "small-json", "crowd", "webhook-slow", "workers"}
+HELD_OUT = {"sso", "small-json", "crowd", "webhook-slow", "workers", "api", "gitlab", "large-webhook", "asset"}
 TRAINED = ["router", "router-native", "router-admin"]
 
 
 def train(stage: Stage) -> None:
     """The stand-ins are the same binary. They are killed, and so write no counts that would make their code hot."""
     for workload in (workload for key, workload in WORKLOADS.items() if key not in HELD_OUT):
-        for name in TRAINED:
+        for name in [*TRAINED, "router-spool"] if "router-spool" in workload.contenders else TRAINED:
             with running(stage, workload, {name: CONTENDERS[name]}) as proxies:
                 if failed := take_turns(workload, proxies, Schedule(1, 0.5))[name].failed:
                     raise RuntimeError(f"{name} failed {failed} requests in {workload.title!r}")

@@ -6,7 +6,7 @@ from side_by_side import clients
 from side_by_side.contenders import Setting
 from side_by_side.loads import Grpc, Http2, Load, Paced, Python, Wrk
 from side_by_side.stage import Origin, Stage
-from side_by_side.traffic import BROWSER, GITHUB, GZIP, SSO, WEBHOOK_BYTES
+from side_by_side.traffic import BROWSER, GITHUB, GITLAB, GO_CLIENT, GZIP, SSO, WEBHOOK_BYTES
 
 ROUTERS = ("router", "router-native")
 TUNED = (*ROUTERS, "tuned-nginx", "haproxy", "caddy")
@@ -42,7 +42,7 @@ WEBHOOKS = Wrk(GITHUB, body=WEBHOOK_BYTES)
 
 WORKLOADS = {
     "small": Workload("1 KB GET", SMALL, Wrk(), (*ALL, "router-admin", "router-balanced")),
-    "webhook": Workload("20 KB webhook POST", WEBHOOK, WEBHOOKS, ALL, STAND_INS, 80),
+    "webhook": Workload("20 KB webhook POST", WEBHOOK, WEBHOOKS, (*ALL, "router-spool"), STAND_INS, 80),
     "webhook-paced": Workload(
         "20 KB webhook POST at 200 a second", WEBHOOK, Python(clients.paced_webhooks), ALL, STAND_INS, 80
     ),
@@ -64,6 +64,12 @@ WORKLOADS = {
     "crowd": Workload("1 KB GET, 5,000 connections", SMALL, Wrk(connections=5000), (*TUNED, "relay"), crowded=True),
     "sso": Workload("12 KB GET, 5 KB of headers, 8 connections", "/workflows/12k.png?page=2", Wrk(SSO, 8), PROXIES),
     "small-json": Workload("4 KB of JSON, gzip", "/workflows/4k.json", Wrk(GZIP, 16, compressed=True), PROXIES),
+    "api": Workload("300 B GET with a token", "/workflows/300b.png?limit=50", Wrk(GO_CLIENT, 24), ALL, upstream_port=2746),
+    "gitlab": Workload(
+        "3 KB webhook, GitLab's headers", WEBHOOK, Wrk(GITLAB, 24, 3000), (*ALL, "router-spool"), STAND_INS, 80
+    ),
+    "large-webhook": Workload("300 KB webhook", WEBHOOK, Wrk(GITHUB, 12, 300_000), ALL, STAND_INS, 80),
+    "asset": Workload("700 KB download", "/app-proxy/700k.bin", Wrk(connections=12), ALL),
     "workers": Workload("1 KB GET, unpinned", SMALL, Wrk(), ("router-1-worker", "router-2-workers")),
     "paced": Workload("1 KB GET at 4,000 a second", SMALL, Paced(40), ALL, timed=True),
     "beside-gzip": Workload(

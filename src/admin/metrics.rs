@@ -35,6 +35,7 @@ pub fn render(state: &State) -> String {
     families.add_outcomes(&surveyed, &watched);
     families.add_upstreams(&compiled);
     families.add_certificates(&compiled);
+    families.add_webhooks(&state.webhooks, &compiled.table);
     families.add_budget();
     families.add_latency(&routes);
     families.add_router(state);
@@ -56,7 +57,7 @@ fn watched_routes(table: &Table) -> HashSet<&str> {
         .collect()
 }
 
-struct Families(Vec<MetricFamily>);
+pub(super) struct Families(Vec<MetricFamily>);
 
 fn labelled(labels: &[(&str, &str)]) -> Metric {
     let pair = |(name, value): &(&str, &str)| {
@@ -68,7 +69,7 @@ fn labelled(labels: &[(&str, &str)]) -> Metric {
     Metric::from_label(labels.iter().map(pair).collect())
 }
 
-fn series(labels: &[(&str, &str)], value: f64) -> Metric {
+pub(super) fn series(labels: &[(&str, &str)], value: f64) -> Metric {
     // The family's type says which of the two is written.
     let (mut metric, mut counter, mut gauge) = (labelled(labels), proto::Counter::default(), proto::Gauge::default());
     counter.set_value(value);
@@ -84,7 +85,7 @@ fn by(label: &str, counts: &[(&str, &Count)]) -> Vec<Metric> {
 }
 
 impl Families {
-    fn add(&mut self, kind: MetricType, name: &str, help: &str, series: impl IntoIterator<Item = Metric>) {
+    pub(super) fn add(&mut self, kind: MetricType, name: &str, help: &str, series: impl IntoIterator<Item = Metric>) {
         let mut family = MetricFamily::default();
         family.set_name(if name.starts_with("process_") { name.into() } else { format!("internal_router_{name}") });
         family.set_help(help.into());
@@ -93,7 +94,7 @@ impl Families {
         self.0.push(family);
     }
 
-    fn add_one(&mut self, kind: MetricType, name: &str, help: &str, value: f64) {
+    pub(super) fn add_one(&mut self, kind: MetricType, name: &str, help: &str, value: f64) {
         self.add(kind, name, help, [series(&[], value)]);
     }
 

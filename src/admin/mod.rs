@@ -3,6 +3,7 @@
 mod metrics;
 mod status;
 mod survey;
+mod webhooks;
 
 use std::io;
 use std::sync::Arc;

@@ -56,6 +56,7 @@ pub fn report(state: &State) -> Value {
         "cpuSeconds": usage.as_ref().map(|usage| usage.cpu_seconds),
         "residentBytes": usage.as_ref().map(|usage| usage.resident_bytes),
         "memory": {"limitBytes": budget::limit(), "pressure": budget::pressure().name()},
+        "webhooks": super::webhooks::report(&state.webhooks),
         "droppedLogLines": PROCESS.dropped_log_lines.get(),
         "config": {
             "source": state.source,

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::builder::BoolishValueParser;
 use clap::{Args, Parser, Subcommand};
 
+use super::spool::SpoolArgs;
 use crate::config::{AccessFormat, DnsServer, ListenAddress, LogLevel};
 
 /// A reverse proxy for a Codefresh GitOps Runtime: app-proxy, Argo Workflows, Argo CD and webhooks.
@@ -28,6 +29,8 @@ pub enum Command {
     Explain(ExplainArgs),
     /// Print the effective configuration as a native file
     Config(Setup),
+    /// List, show, retry or drop the webhooks that the spool holds
+    Spool(SpoolArgs),
     /// Print the JSON Schema of the native file
     Schema,
     /// Print a completion script for a shell
@@ -89,6 +92,9 @@ pub struct Setup {
     /// The access log's format
     #[arg(long, value_name = "FORMAT", env = "ROUTER_ACCESS_LOG", ignore_case = true)]
     pub access_log: Option<AccessFormat>,
+    /// Store webhooks in this folder while their source is down, and deliver them when it is back
+    #[arg(long, value_name = "DIR", env = "ROUTER_SPOOL")]
+    pub spool: Option<PathBuf>,
     /// Native YAML to merge over the source, with routes matched by name
     #[arg(long, value_name = "YAML", env = "ROUTER_OVERRIDES", hide_env_values = true, allow_hyphen_values = true)]
     pub overrides: Option<String>,

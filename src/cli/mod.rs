@@ -6,6 +6,7 @@ mod inspect;
 mod probe;
 mod run;
 mod setup;
+mod spool;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -48,11 +49,12 @@ fn dispatch(command: Command, matches: &clap::ArgMatches) -> Outcome {
         Command::Check(args) => on_main_thread(check::check(args, matches)),
         Command::Explain(args) => on_main_thread(inspect::explain(args, matches)),
         Command::Config(setup) => inspect::config(&setup.inputs(matches)?),
+        Command::Spool(args) => spool::run(args),
         Command::Schema => print(include_str!("../../config/router.schema.json")),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "internal-router", &mut script);
-            print(&String::from_utf8_lossy(&script))
+            print(&script)
         }
     }
 }
@@ -66,8 +68,8 @@ fn on_main_thread(command: impl Future<Output = Outcome>) -> Outcome {
 }
 
 /// A reader that stops early, as `head` does, is no error.
-fn print(text: &str) -> Outcome {
-    match std::io::stdout().write_all(text.as_bytes()) {
+fn print(text: &(impl AsRef<[u8]> + ?Sized)) -> Outcome {
+    match std::io::stdout().write_all(text.as_ref()) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(ExitCode::SUCCESS),
     }

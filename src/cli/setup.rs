@@ -49,6 +49,7 @@ impl Setup {
             resolv_conf: self.resolv_conf,
             log_level: self.log_level,
             access_log: self.access_log,
+            spool: self.spool,
             overrides: self.overrides,
         };
         Ok(Inputs { source, options })

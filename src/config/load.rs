@@ -52,6 +52,7 @@ pub struct Options {
     pub resolv_conf: Option<PathBuf>,
     pub log_level: Option<LogLevel>,
     pub access_log: Option<AccessFormat>,
+    pub spool: Option<PathBuf>,
     pub overrides: Option<String>,
 }
 
@@ -119,6 +120,7 @@ impl Options {
         }
         config.ipv6 = self.ipv6.or(config.ipv6);
         config.admin = self.admin.or(config.admin);
+        config.spool.dir = self.spool.clone().or(config.spool.dir.take());
         config.workers = self.workers.or(config.workers);
         config.log.level = self.log_level.unwrap_or(config.log.level);
         config.log.access = self.access_log.unwrap_or(config.log.access);

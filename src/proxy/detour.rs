@@ -10,7 +10,7 @@ use super::transaction::Transaction;
 use super::worker::Routes;
 use super::{auth, files};
 use crate::failure::Cause;
-use crate::route::{Action, Decision, Destination, Forward, Handler, Request};
+use crate::route::{Action, Decision, Destination, Extras, Forward, Handler, Request};
 use crate::upstream::{Delivery, RequestBody, is_repeatable};
 
 /// How far an action has brought a request.
@@ -57,11 +57,7 @@ pub async fn forward_changed(
     transaction: &mut Transaction,
 ) -> Result<Response<Source>, Box<Failed>> {
     let Some(extras) = &plan.extras else { return forward(routes, plan, request, body, transaction).await };
-    let mut head = if extras.drops_body { without_body(request.head) } else { request.head.clone() };
-    head.method = extras.method.unwrap_or(&request.head.method).clone();
-    for name in &extras.dropped {
-        head.headers.remove(name);
-    }
+    let head = changed_head(request.head, extras);
     let body = if extras.drops_body { &mut None } else { body };
     let mut response = forward(routes, plan, Request { head: &head, ..request }, body, transaction).await?;
     // The reply to a HEAD announces a body that a client who sent something else would wait for.
@@ -69,6 +65,15 @@ pub async fn forward_changed(
         response.headers_mut().remove(header::CONTENT_LENGTH);
     }
     Ok(response)
+}
+
+pub fn changed_head(original: &Parts, extras: &Extras<'_>) -> Parts {
+    let mut head = if extras.drops_body { without_body(original) } else { original.clone() };
+    head.method = extras.method.unwrap_or(&original.method).clone();
+    for name in &extras.dropped {
+        head.headers.remove(name);
+    }
+    head
 }
 
 pub fn without_body(head: &Parts) -> Parts {
@@ -79,7 +84,7 @@ pub fn without_body(head: &Parts) -> Parts {
 }
 
 /// Turns the upstream's reply into an error, if `onError` wants it and can answer in its place.
-fn intercept(
+pub fn intercept(
     routes: &Routes,
     decision: &Decision<'_>,
     request: Request<'_>,

@@ -11,7 +11,7 @@ use super::outbound::{self, Additions};
 use super::reply_body::Source;
 use super::transaction::Transaction;
 use super::worker::Routes;
-use super::{compress, location};
+use super::{compress, location, webhook};
 use crate::config::Fault;
 use crate::failure::{Cause, Failure};
 use crate::fields::ConnectionOptions;
@@ -77,17 +77,13 @@ pub async fn forward(
     if let Some(body) = body {
         check_body(request, body, origin.settings.body_size).map_err(Failed::new)?;
     }
-    let additions = Additions {
-        connection: ConnectionOptions::of(&request.head.headers),
-        request_id: transaction.client().worker.recorder.logs_ids().then(|| transaction.record.id().clone()),
-        trace: transaction.record.trace_headers(),
-    };
+    let additions = additions(request, transaction);
     // An earlier route's retry says nothing of this one.
     transaction.record.attempt.retried = false;
     let mut failover: Option<Box<Failover>> = None;
     let (response, endpoint) = loop {
         let mut outbound = outbound::build(request, body.is_some(), forward, &origin.authority, &additions);
-        outbound.pinned = pinned;
+        (outbound.pinned, outbound.diversion) = (pinned, transaction.diversion.as_deref());
         let may_repeat = is_repeatable(&request.head.method, body);
         let attempt = &mut transaction.record.attempt;
         let error = match (Sender { upstream, origin: &origin, request: &outbound, attempt }).send(body).await {
@@ -102,6 +98,9 @@ pub async fn forward(
 
     let (mut head, body) = response.into_parts();
     head.version = Version::HTTP_11;
+    if let Some(note) = &mut transaction.record.webhook {
+        webhook::note_reply(note, &request.head.method, &head);
+    }
     let (proxy, table) = (forward.proxy, &routes.compiled.table);
     if head.status != StatusCode::OK {
         name_upgrade(&mut head);
@@ -132,8 +131,17 @@ pub async fn forward(
     Ok(Response::from_parts(head, source))
 }
 
+#[inline]
+pub fn additions(request: Request<'_>, transaction: &mut Transaction) -> Additions {
+    Additions {
+        connection: ConnectionOptions::of(&request.head.headers),
+        request_id: transaction.client().worker.recorder.logs_ids().then(|| transaction.record.id().clone()),
+        trace: transaction.record.trace_headers(),
+    }
+}
+
 /// What can be refused before any of the body is read.
-fn check_body(request: Request<'_>, body: &RequestBody, limit: u64) -> Result<(), Cause> {
+pub fn check_body(request: Request<'_>, body: &RequestBody, limit: u64) -> Result<(), Cause> {
     match body.size_hint().exact() {
         Some(length) if length > limit && !request.is_grpc() => Err(Cause::BodyTooLarge),
         Some(_) => Ok(()),

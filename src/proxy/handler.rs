@@ -15,10 +15,11 @@ use super::on_error::recover;
 use super::reply_body::{ReplyBody, Source};
 use super::request_body::ClientBody;
 use super::transaction::Transaction;
+use super::webhook::{self, Webhook};
 use super::worker::Routes;
 use crate::failure::Cause;
 use crate::fields;
-use crate::route::{Action, Decision, Request, RequestId, Table};
+use crate::route::{Action, Decision, Request, RequestId, Table, Webhooks};
 use crate::telemetry::{X_REQUEST_ID, step, steps};
 use crate::upstream::{RequestBody, ResponseBody};
 
@@ -127,12 +128,18 @@ pub(super) async fn carry_out<'t>(
     body: &mut Option<RequestBody>,
     transaction: &mut Transaction,
 ) -> Result<Response<Source>, Box<Failed>> {
+    if let Action::Forward(plan) = &decision.action
+        && plan.route.webhooks != Webhooks::NotExpected
+    {
+        webhook::note_arrival(&mut transaction.record, plan, request);
+        let may_store = plan.route.webhooks == Webhooks::Spooled && request.head.method == Method::POST;
+        if let Some(spool) = transaction.client().worker.webhooks.spool.as_ref().filter(|_| may_store).cloned() {
+            let webhook = Webhook { routes, decision, plan, request, body, transaction };
+            return Box::pin(webhook.forward_or_store(spool)).await;
+        }
+    }
     if !admission::is_open_to(transaction.client(), decision) {
-        transaction.record.queue_wait.start();
-        let admitted = Box::pin(admission::admit(transaction, &routes.compiled.table, decision, body)).await;
-        transaction.record.queue_wait.stop();
-        admitted?;
-        step!(transaction.record.attempt, "admitted");
+        Box::pin(admission::admit(transaction, &routes.compiled.table, decision, body)).await?;
     }
     match &decision.action {
         Action::Forward(plan) if plan.extras.is_none() => forward(routes, plan, request, body, transaction).await,

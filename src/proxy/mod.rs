@@ -23,6 +23,7 @@ mod reply_body;
 mod request_body;
 mod transaction;
 mod unparsed;
+mod webhook;
 mod worker;
 
 pub use activity::{Held, Stall, State};
@@ -34,4 +35,5 @@ pub use on_error::head_for;
 pub use relay::{Outcome, Relay};
 pub use reply_body::ReplyBody;
 pub use unparsed::Unparsed;
+pub use webhook::Webhooks;
 pub use worker::{Phase, Worker};

@@ -5,6 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, header};
 
+use super::webhook::NO_SUCH_SOURCE;
 use crate::failure::{Cause, Side};
 use crate::telemetry::{Record, X_REQUEST_ID};
 
@@ -28,6 +29,9 @@ pub fn explain(
         (header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff")),
         (X_REQUEST_ID.clone(), id),
     ]);
+    if cause == Cause::NameNotFound && record.webhook.is_some() {
+        response.headers_mut().extend([NO_SUCH_SOURCE.clone()]);
+    }
     if let Some(wait) = retry_after {
         response.headers_mut().insert(header::RETRY_AFTER, (wait.as_millis().div_ceil(1000).max(1) as u64).into());
     }

@@ -6,8 +6,10 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::activity::Work;
 use super::client::{Client, InFlight};
+use super::webhook;
 use crate::budget::Permit;
 use crate::telemetry::Record;
+use crate::upstream::Diversion;
 
 /// However it ends, even by being dropped half way, it is logged and counted.
 pub struct Transaction {
@@ -17,6 +19,8 @@ pub struct Transaction {
     pub permit: Option<OwnedSemaphorePermit>,
     /// Its place among the webhooks that are served while memory is exhausted.
     pub reserve: Option<Permit>,
+    /// Only while a webhook that could be stored instead is being sent.
+    pub diversion: Option<Box<Diversion>>,
     is_complete: bool,
 }
 
@@ -28,6 +32,7 @@ impl Transaction {
             record,
             permit: None,
             reserve: None,
+            diversion: None,
             is_complete: false,
         })
     }
@@ -51,6 +56,7 @@ impl Drop for Transaction {
         if !self.is_complete {
             self.record.fail(client.end_cause().into());
         }
+        webhook::settle(&client.worker.webhooks, &mut self.record);
         client.worker.recorder.finish(&mut self.record);
     }
 }

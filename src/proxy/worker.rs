@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::compiled::Compiled;
 use super::eviction::Connections;
+use super::webhook::Webhooks;
 use crate::net::alarm::Moment;
 use crate::route::Route;
 use crate::telemetry::{Recorder, RouteLabel};
@@ -14,6 +15,7 @@ use crate::upstream::Upstream;
 pub struct Worker {
     routes: RefCell<Rc<Routes>>,
     pub recorder: Recorder,
+    pub webhooks: Webhooks,
     pub phase: Cell<Phase>,
     pub connections: Connections,
 }
@@ -32,9 +34,15 @@ pub enum Phase {
 }
 
 impl Worker {
-    pub fn new(compiled: Arc<Compiled>, recorder: Recorder) -> Rc<Self> {
+    pub fn new(compiled: Arc<Compiled>, recorder: Recorder, webhooks: Webhooks) -> Rc<Self> {
         let routes = Routes::new(compiled, &recorder).into();
-        Rc::new(Self { routes, recorder, phase: Cell::new(Phase::Serving), connections: Connections::default() })
+        Rc::new(Self {
+            routes,
+            recorder,
+            webhooks,
+            phase: Cell::new(Phase::Serving),
+            connections: Connections::default(),
+        })
     }
 
     /// A request keeps the routes that it began with, so a reload disturbs nothing.
@@ -59,7 +67,7 @@ pub struct Routes {
     unrouted: Rc<RouteLabel>,
     /// These two are by route, from its first request on.
     labels: Vec<OnceCell<Rc<RouteLabel>>>,
-    upstreams: Vec<OnceCell<Box<Upstream>>>,
+    upstreams: Vec<OnceCell<Rc<Upstream>>>,
 }
 
 impl Routes {
@@ -78,10 +86,15 @@ impl Routes {
     }
 
     #[inline]
-    pub(super) fn upstream(&self, route: &Route) -> Option<&Upstream> {
+    pub(super) fn upstream(&self, route: &Route) -> Option<&Rc<Upstream>> {
         let settings = self.compiled.upstreams(route);
         let first = settings.first()?;
         Some(self.upstreams[route.index].get_or_init(|| Upstream::new(first, settings).into()))
+    }
+
+    pub fn upstream_of(&self, route_name: &str) -> Option<Rc<Upstream>> {
+        let table = &self.compiled.table;
+        self.upstream(table.routes().iter().find(|route| table.spec(route).name == route_name)?).cloned()
     }
 
     /// Frees idle connections and hosts.

@@ -64,6 +64,7 @@ pub struct Route {
     pub handler: Handler,
     /// Clients get 404; only the configuration leads here.
     pub is_internal: bool,
+    pub webhooks: Webhooks,
     hosts: Vec<HostPattern>,
     pub(super) plain_http: PlainHttp,
     pub(super) guard: Option<Box<Guard>>,
@@ -76,6 +77,16 @@ pub struct Route {
     pub(super) auth: Option<Box<Auth>>,
     /// Whether its requests may go on elsewhere, or wait for an auth service, and so must remember their way.
     pub(super) needs_trail: bool,
+}
+
+/// What a route does for webhooks, beyond passing them on.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Webhooks {
+    NotExpected,
+    /// Those that are lost are counted.
+    Counted,
+    /// If the router has a spool, it stores those that cannot be sent.
+    Spooled,
 }
 
 pub enum Handler {
@@ -136,6 +147,11 @@ impl Route {
                 }
             },
             is_internal: spec.internal,
+            webhooks: match spec {
+                _ if spec.is_spooled() => Webhooks::Spooled,
+                _ if spec.takes_webhooks() => Webhooks::Counted,
+                _ => Webhooks::NotExpected,
+            },
             hosts: spec.hosts.clone(),
             plain_http: match spec.redirect_to_https {
                 Some(port) => PlainHttp::Redirected { port },

@@ -24,7 +24,7 @@ mod variables;
 mod walk;
 
 pub use auth::Question;
-pub use compiled::{Destination, Fallback, Handler, Proxy, Route};
+pub use compiled::{Destination, Fallback, Handler, Proxy, Route, Webhooks};
 pub use decide::{Action, Decision, Forward};
 pub use extras::{Extras, RedirectRule};
 pub use folder::{Candidate, Lookup, Wanted};

@@ -22,13 +22,16 @@ use crate::budget;
 use crate::config::{Config, ConfigError, Files};
 use crate::net::listener::{self, BindError};
 use crate::net::platform::{Signal, Signals};
+use crate::proxy::Webhooks;
 use crate::route::lint;
+use crate::spool::Spool;
 use crate::telemetry::counters::PROCESS;
 use crate::telemetry::messages;
 use crate::telemetry::output;
 use crate::telemetry::traces::{self, Traces};
 use crate::throttle::at_most_each_minute;
 use crate::upstream::Network;
+use crate::webhook::Ledger;
 
 /// How often the files are read to see if they have changed.
 const POLL: Duration = Duration::from_millis(300);
@@ -75,6 +78,10 @@ impl Server {
         let admin_sockets = config.admin.map(|address| listener::bind(address, &[])).transpose()?.unwrap_or_default();
         messages::install(&config.log);
         let traces = Traces::from_environment()?;
+        let spool = match &config.spool.dir {
+            Some(folder) => Some(Spool::start(folder.clone(), config.spool.clone()).await?),
+            None => None,
+        };
 
         // The standard library's count follows the cgroup's CPU limit.
         let by_cpu = || std::thread::available_parallelism().map_or(1, usize::from).min(MAX_DEFAULT_WORKERS);
@@ -84,6 +91,7 @@ impl Server {
             started: Timestamp::now(),
             config: watch::Sender::new(ConfigStatus::loaded_now(compiled)),
             is_draining: AtomicBool::new(false),
+            webhooks: Webhooks { ledger: Ledger::new(network.resolver.clone()), spool },
             network,
             registry: Arc::default(),
             connections: (0..count).map(|_| AtomicUsize::new(0)).collect(),
@@ -170,8 +178,13 @@ impl Server {
         let (old, new) = (self.state.config.borrow().compiled.clone(), compiled.config());
         let sockets = self.sockets.rebind(new)?;
         let ports = sockets.ports(new, &acceptors)?;
-        if (old.config().workers, old.config().admin) != (new.workers, new.admin) {
-            tracing::warn!("a change of `workers` or `admin` takes effect at the next start");
+        if (old.config().workers, old.config().admin, &old.config().spool.dir)
+            != (new.workers, new.admin, &new.spool.dir)
+        {
+            tracing::warn!("a change of `workers`, `admin` or `spool.dir` takes effect at the next start");
+        }
+        if let Some(spool) = &self.state.webhooks.spool {
+            spool.configure(new.spool.clone());
         }
         messages::set_level(new.log.level);
         network.resolver.set_source(lookup);
@@ -192,21 +205,30 @@ impl Server {
         let deadline = Instant::now() + times.deadline.0;
         self.state.is_draining.store(true, Ordering::Relaxed);
         self.tell_all(|| Command::Drain);
+        if let Some(spool) = &self.state.webhooks.spool {
+            spool.hurry();
+        }
         if !unless_signalled(&mut self.signals, sleep(times.delay.0.min(times.deadline.0))).await {
             return;
         }
         self.sockets = Sockets::default();
         self.listen(Vec::new()).await;
         self.tell_all(|| Command::CloseIdle);
-        let all_closed = async {
+        let all_done = async {
             while self.state.open_connections() > 0 {
                 sleep(Duration::from_millis(10)).await;
             }
+            if let Some(spool) = &self.state.webhooks.spool {
+                spool.drained().await;
+            }
         };
-        unless_signalled(&mut self.signals, timeout_at(deadline, all_closed)).await;
+        unless_signalled(&mut self.signals, timeout_at(deadline, all_done)).await;
     }
 
     async fn stop(self) {
+        if let Some(spool) = &self.state.webhooks.spool {
+            spool.stop().await;
+        }
         let cut = self.state.open_connections();
         self.tell_all(|| Command::Stop);
         self.threads.into_iter().for_each(|thread| drop(thread.join()));

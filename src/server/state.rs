@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 
 use crate::budget::Descriptor;
-use crate::proxy::Compiled;
+use crate::proxy::{Compiled, Webhooks};
 use crate::telemetry::counters::Registry;
 use crate::upstream::Network;
 
@@ -17,6 +17,7 @@ pub struct State {
     pub config: watch::Sender<ConfigStatus>,
     pub is_draining: AtomicBool,
     pub network: Arc<Network>,
+    pub webhooks: Webhooks,
     pub registry: Arc<Registry>,
     /// Open client connections, by worker.
     pub connections: Vec<AtomicUsize>,

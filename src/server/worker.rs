@@ -24,7 +24,7 @@ use crate::proxy::{Phase, Worker};
 use crate::telemetry::traces::Tracer;
 use crate::telemetry::{Recorder, Tally};
 use crate::throttle::at_most_each_minute;
-use crate::upstream;
+use crate::{spool, upstream};
 
 /// The threads that read files for one worker. Without a bound, a slow disk would have hundreds started.
 const DISK_THREADS: usize = 4;
@@ -65,8 +65,13 @@ pub fn spawn(setup: Setup) -> io::Result<JoinHandle<()>> {
 async fn run(Setup { index, state, tracer, mut commands, workers }: Setup) -> Rc<Worker> {
     let compiled = state.config.borrow().compiled.clone();
     let tally = compiled.config().admin.map(|_| Tally::new(index, state.registry.clone()));
-    let worker = Worker::new(compiled, Recorder::new(tally, tracer));
+    let worker = Worker::new(compiled, Recorder::new(tally, tracer), state.webhooks.clone());
     spawn_local(tick(worker.clone(), state.clone(), index));
+    if let Some(spool) = state.webhooks.spool.clone().filter(|_| index == 0) {
+        let worker = worker.clone();
+        let find_route = Rc::new(move |name: &str| worker.routes().upstream_of(name));
+        spawn_local(spool::deliver_backlogs(spool, state.webhooks.ledger.clone(), find_route));
+    }
     let mut _health_checks = check_health(&worker, index);
 
     let acceptor = Rc::new(Acceptor { worker: worker.clone(), state: state.clone(), workers });

@@ -7,6 +7,7 @@ use super::calendar::{Calendar, write_thousandths};
 use super::escape::{write_hex_escaped, write_json};
 use super::record::{Fallback, Field, Record};
 use super::redact::redact;
+use super::webhook::{Fate, WebhookNote};
 use crate::failure::Side;
 
 #[inline]
@@ -79,7 +80,11 @@ pub fn write_json_line(out: &mut Vec<u8>, record: &Record, calendar: &mut Calend
     out.extend_from_slice(b"{\"timestamp\":\"");
     calendar.write_iso(out, now);
     let is_ours = record.failure.as_ref().is_some_and(|failure| failure.cause.side() != Side::Client);
-    out.extend_from_slice(if is_ours { b"\",\"level\":\"WARN\"" } else { b"\",\"level\":\"INFO\"" });
+    out.extend_from_slice(if is_ours || record.is_undelivered_webhook() {
+        b"\",\"level\":\"WARN\""
+    } else {
+        b"\",\"level\":\"INFO\""
+    });
     let mut fields = Fields(out);
     fields.text("request_id", record.id.as_ref().map_or(&[][..], |id| id.as_bytes()));
     fields.plain("client", record.text(Field::Client));
@@ -111,6 +116,9 @@ pub fn write_json_line(out: &mut Vec<u8>, record: &Record, calendar: &mut Calend
     if let Some(fallback) = &record.fallback {
         write_fallback(&mut fields, record, fallback);
     }
+    if let Some(note) = &record.webhook {
+        write_webhook(&mut fields, note);
+    }
     fields.text("upstream_request_id", record.upstreams_id.as_deref().unwrap_or_default());
     if let Some(span) = &record.span {
         fields.text("trace_id", span.trace_id());
@@ -119,6 +127,34 @@ pub fn write_json_line(out: &mut Vec<u8>, record: &Record, calendar: &mut Calend
     fields.text("user_agent", record.text(Field::UserAgent));
     fields.text("forwarded_for", record.text(Field::ForwardedFor));
     out.extend_from_slice(b"}\n");
+}
+
+/// What `main` has no room for, of a webhook that needs no whole JSON line.
+pub fn write_webhook_line(
+    out: &mut Vec<u8>,
+    record: &Record,
+    note: &WebhookNote,
+    calendar: &mut Calendar,
+    now: Instant,
+) {
+    out.extend_from_slice(b"{\"timestamp\":\"");
+    calendar.write_iso(out, now);
+    out.extend_from_slice(b"\",\"level\":\"INFO\",\"message\":\"webhook\"");
+    let mut fields = Fields(out);
+    write_number(fields.key("status"), record.status.into());
+    write_webhook(&mut fields, note);
+    out.extend_from_slice(b"}\n");
+}
+
+fn write_webhook(fields: &mut Fields<'_>, note: &WebhookNote) {
+    fields.text("source", &note.source);
+    fields.text("delivery_id", note.delivery.as_deref().unwrap_or_default());
+    fields.text("event", note.event.as_deref().unwrap_or_default());
+    match note.fate {
+        Fate::Stored(id) => write_number(fields.key("spool_id"), id.cast_unsigned()),
+        Fate::Lost => fields.key("lost").extend_from_slice(b"true"),
+        Fate::Open | Fate::Delivered | Fate::Misaddressed => {}
+    }
 }
 
 #[cold]
@@ -163,6 +199,17 @@ pub fn write_pretty(out: &mut Vec<u8>, record: &Record, calendar: &Calendar, now
             write_hex_escaped(out, failure.to_string().replace('"', "'").as_bytes());
         }
         None => write!(out, ", {}", bytesize::ByteSize(record.bytes_out))?,
+    }
+    if let Some(note) = &record.webhook {
+        for name in [&note.event, &note.delivery].into_iter().flatten() {
+            out.extend_from_slice(b", ");
+            write_hex_escaped(out, name.as_bytes());
+        }
+        match note.fate {
+            Fate::Stored(id) => write!(out, ", stored as {id}")?,
+            Fate::Lost => write!(out, ", lost")?,
+            Fate::Open | Fate::Delivered | Fate::Misaddressed => {}
+        }
     }
     for (_, reason, time) in waits(record).filter(|(.., time)| *time >= Duration::from_millis(100)) {
         write!(out, ", waited {} ms for {reason}", time.as_millis())?;

@@ -11,6 +11,7 @@ use super::attempt::{Attempt, UpstreamLabel};
 use super::stopwatch::Stopwatch;
 use super::tally::RouteTally;
 use super::traces::Span;
+use super::webhook::{Fate, WebhookNote};
 use crate::failure::{Cause, Failure};
 use crate::net::alarm::Moment;
 
@@ -55,6 +56,7 @@ pub struct Record {
     /// The last one, if the request has gone to several upstreams.
     pub attempt: Attempt,
     pub fallback: Option<Box<Fallback>>,
+    pub webhook: Option<Box<WebhookNote>>,
     /// Only if the request has a body, or has become a WebSocket.
     pub upload: Option<Rc<UploadProgress>>,
     pub bytes_out: u64,
@@ -112,6 +114,16 @@ impl Record {
         self.id.insert(id)
     }
 
+    pub fn id_text(&mut self) -> String {
+        String::from_utf8_lossy(self.id().as_bytes()).into_owned()
+    }
+
+    /// Whether it is a webhook that has been stored or lost.
+    #[inline]
+    pub(super) fn is_undelivered_webhook(&self) -> bool {
+        self.webhook.as_ref().is_some_and(|note| matches!(note.fate, Fate::Stored(_) | Fate::Lost))
+    }
+
     /// Puts the id into a reply's head. An id that the upstream has put there becomes the request's, unless that has one
     /// already, so that the same id finds it in both logs.
     pub(super) fn show_id(&mut self, headers: &mut HeaderMap) {
@@ -133,7 +145,10 @@ impl Record {
     #[inline]
     pub(super) fn is_notable(&self) -> bool {
         let has_failed = self.failure.as_ref().is_some_and(|failure| failure.cause != Cause::ClientGone);
-        has_failed || self.is_slow() || (self.status >= 400 && self.status != Cause::ClientGone.status())
+        has_failed
+            || self.is_slow()
+            || self.is_undelivered_webhook()
+            || (self.status >= 400 && self.status != Cause::ClientGone.status())
     }
 
     #[inline]

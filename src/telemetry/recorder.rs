@@ -156,6 +156,7 @@ impl Recorder {
             failure: None,
             attempt: Attempt::default(),
             fallback: None,
+            webhook: None,
             upload: None,
             bytes_out: 0,
             queue_wait: Stopwatch::default(),
@@ -209,10 +210,19 @@ impl Recorder {
                 record.is_notable()
             }
             LineFormat::Pretty => line::write_pretty(lines, record, calendar, Instant::now()).is_err(),
-            LineFormat::Off => record.failure.as_ref().is_some_and(|failure| failure.cause.side() != Side::Client),
+            LineFormat::Off => {
+                let is_ours = record.failure.as_ref().is_some_and(|failure| failure.cause.side() != Side::Client);
+                is_ours || record.is_undelivered_webhook()
+            }
         };
         if wants_json {
             line::write_json_line(lines, record, calendar, Instant::now());
+        } else if let Some(note) =
+            record.webhook.as_ref().filter(|note| note.delivery.is_some() || note.event.is_some())
+            && record.is_logged()
+            && matches!(*format, LineFormat::Main | LineFormat::Custom(_))
+        {
+            line::write_webhook_line(lines, record, note, calendar, Instant::now());
         }
         if lines.len() >= BATCH {
             output::write(std::mem::replace(lines, Vec::with_capacity(BATCH + 4096)));

@@ -13,6 +13,7 @@ use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
+use super::diversion::Diversion;
 use super::endpoint::Endpoint;
 use super::origin::Origin;
 use super::settings::{OnRefusal, Settings};
@@ -49,6 +50,29 @@ pub async fn connect(
     first: Rc<Endpoint>,
     http2: bool,
     alternatives: Alternatives,
+    diversion: Option<&Diversion>,
+) -> Result<Connected, Failure> {
+    let mut last_failure = None;
+    let connecting = keep_trying(origin, first, http2, alternatives, &mut last_failure);
+    let diverted = async {
+        match diversion {
+            Some(diversion) => Box::pin(diversion.reached()).await,
+            None => std::future::pending().await,
+        }
+    };
+    tokio::select! {
+        biased;
+        () = diverted => Err(last_failure.unwrap_or_else(|| Cause::ConnectTimeout.into())),
+        connected = connecting => connected,
+    }
+}
+
+async fn keep_trying(
+    origin: &Origin,
+    first: Rc<Endpoint>,
+    http2: bool,
+    alternatives: Alternatives,
+    last_failure: &mut Option<Failure>,
 ) -> Result<Connected, Failure> {
     let (settings, started) = (&origin.settings, Instant::now());
     if settings.purpose == Purpose::Ordinary {
@@ -63,7 +87,9 @@ pub async fn connect(
             Err(failure) => failure,
         };
         let until = retry_until(settings, &failure, started).filter(|_| alternatives == Alternatives::None);
-        pause_before_retry(until.ok_or(failure)?).await;
+        let Some(until) = until else { return Err(failure) };
+        *last_failure = Some(failure);
+        pause_before_retry(until).await;
         next = origin.untried(&[]).unwrap_or(next);
     }
 }

@@ -7,6 +7,7 @@
 mod assessment;
 mod body;
 mod connect;
+mod diversion;
 pub mod dns;
 mod endpoint;
 mod error;
@@ -24,12 +25,14 @@ mod outage;
 mod outcome;
 mod probe;
 mod request;
+mod reserve;
 mod send;
 mod settings;
 mod tls;
 
 pub use assessment::{AddressAssessment, Assessor, RouteAssessment, UpstreamAssessment};
 pub use body::ResponseBody;
+pub use diversion::Diversion;
 pub use endpoint::Endpoint;
 pub use error::{Delivery, SendError};
 pub use failover::Failover;
@@ -41,4 +44,4 @@ pub use origin::Origin;
 pub use probe::probe;
 pub use request::{Protocol, Request, RequestBody, is_repeatable};
 pub use send::Sender;
-pub use settings::Settings;
+pub use settings::{Settings, literal_address};

@@ -9,6 +9,7 @@ use http::{HeaderName, HeaderValue, Method, header};
 use hyper::body::Body;
 use smallvec::SmallVec;
 
+use super::diversion::Diversion;
 use crate::failure::Cause;
 use crate::fields::is_hop_by_hop;
 
@@ -38,12 +39,13 @@ pub struct Request<'a> {
     changed: SmallVec<[Change<'a>; 6]>,
     /// The token of the address that the client is pinned to.
     pub pinned: Option<&'a str>,
+    pub diversion: Option<&'a Diversion>,
 }
 
 impl<'a> Request<'a> {
     #[inline]
     pub fn new(head: &'a Parts, target: &'a str, protocol: Protocol) -> Self {
-        Self { head, target, protocol, dropped: &[], changed: SmallVec::new(), pinned: None }
+        Self { head, target, protocol, dropped: &[], changed: SmallVec::new(), pinned: None, diversion: None }
     }
 
     /// Sets a field or, without a value, removes it. The last change to a name wins.

@@ -137,7 +137,7 @@ impl Sender<'_, '_> {
         }
     }
 
-    async fn resolve(&mut self) -> Result<(), Box<SendError>> {
+    pub(super) async fn resolve(&mut self) -> Result<(), Box<SendError>> {
         if self.origin.is_resolved() {
             return Ok(());
         }
@@ -150,7 +150,7 @@ impl Sender<'_, '_> {
     }
 
     #[inline]
-    fn choose(&mut self) -> Result<Rc<Endpoint>, Box<SendError>> {
+    pub(super) fn choose(&mut self) -> Result<Rc<Endpoint>, Box<SendError>> {
         let endpoint =
             self.origin.choose(self.request.pinned).ok_or_else(|| self.unconnected(Cause::NameNotFound.into()))?;
         self.attempt.upstream = Some(endpoint.label.clone());
@@ -172,10 +172,12 @@ impl Sender<'_, '_> {
         let (started, http2) = (Instant::now(), self.request.protocol == Protocol::Grpc);
         let alternatives = if self.upstream.has_members() { Alternatives::Some } else { Alternatives::None };
         step!(self.attempt, "connecting", upstream = endpoint.label.name, address = %endpoint.address);
-        let connected = connect(self.origin, endpoint.clone(), http2, alternatives).await.map_err(|failure| {
-            pending.end_unconnected(&failure);
-            self.unconnected(failure)
-        })?;
+        let connected = connect(self.origin, endpoint.clone(), http2, alternatives, self.request.diversion)
+            .await
+            .map_err(|failure| {
+                pending.end_unconnected(&failure);
+                self.unconnected(failure)
+            })?;
         pending.on_connected(&connected.endpoint, self.request);
         self.upstream.remember(self.origin);
         *endpoint = connected.endpoint.clone();
@@ -184,7 +186,7 @@ impl Sender<'_, '_> {
         Ok(connected)
     }
 
-    async fn open_http1(
+    pub(super) async fn open_http1(
         &mut self,
         endpoint: &mut Rc<Endpoint>,
         pending: &mut Pending<'_>,
@@ -253,7 +255,11 @@ impl Sender<'_, '_> {
 }
 
 #[inline]
-fn note_outcome<T>(endpoint: &Endpoint, mut pending: Pending<'_>, outcome: &Result<Response<T>, Box<SendError>>) {
+pub(super) fn note_outcome<T>(
+    endpoint: &Endpoint,
+    mut pending: Pending<'_>,
+    outcome: &Result<Response<T>, Box<SendError>>,
+) {
     pending.end(outcome);
     if outcome.as_ref().is_err_and(|error| error.failure.cause == Cause::Vanished) {
         endpoint.on_vanished();

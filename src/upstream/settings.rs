@@ -126,6 +126,6 @@ impl Timeouts {
     }
 }
 
-pub(super) fn literal_address(host: &str) -> Option<IpAddr> {
+pub fn literal_address(host: &str) -> Option<IpAddr> {
     host.trim_matches(['[', ']']).parse().ok()
 }

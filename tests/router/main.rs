@@ -36,6 +36,8 @@ mod reply_headers;
 mod reply_parsing;
 mod routing;
 mod sign_in;
+mod spool;
 mod steps;
 mod tls;
 mod values;
+mod webhooks;

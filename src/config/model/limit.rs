@@ -79,6 +79,10 @@ impl Rate {
     const UNITS: [(&str, Duration); 3] =
         [("s", Duration::from_secs(1)), ("m", Duration::from_secs(60)), ("h", Duration::from_secs(3600))];
 
+    pub fn per_second(count: NonZeroU32) -> Self {
+        Self { count, unit: Self::UNITS[0] }
+    }
+
     /// The time from one request to the next.
     pub fn interval(self) -> Duration {
         self.unit.1 / self.count.get()

@@ -167,6 +167,10 @@ pub struct Route {
     #[serde(skip_serializing_if = "is_default")]
     pub concurrency: Option<Box<Concurrency>>,
 
+    /// Whether the spool stores its POSTs while the upstream is down. The default is `true` if its name starts with `events`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub spool: Option<bool>,
+
     /// Answer the router's own 502 and 504 with CORS headers, so that browsers show the real error.
     #[serde(skip_serializing_if = "is_default")]
     pub cors_on_error: Option<Cors>,
@@ -207,7 +211,12 @@ impl Route {
 
     /// Whether it takes webhooks, which their senders never send again.
     pub fn takes_webhooks(&self) -> bool {
-        self.name.starts_with("events")
+        self.name.starts_with("events") || self.spool == Some(true)
+    }
+
+    /// Whether the spool, if there is one, stores its webhooks.
+    pub fn is_spooled(&self) -> bool {
+        self.takes_webhooks() && self.spool != Some(false) && self.urls().next().is_some()
     }
 
     /// Its own answers, but for those of its steps.

@@ -20,6 +20,7 @@ use super::origins::Origins;
 use super::route::Route;
 use super::scalar::FieldName;
 use super::script::{Map, Step};
+use super::spool::Spool;
 use super::template::Template;
 use super::units::{Period, Size};
 
@@ -55,6 +56,8 @@ pub struct Config {
     pub pool: Pool,
     #[serde(deserialize_with = "or_default")]
     pub shutdown: Shutdown,
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
+    pub spool: Spool,
     pub compression: Compression,
     #[serde(deserialize_with = "or_default")]
     pub log: Log,
@@ -102,6 +105,7 @@ impl Default for Config {
             timeouts: Timeouts::default(),
             pool: Pool::default(),
             shutdown: Shutdown::default(),
+            spool: Spool::default(),
             compression: Compression::default(),
             log: Log::default(),
             set_response_headers: IndexMap::new(),

@@ -42,6 +42,8 @@ fn check_settings(config: &Config) -> Result<(), ConfigError> {
     check("limits.headFields", (1..=10_000).contains(&limits.head_fields), "expected 1 to 10000")?;
     check("limits.targetSize", (1..=65_534).contains(&limits.target_size.0), "expected 1 to 65534 bytes")?;
     check("limits.memory", limits.memory.is_none_or(|size| size.0 >= 32 << 20), "expected at least 32MiB")?;
+    check("spool.maxSizePerSource", config.spool.share() <= config.spool.max_size.0, "expected at most `maxSize`")?;
+    check("spool.maxAge", !config.spool.max_age.0.is_zero(), "an age of 0 would fail every stored webhook")?;
     check("workers", config.workers.is_none_or(|count| count.get() <= 512), "expected 1 to 512")?;
     let waits = [times.request_head, times.connect, times.response, times.silence, times.upload];
     check(
@@ -92,6 +94,7 @@ fn check_route(route: &Route, config: &Config, sites: &HashSet<&str>) -> Result<
     require(handlers == 1, "expected one of `upstream`, `upstreams`, `respond` and `files`")?;
     check_balancing(route, config)?;
     check_limits(route)?;
+    require(route.spool != Some(true) || route.is_spooled(), "`spool` needs an upstream")?;
     let strips = route.strip_prefix || route.replace_prefix.is_some();
     require(!strips || is_prefix || route.exact.is_some(), "`stripPrefix` and `replacePrefix` need a prefix")?;
     let ways = [route.strip_prefix, route.replace_prefix.is_some(), route.target.is_some()];

@@ -2,6 +2,7 @@
 
 mod memory;
 mod pipe;
+pub mod private;
 mod signals;
 #[cfg(target_os = "linux")]
 mod sock_diag;

@@ -17,6 +17,7 @@ use crate::config::Status;
 use crate::failure::Cause;
 use crate::net::alarm::TICK;
 use crate::route::{Action, Decision, Quota, Table};
+use crate::telemetry::step;
 use crate::upstream::RequestBody;
 
 /// How long a request waits for an idle connection to make room for its own.
@@ -44,6 +45,18 @@ pub fn is_open_to(client: &Client, decision: &Decision<'_>) -> bool {
 
 /// The places that the request is given stay with its transaction until the reply has ended.
 pub async fn admit(
+    transaction: &mut Transaction,
+    table: &Table,
+    decision: &Decision<'_>,
+    body: &Option<RequestBody>,
+) -> Result<(), Refusal> {
+    transaction.record.queue_wait.start();
+    let admitted = pass_limits(transaction, table, decision, body).await;
+    transaction.record.queue_wait.stop();
+    admitted.inspect(|()| step!(transaction.record.attempt, "admitted"))
+}
+
+async fn pass_limits(
     transaction: &mut Transaction,
     table: &Table,
     decision: &Decision<'_>,

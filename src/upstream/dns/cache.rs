@@ -85,6 +85,11 @@ impl Resolver {
         self.names.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Runs a task where the lookups run.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.runtime.spawn(task);
+    }
+
     /// After a reload. The answers stay, so that a reload while DNS is down loses nothing.
     pub fn set_source(&self, source: Arc<dyn Lookup>) {
         self.names().source = source;
@@ -205,6 +210,11 @@ impl Names {
 impl Name {
     fn new(key: Key) -> Arc<Self> {
         Arc::new(Self { key, state: watch::Sender::default() })
+    }
+
+    /// Whether the configuration gives it, or it has resolved at some time.
+    pub fn is_trusted(&self) -> bool {
+        self.state.borrow().trusted
     }
 
     /// Waits for the lookup that is under way, if there is a time to wait until, and gives what is known then.

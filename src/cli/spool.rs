@@ -1,0 +1,214 @@
+//! `spool`: looking at stored webhooks, and deciding on them. A router may be running on the same folder.
+
+use std::error::Error;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use bytesize::ByteSize;
+use clap::{Args, Subcommand};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{Outcome, print, print_json, table};
+use crate::spool::store::{Entry, FILE_NAME, Filter, Selection, State, Store};
+use crate::telemetry::mask;
+use crate::telemetry::redact;
+
+const SHOWN_STATES: [State; 4] = [State::Pending, State::Sending, State::Uncertain, State::Failed];
+
+#[derive(Args)]
+pub struct SpoolArgs {
+    /// The spool's folder
+    #[arg(long, value_name = "DIR", env = "ROUTER_SPOOL", global = true)]
+    spool: Option<PathBuf>,
+    #[command(subcommand)]
+    command: SpoolCommand,
+}
+
+#[derive(Subcommand)]
+enum SpoolCommand {
+    /// List the stored webhooks, the oldest first
+    List {
+        /// Only those in this state
+        #[arg(long)]
+        state: Option<State>,
+        /// Only those for this source
+        #[arg(long, value_name = "HOST")]
+        source: Option<String>,
+        /// List no more than this many; 0 lists all
+        #[arg(long, value_name = "N", default_value = "100")]
+        limit: u32,
+        /// Print the result as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show one webhook, with its credentials masked
+    Show {
+        id: i64,
+        /// Print its body alone, exactly as it came
+        #[arg(long)]
+        body: bool,
+    },
+    /// Queue uncertain or failed webhooks again. A source may then get an uncertain one twice
+    Retry(Choice),
+    /// Delete webhooks
+    Drop(Choice),
+}
+
+#[derive(Args)]
+struct Choice {
+    /// The numbers that `spool list` gives
+    #[arg(value_name = "ID", required_unless_present = "state", conflicts_with_all = ["state", "source"])]
+    ids: Vec<i64>,
+    /// All that are in this state
+    #[arg(long)]
+    state: Option<State>,
+    /// With --state: only those for this source
+    #[arg(long, value_name = "HOST")]
+    source: Option<String>,
+}
+
+pub fn run(SpoolArgs { spool, command }: SpoolArgs) -> Outcome {
+    let store = open(&spool.ok_or("name the spool's folder with --spool DIR, or ROUTER_SPOOL")?)?;
+    match command {
+        SpoolCommand::List { state, source, limit, json } => {
+            let entries = store.list(&Filter { state, source }, Some(limit).filter(|limit| *limit > 0))?;
+            if json { list_as_json(&store, &entries) } else { list(&store, &entries) }
+        }
+        SpoolCommand::Show { id, body: false } => show(&store, &find(&store, id)?),
+        SpoolCommand::Show { id, body: true } => print_body(&store, &find(&store, id)?),
+        SpoolCommand::Retry(choice) => {
+            let selection = choice.among(&store, "retried", &[State::Uncertain, State::Failed])?;
+            print(&format!("{} queued again\n", store.retry(&selection)?))
+        }
+        SpoolCommand::Drop(choice) => {
+            let selection = choice.among(&store, "dropped", &[State::Pending, State::Uncertain, State::Failed])?;
+            print(&format!("{} dropped\n", store.discard(&selection)?))
+        }
+    }
+}
+
+fn open(folder: &Path) -> Result<Store, String> {
+    match folder.join(FILE_NAME).try_exists() {
+        Ok(false) => Err(format!("there is no spool in {}", folder.display())),
+        _ => Store::open(folder).map_err(|error| format!("{}: {error}", folder.display())),
+    }
+}
+
+fn find(store: &Store, id: i64) -> Result<Entry, Box<dyn Error>> {
+    Ok(store.entry(id)?.ok_or_else(|| format!("there is no webhook {id}; it may have been delivered"))?)
+}
+
+impl Choice {
+    /// Refuses the whole command if it names a webhook that it cannot change.
+    fn among(self, store: &Store, verb: &str, allowed: &[State]) -> Result<Selection, Box<dyn Error>> {
+        if let Some(state) = self.state {
+            if !allowed.contains(&state) {
+                return Err(format!("webhooks that are {} cannot be {verb}", state.name()).into());
+            }
+            return Ok(Selection::Matching(Filter { state: self.state, source: self.source }));
+        }
+        for id in &self.ids {
+            let state = find(store, *id)?.state;
+            if !allowed.contains(&state) {
+                return Err(format!("webhook {id} is {}, and so cannot be {verb}", state.name()).into());
+            }
+        }
+        Ok(Selection::Ids(self.ids))
+    }
+}
+
+/// A sender's text, which must not be able to steer the terminal.
+fn printable(text: &str) -> String {
+    text.chars().map(|it| if it.is_control() { it.escape_default().to_string() } else { it.to_string() }).collect()
+}
+
+fn masked_target(entry: &Entry) -> String {
+    String::from_utf8_lossy(&redact(entry.envelope.target.as_bytes())).into_owned()
+}
+
+fn received(entry: &Entry) -> String {
+    Timestamp::from_microsecond(entry.envelope.arrived_us).map(|time| format!("{time:.0}")).unwrap_or_default()
+}
+
+fn or_dash(text: &Option<String>) -> String {
+    printable(text.as_deref().unwrap_or("-"))
+}
+
+fn list(store: &Store, entries: &[Entry]) -> Outcome {
+    let row = |entry: &Entry| {
+        let Entry { id, state, envelope, body_bytes, error, .. } = entry;
+        [
+            id.to_string(),
+            state.name().into(),
+            received(entry),
+            printable(&envelope.source),
+            or_dash(&envelope.delivery),
+            or_dash(&envelope.event),
+            ByteSize(*body_bytes).to_string(),
+            or_dash(error),
+        ]
+    };
+    if !entries.is_empty() {
+        let titles = ["ID", "STATE", "RECEIVED", "SOURCE", "DELIVERY", "EVENT", "SIZE", "ERROR"].map(String::from);
+        print(&table(&std::iter::once(titles).chain(entries.iter().map(row)).collect::<Vec<_>>()))?;
+    }
+    let total = store.total()?;
+    let counts = SHOWN_STATES.map(|state| format!("{} {}", total.count(state), state.name())).join(", ");
+    print(&format!("{} listed. The spool holds {counts}, in {}.\n", entries.len(), ByteSize(total.bytes)))
+}
+
+fn list_as_json(store: &Store, entries: &[Entry]) -> Outcome {
+    let describe = |entry: &Entry| {
+        let Entry { id, state, envelope, body_bytes, error, .. } = entry;
+        json!({
+            "id": id,
+            "state": state.name(),
+            "source": envelope.source,
+            "route": envelope.route,
+            "method": envelope.method,
+            "target": masked_target(entry),
+            "delivery": envelope.delivery,
+            "event": envelope.event,
+            "bytes": body_bytes,
+            "receivedMs": envelope.arrived_us / 1000,
+            "error": error,
+        })
+    };
+    let total = store.total()?;
+    let counts: Value = SHOWN_STATES.into_iter().map(|state| (state.name(), total.count(state))).collect();
+    print_json(&json!({"counts": counts, "webhooks": entries.iter().map(describe).collect::<Value>()}))
+}
+
+fn show(store: &Store, entry: &Entry) -> Outcome {
+    let Entry { id, state, envelope, body_bytes, error, .. } = entry;
+    let facts = [
+        ("state", state.name().into()),
+        ("error", or_dash(error)),
+        ("received", received(entry)),
+        ("request id", printable(&envelope.request_id)),
+        ("route", printable(&envelope.route)),
+        ("source", printable(&envelope.source)),
+        ("delivery", or_dash(&envelope.delivery)),
+        ("event", or_dash(&envelope.event)),
+        ("body", format!("{body_bytes} bytes; --body prints them")),
+    ];
+    let mut text = format!("Webhook {id}\n{}\n", table(&facts.map(|(name, value)| [name.into(), value])));
+    text += &format!("{} {}\n", printable(&envelope.method), printable(&masked_target(entry)));
+    for (name, value) in &store.fields(*id)?.ok_or("its head is damaged in the store")? {
+        let value = mask::header(name.as_str(), value.as_bytes());
+        text += &format!("{name}: {}\n", printable(&String::from_utf8_lossy(&value)));
+    }
+    print(&text)
+}
+
+fn print_body(store: &Store, entry: &Entry) -> Outcome {
+    let mut offset = 0;
+    while offset < entry.body_bytes {
+        let piece =
+            store.body_piece(entry.id, offset)?.ok_or("the rest of its body is damaged, or has been delivered")?;
+        offset += piece.len() as u64;
+        print(&piece)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}

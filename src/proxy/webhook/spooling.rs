@@ -1,0 +1,167 @@
+//! A webhook's way when there is a spool: straight to its source if it can go there, and else into the store.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderName, HeaderValue, Response, StatusCode, header};
+use hyper::body::Body;
+use tokio::time::Instant;
+
+use crate::failure::{Cause, Failure, Side};
+use crate::proxy::detour::{changed_head, forward_changed, intercept};
+use crate::proxy::forward::{Failed, additions, check_body};
+use crate::proxy::reply_body::Source;
+use crate::proxy::transaction::Transaction;
+use crate::proxy::worker::Routes;
+use crate::proxy::{admission, outbound};
+use crate::route::{Decision, Forward, Request};
+use crate::spool::store::{Envelope, encode_fields};
+use crate::spool::{self, Arrival, Spool, Upload};
+use crate::telemetry::{Fate, step};
+use crate::upstream::{Delivery, Diversion, RequestBody};
+
+/// How long a webhook waits for a connection before it is stored. GitHub waits 10 s in all.
+const PATIENCE: Duration = Duration::from_secs(5);
+static X_SPOOL_ID: HeaderName = HeaderName::from_static("x-spool-id");
+
+/// One webhook, with all that either way needs.
+pub struct Webhook<'a, 't> {
+    pub routes: &'t Routes,
+    pub decision: &'a Decision<'t>,
+    pub plan: &'a Forward<'t>,
+    pub request: Request<'a>,
+    pub body: &'a mut Option<RequestBody>,
+    pub transaction: &'a mut Transaction,
+}
+
+type Outcome = Result<Response<Source>, Box<Failed>>;
+
+/// Whether nothing was sent, for a reason that may pass.
+fn is_worth_storing(failed: &Failed) -> bool {
+    let cause = failed.failure.cause;
+    failed.delivery == Delivery::NotSent
+        && cause.side() != Side::Client
+        && !matches!(cause, Cause::Injected | Cause::Loop | Cause::MemoryExhausted)
+}
+
+impl Webhook<'_, '_> {
+    pub async fn forward_or_store(mut self, spool: Arc<Spool>) -> Outcome {
+        let (arrived_us, deadline) = (spool.next_arrival_us(), Instant::now() + PATIENCE);
+        let arrival = self.find_source(&spool).await.map(|source| Arrival::new(source, arrived_us));
+        let admitted = self.admit().await;
+        let Some(arrival) = arrival else {
+            admitted?;
+            return self.forward(None).await;
+        };
+
+        let (source, length) = (&arrival.source, self.body.as_ref().map_or(0, |body| body.size_hint().lower()));
+        let sent = match (admitted, spool.check_room(source, length), arrival.clear_way()) {
+            (Err(refused), ..) => Err(refused),
+            (Ok(()), Ok(()), Some(signal)) => self.forward(Some(Diversion { deadline, signal: Some(signal) })).await,
+            (Ok(()), Ok(()), None) => {
+                let reason = source.trouble().filter(|_| source.is_unreachable());
+                return Box::pin(self.store(&spool, &arrival, reason)).await;
+            }
+            // A flood on a source that is known to be down must not pile up here.
+            (Ok(()), Err(no_room), _) if source.is_unreachable() => return Err(Failed::new(no_room)),
+            // To arrive ahead of the backlog is better than not to arrive.
+            (Ok(()), Err(_), _) => self.forward(None).await,
+        };
+        match sent {
+            Err(failed) if is_worth_storing(&failed) => {
+                spool.check_room(source, length).map_err(Failed::new)?;
+                Box::pin(self.store(&spool, &arrival, Some(failed.failure))).await
+            }
+            sent => sent,
+        }
+    }
+
+    async fn admit(&mut self) -> Result<(), Box<Failed>> {
+        if !admission::is_open_to(self.transaction.client(), self.decision) {
+            let table = &self.routes.compiled.table;
+            Box::pin(admission::admit(self.transaction, table, self.decision, self.body)).await?;
+        }
+        Ok(())
+    }
+
+    /// `None` if its name does not resolve, and never has.
+    async fn find_source(&self, spool: &Spool) -> Option<Arc<spool::Source>> {
+        let name = &self.transaction.record.webhook.as_ref()?.source;
+        if let Some(source) = spool.source(name) {
+            return Some(source);
+        }
+        let origin = self.routes.upstream(self.plan.route)?.origin(self.plan.host.as_deref()).ok()?;
+        Box::pin(origin.resolve()).await.ok()?;
+        Some(spool.add_source(name))
+    }
+
+    async fn forward(&mut self, diversion: Option<Diversion>) -> Outcome {
+        self.transaction.diversion = diversion.map(Box::new);
+        let sent = forward_changed(self.routes, self.plan, self.request, self.body, self.transaction).await;
+        self.transaction.diversion = None;
+        intercept(self.routes, self.decision, self.request, Delivery::Sent, sent?)
+    }
+
+    /// `reason` is why the source cannot have it now, if that is more than its backlog.
+    async fn store(&mut self, spool: &Arc<Spool>, arrival: &Arrival, reason: Option<Failure>) -> Outcome {
+        let settings =
+            self.routes.compiled.upstreams(self.plan.route).first().ok_or_else(|| Failed::new(Cause::NoRoute))?;
+        if let Some(body) = self.body {
+            check_body(self.request, body, settings.body_size).map_err(Failed::new)?;
+        }
+        step!(self.transaction.record.attempt, "storing", source = arrival.source.name);
+        let (envelope, fields) = self.describe(arrival);
+        let body = self.body.take().filter(|_| !self.plan.extras.as_ref().is_some_and(|extras| extras.drops_body));
+        let upload = Upload::new(body, settings.body_size, settings.timeouts.upload);
+        let stored = spool.store(arrival, envelope, fields, upload).await;
+        // The body has been used up, so no fallback may forward the request.
+        let id = stored.map_err(|failure| Box::new(Failed { delivery: Delivery::Sent, ..*Failed::new(failure) }))?;
+
+        let record = &mut self.transaction.record;
+        if let Some(note) = &mut record.webhook {
+            note.fate = Fate::Stored(id);
+        }
+        if let Some(reason) = reason {
+            record.fail(reason);
+        }
+        Ok(accepted(id))
+    }
+
+    /// The request as its source would get it now.
+    fn describe(&mut self, arrival: &Arrival) -> (Envelope, Bytes) {
+        let changed = self.plan.extras.as_ref().map(|extras| changed_head(self.request.head, extras));
+        let request = Request { head: changed.as_ref().unwrap_or(self.request.head), ..self.request };
+        // The upstream's own name is left out, since the route may have another upstream by the time of delivery.
+        let (unnamed, additions) = (HeaderValue::from_static(""), additions(request, self.transaction));
+        let outbound = outbound::build(request, true, self.plan, &unnamed, &additions);
+        let fields =
+            encode_fields(outbound.fields().filter(|(name, value)| **name != header::HOST || !value.is_empty()));
+
+        let record = &mut self.transaction.record;
+        let (delivery, event) =
+            record.webhook.as_ref().map(|it| (it.delivery.clone(), it.event.clone())).unwrap_or_default();
+        let envelope = Envelope {
+            source: arrival.source.name.clone(),
+            arrived_us: arrival.arrived_us,
+            route: self.routes.compiled.table.spec(self.plan.route).name.clone(),
+            host: self.plan.host.clone(),
+            method: request.head.method.to_string(),
+            target: outbound.target.into(),
+            request_id: record.id_text(),
+            delivery,
+            event,
+        };
+        (envelope, fields)
+    }
+}
+
+fn accepted(id: i64) -> Response<Source> {
+    let mut response = Response::new(Source::Own("202 Accepted: stored, to be delivered later\n".into()));
+    *response.status_mut() = StatusCode::ACCEPTED;
+    response.headers_mut().extend([
+        (header::CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8")),
+        (X_SPOOL_ID.clone(), id.into()),
+    ]);
+    response
+}

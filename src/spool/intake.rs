@@ -1,0 +1,111 @@
+//! Storing a webhook as its body comes in. It holds one piece in memory at a time, however large the body is.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use http_body_util::BodyExt;
+use tokio::time::timeout;
+
+use super::Spool;
+use super::source::Arrival;
+use super::store::{Completeness, Durability, Envelope};
+use crate::failure::{Cause, Failure};
+use crate::upstream::RequestBody;
+
+const PIECE_BYTES: usize = 64 << 10;
+/// A sender may have waited 5 s for its source already, and GitHub waits 10 s in all.
+const DISK_TIMEOUT: Duration = Duration::from_secs(4);
+
+/// A request's body, with its route's limits.
+pub struct Upload {
+    body: Option<RequestBody>,
+    /// What has been read beyond the last piece.
+    rest: Bytes,
+    limit: u64,
+    timeout: Duration,
+}
+
+impl Upload {
+    pub fn new(body: Option<RequestBody>, limit: u64, timeout: Duration) -> Self {
+        Self { body, rest: Bytes::new(), limit, timeout }
+    }
+
+    async fn next_piece(&mut self) -> Result<(Bytes, Completeness), Cause> {
+        let mut piece = BytesMut::new();
+        loop {
+            piece.extend_from_slice(&self.rest.split_to(self.rest.len().min(PIECE_BYTES - piece.len())));
+            if !self.rest.is_empty() {
+                return Ok((piece.freeze(), Completeness::MoreToCome));
+            }
+            let Some(body) = &mut self.body else { return Ok((piece.freeze(), Completeness::Complete)) };
+            match timeout(self.timeout, body.frame()).await.map_err(|_| Cause::UploadTimeout)?.transpose()? {
+                Some(frame) => self.rest = frame.into_data().unwrap_or_default(),
+                None => self.body = None,
+            }
+            self.limit = self.limit.checked_sub(self.rest.len() as u64).ok_or(Cause::BodyTooLarge)?;
+        }
+    }
+}
+
+/// How much of a webhook the store has.
+enum Progress {
+    Nothing { envelope: Box<Envelope>, fields: Bytes },
+    Begun { id: i64, offset: u64 },
+}
+
+impl Spool {
+    /// Gives the webhook's id once all of it is on the disk. What is left of one that fails is removed by the keeper.
+    pub async fn store(
+        self: &Arc<Self>,
+        arrival: &Arrival,
+        envelope: Envelope,
+        fields: Bytes,
+        mut upload: Upload,
+    ) -> Result<i64, Failure> {
+        arrival.begin_storing();
+        let mut progress = Progress::Nothing { envelope: envelope.into(), fields };
+        loop {
+            let (piece, completeness) = upload.next_piece().await?;
+            let (id, offset) = self.add_piece(arrival, progress, piece, completeness).await?;
+            if completeness == Completeness::Complete {
+                self.stored.inc();
+                return Ok(id);
+            }
+            progress = Progress::Begun { id, offset };
+        }
+    }
+
+    /// Gives the webhook's id, and the length of its body so far.
+    async fn add_piece(
+        self: &Arc<Self>,
+        arrival: &Arrival,
+        progress: Progress,
+        piece: Bytes,
+        completeness: Completeness,
+    ) -> Result<(i64, u64), Failure> {
+        let durability = if completeness == Completeness::Complete { Durability::Synced } else { Durability::Written };
+        let (spool, source, length) = (self.clone(), arrival.source.clone(), piece.len() as u64);
+        let added = self.ask(&arrival.source, durability, move |store| {
+            // The sums are read here, since other webhooks of the same transaction count too.
+            let (total, of_source) = (store.total()?.bytes, store.tally(&source.name)?.bytes);
+            let room = spool.shared().check_room(total, of_source, length);
+            if let Err(failure) = room {
+                // Other large webhooks may be coming in, and need this one's room at once.
+                if let Progress::Begun { id, .. } = progress {
+                    store.remove(id)?;
+                }
+                return Ok(Err(failure));
+            }
+            let (id, offset) = match progress {
+                Progress::Nothing { envelope, fields } => (store.begin(&envelope, &fields)?, 0),
+                Progress::Begun { id, offset } => (id, offset),
+            };
+            if !store.append(id, offset, &piece, completeness)? {
+                return Ok(Err(Cause::SpoolUnavailable.with("the store has lost the start of the body")));
+            }
+            Ok(Ok((id, offset + length)))
+        });
+        timeout(DISK_TIMEOUT, added).await.map_err(|_| Cause::SpoolUnavailable.with("its disk is too slow"))??
+    }
+}

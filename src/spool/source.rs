@@ -1,0 +1,138 @@
+//! What the workers, the store's thread and a courier share about one source, to keep its webhooks in order.
+//!
+//! - Every webhook is an `Arrival` from its head until it has been answered or stored.
+//! - Once one is being stored, those that still wait for a connection are stored too, and so is each new one.
+//! - A stored webhook is delivered only when all that arrived before it are settled.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::sync::watch;
+
+use super::store::Tally;
+use crate::failure::Failure;
+
+/// How long a webhook that is slow to come in holds up those behind it, in microseconds. GitHub has left by then.
+const HOLDS_UP_US: i64 = 10_000_000;
+
+pub struct Source {
+    /// The upstream's host and port.
+    pub name: String,
+    queue: Mutex<Queue>,
+    /// Tells of each webhook that goes into the store, or is found there.
+    pub(super) backed_up: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct Queue {
+    stored: Tally,
+    /// Both are by time of arrival. The second is a part of the first.
+    unsettled: BTreeSet<i64>,
+    being_stored: BTreeSet<i64>,
+    trouble: Option<Trouble>,
+    /// How many deliveries may go ahead of the pace, because as many webhooks have joined the backlog.
+    credit: u32,
+}
+
+/// Why a source's backlog is not moving.
+#[derive(Clone)]
+pub(super) enum Trouble {
+    /// The courier gets no connection.
+    Unreachable(Failure),
+    /// The last webhook got a server error, or no answer.
+    Failing(Failure),
+}
+
+impl Source {
+    pub(super) fn new(name: &str) -> Arc<Self> {
+        Arc::new(Self { name: name.into(), queue: Mutex::default(), backed_up: watch::Sender::new(()) })
+    }
+
+    fn queue(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn stored(&self) -> Tally {
+        self.queue().stored
+    }
+
+    pub(super) fn set_stored(&self, tally: Tally) {
+        let mut queue = self.queue();
+        queue.stored = tally;
+        if tally.backlog() > 0 {
+            self.backed_up.send_replace(());
+        } else {
+            (queue.trouble, queue.credit) = (None, 0);
+        }
+    }
+
+    pub fn trouble(&self) -> Option<Failure> {
+        let (Trouble::Unreachable(failure) | Trouble::Failing(failure)) = self.queue().trouble.clone()?;
+        Some(failure)
+    }
+
+    pub fn is_unreachable(&self) -> bool {
+        matches!(self.queue().trouble, Some(Trouble::Unreachable(_)))
+    }
+
+    pub(super) fn set_trouble(&self, trouble: Option<Trouble>) {
+        let mut queue = self.queue();
+        if trouble.is_some() {
+            queue.credit = 0;
+        }
+        queue.trouble = trouble;
+    }
+
+    pub(super) fn take_credit(&self) -> bool {
+        let mut queue = self.queue();
+        let had_credit = queue.credit > 0;
+        queue.credit = queue.credit.saturating_sub(1);
+        had_credit
+    }
+
+    pub(super) fn has_unsettled_before(&self, arrived_us: i64, now_us: i64) -> bool {
+        let since = (now_us - HOLDS_UP_US).min(arrived_us);
+        self.queue().unsettled.range(since..arrived_us).next().is_some()
+    }
+
+    pub(super) fn is_being_stored(&self, arrived_us: i64) -> bool {
+        self.queue().being_stored.contains(&arrived_us)
+    }
+}
+
+/// One webhook's place in its source's order.
+pub struct Arrival {
+    pub source: Arc<Source>,
+    pub arrived_us: i64,
+}
+
+impl Arrival {
+    pub fn new(source: Arc<Source>, arrived_us: i64) -> Self {
+        source.queue().unsettled.insert(arrived_us);
+        Self { source, arrived_us }
+    }
+
+    /// `None` if the webhook must queue behind others. Otherwise it gives a signal for when that changes.
+    pub fn clear_way(&self) -> Option<watch::Receiver<()>> {
+        let queue = self.source.queue();
+        let is_storing = queue.being_stored.last().is_some_and(|last| *last > self.arrived_us - HOLDS_UP_US);
+        (queue.stored.backlog() == 0 && !is_storing).then(|| self.source.backed_up.subscribe())
+    }
+
+    pub(super) fn begin_storing(&self) {
+        let mut queue = self.source.queue();
+        queue.being_stored.insert(self.arrived_us);
+        if queue.trouble.is_none() {
+            queue.credit = queue.credit.saturating_add(1);
+        }
+        self.source.backed_up.send_replace(());
+    }
+}
+
+impl Drop for Arrival {
+    fn drop(&mut self) {
+        let mut queue = self.source.queue();
+        queue.unsettled.remove(&self.arrived_us);
+        queue.being_stored.remove(&self.arrived_us);
+    }
+}

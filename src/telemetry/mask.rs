@@ -1,0 +1,177 @@
+//! Masking credentials in headers and bodies that a person is about to read. `redact` does it for URLs.
+//!
+//! It goes by names and by a few well-known shapes. What it leaves alone stays byte for byte as it was.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::bytes::{Captures, Regex};
+
+use super::redact::{MASK, is_secret as is_secret_parameter, redact};
+
+/// A header or a field is secret if its name, without punctuation and digits, ends in one of these. A URL's parameters
+/// get a wider rule, which in a body would hide every `state`, `code` and `key`.
+const ENDINGS: &str = "token secret password passwd pwd passphrase passwordconfirmation credential credentials \
+                       authorization auth cookie jwt assertion session sessionid apikey accesskey secretkey privatekey \
+                       clientkey clientkeydata signingkey sshkey";
+/// How often text may be wrapped in a JSON string or a form's field, and still be looked into.
+const MAX_NESTING: usize = 3;
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is a constant")
+}
+
+/// The tokens of JSON. Any text is a row of them, so JSON that is cut off, or that sits in an event stream, is read too.
+static JSON_TOKEN: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"(?-u)"(?:[^"\\\n]|\\.?)*"?|[{}\[\],:]|\s+|[^"{}\[\],:\s]+"#));
+
+/// What is a credential under any name: a JWT, a bearer token and a private key.
+static SHAPES: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?x-u) \beyJ[\w-]{8,}\.[\w.-]*
+        | (\bBearer\x20|\bbearer\.authorization\.k8s\.io\.) [\w.~+/-]{16,}=*
+        | (-----BEGIN[A-Z\x20]*PRIVATE\x20KEY-----) [\w+/=\s\\]+",
+    )
+});
+
+/// The head of a part of `multipart/form-data`, with the field's name.
+static PART_HEAD: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"(?i-u)content-disposition: *form-data; *name="([^"\r\n]*)"[^\n]*\n(?:[^\r\n]+\r\n)*\r\n"#)
+});
+
+/// One line that starts as `name=`. The padding of base64 is no such thing.
+static FORM: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?-u)^[\w.%+\[\]-]+=(?:[^=\r\n][^\r\n]*)?\s*$"#));
+
+fn is_secret(name: &[u8]) -> bool {
+    let letters: Vec<u8> = name.iter().filter(|it| it.is_ascii_alphabetic()).map(u8::to_ascii_lowercase).collect();
+    ENDINGS.split(' ').any(|ending| letters.ends_with(ending.as_bytes()))
+}
+
+/// A header's value, given its name in lower case. A webhook's signature stays, since it gives no secret away.
+pub fn header(name: &str, value: &[u8]) -> Vec<u8> {
+    let cookie = |pair: &[u8]| [&pair[..pair.iter().position(|it| *it == b'=').map_or(0, |at| at + 1)], MASK].concat();
+    let is_key = name.ends_with("-key") && !matches!(name, "sec-websocket-key" | "idempotency-key" | "x-event-key");
+    match name {
+        _ if value.is_empty() => Vec::new(),
+        "cookie" => value.split(|byte| *byte == b';').map(cookie).collect::<Vec<_>>().join(&b';'),
+        "set-cookie" => {
+            let (pair, attributes) = value.split_at(value.iter().position(|it| *it == b';').unwrap_or(value.len()));
+            [&cookie(pair), attributes].concat()
+        }
+        "authorization" | "proxy-authorization" => {
+            let scheme = value.iter().position(|it| !it.is_ascii_alphabetic()).filter(|at| value[*at] == b' ');
+            [&value[..scheme.map_or(0, |at| at + 1)], MASK].concat()
+        }
+        "access-control-allow-credentials" => value.into(),
+        _ if is_key || is_secret(name.as_bytes()) => MASK.into(),
+        _ => text(&redact(value), 0),
+    }
+}
+
+/// A body, or its start. It understands JSON and forms, whatever the `Content-Type` claims.
+pub fn body(bytes: &[u8]) -> Vec<u8> {
+    text(&multipart(bytes), 0)
+}
+
+pub fn json_tokens(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    JSON_TOKEN.find_iter(text).map(|found| found.as_bytes())
+}
+
+fn text(bytes: &[u8], nesting: usize) -> Vec<u8> {
+    let by_name = match nesting {
+        MAX_NESTING.. => bytes.into(),
+        _ if FORM.is_match(bytes) => form(bytes, nesting),
+        _ => json(bytes, nesting),
+    };
+    let keeping_label = |found: &Captures<'_>| {
+        let label = found.get(1).or(found.get(2)).map_or(&[][..], |label| label.as_bytes());
+        [label, MASK].concat()
+    };
+    SHAPES.replace_all(&by_name, keeping_label).into()
+}
+
+fn form(bytes: &[u8], nesting: usize) -> Vec<u8> {
+    let field = |pair: &[u8]| {
+        let Some((name, value)) = form_urlencoded::parse(pair).next().filter(|(_, value)| !value.is_empty()) else {
+            return pair.to_vec();
+        };
+        let masked = if is_secret_parameter(name.as_bytes()) { MASK.into() } else { nested(value.as_bytes(), nesting) };
+        if masked == value.as_bytes() {
+            return pair.to_vec();
+        }
+        let name = pair.split(|byte| *byte == b'=').next().unwrap_or_default();
+        [name, b"=", form_urlencoded::byte_serialize(&masked).collect::<String>().as_bytes()].concat()
+    };
+    bytes.split(|byte| *byte == b'&').map(field).collect::<Vec<_>>().join(&b'&')
+}
+
+/// The value of a form's field or of a JSON string.
+fn nested(value: &[u8], nesting: usize) -> Vec<u8> {
+    let is_link = (value.starts_with(b"/") || memchr::memmem::find(value, b"://").is_some()) && !value.contains(&b'"');
+    text(&if is_link { redact(value) } else { value.into() }, nesting + 1)
+}
+
+/// Where a walk through JSON is.
+#[derive(Clone, Copy)]
+enum Position {
+    Open,
+    AfterSecretName,
+    /// In the value of a secret name, within this many brackets.
+    InSecret(usize),
+}
+
+fn json(bytes: &[u8], nesting: usize) -> Vec<u8> {
+    let (mut out, mut position) = (Vec::with_capacity(bytes.len()), Position::Open);
+    let mut tokens = json_tokens(bytes).peekable();
+    while let Some(token) = tokens.next() {
+        let is_name = tokens.peek().is_some_and(|next| *next == b":");
+        let mut shown = Cow::from(token);
+        position = match (position, token) {
+            _ if token.trim_ascii().is_empty() => position,
+            (Position::AfterSecretName, b":") => Position::InSecret(0),
+            (Position::InSecret(depth), b"{" | b"[") => Position::InSecret(depth + 1),
+            (Position::InSecret(0 | 1), b"}" | b"]") => Position::Open,
+            (Position::InSecret(depth), b"}" | b"]") => Position::InSecret(depth - 1),
+            (Position::InSecret(depth), _) => {
+                let is_value = matches!(token, [b'"' | b'-' | b'0'..=b'9', ..]) && (depth == 0 || !is_name);
+                if is_value && token != b"\"\"" {
+                    shown = [b"\"", MASK, b"\""].concat().into();
+                }
+                if depth == 0 { Position::Open } else { position }
+            }
+            (_, [b'"', ..]) => {
+                shown = json_string(token, nesting);
+                if is_secret(token) { Position::AfterSecretName } else { Position::Open }
+            }
+            _ => Position::Open,
+        };
+        out.extend_from_slice(&shown);
+    }
+    out
+}
+
+/// A string can hold a URL, a form or more JSON.
+fn json_string(token: &[u8], nesting: usize) -> Cow<'_, [u8]> {
+    let closed = || serde_json::from_slice::<String>(&[token, b"\""].concat());
+    let Ok(value) = serde_json::from_slice::<String>(token).or_else(|_| closed()) else { return redact(token) };
+    let masked = nested(value.as_bytes(), nesting);
+    if masked == value.as_bytes() {
+        return token.into();
+    }
+    serde_json::Value::from(String::from_utf8_lossy(&masked)).to_string().into_bytes().into()
+}
+
+fn multipart(bytes: &[u8]) -> Vec<u8> {
+    let (mut out, mut rest) = (Vec::with_capacity(bytes.len()), bytes);
+    while let Some(head) = PART_HEAD.captures(rest) {
+        let (before, after) = rest.split_at(head.get_match().end());
+        out.extend_from_slice(before);
+        rest = after;
+        if is_secret_parameter(&head[1]) {
+            out.extend_from_slice(MASK);
+            rest = &after[memchr::memmem::find(after, b"\r\n--").unwrap_or(after.len())..];
+        }
+    }
+    out.extend_from_slice(rest);
+    out
+}
