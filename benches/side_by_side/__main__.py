@@ -25,7 +25,7 @@ from side_by_side.workloads import PROXIES, WORKLOADS
 
 
 @contextlib.contextmanager
-def staged(nginx_file: Path, congestion: str) -> Iterator[Stage]:
+def staged(nginx_file: Path, congestion: str, training: bool) -> Iterator[Stage]:
     # A paused generator cannot end by itself, so these signals must unwind the stack as an interrupt does.
     for ending in [signal.SIGTERM, signal.SIGHUP]:
         signal.signal(ending, signal.default_int_handler)
@@ -42,7 +42,7 @@ def staged(nginx_file: Path, congestion: str) -> Iterator[Stage]:
         subprocess.run(["ip", "route", "replace", *route], check=True)
     with tempfile.TemporaryDirectory() as folder:
         stage = Stage.prepare(Path(folder), nginx_file)
-        with stage.dns():
+        with stage.dns(training):
             yield stage
 
 
@@ -76,7 +76,7 @@ def main() -> int:
     if options.report:
         results = Results.load(options.report)
     else:
-        with staged(options.nginx_file, options.congestion) as stage:
+        with staged(options.nginx_file, options.congestion, options.train) as stage:
             if options.train:
                 train(stage)
                 return 0

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from harness import certificates
 from harness.coredns import CoreDns
+from harness.faulty_dns import FaultyDns
 from harness.nginx import Nginx
 from harness.process import Process
 from harness.router import ROOT, Router
@@ -40,11 +41,13 @@ class Stage:
         (folder / "both.pem").write_bytes(tls.cert.read_bytes() + tls.key.read_bytes())
         return Stage(folder, nginx_file, tls)
 
-    def dns(self) -> CoreDns:
+    def dns(self, training: bool) -> CoreDns | FaultyDns:
+        """Training also runs on arm64, for which conda-forge has no CoreDNS."""
         hosts = ["cap-app-proxy.runtime", "argo-server.runtime", "argo-cd-server.runtime", "github-eventsource-svc.ci"]
         records = {f"{host}.svc.cluster.local": [SERVICES] for host in hosts}
         records["app-proxy-pods.runtime.svc.cluster.local"] = [SERVICES, "127.0.2.2", "127.0.2.3"]
-        return CoreDns(self.folder / "dns", [DNS], {**records, "kube-dns.kube-system.svc.cluster.local": [DNS]})
+        records["kube-dns.kube-system.svc.cluster.local"] = [DNS]
+        return FaultyDns(records, DNS) if training else CoreDns(self.folder / "dns", [DNS], records)
 
     def variables(self, origin: Origin) -> dict[str, str]:
         """What the files in benches/peers refer to."""

@@ -14,15 +14,15 @@ HEADER_SIZE = 12
 
 
 class FaultyDns:
-    """Serves `records` (full name to IPv4 addresses) over UDP on 127.0.0.1:53. Every other name gets NXDOMAIN."""
+    """Serves `records` (full name to IPv4 addresses) over UDP on port 53. Every other name gets NXDOMAIN."""
 
-    def __init__(self, records: dict[str, list[str]]) -> None:
+    def __init__(self, records: dict[str, list[str]], address: str = "127.0.0.1") -> None:
         self.records = records
         self.ttl = 30
         self.mode: Literal["answering", "silent", "servfail"] = "answering"
         self.queries = 0
         self.socket = socket.socket(type=socket.SOCK_DGRAM)
-        self.socket.bind(("127.0.0.1", 53))
+        self.socket.bind((address, 53))
         self.socket.settimeout(0.1)
         self.stopping = threading.Event()
         self.thread = threading.Thread(target=self.serve, daemon=True)
