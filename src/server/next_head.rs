@@ -5,6 +5,8 @@
 
 use memchr::memchr_iter;
 
+use crate::budget;
+
 /// The room that the copy keeps between requests.
 const USUAL_SIZE: usize = 8 << 10;
 
@@ -60,6 +62,9 @@ impl NextHead {
             let (head, rest) = bytes.split_at(last + 1);
             self.line_ends = rest.iter().take_while(|byte| matches!(byte, b'\r' | b'\n')).copied().collect();
             (self.position, bytes) = (Position::PastHead(rest.len()), head);
+        } else {
+            // A head that does not end stays in memory twice, until its connection is parked.
+            budget::charge(bytes.len());
         }
         self.copy.extend_from_slice(bytes);
     }
