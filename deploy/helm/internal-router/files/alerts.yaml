@@ -47,17 +47,59 @@ groups:
           summary: "The service behind {{ $labels.route }} answers {{ $value | humanizePercentage }} of requests with 5xx."
           description: The router passes these replies through. The cause is in the service's own log.
 
-      - alert: InternalRouterWebhooksLost
-        # GitHub never redelivers by itself, so a single one matters.
+      - alert: InternalRouterRouteHung
+        # The state lasts until the upstream answers again, so it counts only while somebody is asking.
         expr: |
-          sum by (namespace, job, route, cause) (
-            increase(internal_router_upstream_failures_total{route=~"events.*", cause!~"dns_not_found|injected"}[10m])
-          ) > 0
+          count by (namespace, job, route) (
+            internal_router_route_health{state="hung"} == 1
+            and on (job, instance, route)
+            (internal_router_open_requests > 0 or rate(internal_router_requests_total[5m]) > 0)
+          )
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: The service behind {{ $labels.route }} takes requests and does not answer them.
+          description: The status page shows which upstream, and how long its requests have waited.
+
+      - alert: InternalRouterUpstreamUnhealthy
+        # One event source or one canary can fail wholly, and still be under 5% of its route.
+        expr: |
+          sum by (namespace, job, route, upstream) (
+            rate(internal_router_upstream_outcomes_total{outcome=~"error|failed"}[5m])
+          )
+          / sum by (namespace, job, route, upstream) (rate(internal_router_upstream_outcomes_total[5m]))
+          > 0.5
+        for: 10m
         labels:
           severity: warning
         annotations:
-          summary: Webhooks on {{ $labels.route }} failed with {{ $labels.cause }}.
-          description: Repair the event source, then redeliver them from the sender.
+          summary: "{{ $labels.upstream }} fails {{ $value | humanizePercentage }} of its requests on {{ $labels.route }}."
+          description: The status page shows its last error.
+
+      - alert: InternalRouterAddressesOut
+        expr: |
+          max by (namespace, job, route, upstream) (
+            sum without (state) (internal_router_upstream_addresses{state!="up"})
+          ) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.route }} has lost {{ $value }} of the addresses of {{ $labels.upstream }}."
+          description: The other addresses take its requests. The status page marks each one that is out.
+
+      - alert: InternalRouterRateLimiting
+        expr: |
+          sum by (namespace, job, route) (rate(internal_router_client_failures_total{cause="rate_limited"}[5m]))
+          / sum by (namespace, job, route) (rate(internal_router_requests_total[5m]))
+          > 0.05
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The rate limit of {{ $labels.route }} refuses {{ $value | humanizePercentage }} of its requests."
+          description: The log names the clients. If all have one address, set trustedProxies.
 
       - alert: InternalRouterSlow
         # Argo CD is left out: its watches send no head until their first event.
@@ -106,3 +148,116 @@ groups:
         annotations:
           summary: "The router at {{ $labels.instance }} uses {{ $value | humanizePercentage }} of its file descriptors."
           description: At the limit it stops accepting connections. Add replicas, or raise the limit.
+
+      - alert: InternalRouterShortOfMemory
+        # From step 3 on the router closes connections, and that takes it back to a lower step for a moment.
+        expr: max_over_time(internal_router_memory_pressure[2m]) >= 3
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The router at {{ $labels.instance }} closes connections to stay within its memory.
+          description: At the next step it refuses requests. Add replicas, or raise the memory limit.
+
+      - alert: InternalRouterCertificateExpiring
+        expr: |
+          min by (namespace, job, file, role) (internal_router_certificate_expiry_timestamp_seconds) - time()
+          > 0 < 7 * 86400
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.file }} expires in {{ $value | humanizeDuration }}."
+          description: Renew it. The router loads the new file by itself.
+
+      - alert: InternalRouterCertificateExpired
+        expr: min by (namespace, job, file, role) (internal_router_certificate_expiry_timestamp_seconds) <= time()
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.file }} has expired."
+          description: Handshakes that depend on it fail. Renew it, and the router loads the new file by itself.
+
+  - name: internal-router-webhooks
+    rules:
+      - alert: InternalRouterWebhooksLost
+        # GitHub never redelivers by itself, so a single one matters. A source's series begins with its first loss,
+        # which `increase` cannot see. So the second part finds series that are new, and the third those of a new router.
+        expr: |
+          sum by (namespace, job, route, source) (
+            increase(internal_router_webhooks_lost_total[10m]) > 0
+            or (
+              internal_router_webhooks_lost_total > 0
+              unless internal_router_webhooks_lost_total offset 10m
+              and on (job, instance) internal_router_build_info offset 10m
+            )
+            or (
+              internal_router_webhooks_lost_total > 0
+              and on (job, instance) time() - process_start_time_seconds < 11 * 60
+            )
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: Webhooks for {{ or $labels.source $labels.route }} were lost.
+          description: The status page and the log have their delivery ids. Redeliver them from the sender.
+
+      - alert: InternalRouterSpoolUnavailable
+        expr: internal_router_spool_available == 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: The router at {{ $labels.instance }} cannot use its spool.
+          description: Webhooks for a source that is down are lost. The status page shows the error.
+
+      - alert: InternalRouterSpoolFilling
+        # A source is refused when its own share is full, which is long before the spool is.
+        expr: |
+          internal_router_spool_bytes / internal_router_spool_limit_bytes > 0.8
+          or internal_router_spool_source_bytes / ignoring (source) group_left internal_router_spool_source_limit_bytes > 0.8
+        labels:
+          severity: critical
+        annotations:
+          summary: >-
+            The spool at {{ $labels.instance }} has used {{ $value | humanizePercentage }} of its room
+            {{- with $labels.source }} for {{ . }}{{ end }}.
+          description: When it is full, webhooks are lost. Repair the event source, or drop webhooks that have failed.
+
+      - alert: InternalRouterSpoolBacklogOld
+        expr: max by (namespace, job, source) (internal_router_spool_oldest_age_seconds) > 15 * 60
+        labels:
+          severity: warning
+        annotations:
+          summary: Webhooks for {{ $labels.source }} have waited for {{ $value | humanizeDuration }}.
+          description: They are safe until the spool's maxAge. Repair the event source.
+
+      - alert: InternalRouterSpoolBacklogLarge
+        # At the default pace, this many take over three minutes to deliver, and each new webhook waits behind them.
+        expr: max by (namespace, job, source) (internal_router_spool_backlog) > 10000
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value }} webhooks for {{ $labels.source }} wait in one spool."
+          description: If they are a flood, drop them before the event source is back, and give the route a rateLimit.
+
+      - alert: InternalRouterSpoolNeedsDecision
+        expr: internal_router_spool_webhooks{state=~"uncertain|failed"} > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The spool at {{ $labels.instance }} holds {{ $value }} {{ $labels.state }} webhooks.
+          description: They are never sent again by themselves. See `spool list`, and then retry or drop them.
+
+      - alert: InternalRouterSpoolLeftBehind
+        # A pod keeps its name and its volume through a restart, but not its `instance`.
+        expr: |
+          last_over_time(sum by (namespace, job, pod) (internal_router_spool_webhooks)[1d:1m]) > 0
+          unless on (namespace, job, pod) internal_router_spool_available
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The pod {{ $labels.pod }} is gone, and its spool last held {{ $value }} webhooks.
+          description: Nobody delivers them. Bring the pod back until its spool is empty.
