@@ -14,7 +14,19 @@ import yaml
 from harness import certificates, network
 from harness.counting import PORT
 from harness.fault_rig import ROUTES
-from harness.manifests import CHART, DEPLOY, EVERYTHING, Refused, helm, kustomize, of_kind, output, pod_of, the
+from harness.manifests import (
+    CHART,
+    DEPLOY,
+    EVERYTHING,
+    Refused,
+    guide_examples,
+    helm,
+    kustomize,
+    of_kind,
+    output,
+    pod_of,
+    the,
+)
 from harness.numbered_load import Load
 from harness.packet_rules import Service
 from harness.pod import RouterContainer
@@ -108,6 +120,16 @@ def test_the_runtimes_own_router_values_are_accepted(request, tmp_path_factory):
         ({"shutdown": {"delaySeconds": 60}}, "must be at least"),
         ({"serviceMonitor": {"enabled": True}, "admin": {"enabled": False}}, "needs admin.enabled"),
         ({"openshiftRoute": {"enabled": True}, "tls": {"secretNames": ["tls"], "redirect": True}}, "redirect forever"),
+        ({"httpRoute": EVERYTHING["httpRoute"], "tls": {"secretNames": ["tls"], "redirect": True}}, "redirect forever"),
+        ({"httpRoute": {"enabled": True}}, "needs httpRoute.parentRefs"),
+        ({"openshiftRoute": EVERYTHING["openshiftRoute"] | {"path": "/a"}, "tls": EVERYTHING["tls"]}, "cannot see"),
+        ({"service": {"loadBalancerSourceRanges": ["192.0.2.0/24"]}}, "needs service.type: LoadBalancer"),
+        ({"service": {"type": "LoadBalancer", "loadBalancerSourceRanges": ["192.0.2.1"]}}, "loadBalancerSourceRanges"),
+        ({"spool": {"size": "2GB"}}, "spool.size"),
+        ({"config": {"spool": {"maxSize": "1TiB"}}}, "maxSize"),
+        ({"envFrom": [{"secretName": "otel"}]}, "secretRef"),
+        ({"extraVolumeMounts": [{"name": "pages"}]}, "mountPath"),
+        ({"extraObjects": [{"kind": "ConfigMap"}]}, "apiVersion"),
     ],
 )
 def test_a_mistake_in_the_values_is_refused(values, message):
@@ -115,9 +137,14 @@ def test_a_mistake_in_the_values_is_refused(values, message):
         helm(values)
 
 
-def test_the_deployment_guides_example_is_valid(tmp_path):
-    guide = (ROOT / "docs/deployment.md").read_text()
-    [example] = re.findall(r"(?s)An example for production:\s+```yaml\n(.*?)```", guide)
+def test_every_key_of_the_native_file_has_a_value():
+    native = json.loads((ROOT / "config/router.schema.json").read_text())["properties"]
+    under_config = json.loads((CHART / "values.schema.json").read_text())["properties"]["config"]["properties"]
+    assert native.keys() - under_config.keys() == {"listen", "ipv6", "admin", "clusterDomain", "shutdown", "routes"}
+
+
+def test_the_deployment_guides_example_for_production_guards_argo_cd(tmp_path):
+    [example] = [text for text in guide_examples() if "allowFrom" in text]
     container = RouterContainer(helm(yaml.safe_load(example)), tmp_path)
     for client, outcome in [("192.0.2.7", "http://argo-cd-server/argocd/"), ("203.0.113.7", "403 Forbidden")]:
         assert outcome in container.exec("explain", "--from=10.1.0.5", "-H", f"X-Forwarded-For: {client}", "/argocd/")
@@ -125,6 +152,8 @@ def test_the_deployment_guides_example_is_valid(tmp_path):
 
 def test_empty_sections_and_numbers_work_as_people_write_them(tmp_path):
     empty = dict.fromkeys(["podAnnotations", "podLabels", "env", "routing", "routes", "config", "secretMounts"])
+    # `helm upgrade --reuse-values` leaves out the sections that an older chart did not have.
+    empty |= dict.fromkeys(["spool", "httpRoute", "envFrom", "extraVolumes", "extraContainers", "extraObjects"])
     objects = helm({**empty, "image": {"tag": 1234567}, "pdb": {"enabled": True, "maxUnavailable": 0}})
     assert the(objects, "PodDisruptionBudget")["spec"]["maxUnavailable"] == 0
     container = RouterContainer(objects, tmp_path)
@@ -134,8 +163,8 @@ def test_empty_sections_and_numbers_work_as_people_write_them(tmp_path):
 
 
 def test_releases_share_no_name_and_select_their_own_pods_alone():
-    long_name = "r" * 52
-    releases = [helm(EVERYTHING, release) for release in ["internal-router", "edge", f"{long_name}1", f"{long_name}2"]]
+    long_name, values = "r" * 52, EVERYTHING | {"extraObjects": []}
+    releases = [helm(values, release) for release in ["internal-router", "edge", f"{long_name}1", f"{long_name}2"]]
     names = [(found["kind"], found["metadata"]["name"]) for objects in releases for found in objects]
     assert len(set(names)) == len(names)
     assert all(len(name) <= 63 and name not in ["internal-router", "internal-router-config"] for _, name in names)
@@ -157,6 +186,18 @@ def test_releases_share_no_name_and_select_their_own_pods_alone():
             assert [pod for pod in pods if selector.items() <= pod.items()] == [own_pod]
 
 
+def test_the_http_route_leads_to_the_services_plain_port():
+    objects = helm({"httpRoute": EVERYTHING["httpRoute"], "service": {"port": 8000}, "admin": {"enabled": False}})
+    route, service = the(objects, "HTTPRoute")["spec"], the(objects, "Service")
+    [rule], [port] = route.pop("rules"), service["spec"]["ports"]
+    assert route == {key: EVERYTHING["httpRoute"][key] for key in ["parentRefs", "hostnames"]}
+    assert rule == {
+        "matches": [{"path": {"type": "PathPrefix", "value": path}} for path in ["/webhooks", "/argocd"]],
+        "backendRefs": [{"name": service["metadata"]["name"], "port": port["port"]}],
+        "timeouts": {"request": "0s"},
+    }
+
+
 def test_the_service_monitor_finds_the_admin_port_and_has_the_alerts():
     objects = helm(EVERYTHING)
     monitor = the(objects, "ServiceMonitor")["spec"]
@@ -171,6 +212,8 @@ def test_with_every_option_the_pod_serves_what_the_values_say(tmp_path):
     container = RouterContainer(helm(EVERYTHING), tmp_path)
     assert (container.env["LARGE_NUMBER"], container.env["SWITCH"]) == ("10000000", "false")
     config = yaml.safe_load(container.exec("config"))
+    assert config["log"]["access"] == "main", "envFrom sets it"
+    assert [it["name"] for it in container.pod["containers"]] == ["internal-router", "collector"]
     assert (config["workers"], config["shutdown"]["deadline"]) == (2, "55s")
     assert container.pod["terminationGracePeriodSeconds"] == 60
     [workflows] = [route for route in config["routes"] if route["name"] == "workflows"]
@@ -186,6 +229,7 @@ def test_with_every_option_the_pod_serves_what_the_values_say(tmp_path):
     network.replace_file("/etc/hosts", f"127.0.0.1 localhost {' '.join(names)}\n")
     with container.serve():
         assert get(f"http://[::1]:{container.ports['http']}/hello") == "hello"
+        assert get(f"http://[::1]:{container.ports['http']}/pages/") == "The pages of edge-internal-router"
         assert "internal_router_build_info" in get(f"http://127.0.0.1:{container.ports['admin']}/metrics")
         with pytest.raises(OSError):
             get(f"https://{names[0]}:{container.ports['https']}/hello", context)

@@ -2,7 +2,7 @@
 
 replicaCount: 2
 image:
-  # With the registry's host. No image is published: build and push your own.
+  # With the registry's host. A released chart names the released image; in a checkout, name your own.
   repository: registry.example.com/internal-router
   # The default is the chart's appVersion.
   tag: ""
@@ -27,7 +27,7 @@ serviceAccount:
 
 podAnnotations: {}
 podLabels: {}
-# No uid or group is pinned, so that OpenShift can assign its own.
+# No uid or group is pinned, so that OpenShift can assign its own. Elsewhere, `spool.enabled` adds `fsGroup: 101`.
 podSecurityContext:
   runAsNonRoot: true
   seccompProfile:
@@ -52,6 +52,10 @@ service:
   ipFamilies: []
   # `Local` keeps the client's address on a NodePort or LoadBalancer Service, which `allowFrom` needs.
   externalTrafficPolicy: ""
+  # These two need `type: LoadBalancer`. Kubernetes refuses to change the class of a load balancer that exists.
+  loadBalancerClass: ""
+  # The networks that may connect, such as [192.0.2.0/24]. Empty means everyone.
+  loadBalancerSourceRanges: []
 
 # The number of workers follows the CPU limit.
 resources:
@@ -112,6 +116,15 @@ config: {}
 # the pods, so that a bad configuration fails the rollout.
 rollOnConfigChange: false
 
+# Store webhooks while their event source is down, and deliver them when it is back. The pods become a StatefulSet,
+# with a volume for each replica that outlasts scaling down and uninstalling. `config.spool` has the other limits.
+spool:
+  enabled: false
+  # Of each volume, in Mi or Gi. Webhooks may fill two thirds of it.
+  size: 2Gi
+  # The default is the cluster's. Choose block storage: the store needs file locks, and must not be on NFS.
+  storageClassName: ""
+
 tls:
   # Secrets of type kubernetes.io/tls. With any, the router also serves https, and picks one by the client's server name.
   secretNames: []
@@ -122,6 +135,18 @@ tls:
 
 # Further Secrets to mount at /etc/internal-router/secrets/NAME/, for a route's `tls.ca` or `tls.clientCertificate`.
 secretMounts: []
+
+# These four go into the pod as they are written. Mounts and variables are for the router's container.
+envFrom: []
+#  - secretRef: {name: otel-credentials}
+extraVolumes: []
+#  - {name: pages, configMap: {name: pages}}
+extraVolumeMounts: []
+#  - {name: pages, mountPath: /srv/pages, readOnly: true}
+extraContainers: []
+
+# Further objects of the release, as mappings or as text. Each is a Helm template.
+extraObjects: []
 
 # Metrics and the status page, on a ClusterIP Service of their own.
 admin:
@@ -142,6 +167,7 @@ autoscaling:
   maxReplicas: 10
   # Of the CPU request.
   targetCPUUtilizationPercentage: 200
+  # With the spool, replicas are added and never removed, unless this has a `scaleDown`.
   behavior: {}
 
 networkPolicy:
@@ -171,10 +197,25 @@ ingress:
   # [{hosts: [runtime.example.com], secretName: runtime-tls}]
   tls: []
 
+# For the Gateway API.
+httpRoute:
+  enabled: false
+  # [{name: gateway, namespace: gateway-system}]
+  parentRefs: []
+  # The default is every host of the Gateway's listener.
+  hostnames: []
+  paths: [/]
+  # Some gateways cut a watch or a log stream at their own default. {request: 0s} turns that limit off.
+  timeouts: {}
+  labels: {}
+  annotations: {}
+
 openshiftRoute:
   enabled: false
   # Without one, OpenShift makes one up.
   host: ""
+  # The default is every path.
+  path: ""
   annotations:
     # A watch may be silent for longer than OpenShift waits by default.
     haproxy.router.openshift.io/timeout: 1h

@@ -1,4 +1,4 @@
-"""A real kube-apiserver and etcd on loopback. There are no controllers and no kubelet, so nothing ever runs."""
+"""A real kube-apiserver and etcd on loopback. There is no kubelet, so nothing ever runs."""
 
 import contextlib
 import json
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness import certificates
-from harness.manifests import Object, Refused, output
+from harness.manifests import CHART, Object, Refused, output
 from harness.process import Process, wait_for
 
 # Kinds from other projects. Their definitions here accept any fields.
@@ -42,6 +42,20 @@ class ApiServer:
         account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}}
         self.apply([namespace, account], name)
         return name
+
+    def names(self, kinds: str, namespace: str) -> list[str]:
+        """Each as `kind/name`, with the kind's group if it has one."""
+        return self.kubectl("get", kinds, "--namespace", namespace, "--output=name").split()
+
+    def install(self, release: str, namespace: str, *options: str | Path, chart: Path = CHART) -> str:
+        target: list[str | Path] = ["--kubeconfig", self.kubeconfig, "--namespace", namespace]
+        return output("helm", "upgrade", "--install", release, chart, *target, *options)
+
+    def controllers(self, *names: str) -> Process:
+        """These controllers of the real kube-controller-manager."""
+        options = [f"--kubeconfig={self.kubeconfig}", "--leader-elect=false", "--secure-port=0"]
+        command = ["kube-controller-manager", *options, f"--controllers={','.join(names)}"]
+        return Process(command, self.folder / "controllers.log")
 
     def is_ready(self) -> bool:
         with contextlib.suppress(Refused, subprocess.TimeoutExpired):

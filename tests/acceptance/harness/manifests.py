@@ -1,5 +1,6 @@
 """The objects that deploy/ renders to."""
 
+import re
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from harness.router import ROOT
 DEPLOY = ROOT / "deploy"
 CHART = DEPLOY / "helm/internal-router"
 EVERYTHING = yaml.safe_load((ROOT / "tests/fixtures/chart/everything.yaml").read_text())
+SPOOL = {"spool": {"enabled": True}}
 
 type Object = dict[str, Any]
 
@@ -30,8 +32,20 @@ def parse(text: str) -> list[Object]:
     return [document for document in yaml.safe_load_all(text) if document]
 
 
-def helm(values: Object | None = None, release: str = "edge") -> list[Object]:
-    return parse(output("helm", "template", release, CHART, "--values", "-", stdin=yaml.safe_dump(values or {})))
+def helm(values: Object | None = None, release: str = "edge", *options: str | Path) -> list[Object]:
+    text = yaml.safe_dump(values or {})
+    return parse(output("helm", "template", release, CHART, *options, "--values", "-", stdin=text))
+
+
+def webhook_release(*further_values: str) -> list[Object]:
+    """The release of deploy/webhook-spool, with these other files of that folder."""
+    files = [f"--values={DEPLOY / 'webhook-spool' / name}" for name in ["values.yaml", *further_values]]
+    return helm({}, "webhooks", *files)
+
+
+def guide_examples() -> list[str]:
+    """The chart's values that the deployment guide shows."""
+    return re.findall(r"(?s)```yaml\n(# my-values.yaml\n.*?)```", (ROOT / "docs/deployment.md").read_text())
 
 
 def kustomize(folder: str) -> list[Object]:
@@ -48,10 +62,13 @@ def the(objects: list[Object], kind: str) -> Object:
 
 
 def pod_of(objects: list[Object]) -> Object:
-    """The one Pod, or the one that the Deployment would make."""
+    """The one Pod, or the one that the Deployment or the StatefulSet would make."""
     if of_kind(objects, "Pod"):
         return the(objects, "Pod")
-    deployment = the(objects, "Deployment")
-    template = deployment["spec"]["template"]
-    metadata = {**template["metadata"], "name": deployment["metadata"]["name"]}
-    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]}
+    [workload] = of_kind(objects, "Deployment") + of_kind(objects, "StatefulSet")
+    template = workload["spec"]["template"]
+    metadata = {**template["metadata"], "name": workload["metadata"]["name"]}
+    claims = [claim["metadata"]["name"] for claim in workload["spec"].get("volumeClaimTemplates", [])]
+    volumes = [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]
+    spec = {**template["spec"], "volumes": template["spec"]["volumes"] + volumes}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}

@@ -69,6 +69,15 @@ listen:
   {{- end }}
 {{- end }}
 
+{{/* Webhooks may fill two thirds of the volume. The rest is for the store's journal and the file system. */}}
+{{- define "router.spool" -}}
+{{- $spool := deepCopy ((.Values.config).spool | default dict) }}
+{{- $size := .Values.spool.size }}
+{{- $mebibytes := mul (regexFind "^[0-9]+" $size) (hasSuffix "Gi" $size | ternary 1024 1) }}
+{{- $_ := set $spool "maxSize" (printf "%dMiB" (div (mul $mebibytes 2) 3)) -}}
+{{ toYaml (dict "spool" $spool) }}
+{{- end }}
+
 {{/* The native file. */}}
 {{- define "router.config" -}}
 {{- if gt (int .Values.shutdown.delaySeconds) (int .Values.shutdown.deadlineSeconds) }}
@@ -79,7 +88,10 @@ clusterDomain: {{ .Values.clusterDomain }}
 shutdown:
   delay: {{ .Values.shutdown.delaySeconds }}s
   deadline: {{ .Values.shutdown.deadlineSeconds }}s
-{{- with omit (.Values.config | default dict) "workers" }}
+{{- if (.Values.spool).enabled }}
+{{ include "router.spool" . }}
+{{- end }}
+{{- with omit (.Values.config | default dict) "workers" "spool" }}
 {{ toYaml . }}
 {{- end }}
 {{ include "router.routes" . }}
@@ -101,6 +113,10 @@ The router reads the admin address and the workers only at its start; here, a ch
 {{- $env := dict "ROUTER_CONFIG" "/etc/internal-router/config/router.yaml" "ROUTER_DNS_SERVICE" (join "," $servers) }}
 {{- if .Values.admin.enabled }}
   {{- $_ := set $env "ROUTER_ADMIN" (printf ":%d" (int .Values.admin.port)) }}
+{{- end }}
+{{- if (.Values.spool).enabled }}
+  {{- /* The top of the volume belongs to root. A folder below it is the router's own, and can be private. */}}
+  {{- $_ := set $env "ROUTER_SPOOL" "/var/lib/internal-router/spool" }}
 {{- end }}
 {{- with (.Values.config).workers }}
   {{- $_ := set $env "ROUTER_WORKERS" . }}

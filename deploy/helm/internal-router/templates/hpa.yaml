@@ -5,8 +5,7 @@ kind: HorizontalPodAutoscaler
 spec:
   scaleTargetRef:
     apiVersion: apps/v1
-    kind: Deployment
-    name: {{ include "router.fullname" . }}
+    {{- include "router.workload" . | nindent 4 }}
   minReplicas: {{ .Values.autoscaling.minReplicas }}
   maxReplicas: {{ .Values.autoscaling.maxReplicas }}
   metrics:
@@ -16,7 +15,12 @@ spec:
         target:
           type: Utilization
           averageUtilization: {{ .Values.autoscaling.targetCPUUtilizationPercentage }}
-  {{- with .Values.autoscaling.behavior }}
+  {{- $behavior := deepCopy (.Values.autoscaling.behavior | default dict) }}
+  {{- if and (.Values.spool).enabled (not $behavior.scaleDown) }}
+    {{- /* A replica that is removed while a source is down would leave its webhooks on a volume that nobody reads. */}}
+    {{- $_ := set $behavior "scaleDown" (dict "selectPolicy" "Disabled") }}
+  {{- end }}
+  {{- with $behavior }}
   behavior:
     {{- toYaml . | nindent 4 }}
   {{- end }}

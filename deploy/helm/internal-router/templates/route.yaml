@@ -13,6 +13,12 @@ spec:
   {{- with $route.host }}
   host: {{ quote . }}
   {{- end }}
+  {{- with $route.path }}
+  {{- if eq (toString ($route.tls).termination) "passthrough" }}
+    {{- fail "a passthrough Route cannot see paths, so it takes no openshiftRoute.path" }}
+  {{- end }}
+  path: {{ quote . }}
+  {{- end }}
   to:
     kind: Service
     name: {{ include "router.fullname" . }}

@@ -6,6 +6,14 @@ spec:
   {{- with .Values.service.externalTrafficPolicy }}
   externalTrafficPolicy: {{ . }}
   {{- end }}
+  {{- range $key, $value := pick .Values.service "loadBalancerClass" "loadBalancerSourceRanges" }}
+  {{- if $value }}
+  {{- if ne $.Values.service.type "LoadBalancer" }}
+    {{- fail (printf "service.%s needs service.type: LoadBalancer" $key) }}
+  {{- end }}
+  {{ $key }}: {{ toJson $value }}
+  {{- end }}
+  {{- end }}
   {{- include "router.serviceSpec" . | nindent 2 }}
   ports:
     - name: http
