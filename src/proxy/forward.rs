@@ -11,7 +11,7 @@ use super::outbound::{self, Additions};
 use super::reply_body::Source;
 use super::transaction::Transaction;
 use super::worker::Routes;
-use super::{compress, location, webhook};
+use super::{compress, location};
 use crate::config::Fault;
 use crate::failure::{Cause, Failure};
 use crate::fields::ConnectionOptions;
@@ -98,9 +98,6 @@ pub async fn forward(
 
     let (mut head, body) = response.into_parts();
     head.version = Version::HTTP_11;
-    if let Some(note) = &mut transaction.record.webhook {
-        webhook::note_reply(note, &request.head.method, &head);
-    }
     let (proxy, table) = (forward.proxy, &routes.compiled.table);
     if head.status != StatusCode::OK {
         name_upgrade(&mut head);

@@ -128,12 +128,13 @@ pub(super) async fn carry_out<'t>(
     body: &mut Option<RequestBody>,
     transaction: &mut Transaction,
 ) -> Result<Response<Source>, Box<Failed>> {
-    if let Action::Forward(plan) = &decision.action
-        && plan.route.webhooks != Webhooks::NotExpected
-    {
-        webhook::note_arrival(&mut transaction.record, plan, request);
-        let may_store = plan.route.webhooks == Webhooks::Spooled && request.head.method == Method::POST;
-        if let Some(spool) = transaction.client().worker.webhooks.spool.as_ref().filter(|_| may_store).cloned() {
+    if let Some(route) = decision.route.filter(|route| route.webhooks != Webhooks::NotExpected) {
+        webhook::note_arrival(&mut transaction.record, &routes.compiled.table, decision, request);
+        if let Action::Forward(plan) = &decision.action
+            && route.webhooks == Webhooks::Spooled
+            && request.head.method == Method::POST
+            && let Some(spool) = transaction.client().worker.webhooks.spool.clone()
+        {
             let webhook = Webhook { routes, decision, plan, request, body, transaction };
             return Box::pin(webhook.forward_or_store(spool)).await;
         }
@@ -141,7 +142,10 @@ pub(super) async fn carry_out<'t>(
     if !admission::is_open_to(transaction.client(), decision) {
         Box::pin(admission::admit(transaction, &routes.compiled.table, decision, body)).await?;
     }
-    match &decision.action {
+    let sends_webhook = transaction.record.webhook.is_some()
+        && matches!(decision.action, Action::Forward(_))
+        && webhook::is_webhook(&request.head.method);
+    let response = match &decision.action {
         Action::Forward(plan) if plan.extras.is_none() => forward(routes, plan, request, body, transaction).await,
         Action::Forward(_) | Action::Ask(_) | Action::Files(_) => {
             Box::pin(detour::follow(routes, decision, request, body, transaction)).await
@@ -152,7 +156,11 @@ pub(super) async fn carry_out<'t>(
             Err(Failed::new(Cause::PathDenied).with_status(response.status()))
         }
         Action::Respond(_) => Ok(decision.action.take_response().map(Source::Own)),
+    }?;
+    if sends_webhook {
+        webhook::note_reply(&mut transaction.record, &response);
     }
+    Ok(response)
 }
 
 /// hyper leaves out the body of a reply to HEAD only over HTTP/1.

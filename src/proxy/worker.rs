@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use super::compiled::Compiled;
 use super::eviction::Connections;
-use super::webhook::Webhooks;
+use super::webhook::{self, Webhooks};
 use crate::net::alarm::Moment;
-use crate::route::Route;
+use crate::route::{self, Route};
+use crate::spool::store::Envelope;
 use crate::telemetry::{Recorder, RouteLabel};
 use crate::upstream::Upstream;
 
@@ -92,9 +93,16 @@ impl Routes {
         Some(self.upstreams[route.index].get_or_init(|| Upstream::new(first, settings).into()))
     }
 
-    pub fn upstream_of(&self, route_name: &str) -> Option<Rc<Upstream>> {
+    /// Where a stored webhook goes: to its route's upstream or, if the route has been renamed, to one that fits its source.
+    pub fn upstream_for(&self, envelope: &Envelope) -> Option<Rc<Upstream>> {
         let table = &self.compiled.table;
-        self.upstream(table.routes().iter().find(|route| table.spec(route).name == route_name)?).cloned()
+        let has_its_name = |route: &&Route| table.spec(route).name == envelope.route;
+        let reaches_its_source = |route: &&Route| {
+            let source = route.proxy().map(|proxy| webhook::source_name(&proxy.url, envelope.host.as_deref()));
+            route.webhooks == route::Webhooks::Spooled && source.as_ref() == Some(&envelope.source)
+        };
+        let mut routes = table.routes().iter();
+        self.upstream(routes.clone().find(has_its_name).or_else(|| routes.find(reaches_its_source))?).cloned()
     }
 
     /// Frees idle connections and hosts.

@@ -78,8 +78,9 @@ impl Server {
         let admin_sockets = config.admin.map(|address| listener::bind(address, &[])).transpose()?.unwrap_or_default();
         messages::install(&config.log);
         let traces = Traces::from_environment()?;
+        let ledger = Ledger::new(network.resolver.clone());
         let spool = match &config.spool.dir {
-            Some(folder) => Some(Spool::start(folder.clone(), config.spool.clone()).await?),
+            Some(folder) => Some(Spool::start(folder.clone(), config.spool.clone(), ledger.clone()).await?),
             None => None,
         };
 
@@ -91,7 +92,7 @@ impl Server {
             started: Timestamp::now(),
             config: watch::Sender::new(ConfigStatus::loaded_now(compiled)),
             is_draining: AtomicBool::new(false),
-            webhooks: Webhooks { ledger: Ledger::new(network.resolver.clone()), spool },
+            webhooks: Webhooks { ledger, spool },
             network,
             registry: Arc::default(),
             connections: (0..count).map(|_| AtomicUsize::new(0)).collect(),

@@ -21,6 +21,7 @@ use crate::budget::{self, Pressure};
 use crate::net::alarm::{self, Moment};
 use crate::net::platform::Pipe;
 use crate::proxy::{Phase, Worker};
+use crate::spool::store::Envelope;
 use crate::telemetry::traces::Tracer;
 use crate::telemetry::{Recorder, Tally};
 use crate::throttle::at_most_each_minute;
@@ -69,8 +70,8 @@ async fn run(Setup { index, state, tracer, mut commands, workers }: Setup) -> Rc
     spawn_local(tick(worker.clone(), state.clone(), index));
     if let Some(spool) = state.webhooks.spool.clone().filter(|_| index == 0) {
         let worker = worker.clone();
-        let find_route = Rc::new(move |name: &str| worker.routes().upstream_of(name));
-        spawn_local(spool::deliver_backlogs(spool, state.webhooks.ledger.clone(), find_route));
+        let find_route = Rc::new(move |envelope: &Envelope| worker.routes().upstream_for(envelope));
+        spawn_local(spool::deliver_backlogs(spool, find_route));
     }
     let mut _health_checks = check_health(&worker, index);
 

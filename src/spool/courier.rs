@@ -5,30 +5,25 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Context, Poll};
 use std::time::Duration;
 
-use bytes::Bytes;
-use futures_util::StreamExt;
-use futures_util::stream::{self, LocalBoxStream};
-use http::request::Parts;
-use http::{HeaderMap, StatusCode, header};
-use hyper::body::{Body, Frame, SizeHint};
+use http::{StatusCode, header};
+use http_body_util::BodyExt;
+use tokio::sync::watch;
 use tokio::task::{JoinHandle, spawn_local};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::error::Error;
 use super::source::{Source, Trouble};
-use super::store::{Durability, Entry, State, Store};
+use super::store::{Durability, Entry, Envelope, State, Store};
+use super::stored_request::StoredRequest;
 use super::{Spool, now_us};
 use crate::failure::{Cause, Failure};
 use crate::telemetry::Attempt;
-use crate::upstream::{Diversion, Protocol, Request, RequestBody, Sender, Upstream};
-use crate::webhook::{Ledger, Loss};
+use crate::upstream::{Diversion, Failover, Protocol, Request, ResponseBody, Sender, Upstream};
 
 /// After the source or the store has failed.
 const PAUSE: Duration = Duration::from_millis(500);
@@ -36,20 +31,22 @@ const PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(16);
 /// A connect that stays unanswered is begun anew, since the kernel repeats it ever more seldom.
 const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
+/// How long the courier stays with a source that has answered, and is still reading or writing.
+const AFTER_ANSWER: Duration = Duration::from_secs(10);
 
-/// Gives the upstream that the route of this name has now.
-pub type FindRoute = Rc<dyn Fn(&str) -> Option<Rc<Upstream>>>;
+/// Gives the upstream that a stored webhook's route has now.
+pub type FindRoute = Rc<dyn Fn(&Envelope) -> Option<Rc<Upstream>>>;
 
 /// Starts a courier for each source that has a backlog. It runs on one worker, for as long as that does.
-pub async fn deliver_backlogs(spool: Arc<Spool>, ledger: Arc<Ledger>, find_route: FindRoute) {
+pub async fn deliver_backlogs(spool: Arc<Spool>, find_route: FindRoute) {
     let mut couriers: HashMap<String, JoinHandle<()>> = HashMap::new();
     loop {
         spool.backlog_found.notified().await;
         couriers.retain(|_, task| !task.is_finished());
         for source in spool.sources().into_iter().filter(|source| source.stored().backlog() > 0) {
             couriers.entry(source.name.clone()).or_insert_with(|| {
-                let (spool, ledger, find_route) = (spool.clone(), ledger.clone(), find_route.clone());
-                spawn_local(Courier { spool, source, ledger, find_route }.run())
+                let (spool, find_route) = (spool.clone(), find_route.clone());
+                spawn_local(Courier { spool, source, find_route }.run())
             });
         }
     }
@@ -58,7 +55,6 @@ pub async fn deliver_backlogs(spool: Arc<Spool>, ledger: Arc<Ledger>, find_route
 struct Courier {
     spool: Arc<Spool>,
     source: Arc<Source>,
-    ledger: Arc<Ledger>,
     find_route: FindRoute,
 }
 
@@ -106,47 +102,21 @@ impl Courier {
     }
 
     async fn take_turn(&self) -> Result<Turn, Error> {
-        let Some((entry, contents)) = self.next_in_order().await? else { return Ok(Turn::Blocked) };
+        let Some((entry, request)) = self.next_in_order().await? else { return Ok(Turn::Blocked) };
         let max_age = self.spool.settings().max_age;
-        let upstream = (self.find_route)(&entry.envelope.route);
-        let origin = upstream.as_ref().and_then(|upstream| upstream.origin(entry.envelope.host.as_deref()).ok());
         let is_too_old = i128::from(now_us()) - i128::from(entry.queued_us) > max_age.0.as_micros().cast_signed();
-        let ((head, start), upstream, origin) = match (contents, upstream.zip(origin)) {
-            _ if is_too_old => return Ok(self.skip(entry, format!("it has waited longer than {max_age}")).await),
-            (None, _) => return Ok(self.skip(entry, "it is damaged in the store".into()).await),
-            (_, None) => return Ok(self.skip(entry, "its route no longer leads to its source".into()).await),
-            (Some(contents), Some((upstream, origin))) => (contents, upstream, origin),
+        let reason = match (request, (self.find_route)(&entry.envelope)) {
+            _ if is_too_old => format!("it has waited longer than {max_age}"),
+            (None, _) => "it is damaged in the store".into(),
+            (_, None) => format!("its route, `{}`, is gone, and no other leads to its source", entry.envelope.route),
+            (Some(request), Some(upstream)) => return self.deliver(entry, &request, &upstream).await,
         };
-
-        let diversion = Diversion { deadline: Instant::now() + CONNECT_PATIENCE, signal: None };
-        let (host, target) = (header::HOST, entry.envelope.target.clone());
-        let mut request = Request::new(&head, &target, Protocol::Http1);
-        request.diversion = Some(&diversion);
-        if !head.headers.contains_key(&host) {
-            request.set(&host, Some(Cow::Borrowed(&origin.authority)));
-        }
-        let attempt = &mut Attempt::default();
-        let mut sender = Sender { upstream: &upstream, origin: &origin, request: &request, attempt };
-        let connection = match sender.reserve().await {
-            Ok(connection) => connection,
-            Err(error) => {
-                self.source.set_trouble(Some(Trouble::Unreachable(error.failure)));
-                return Ok(Turn::Blocked);
-            }
-        };
-        self.source.set_trouble(None);
-
-        let _under_way = self.spool.deliveries.read().await;
-        let id = entry.id;
-        if !self.spool.ask(&self.source, Durability::Synced, move |store| store.mark_sending(id)).await? {
-            return Ok(Turn::Skipped);
-        }
-        let reply = sender.send_on(connection, self.body(&entry, start)).await;
-        Ok(self.conclude(entry, reply.map_err(|error| error.failure)).await)
+        self.set_aside(entry, State::Failed, None, reason).await;
+        Ok(Turn::Skipped)
     }
 
-    /// The first webhook, with its head and the start of its body unless they are damaged.
-    async fn next_in_order(&self) -> Result<Option<(Entry, Option<(Parts, Bytes)>)>, Error> {
+    /// The first webhook, with its request unless that is damaged.
+    async fn next_in_order(&self) -> Result<Option<(Entry, Option<StoredRequest>)>, Error> {
         loop {
             let source = self.source.clone();
             // The order is checked on the keeper's thread, where no earlier webhook can be stored meanwhile.
@@ -155,9 +125,8 @@ impl Courier {
                 if source.has_unsettled_before(entry.envelope.arrived_us, now_us()) {
                     return Ok(Next::NotYet);
                 }
-                let head = store.fields(entry.id)?.and_then(|fields| head_of(&entry, fields));
-                let start = if entry.body_bytes == 0 { Some(Bytes::new()) } else { store.body_piece(entry.id, 0)? };
-                Ok(Next::Due(Box::new((entry, head.zip(start)))))
+                let request = StoredRequest::read(store, &entry)?;
+                Ok(Next::Due(Box::new((entry, request))))
             });
             match first.await? {
                 Next::Nothing => return Ok(None),
@@ -167,18 +136,48 @@ impl Courier {
         }
     }
 
-    /// Reads the rest of the body from the store as the source takes it.
-    fn body(&self, entry: &Entry, start: Bytes) -> RequestBody {
-        let (spool, source, id, length) = (self.spool.clone(), self.source.clone(), entry.id, entry.body_bytes);
-        let rest = stream::try_unfold(start.len() as u64, move |offset| {
-            let (spool, source) = (spool.clone(), source.clone());
-            async move {
-                let piece = spool.ask(&source, Durability::Written, move |store| store.body_piece(id, offset)).await;
-                let piece = piece.ok().flatten().ok_or(Cause::SpoolUnavailable)?;
-                Ok(Some((piece.clone(), offset + piece.len() as u64)))
+    /// Sends it to whichever of the route's upstreams takes a connection.
+    async fn deliver(&self, entry: Entry, stored: &StoredRequest, upstream: &Upstream) -> Result<Turn, Error> {
+        let diversion = Diversion { deadline: Instant::now() + CONNECT_PATIENCE, signal: None };
+        let (host, target, mut failover) = (header::HOST, entry.envelope.target.clone(), Failover::default());
+        let mut next = upstream.origin(entry.envelope.host.as_deref());
+        loop {
+            let origin = match next {
+                Ok(origin) => origin,
+                Err(failure) => {
+                    self.source.set_trouble(Some(Trouble::Unreachable(failure)));
+                    return Ok(Turn::Blocked);
+                }
+            };
+            let mut request = Request::new(&stored.head, &target, Protocol::Http1);
+            request.diversion = Some(&diversion);
+            if !stored.head.headers.contains_key(&host) {
+                request.set(&host, Some(Cow::Borrowed(&origin.authority)));
             }
-        });
-        Box::pin(StoredBody { pieces: stream::iter([Ok(start)]).chain(rest).boxed_local(), length })
+            let mut sender = Sender { upstream, origin: &origin, request: &request, attempt: &mut Attempt::default() };
+            let connection = match sender.reserve().await {
+                Ok(connection) => connection,
+                Err(error) => {
+                    next = failover.next(upstream, origin.clone(), &error.failure).await.ok_or(error.failure);
+                    continue;
+                }
+            };
+            self.source.set_trouble(None);
+
+            let _under_way = self.spool.deliveries.read().await;
+            let (id, source) = (entry.id, self.source.name.clone());
+            let marking =
+                self.spool.ask(&self.source, Durability::Synced, move |store| store.mark_sending(id, &source));
+            if !marking.await? {
+                return Ok(Turn::Skipped);
+            }
+            let (body, left) = stored.body(self.spool.clone(), self.source.clone());
+            let outcome = match sender.send_on(connection, body).await {
+                Ok(reply) => see_out(reply.status(), reply.into_body(), left).await,
+                Err(error) => Err(error.failure),
+            };
+            return Ok(self.conclude(entry, outcome).await);
+        }
     }
 
     async fn conclude(&self, entry: Entry, reply: Result<StatusCode, Failure>) -> Turn {
@@ -218,24 +217,9 @@ impl Courier {
         Turn::SourceFailed
     }
 
-    async fn skip(&self, entry: Entry, reason: String) -> Turn {
-        self.set_aside(entry, State::Failed, None, reason).await;
-        Turn::Skipped
-    }
-
     async fn set_aside(&self, entry: Entry, state: State, status: Option<StatusCode>, error: String) {
-        let Entry { id, envelope, .. } = entry;
-        self.ledger.add_and_log(Loss {
-            time_ms: now_us() / 1000,
-            request_id: envelope.request_id,
-            route: envelope.route,
-            source: envelope.source,
-            delivery: envelope.delivery,
-            event: envelope.event,
-            status: status.unwrap_or(StatusCode::ACCEPTED).as_u16(),
-            cause: None,
-            message: format!("{error}; it stays in the spool as number {id}, {}", state.name()),
-        });
+        let id = entry.id;
+        self.spool.report_set_aside(entry, state, status, &error);
         self.insist(move |store| store.set_aside(id, state, &error)).await;
     }
 
@@ -252,31 +236,20 @@ enum Next {
     Nothing,
     /// A webhook that arrived earlier has yet to be sent or stored.
     NotYet,
-    Due(Box<(Entry, Option<(Parts, Bytes)>)>),
+    Due(Box<(Entry, Option<StoredRequest>)>),
 }
 
-fn head_of(entry: &Entry, fields: HeaderMap) -> Option<Parts> {
-    let request = http::Request::builder().method(entry.envelope.method.as_str()).uri(&entry.envelope.target);
-    let (mut head, ()) = request.body(()).ok()?.into_parts();
-    head.headers = fields;
-    head.headers.try_insert(header::CONTENT_LENGTH, entry.body_bytes.into()).ok()?;
-    Some(head)
-}
-
-struct StoredBody {
-    pieces: LocalBoxStream<'static, Result<Bytes, Cause>>,
-    length: u64,
-}
-
-impl Body for StoredBody {
-    type Data = Bytes;
-    type Error = Cause;
-
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Cause>>> {
-        self.pieces.poll_next_unpin(cx).map_ok(Frame::data)
+/// A source may answer before it has read the body. The upload goes on only while the reply is being read.
+async fn see_out(
+    status: StatusCode,
+    mut reply: ResponseBody,
+    mut left: watch::Receiver<u64>,
+) -> Result<StatusCode, Failure> {
+    let read_reply = async { while let Some(Ok(_)) = reply.frame().await {} };
+    let _ = timeout(AFTER_ANSWER, read_reply).await;
+    while let Ok(Ok(())) = timeout(AFTER_ANSWER, left.changed()).await {}
+    if status.is_success() && *left.borrow() > 0 {
+        return Err(Cause::Closed.with(format!("it answered {status}, but did not take the whole body")));
     }
-
-    fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact(self.length)
-    }
+    Ok(status)
 }

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use http_body_util::BodyExt;
+use tokio::sync::oneshot;
+use tokio::task::spawn_local;
 use tokio::time::timeout;
 
 use super::Spool;
@@ -56,24 +58,37 @@ enum Progress {
 
 impl Spool {
     /// Gives the webhook's id once all of it is on the disk. What is left of one that fails is removed by the keeper.
+    ///
+    /// `on_received` is called when the whole body has come. From then on the webhook is stored even if its sender leaves,
+    /// since a write that has begun cannot be taken back.
     pub async fn store(
         self: &Arc<Self>,
-        arrival: &Arrival,
-        envelope: Envelope,
-        fields: Bytes,
+        arrival: Arrival,
+        (envelope, fields): (Envelope, Bytes),
         mut upload: Upload,
+        on_received: impl FnOnce(),
     ) -> Result<i64, Failure> {
         arrival.begin_storing();
-        let mut progress = Progress::Nothing { envelope: envelope.into(), fields };
-        loop {
-            let (piece, completeness) = upload.next_piece().await?;
-            let (id, offset) = self.add_piece(arrival, progress, piece, completeness).await?;
-            if completeness == Completeness::Complete {
-                self.stored.inc();
-                return Ok(id);
+        let mut progress = Progress::Nothing { envelope: envelope.clone().into(), fields };
+        let last_piece = loop {
+            match upload.next_piece().await? {
+                (piece, Completeness::Complete) => break piece,
+                (piece, more) => {
+                    let (id, offset) = self.add_piece(&arrival, progress, piece, more).await?;
+                    progress = Progress::Begun { id, offset };
+                }
             }
-            progress = Progress::Begun { id, offset };
-        }
+        };
+        on_received();
+        let (spool, (reply, result)) = (self.clone(), oneshot::channel());
+        spawn_local(async move {
+            let stored = spool.add_piece(&arrival, progress, last_piece, Completeness::Complete).await;
+            spool.stored.add(stored.is_ok().into());
+            if let Err(Err(failure)) = reply.send(stored.map(|(id, _)| id)) {
+                spool.report_loss(envelope, Cause::ClientGone.status(), failure.to_string());
+            }
+        });
+        result.await.unwrap_or_else(|_| Err(Cause::Shutdown.into()))
     }
 
     /// Gives the webhook's id, and the length of its body so far.

@@ -30,7 +30,7 @@ impl Job {
         (Self { source, durability, work: Box::new(Call { work: Some(work), value: None, reply }) }, result)
     }
 
-    /// Whether a webhook's sender has left, or has been told that the store is too slow.
+    /// Whether a webhook's sender has left in mid-upload, or has been told that the store is too slow.
     pub fn is_abandoned(&self) -> bool {
         self.source.is_some() && !self.work.is_awaited()
     }

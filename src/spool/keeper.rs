@@ -23,6 +23,7 @@ const UPKEEP: Duration = Duration::from_secs(1);
 /// It bounds a transaction's size, which the folder's reserve must exceed.
 const MAX_BATCH: usize = 32;
 const MAX_SHRINKING: Duration = Duration::from_millis(100);
+const INTERRUPTED: &str = "the router stopped while it was sending this";
 
 struct Keeper<'a> {
     spool: &'a Spool,
@@ -178,15 +179,14 @@ fn take_over(store: &Store, spool: &Spool) -> Result<(), Error> {
     let interrupted = store.transaction(Durability::Written, || {
         let interrupted = store.in_state(State::Sending)?;
         for entry in &interrupted {
-            store.set_aside(entry.id, State::Uncertain, "the router stopped while it was sending this")?;
+            store.set_aside(entry.id, State::Uncertain, INTERRUPTED)?;
         }
         // Names may have resolved while the store was closed.
         spool.sources().iter().try_for_each(|source| store.remember_source(&source.name, MAX_SOURCES))?;
         Ok(interrupted)
     })?;
     for entry in interrupted {
-        let (source, delivery_id) = (entry.envelope.source, entry.envelope.delivery);
-        tracing::warn!(spool_id = entry.id, source, delivery_id, "a webhook was being sent, and stays as uncertain");
+        spool.report_set_aside(entry, State::Uncertain, None, INTERRUPTED);
     }
     spool.last_arrival_us.fetch_max(store.last_arrival_us()?, Relaxed);
     let sources = store.sources()?.iter().map(|name| spool.source_or_new(name)).collect();

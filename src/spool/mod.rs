@@ -11,6 +11,7 @@ mod job;
 mod keeper;
 mod source;
 pub mod store;
+mod stored_request;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
@@ -18,6 +19,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Duration;
 
 use foldhash::HashMap;
+use http::StatusCode;
 use tokio::sync::{Notify, RwLock, oneshot};
 use tokio::time::{sleep, timeout};
 
@@ -26,10 +28,11 @@ pub use self::error::Error;
 pub use self::intake::Upload;
 use self::job::{Job, Message};
 pub use self::source::{Arrival, Source};
-use self::store::{Durability, Store};
+use self::store::{Durability, Entry, Envelope, State, Store};
 use crate::config;
 use crate::failure::{Cause, Failure};
 use crate::telemetry::counters::Count;
+use crate::webhook::{Ledger, Loss};
 
 /// How many names are remembered. Only a DNS server that answers for any name brings that many.
 const MAX_SOURCES: u32 = 4096;
@@ -38,6 +41,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Spool {
     shared: Mutex<Shared>,
+    ledger: Arc<Ledger>,
     jobs: mpsc::Sender<Message>,
     last_arrival_us: AtomicI64,
     /// Tells that some source may need a courier.
@@ -74,11 +78,12 @@ impl Shared {
 
 impl Spool {
     /// A store that cannot be opened is no reason not to serve. It is reported, and tried again.
-    pub async fn start(folder: PathBuf, settings: config::Spool) -> std::io::Result<Arc<Self>> {
+    pub async fn start(folder: PathBuf, settings: config::Spool, ledger: Arc<Ledger>) -> std::io::Result<Arc<Self>> {
         let (jobs, inbox) = mpsc::channel();
         let problem = Some(Error::Io("it is still being opened".into()));
         let spool = Arc::new(Self {
             shared: Mutex::new(Shared { settings, sources: HashMap::default(), bytes: 0, problem }),
+            ledger,
             jobs,
             last_arrival_us: AtomicI64::new(0),
             backlog_found: Notify::new(),
@@ -165,6 +170,28 @@ impl Spool {
         let (job, result) = Job::new(Some(source.clone()), durability, work);
         let _ = self.jobs.send(Message::Job(job));
         result.await.unwrap_or_else(|_| Err(Error::Io("the router is stopping".into())))
+    }
+
+    /// Counts a stored webhook as lost. `status` is the source's, if that has answered.
+    fn report_set_aside(&self, entry: Entry, state: State, status: Option<StatusCode>, error: &str) {
+        let message = format!("{error}; it stays in the spool as number {}, {}", entry.id, state.name());
+        self.report_loss(entry.envelope, status.unwrap_or(StatusCode::ACCEPTED), message);
+    }
+
+    fn report_loss(&self, envelope: Envelope, status: StatusCode, message: String) {
+        let Envelope { request_id, route, source, delivery, event, .. } = envelope;
+        let (time_ms, status) = (now_us() / 1000, status.as_u16());
+        self.ledger.add_and_log(Loss {
+            time_ms,
+            request_id,
+            route,
+            source,
+            delivery,
+            event,
+            status,
+            cause: None,
+            message,
+        });
     }
 
     /// The router is about to stop, so backlogs go out as fast as their sources take them.

@@ -80,7 +80,8 @@ impl Source {
         if trouble.is_some() {
             queue.credit = 0;
         }
-        queue.trouble = trouble;
+        // Without a backlog no courier runs, so nobody would ever take the trouble back.
+        queue.trouble = trouble.filter(|_| queue.stored.backlog() > 0);
     }
 
     pub(super) fn take_credit(&self) -> bool {

@@ -153,7 +153,7 @@ fn write_webhook(fields: &mut Fields<'_>, note: &WebhookNote) {
     match note.fate {
         Fate::Stored(id) => write_number(fields.key("spool_id"), id.cast_unsigned()),
         Fate::Lost => fields.key("lost").extend_from_slice(b"true"),
-        Fate::Open | Fate::Delivered | Fate::Misaddressed => {}
+        Fate::Open | Fate::Delivered | Fate::BeingStored | Fate::Disregarded => {}
     }
 }
 
@@ -208,7 +208,7 @@ pub fn write_pretty(out: &mut Vec<u8>, record: &Record, calendar: &Calendar, now
         match note.fate {
             Fate::Stored(id) => write!(out, ", stored as {id}")?,
             Fate::Lost => write!(out, ", lost")?,
-            Fate::Open | Fate::Delivered | Fate::Misaddressed => {}
+            Fate::Open | Fate::Delivered | Fate::BeingStored | Fate::Disregarded => {}
         }
     }
     for (_, reason, time) in waits(record).filter(|(.., time)| *time >= Duration::from_millis(100)) {

@@ -121,7 +121,7 @@ impl Record {
     /// Whether it is a webhook that has been stored or lost.
     #[inline]
     pub(super) fn is_undelivered_webhook(&self) -> bool {
-        self.webhook.as_ref().is_some_and(|note| matches!(note.fate, Fate::Stored(_) | Fate::Lost))
+        self.webhook.as_ref().is_some_and(|note| matches!(note.fate, Fate::BeingStored | Fate::Stored(_) | Fate::Lost))
     }
 
     /// Puts the id into a reply's head. An id that the upstream has put there becomes the request's, unless that has one

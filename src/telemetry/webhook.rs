@@ -14,9 +14,11 @@ pub enum Fate {
     Open,
     /// An upstream has answered it with a 2xx.
     Delivered,
+    /// All of it has come, and the spool accounts for it from here on, whether its sender waits or not.
+    BeingStored,
     /// With its number in the spool.
     Stored(i64),
     Lost,
-    /// It has not been delivered, but nothing says that its source exists.
-    Misaddressed,
+    /// Nothing says that its source exists, or its sender is not signed in.
+    Disregarded,
 }

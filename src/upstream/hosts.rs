@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
+use futures_util::future::join_all;
 
 use super::endpoint::Endpoint;
 use super::members::Members;
@@ -78,6 +79,15 @@ impl Upstream {
         let lookup = || settings.network.resolver.requested(host, settings.url.port);
         let name = literal_address(host).is_none().then(lookup).transpose()?;
         Ok(Origin::new(host, name, settings.clone()))
+    }
+
+    /// Whether DNS has an address for that host, or for any of several.
+    pub async fn resolves(&self, host: Option<&str>) -> bool {
+        let origins = match self {
+            Self::Several(members) => members.origins().cloned().collect(),
+            _ => Vec::from_iter(self.origin(host)),
+        };
+        join_all(origins.iter().map(|origin| origin.resolve())).await.iter().any(Result::is_ok)
     }
 
     /// Keeps the pools of a host that a path has named, now that it has taken a connection. Made-up hosts never do.

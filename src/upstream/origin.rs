@@ -79,7 +79,7 @@ impl Origin {
     }
 
     /// Takes the addresses from the shared cache.
-    pub async fn resolve(&self) -> Result<(), Failure> {
+    pub(super) async fn resolve(&self) -> Result<(), Failure> {
         let Some(name) = &self.name else { return Ok(()) };
         self.adopt(self.settings.network.resolver.addresses(name).await)
     }

@@ -2,8 +2,9 @@
 
 use std::rc::Rc;
 
-use http::StatusCode;
+use http::Response;
 
+use super::body::ResponseBody;
 use super::endpoint::Endpoint;
 use super::error::SendError;
 use super::http1::{self, Checkout};
@@ -30,12 +31,15 @@ impl<'a> Sender<'a, '_> {
         Ok(Reserved { connection, endpoint, pending })
     }
 
-    /// The reply's body is not read.
-    pub async fn send_on(&self, reserved: Reserved<'_>, body: RequestBody) -> Result<StatusCode, Box<SendError>> {
+    pub async fn send_on(
+        &self,
+        reserved: Reserved<'_>,
+        body: RequestBody,
+    ) -> Result<Response<ResponseBody>, Box<SendError>> {
         let Reserved { connection, endpoint, pending } = reserved;
         let (settings, wait) = (&self.origin.settings, pending.wait.as_ref());
         let outcome = http1::exchange(connection, &endpoint.http1, settings, self.request, Some(body), wait).await;
         note_outcome(&endpoint, pending, &outcome);
-        outcome.map(|reply| reply.status())
+        outcome.map(|reply| reply.map(ResponseBody::from))
     }
 }

@@ -348,6 +348,118 @@ fn a_store_of_a_later_format_is_left_alone() {
 }
 
 #[test]
+fn a_store_that_is_replaced_under_the_router_takes_what_is_acknowledged_after_that() {
+    let rig = Rig::new();
+    stop(rig.router("", ""));
+    let (path, copy) = (format!("{}/spool.db", rig.spool()), format!("{}/copy", rig.spool()));
+    std::fs::copy(&path, &copy).unwrap();
+    let router = rig.router("", "");
+    std::fs::rename(copy, path).unwrap();
+    until("the new file to be opened", || post(&router, "ci", "a", b"{}").status() == 202);
+    router.line("removed or replaced");
+    stop(router);
+    assert_eq!(rig.listed().last().unwrap()["delivery"], "a");
+}
+
+#[test]
+fn a_source_that_answers_before_it_reads_gets_the_whole_body_even_past_a_lowered_limit() {
+    let rig = Rig::new();
+    assert_eq!(post(&rig.router("", ""), "ci", "a", &noise(2_000_000)).status(), 202);
+    let (bodies, received) = std::sync::mpsc::channel();
+    rig.socket.listen(8).unwrap();
+    let _source = Upstream::on(rig.socket.try_clone().unwrap().into(), Connection::over, move |_, connection| {
+        let head = connection.head().unwrap();
+        bodies.send(connection.reply(200, "", "early").body(head).map(|request| request.body)).unwrap();
+    });
+    let _router = rig.router("bodySize: 1000", "");
+    assert!(received.recv().unwrap().unwrap() == noise(2_000_000));
+    until("the spool to empty", || rig.listed().is_empty());
+}
+
+#[test]
+fn a_webhook_whose_sender_leaves_is_stored_or_lost_and_never_both() {
+    let rig = Rig::new();
+    let router = rig.router("", "");
+    assert_eq!(post(&router, "ci", "first", b"{}").status(), 202);
+    for number in 0..40 {
+        let mut sender = router.connect();
+        sender.ask("POST", "/webhooks/ci", &format!("X-GitHub-Delivery: d-{number}\r\n"), b"{}");
+        std::thread::sleep(std::time::Duration::from_micros(100 * number));
+    }
+    assert_eq!(post(&router, "ci", "last", b"{}").status(), 202);
+    let (stored, lost) = (rig.listed(), lost(&router));
+    assert!(stored.len() > 2);
+    assert!(lost.iter().all(|loss| stored.iter().all(|webhook| webhook["delivery"] != loss["delivery"])));
+}
+
+#[test]
+fn a_retried_webhook_goes_first_and_a_dropped_backlog_leaves_no_trace() {
+    let rig = Rig::new();
+    let router = rig.router("", "spool: {maxAge: 1ms}");
+    assert_eq!(post(&router, "ci", "a", b"{}").status(), 202);
+    until("it to fail", || rig.states() == ["failed"]);
+    assert_eq!(post(&router, "other", "c", b"{}").status(), 202);
+    stop(router);
+
+    // With this timeout, each courier is in the middle of a connect while the commands run.
+    let yaml = to_sources(rig.address.port(), "", "spool: {maxSize: 1MiB}").replace("100ms", "2s");
+    rig.command(&["retry", "--state", "failed", "--source", "other.test"]).unwrap();
+    let router = rig.serve(&yaml);
+    assert_eq!(post(&router, "ci", "b", b"{}").status(), 202);
+    rig.command(&["retry", "1"]).unwrap();
+    rig.command(&["drop", "2"]).unwrap();
+    std::thread::sleep(std::time::Duration::from_millis(2200));
+    let source = rig.start_source();
+    until("both", || source.requests().len() == 2);
+    assert_eq!(deliveries(&source), ["a", "b"]);
+    assert_eq!(post(&router, "other", "large", &[0; 300_000]).status(), 200);
+}
+
+#[test]
+fn a_backlog_follows_its_route_to_a_new_name_and_to_whichever_upstream_is_up() {
+    let rig = Rig::new();
+    let with_route = |name: &str, upstreams: &str| {
+        rig.serve(&format!(
+            "timeouts: {{refused: 0s}}\nshutdown: {{delay: 0s}}\nspool: {{rate: 1/h}}
+routes: [{{name: {name}, prefix: /, upstreams: ['http://gone.test', {upstreams}]}}]"
+        ))
+    };
+    let (_socket, down) = closed_port();
+    let router = with_route("events", &format!("'http://{down}'"));
+    let ids = ["a", "b", "c", "d", "e"];
+    assert_eq!(ids.map(|id| post(&router, "ci", id, b"{}").status()), [202; 5]);
+    stop(router);
+
+    let source = rig.start_source();
+    stop(with_route("events-renamed", &format!("'http://{down}', 'http://{}'", rig.address)));
+    assert_eq!(deliveries(&source), ids);
+}
+
+#[test]
+fn a_webhook_is_stored_rather_than_left_in_a_long_queue() {
+    let rig = Rig::new();
+    let source = rig.start_answering(|_, out| assert!(out.closes()));
+    let router = rig.router("concurrency: {max: 1, wait: 1h}", "");
+    let mut first = router.connect();
+    first.ask("POST", "/webhooks/ci", "", b"{}");
+    until("the first to be at the source", || source.requests().len() == 1);
+    assert_eq!(post(&router, "ci", "b", b"{}").status(), 202);
+}
+
+#[test]
+fn a_fallback_that_is_spooled_makes_no_made_up_name_real() {
+    let rig = Rig::new();
+    let router = rig.serve(&format!(
+        "admin: 127.0.0.1:0\ntimeouts: {{refused: 0s}}\nroutes:
+  - {{name: events, prefix: '/webhooks/{{name}}', upstream: 'http://{{name}}.test', onError: [{{statuses: [502], route: spare}}]}}
+  - {{name: spare, internal: true, spool: true, upstream: 'http://{}'}}",
+        rig.address
+    ));
+    assert_eq!(post(&router, "made-up", "a", b"{}").status(), 202);
+    assert_eq!(rig.listed()[0]["source"], rig.address.to_string());
+}
+
+#[test]
 fn a_store_that_is_removed_under_the_router_is_made_anew() {
     let rig = Rig::new();
     let router = rig.router("", "");
@@ -380,7 +492,7 @@ fn a_store_of_the_first_format_opens_whole() {
 
     // The route has another port by now, and its stored webhooks follow it.
     let router = rig.router("", "spool: {maxAge: 10years}");
-    router.line("stays as uncertain");
+    assert_eq!(router.json("lost a webhook")["delivery_id"], "d-3");
     assert_eq!(rig.command(&["retry", "1", "2", "3"]).unwrap(), "3 queued again\n");
     until("the router to see that", || {
         router.admin("/metrics").text().contains(r#"spool_webhooks{state="pending"} 5"#)

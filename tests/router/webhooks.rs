@@ -136,6 +136,23 @@ fn a_fallback_that_answers_200_hides_no_loss() {
 }
 
 #[test]
+fn a_webhook_is_lost_if_the_auth_service_fails_and_not_if_it_refuses() {
+    let source = Upstream::ok();
+    let auth = Upstream::answering(|request, out| {
+        out.reply(request.header("x-github-delivery").unwrap().parse().unwrap(), "", "");
+    });
+    let route = format!("method: GET, forwardAuth: {{url: '{}/auth'}}", auth.url());
+    let router = Router::native(&to_sources(source.address.port(), &route, ""));
+    router.dns.set("ci.test", &["127.0.0.1"]);
+    for status in [200, 401, 403, 500] {
+        let reply = router.ask("POST", "/webhooks/ci", &format!("X-GitHub-Delivery: {status}\r\n"), b"{}");
+        assert_eq!(reply.status(), status);
+    }
+    until("the loss", || !lost(&router).is_empty());
+    assert_eq!(lost(&router).iter().map(|loss| &loss["delivery"]).collect::<Vec<_>>(), ["500"]);
+}
+
+#[test]
 fn a_router_in_front_of_another_does_not_count_made_up_names() {
     let behind = Router::native(&to_sources(1, "", ""));
     behind.dns.set("down.test", &["127.0.0.1"]);

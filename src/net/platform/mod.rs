@@ -97,4 +97,15 @@ pub fn poll_write_last(tcp: &mut TcpStream, cx: &mut Context<'_>, parts: &[IoSli
     tokio::io::AsyncWrite::poll_write_vectored(std::pin::Pin::new(tcp), cx, parts)
 }
 
+/// What tells a file from another that takes its name. Windows lets nothing replace a file that is open.
+#[cfg(unix)]
+pub fn file_id(metadata: &std::fs::Metadata) -> Option<u64> {
+    Some(std::os::unix::fs::MetadataExt::ino(metadata))
+}
+
+#[cfg(not(unix))]
+pub fn file_id(_: &std::fs::Metadata) -> Option<u64> {
+    None
+}
+
 pub const HAS_RESOLV_CONF: bool = cfg!(unix);

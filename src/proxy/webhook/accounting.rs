@@ -1,10 +1,11 @@
 //! Following a webhook from its arrival to its end, to tell whether it was lost.
 
-use http::{HeaderName, HeaderValue, Method, StatusCode, response};
+use http::{HeaderName, HeaderValue, Method, Response, StatusCode};
 
 use super::Webhooks;
+use crate::config::UpstreamUrl;
 use crate::failure::Cause;
-use crate::route::{Forward, Request};
+use crate::route::{Action, AuthAnswer, Decision, Request, Table};
 use crate::telemetry::{Fate, Record, WebhookNote};
 use crate::webhook::{Loss, Standing, identify};
 
@@ -13,33 +14,49 @@ use crate::webhook::{Loss, Standing, identify};
 pub static NO_SUCH_SOURCE: (HeaderName, HeaderValue) =
     (HeaderName::from_static("proxy-status"), HeaderValue::from_static("internal-router; error=dns_error"));
 
-/// Someone who only looks at the URL has sent no webhook.
-fn is_webhook(method: &Method) -> bool {
+/// Someone who only looks at the URL has sent no webhook, and neither has `onError` when it asks for a page.
+pub fn is_webhook(method: &Method) -> bool {
     !matches!(*method, Method::GET | Method::HEAD | Method::OPTIONS)
 }
 
+/// The upstream's host and port. `named_host` counts only if the route takes the host from the path.
+pub fn source_name(url: &UpstreamUrl, named_host: Option<&str>) -> String {
+    [url.host.as_literal().or(named_host).unwrap_or_default(), ":", itoa::Buffer::new().format(url.port)].concat()
+}
+
 /// For a request on a route that takes webhooks.
-pub fn note_arrival(record: &mut Record, plan: &Forward<'_>, request: Request<'_>) {
+pub fn note_arrival(record: &mut Record, table: &Table, decision: &Decision<'_>, request: Request<'_>) {
     // A fallback gets the same webhook, which still belongs to its first source.
     if record.webhook.is_some() || !is_webhook(&request.head.method) {
         return;
     }
-    let url = &plan.proxy.url;
-    let host = plan.host.as_deref().or(url.host.as_literal()).unwrap_or_default();
-    let source = [host, ":", itoa::Buffer::new().format(url.port)].concat();
+    let source_of = |action: &Action<'_>| match action {
+        Action::Forward(plan) => Some(source_name(&plan.proxy.url, plan.host.as_deref())),
+        _ => None,
+    };
+    let source = match &decision.action {
+        // It is lost too if the auth service fails.
+        Action::Ask(question) => {
+            let admitted = table.decide_answered(request, question, decision.trail.as_deref(), &AuthAnswer::default());
+            source_of(&admitted.action)
+        }
+        action => source_of(action),
+    };
+    let Some(source) = source else { return };
     let text = |bytes: &[u8]| (!bytes.is_empty()).then(|| String::from_utf8_lossy(bytes).into_owned());
     let (delivery, event) = identify(&request.head.headers);
     record.webhook =
         Some(Box::new(WebhookNote { source, delivery: text(delivery), event: text(event), fate: Fate::Open }));
 }
 
-/// An upstream has answered. It may be one that `onError` has asked for a page, and not with the webhook.
-pub fn note_reply(note: &mut WebhookNote, method: &Method, reply: &response::Parts) {
-    if reply.status.is_success() && is_webhook(method) {
+/// The webhook was forwarded, and this is the answer.
+pub fn note_reply<B>(record: &mut Record, reply: &Response<B>) {
+    let Some(note) = record.webhook.as_mut().filter(|note| note.fate == Fate::Open) else { return };
+    let (name, no_such_source) = &NO_SUCH_SOURCE;
+    if reply.status().is_success() {
         note.fate = Fate::Delivered;
-    } else if reply.status == StatusCode::BAD_GATEWAY && reply.headers.get(&NO_SUCH_SOURCE.0) == Some(&NO_SUCH_SOURCE.1)
-    {
-        note.fate = Fate::Misaddressed;
+    } else if reply.status() == StatusCode::BAD_GATEWAY && reply.headers().get(name) == Some(no_such_source) {
+        note.fate = Fate::Disregarded;
     }
 }
 
@@ -68,8 +85,9 @@ fn count_loss(webhooks: &Webhooks, record: &mut Record) {
         cause: cause.map(Cause::code),
         message: record.failure.as_ref().map_or_else(|| format!("the source answered {status}"), ToString::to_string),
     };
-    note.fate = Fate::Misaddressed;
+    note.fate = Fate::Disregarded;
     match webhooks.standing(&note.source) {
+        _ if matches!(cause, Some(Cause::AuthRequired | Cause::AuthDenied)) => {}
         Standing::Real => {
             note.fate = Fate::Lost;
             webhooks.ledger.add(loss);

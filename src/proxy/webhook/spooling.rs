@@ -6,8 +6,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{HeaderName, HeaderValue, Response, StatusCode, header};
 use hyper::body::Body;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
+use super::accounting::{note_reply, source_name};
 use crate::failure::{Cause, Failure, Side};
 use crate::proxy::detour::{changed_head, forward_changed, intercept};
 use crate::proxy::forward::{Failed, additions, check_body};
@@ -18,7 +19,7 @@ use crate::proxy::{admission, outbound};
 use crate::route::{Decision, Forward, Request};
 use crate::spool::store::{Envelope, encode_fields};
 use crate::spool::{self, Arrival, Spool, Upload};
-use crate::telemetry::{Fate, step};
+use crate::telemetry::{Fate, Record, step};
 use crate::upstream::{Delivery, Diversion, RequestBody};
 
 /// How long a webhook waits for a connection before it is stored. GitHub waits 10 s in all.
@@ -49,32 +50,46 @@ impl Webhook<'_, '_> {
     pub async fn forward_or_store(mut self, spool: Arc<Spool>) -> Outcome {
         let (arrived_us, deadline) = (spool.next_arrival_us(), Instant::now() + PATIENCE);
         let arrival = self.find_source(&spool).await.map(|source| Arrival::new(source, arrived_us));
-        let admitted = self.admit().await;
         let Some(arrival) = arrival else {
-            admitted?;
+            self.admit().await?;
             return self.forward(None).await;
         };
 
         let (source, length) = (&arrival.source, self.body.as_ref().map_or(0, |body| body.size_hint().lower()));
-        let sent = match (admitted, spool.check_room(source, length), arrival.clear_way()) {
-            (Err(refused), ..) => Err(refused),
-            (Ok(()), Ok(()), Some(signal)) => self.forward(Some(Diversion { deadline, signal: Some(signal) })).await,
-            (Ok(()), Ok(()), None) => {
-                let reason = source.trouble().filter(|_| source.is_unreachable());
-                return Box::pin(self.store(&spool, &arrival, reason)).await;
-            }
+        let sent = match spool.check_room(source, length) {
+            Ok(()) => match (self.admit_by(deadline).await, arrival.clear_way()) {
+                (Err(refused), _) => Err(refused),
+                (Ok(()), Some(signal)) => self.forward(Some(Diversion { deadline, signal: Some(signal) })).await,
+                (Ok(()), None) => {
+                    let reason = source.trouble().filter(|_| source.is_unreachable());
+                    return Box::pin(self.store(&spool, arrival, reason)).await;
+                }
+            },
             // A flood on a source that is known to be down must not pile up here.
-            (Ok(()), Err(no_room), _) if source.is_unreachable() => return Err(Failed::new(no_room)),
+            Err(no_room) if source.is_unreachable() => return Err(Failed::new(no_room)),
             // To arrive ahead of the backlog is better than not to arrive.
-            (Ok(()), Err(_), _) => self.forward(None).await,
+            Err(_) => {
+                self.admit().await?;
+                self.forward(None).await
+            }
         };
         match sent {
             Err(failed) if is_worth_storing(&failed) => {
                 spool.check_room(source, length).map_err(Failed::new)?;
-                Box::pin(self.store(&spool, &arrival, Some(failed.failure))).await
+                Box::pin(self.store(&spool, arrival, Some(failed.failure))).await
             }
             sent => sent,
         }
+    }
+
+    /// A route may let requests queue for longer than a webhook's sender waits.
+    async fn admit_by(&mut self, deadline: Instant) -> Result<(), Box<Failed>> {
+        if self.decision.quota.is_none() {
+            return self.admit().await;
+        }
+        let admitted = timeout_at(deadline, self.admit()).await;
+        self.transaction.record.queue_wait.stop();
+        admitted.unwrap_or_else(|_| Err(Failed::new(Cause::QueueTimeout)))
     }
 
     async fn admit(&mut self) -> Result<(), Box<Failed>> {
@@ -87,41 +102,39 @@ impl Webhook<'_, '_> {
 
     /// `None` if its name does not resolve, and never has.
     async fn find_source(&self, spool: &Spool) -> Option<Arc<spool::Source>> {
-        let name = &self.transaction.record.webhook.as_ref()?.source;
-        if let Some(source) = spool.source(name) {
+        let host = self.plan.host.as_deref();
+        let name = source_name(&self.plan.proxy.url, host);
+        if let Some(source) = spool.source(&name) {
             return Some(source);
         }
-        let origin = self.routes.upstream(self.plan.route)?.origin(self.plan.host.as_deref()).ok()?;
-        Box::pin(origin.resolve()).await.ok()?;
-        Some(spool.add_source(name))
+        Box::pin(self.routes.upstream(self.plan.route)?.resolves(host)).await.then(|| spool.add_source(&name))
     }
 
     async fn forward(&mut self, diversion: Option<Diversion>) -> Outcome {
         self.transaction.diversion = diversion.map(Box::new);
         let sent = forward_changed(self.routes, self.plan, self.request, self.body, self.transaction).await;
         self.transaction.diversion = None;
-        intercept(self.routes, self.decision, self.request, Delivery::Sent, sent?)
+        let response = intercept(self.routes, self.decision, self.request, Delivery::Sent, sent?)?;
+        note_reply(&mut self.transaction.record, &response);
+        Ok(response)
     }
 
     /// `reason` is why the source cannot have it now, if that is more than its backlog.
-    async fn store(&mut self, spool: &Arc<Spool>, arrival: &Arrival, reason: Option<Failure>) -> Outcome {
+    async fn store(&mut self, spool: &Arc<Spool>, arrival: Arrival, reason: Option<Failure>) -> Outcome {
         let settings =
             self.routes.compiled.upstreams(self.plan.route).first().ok_or_else(|| Failed::new(Cause::NoRoute))?;
         if let Some(body) = self.body {
             check_body(self.request, body, settings.body_size).map_err(Failed::new)?;
         }
         step!(self.transaction.record.attempt, "storing", source = arrival.source.name);
-        let (envelope, fields) = self.describe(arrival);
+        let request = self.describe(&arrival);
         let body = self.body.take().filter(|_| !self.plan.extras.as_ref().is_some_and(|extras| extras.drops_body));
         let upload = Upload::new(body, settings.body_size, settings.timeouts.upload);
-        let stored = spool.store(arrival, envelope, fields, upload).await;
+        let record = &mut self.transaction.record;
+        let stored = spool.store(arrival, request, upload, || set_fate(record, Fate::BeingStored)).await;
+        set_fate(record, stored.as_ref().map_or(Fate::Open, |id| Fate::Stored(*id)));
         // The body has been used up, so no fallback may forward the request.
         let id = stored.map_err(|failure| Box::new(Failed { delivery: Delivery::Sent, ..*Failed::new(failure) }))?;
-
-        let record = &mut self.transaction.record;
-        if let Some(note) = &mut record.webhook {
-            note.fate = Fate::Stored(id);
-        }
         if let Some(reason) = reason {
             record.fail(reason);
         }
@@ -153,6 +166,12 @@ impl Webhook<'_, '_> {
             event,
         };
         (envelope, fields)
+    }
+}
+
+fn set_fate(record: &mut Record, fate: Fate) {
+    if let Some(note) = &mut record.webhook {
+        note.fate = fate;
     }
 }
 

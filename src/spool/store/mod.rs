@@ -16,6 +16,7 @@ pub use self::entry::{Entry, Envelope, State, Tally, encode_fields};
 pub use self::operator::{Filter, Selection};
 pub use self::queue::Completeness;
 use super::error::Error;
+use crate::net::platform::file_id;
 
 pub const FILE_NAME: &str = "spool.db";
 const FORMAT: u32 = 1;
@@ -38,13 +39,15 @@ pub enum Durability {
 pub struct Store {
     connection: Connection,
     path: PathBuf,
+    file_id: Option<u64>,
 }
 
 impl Store {
     /// The file must exist. An empty one becomes a new store.
     pub fn open(folder: &Path) -> Result<Self, Error> {
         let path = folder.join(FILE_NAME);
-        let size = path.metadata()?.len();
+        let metadata = path.metadata()?;
+        let (size, file_id) = (metadata.len(), file_id(&metadata));
         // SQLite would take the file for a new one, and delete the log.
         if size == 0 && path.with_extension("db-wal").metadata().is_ok_and(|log| log.len() > 0) {
             return Err(Error::Damaged("its file is empty, though its log is not".into()));
@@ -55,7 +58,7 @@ impl Store {
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         connection.busy_timeout(Duration::from_secs(10))?;
         connection.set_prepared_statement_cache_capacity(32);
-        let store = Self { connection, path };
+        let store = Self { connection, path, file_id };
         store.create_or_recognise()?;
         // The image has no folder for temporary files.
         store.set("temp_store", "memory")?;
@@ -110,7 +113,8 @@ impl Store {
 
     /// Writing on to a file that has lost its name would acknowledge webhooks that no later router finds.
     pub fn check_name(&self) -> Result<(), Error> {
-        if self.path.try_exists()? { Ok(()) } else { Err(Error::Io("its file has been removed".into())) }
+        let is_same = self.path.metadata().is_ok_and(|metadata| file_id(&metadata) == self.file_id);
+        if is_same { Ok(()) } else { Err(Error::Io("its file has been removed or replaced".into())) }
     }
 
     /// A number that changes whenever another process has changed the store.

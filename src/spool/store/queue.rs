@@ -107,9 +107,10 @@ impl Store {
         Ok(self.rows(sql, [source], Entry::from_row)?.pop())
     }
 
-    /// Whether it was still pending. An operator may have dropped it.
-    pub fn mark_sending(&self, id: i64) -> Result<bool, Error> {
-        Ok(self.execute("UPDATE webhooks SET state = 'sending' WHERE id = ? AND state = 'pending'", [id])? == 1)
+    /// Whether it was still the next. An operator may have dropped it, or put an earlier one back.
+    pub fn mark_sending(&self, id: i64, source: &str) -> Result<bool, Error> {
+        let is_next = self.first_pending(source)?.is_some_and(|first| first.id == id);
+        Ok(is_next && self.execute("UPDATE webhooks SET state = 'sending' WHERE id = ?", [id])? == 1)
     }
 
     pub fn set_aside(&self, id: i64, state: State, error: &str) -> Result<(), Error> {

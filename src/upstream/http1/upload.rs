@@ -31,7 +31,7 @@ pub struct Upload {
     /// What is to be written next: the head or a chunk's size, then data, then a chunk's end.
     queue: Chain<Chain<Cursor<Vec<u8>>, Bytes>, &'static [u8]>,
     state: State,
-    /// How much of the body has been taken, and how much may be.
+    /// How much of the body has been taken, and how much of a chunked one may be.
     taken: u64,
     limit: u64,
 }
@@ -129,13 +129,12 @@ impl Upload {
             (Some(Ok(data)), _) if data.is_empty() => {}
             (Some(Ok(data)), framing) => {
                 self.taken += data.len() as u64;
-                if self.taken > self.limit {
-                    return Poll::Ready(Err(Cause::BodyTooLarge));
-                }
                 match framing {
                     Framing::Length(length) if self.taken > *length => return Poll::Ready(Err(Cause::UploadBroken)),
                     Framing::Length(length) if self.taken == *length => self.state = State::Ending,
                     Framing::Length(_) => {}
+                    // A length that is known has been held against the limit before anything was sent.
+                    Framing::Chunked(_) if self.taken > self.limit => return Poll::Ready(Err(Cause::BodyTooLarge)),
                     Framing::Chunked(_) => {
                         before_data.extend_from_slice(&chunk_size_line(data.len()));
                         *self.queue.last_mut() = CHUNK_END;
