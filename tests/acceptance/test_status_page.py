@@ -254,6 +254,26 @@ def test_many_routes_on_a_phone_leave_everything_within_reach(browser, tmp_path)
         assert tab.page.locator("html").evaluate("html => html.scrollWidth <= html.clientWidth")
 
 
+def test_lost_and_spooled_webhooks_are_shown_and_a_delivery_id_is_found(browser, tmp_path):
+    routes = [
+        {"name": "events", "prefix": "/spooled", "upstream": REFUSED.upstream},
+        {"name": "events-direct", "prefix": "/direct", "upstream": REFUSED.upstream, "spool": False},
+    ]
+    spool = f"--spool={tmp_path / 'spool'}"
+    with serve(tmp_path, spool, routes=routes, timeouts={"refused": "100ms"}), Tab(browser) as tab:
+        expect(tab.page.locator("#spool")).to_contain_text("empty")
+        sent = [("/spooled", "kept"), ("/direct", HOSTILE), ("/direct", "another")]
+        replies = [fetch(path, {"X-GitHub-Delivery": delivery}, method="POST", body=b"{}") for path, delivery in sent]
+        assert [reply.status for reply in replies] == [202, 502, 502]
+
+        expect(tab.page.locator("#lost .delivery")).to_have_text(["another", HOSTILE])
+        expect(tab.page.locator(".source")).to_have_text(re.compile(r"bravo:80 1 waiting; .* s ago .*refused"))
+        expect(tab.page.locator("#troubled")).to_contain_text("2 webhooks lost lately")
+        expect(tab.search("onerror").locator(".id")).to_have_text([replies[1].headers["X-Request-Id"]])
+        assert tab.page.locator("body img, body script").count() == 0
+        assert tab.is_clean()
+
+
 def test_the_box_understands_what_people_type(browser, tmp_path):
     fault = {"error": {"status": 503, "share": "5%"}, "delay": {"duration": "2s", "share": "10%"}}
     with serve(tmp_path, routes=[to_stand_in("shop", hosts=["shop.example.com"], fault=fault)]), Tab(browser) as tab:
