@@ -119,6 +119,6 @@ impl Trouble {
             advice: wording(self.code).map_or("", |(.., advice)| advice).into(),
             age_ms: now.saturating_duration_since(self.at).as_millis() as u64,
         };
-        Verdict { state, reason: Some(reason) }
+        Verdict { state, reason: Some(reason.into()) }
     }
 }

@@ -43,7 +43,7 @@ impl State {
 pub struct Verdict {
     pub state: State,
     /// What is wrong or, where all is well, what last was.
-    pub reason: Option<Reason>,
+    pub reason: Option<Box<Reason>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -86,7 +86,7 @@ impl Verdict {
 impl fmt::Display for Verdict {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(self.state.name())?;
-        let Some(Reason { title, message, age_ms, .. }) = &self.reason else { return Ok(()) };
+        let Some(Reason { title, message, age_ms, .. }) = self.reason.as_deref() else { return Ok(()) };
         let lead = if self.state.needs_attention() { ":" } else { "; last trouble:" };
         write!(out, "{lead} {title}, {} s ago ({message})", age_ms / 1000)
     }

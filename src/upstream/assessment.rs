@@ -45,7 +45,7 @@ impl Assessor {
 
     /// `own` holds what has failed in the router, or after a reply had begun.
     pub fn route(&self, settings: &[Arc<Settings>], own: Option<&Conduct>) -> RouteAssessment {
-        let mut upstreams = Vec::new();
+        let mut upstreams = Vec::with_capacity(settings.len());
         for settings in settings {
             if let (Some(host), Some(health)) = (settings.url.host.as_literal(), &settings.health) {
                 upstreams.push(self.upstream(host, settings, health));
