@@ -11,6 +11,7 @@ use super::client::Client;
 use super::detour;
 use super::forward::{Failed, forward};
 use super::normalise::normalise;
+use super::observer;
 use super::on_error::recover;
 use super::reply_body::{ReplyBody, Source};
 use super::request_body::ClientBody;
@@ -52,6 +53,9 @@ pub fn handle(
         head.extensions.insert(RequestId(record.id().clone()));
     }
     let mut transaction = Transaction::begin(client.clone(), record);
+    if let Some(observer) = client.worker.observer {
+        transaction.observation = Some(observer.on_request(Request { head: &head, peer: &client.peer }, &mut body));
+    }
 
     async move {
         let request = Request { head: &head, peer: &client.peer };
@@ -60,11 +64,16 @@ pub fn handle(
         transaction.record.routed(routes.label(decision.route, &client.worker.recorder));
         step!(transaction.record.attempt, "routed", route = transaction.record.route_name());
 
-        let mut response = match carry_out(&routes, &mut decision, request, &mut body, &mut transaction).await {
+        let response = match carry_out(&routes, &mut decision, request, &mut body, &mut transaction).await {
             Ok(response) => response,
             Err(failed) => {
                 Box::pin(recover(&routes, &mut decision, *failed, request, &mut body, &mut transaction)).await
             }
+        };
+        // The reply waits inside the box, so that this future needs no room for it.
+        let mut response = match &mut transaction.observation {
+            Some(observation) => Box::pin(observer::hold(response, &mut **observation, &mut body)).await,
+            None => response,
         };
         // A gRPC client gets its errors with 200, which would hide them in the log.
         let failure = transaction.record.failure.as_ref().filter(|_| request.is_grpc());
@@ -89,6 +98,9 @@ pub fn handle(
             status = response.status().as_u16(),
             headers = steps::headers(response.headers()),
         );
+        if let Some(observation) = &transaction.observation {
+            observation.on_reply(response.status(), response.headers(), &transaction.record);
+        }
         fields::recycle(head.headers);
         let is_silent = response.status() == CLOSE_SILENTLY && matches!(response.body(), Source::Own(_));
         let response = response.map(|source| ReplyBody::new(source, transaction));

@@ -15,6 +15,7 @@ mod forward;
 mod handler;
 mod location;
 mod normalise;
+pub mod observer;
 mod on_error;
 pub mod outbound;
 mod own_reply;

@@ -50,10 +50,12 @@ impl ReplyBody {
         self.transaction.record.upload.as_ref().filter(|upload| !upload.is_complete.get())
     }
 
-    /// Whether it is long or open-ended, and passes through unchanged. A relay does that at less cost than hyper.
+    /// Whether it is long or open-ended, and passes through unchanged. A relay does that at less cost than hyper,
+    /// but out of an observer's sight.
     #[inline]
     pub fn is_lasting(&self) -> bool {
         matches!(&self.source, Source::Upstream(ResponseBody::Http1(body)) if body.remaining().is_none_or(|left| left > BRIEF))
+            && self.transaction.observation.is_none()
     }
 
     /// Turns what is left of the reply into a relay, if it can be one by now.
@@ -101,6 +103,9 @@ impl Body for ReplyBody {
             Ok(frame) => frame,
             Err(failure) => return self.fail(failure, cx),
         };
+        if let (Some(observation), Some(frame)) = (&self.transaction.observation, &frame) {
+            observation.on_frame(frame);
+        }
         let data = frame.as_ref().and_then(Frame::data_ref);
         self.transaction.record.bytes_out += data.map_or(0, Bytes::len) as u64;
         if data.is_none() || self.is_end_stream() {

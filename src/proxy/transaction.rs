@@ -6,6 +6,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::activity::Work;
 use super::client::{Client, InFlight};
+use super::observer::Observation;
 use super::webhook;
 use crate::budget::Permit;
 use crate::telemetry::Record;
@@ -21,6 +22,8 @@ pub struct Transaction {
     pub reserve: Option<Permit>,
     /// Only while a webhook that could be stored instead is being sent.
     pub diversion: Option<Box<Diversion>>,
+    /// Only in `dev`.
+    pub observation: Option<Box<dyn Observation>>,
     is_complete: bool,
 }
 
@@ -33,6 +36,7 @@ impl Transaction {
             permit: None,
             reserve: None,
             diversion: None,
+            observation: None,
             is_complete: false,
         })
     }
@@ -58,5 +62,8 @@ impl Drop for Transaction {
         }
         webhook::settle(&client.worker.webhooks, &mut self.record);
         client.worker.recorder.finish(&mut self.record);
+        if let Some(observation) = &self.observation {
+            observation.on_end(&mut self.record);
+        }
     }
 }

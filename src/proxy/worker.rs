@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::compiled::Compiled;
 use super::eviction::Connections;
+use super::observer::{self, Observer};
 use super::webhook::{self, Webhooks};
 use crate::net::alarm::Moment;
 use crate::route::{self, Route};
@@ -19,6 +20,8 @@ pub struct Worker {
     pub webhooks: Webhooks,
     pub phase: Cell<Phase>,
     pub connections: Connections,
+    /// Only in `dev`.
+    pub(super) observer: Option<&'static dyn Observer>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,13 +40,12 @@ pub enum Phase {
 impl Worker {
     pub fn new(compiled: Arc<Compiled>, recorder: Recorder, webhooks: Webhooks) -> Rc<Self> {
         let routes = Routes::new(compiled, &recorder).into();
-        Rc::new(Self {
-            routes,
-            recorder,
-            webhooks,
-            phase: Cell::new(Phase::Serving),
-            connections: Connections::default(),
-        })
+        let (phase, connections) = (Cell::new(Phase::Serving), Connections::default());
+        let worker = Rc::new(Self { routes, recorder, webhooks, phase, connections, observer: observer::installed() });
+        if let Some(observer) = worker.observer {
+            observer.on_worker(&worker);
+        }
+        worker
     }
 
     /// A request keeps the routes that it began with, so a reload disturbs nothing.
