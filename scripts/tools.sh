@@ -59,6 +59,23 @@ need_go() {
     PATH="$tools/go/bin:$PATH"
 }
 
+# need_npm NAME PACKAGE...: installs npm packages into $tools/NAME, again whenever the list changes.
+need_npm() {
+    local prefix="$tools/$1"
+    shift
+    if ! node -e 'process.exit(process.features.require_module ? 0 : 1)' 2>/dev/null || ! command -v npm >/dev/null; then
+        # Vite needs a Node.js that can `require` an ES module, which Debian 12's cannot.
+        need_conda node nodejs=22
+        PATH="$tools/node/bin:$PATH"
+    fi
+    if [[ "$(cat "$prefix/.packages" 2>/dev/null)" != "$*" ]]; then
+        mkdir -p "$prefix"
+        npm install --prefix "$prefix" --loglevel error --no-audit --no-fund --ignore-scripts "$@" >&2
+        echo "$*" >"$prefix/.packages"
+    fi
+    PATH="$prefix/node_modules/.bin:$PATH"
+}
+
 # need_router: builds the release binary, unless TEST_BINARY names one.
 need_router() {
     TEST_BINARY="${TEST_BINARY:-$("$root/scripts/build-static")}"
