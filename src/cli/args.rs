@@ -21,7 +21,7 @@ pub struct Cli {
 pub enum Command {
     /// Route traffic
     Serve(Setup),
-    /// Run on a laptop: loopback only, with stand-ins for the cluster's services
+    /// Run on a laptop: your own routes or stand-ins for the runtime's, on loopback, with an inspector
     Dev(DevArgs),
     /// Validate the configuration, and try requests against it, without touching the network
     Check(CheckArgs),
@@ -102,6 +102,27 @@ pub struct Setup {
 
 #[derive(Args)]
 pub struct DevArgs {
+    /// Serve only these routes, each to a port, a URL or a folder, as in /api=3000 or /=./dist; repeatable
+    #[arg(
+        long,
+        value_name = "PREFIX=TARGET",
+        env = "ROUTER_ROUTE",
+        value_delimiter = ',',
+        help_heading = "Source",
+        hide_env_values = true
+    )]
+    pub route: Vec<String>,
+    /// Serve https://localhost:8443, or what --listen names, with a certificate from a local authority
+    #[arg(long, env = "ROUTER_HTTPS", value_parser = BoolishValueParser::new())]
+    pub https: bool,
+    /// Where --https keeps its authority [default: internal-router, among the user's application data]
+    #[arg(long, value_name = "DIR", env = "ROUTER_CA_DIR")]
+    pub ca_dir: Option<PathBuf>,
+    /// Keep recent requests and replies, and show them on the status page
+    #[arg(long, value_name = "BOOL", env = "ROUTER_INSPECTOR", num_args = 0..=1, require_equals = true,
+          default_value = "true", default_missing_value = "true", action = clap::ArgAction::Set,
+          value_parser = BoolishValueParser::new())]
+    pub inspector: bool,
     /// Send one route to your own process; repeatable
     #[arg(long, value_name = "NAME=URL", env = "ROUTER_UPSTREAM", value_delimiter = ',')]
     pub upstream: Vec<String>,

@@ -70,7 +70,7 @@ fn readers_of_standard_input(inputs: &Inputs, others: [&Option<PathBuf>; 2]) -> 
     let source = match &inputs.source {
         Source::Native(path) | Source::Nginx(path) => std::slice::from_ref(path),
         Source::Values(paths) => paths,
-        Source::BuiltIn => &[],
+        Source::Routes(_) | Source::BuiltIn => &[],
     };
     let is_dash = |path: &PathBuf| path == Path::new("-");
     let is_source = source.iter().chain(&inputs.options.argocd_resource).any(is_dash);

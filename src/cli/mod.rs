@@ -2,6 +2,7 @@
 
 mod args;
 mod check;
+mod dev;
 mod inspect;
 mod probe;
 mod run;
@@ -44,7 +45,7 @@ pub fn main() -> ExitCode {
 fn dispatch(command: Command, matches: &clap::ArgMatches) -> Outcome {
     match command {
         Command::Serve(setup) => on_main_thread(run::serve(setup.inputs(matches)?)),
-        Command::Dev(args) => on_main_thread(run::dev(args, matches)),
+        Command::Dev(args) => on_main_thread(dev::dev(args, matches)),
         Command::StandIns { listen } => on_main_thread(run::stand_ins(&listen)),
         Command::Check(args) => on_main_thread(check::check(args, matches)),
         Command::Explain(args) => on_main_thread(inspect::explain(args, matches)),

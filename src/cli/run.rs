@@ -1,38 +1,40 @@
-//! `serve`, `dev` and `stand-ins`: the commands that run until a signal.
+//! `serve` and `stand-ins`, and how a command runs until a signal.
 
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::{SocketAddr, TcpListener};
 use std::process::ExitCode;
-use std::sync::Arc;
 
-use super::args::DevArgs;
-use super::{Outcome, print, route_table};
+use super::{Outcome, print};
 use crate::admin;
-use crate::config::{Inputs, ListenAddress, Source};
-use crate::dev::{self, Cluster, DevLoader, PortForwards, stand_ins};
+use crate::config::{Inputs, ListenAddress};
+use crate::dev::stand_ins;
 use crate::net::listener::bind;
 use crate::net::platform::{self, Signal, Signals};
 use crate::server::{Loader, Server};
 
-fn addresses(sockets: &[TcpListener]) -> Vec<SocketAddr> {
+pub fn addresses(sockets: &[TcpListener]) -> Vec<SocketAddr> {
     sockets.iter().filter_map(|socket| socket.local_addr().ok()).collect()
 }
 
-fn join(addresses: &[SocketAddr], show: impl Fn(&SocketAddr) -> String) -> String {
+pub fn join(addresses: &[SocketAddr], show: impl Fn(&SocketAddr) -> String) -> String {
     addresses.iter().map(show).collect::<Vec<_>>().join(" ")
 }
 
 /// Starts the server with its admin port, tells `announce` of the admin addresses, and serves.
-async fn run(loader: impl Loader + 'static, announce: impl FnOnce(&Server, &[SocketAddr])) -> Outcome {
+pub async fn run(
+    loader: impl Loader + 'static,
+    extension: Option<admin::Extension>,
+    announce: impl FnOnce(&Server, &[SocketAddr]),
+) -> Outcome {
     let mut server = Server::start(Box::new(loader)).await?;
     let admin_addresses = addresses(&server.admin_sockets);
-    admin::spawn(std::mem::take(&mut server.admin_sockets), &server.state, None)?;
+    admin::spawn(std::mem::take(&mut server.admin_sockets), &server.state, extension)?;
     announce(&server, &admin_addresses);
     server.run().await;
     Ok(ExitCode::SUCCESS)
 }
 
 pub async fn serve(inputs: Inputs) -> Outcome {
-    run(inputs, |Server { state, .. }, admin| {
+    run(inputs, None, |Server { state, .. }, admin| {
         let current = state.config.borrow();
         tracing::info!(
             version = env!("CARGO_PKG_VERSION"),
@@ -43,36 +45,6 @@ pub async fn serve(inputs: Inputs) -> Outcome {
             workers = state.connections.len(),
             "listening"
         );
-    })
-    .await
-}
-
-pub async fn dev(args: DevArgs, matches: &clap::ArgMatches) -> Outcome {
-    let mut inputs = args.setup.inputs_or(matches, Source::BuiltIn)?;
-    if inputs.options.listen.is_empty() {
-        inputs.options.listen = vec![ListenAddress::Loopback(dev::PORT)];
-    }
-    let (cluster, services) = if args.kube {
-        (
-            Cluster::Kube(Arc::new(PortForwards::new(args.namespace, args.context))),
-            "reached through kubectl port-forward",
-        )
-    } else {
-        let sockets = bind(ListenAddress::One((Ipv4Addr::LOCALHOST, 0).into()), &[])?;
-        let address = addresses(&sockets).pop().ok_or("the stand-ins have no address")?;
-        stand_ins::spawn(sockets)?;
-        (Cluster::StandIns(address), "stand-ins that echo; add ?size=1MiB, ?delay=50ms, ?status=503 or ?events=5")
-    };
-    let loader = DevLoader { inputs, upstreams: args.upstream, cluster, admin: dev::default_admin() };
-    run(loader, |Server { state, .. }, admin| {
-        let current = state.config.borrow();
-        let _ = print(&format!(
-            "Router       {}\nStatus page  {}\nSource       {}\nServices     {services}\n\n{}\n",
-            join(&state.network.listening.borrow(), |address| format!("http://{address}")),
-            join(admin, |address| format!("http://{address}/")),
-            state.source,
-            route_table(current.compiled.config()),
-        ));
     })
     .await
 }

@@ -21,22 +21,28 @@ impl Setup {
     /// Without a source, the file that the chart mounts if it is there.
     pub fn inputs(self, matches: &ArgMatches) -> Result<Inputs, String> {
         let is_mounted = Path::new(CHART_MOUNT).exists();
-        self.inputs_or(matches, if is_mounted { Source::Nginx(CHART_MOUNT.into()) } else { Source::BuiltIn })
+        self.inputs_or(matches, None, if is_mounted { Source::Nginx(CHART_MOUNT.into()) } else { Source::BuiltIn })
     }
 
-    pub fn inputs_or(self, matches: &ArgMatches, default: Source) -> Result<Inputs, String> {
+    /// `routes` is the source that `dev --route` gives.
+    pub fn inputs_or(self, matches: &ArgMatches, routes: Option<Source>, default: Source) -> Result<Inputs, String> {
         let values = (!self.values.is_empty()).then_some(Source::Values(self.values));
-        let given =
-            [("config", self.config.map(Source::Native)), ("nginx", self.nginx.map(Source::Nginx)), ("values", values)];
+        let (native, nginx) = (self.config.map(Source::Native), self.nginx.map(Source::Nginx));
+        let all = [("config", native), ("nginx", nginx), ("values", values), ("route", routes)];
+        let mut given: Vec<_> = all.into_iter().filter_map(|(name, source)| Some((name, source?))).collect();
         let is_flag = |name: &str| matches.value_source(name) == Some(ValueSource::CommandLine);
         // A flag beats a variable, also one that names another kind of source.
-        let has_flag = given.iter().any(|(name, _)| is_flag(name));
-        let mut sources =
-            given.into_iter().filter(|(name, _)| is_flag(name) == has_flag).filter_map(|(_, source)| source);
-        let source = sources.next().unwrap_or(default);
-        if sources.next().is_some() {
-            return Err("give only one of --config, --nginx and --values, or of their variables".into());
+        if given.iter().any(|(name, _)| is_flag(name)) {
+            given.retain(|(name, _)| is_flag(name));
         }
+        match given.as_slice() {
+            [_, .., ("route", _)] => {
+                return Err("--route serves only its own routes; add a route to another source with --overrides".into());
+            }
+            [_, _, ..] => return Err("give only one of --config, --nginx and --values, or of their variables".into()),
+            _ => {}
+        }
+        let source = given.pop().map_or(default, |(_, source)| source);
         let options = Options {
             argocd: self.argocd,
             argocd_insecure: self.argocd_insecure,

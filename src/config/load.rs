@@ -20,6 +20,8 @@ pub enum Source {
     Native(PathBuf),
     Nginx(PathBuf),
     Values(Vec<PathBuf>),
+    /// Those of `dev --route`.
+    Routes(Vec<Route>),
     #[default]
     BuiltIn,
 }
@@ -32,6 +34,7 @@ impl std::fmt::Display for Source {
             Self::Values(paths) => {
                 write!(out, "Helm values {}", paths.iter().map(|path| Files::name(path)).collect::<Vec<_>>().join(", "))
             }
+            Self::Routes(_) => out.write_str("--route"),
             Self::BuiltIn => out.write_str("built-in configuration"),
         }
     }
@@ -84,6 +87,7 @@ impl Inputs {
         let mut hints = Hints::default();
         let config;
         match &self.source {
+            Source::Routes(routes) => config = Config { routes: routes.clone(), ..Config::default() },
             Source::BuiltIn => config = native::built_in()?,
             Source::Native(path) => config = native::read(&Files::name(path), &files.read_text(path)?)?,
             Source::Nginx(path) => (config, hints.server_guards) = read_nginx(path, files)?,

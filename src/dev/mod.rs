@@ -1,33 +1,37 @@
 //! `dev`: the same router on a laptop, with stand-ins or port-forwards where the cluster's Services would be.
 
+mod authority;
+mod inspector;
 mod kube;
+mod listeners;
+mod lookup;
+mod routes;
+mod shell;
 pub mod stand_ins;
 
 use std::collections::HashSet;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
+use http::header;
 
+pub use self::authority::Authority;
+pub use self::inspector::Inspector;
 pub use self::kube::PortForwards;
+pub use self::listeners::{default_admin, is_loopback};
+pub use self::lookup::Cluster;
+use self::lookup::DevLookup;
+pub use self::routes::parse_routes;
 use crate::config::{
-    self, AccessFormat, Config, ConfigError, Files, Inputs, ListenAddress, Period, Place, did_you_mean,
+    self, AccessFormat, Certificate, Config, ConfigError, Files, Inputs, ListenAddress, Period, Place, Route, Source,
+    Template, UpstreamUrl, did_you_mean,
 };
-use crate::failure::Failure;
 use crate::server::Loader;
-use crate::upstream::dns::{Answer, Lookup, SystemLookup};
+use crate::upstream::dns::Lookup;
 
-pub const PORT: u16 = 8080;
-const ADMIN_PORT: u16 = 9901;
 const SERVICES: [&str; 4] = ["app-proxy", "workflows", "events", "argocd"];
-
-/// What takes the place of the cluster.
-#[derive(Clone)]
-pub enum Cluster {
-    StandIns(SocketAddr),
-    Kube(Arc<PortForwards>),
-}
+/// Who is signed in when a stand-in plays the auth service.
+const STAND_IN_USER: &str = "dev";
 
 pub struct DevLoader {
     pub inputs: Inputs,
@@ -36,44 +40,37 @@ pub struct DevLoader {
     pub cluster: Cluster,
     /// The admin address when nothing names one.
     pub admin: ListenAddress,
-}
-
-/// The usual admin port or, if that is taken, any: nobody asked for it, so it is no reason to fail.
-pub fn default_admin() -> ListenAddress {
-    let usual = ListenAddress::Loopback(ADMIN_PORT);
-    if crate::net::listener::bind(usual, &[]).is_ok() { usual } else { ListenAddress::Loopback(0) }
+    /// The certificate of `--https`.
+    pub certificate: Option<Certificate>,
 }
 
 impl Loader for DevLoader {
     fn load(&self, files: &mut Files) -> Result<(Config, Arc<dyn Lookup>), ConfigError> {
         let options = &self.inputs.options;
         let mut config = self.inputs.load(files)?;
+        if options.listen.is_empty() {
+            listeners::choose(&mut config, self.certificate.as_ref())?;
+        } else if let Some(certificate) = &self.certificate {
+            listeners::secure_all(&mut config, certificate);
+        }
         if options.admin.is_none() {
             config.admin = Some(config.admin.map_or(self.admin, |address| ListenAddress::Loopback(address.port())));
         }
         config.log.access = options.access_log.unwrap_or(AccessFormat::Pretty);
         config.shutdown.delay = Period(Duration::ZERO);
 
-        let own = self.send_to_own_processes(&mut config)?;
-        let mut lookup = DevLookup {
+        let lookup = DevLookup {
+            own: self.send_to_own_processes(&mut config)?,
+            // A route that `--route /workflows=…` has made is not the runtime's, whatever its name.
+            services: if matches!(self.inputs.source, Source::Routes(_)) {
+                HashSet::new()
+            } else {
+                short_names(&config)
+            },
             cluster: self.cluster.clone(),
-            services: HashSet::new(),
-            own,
             domain: config.cluster_domain.clone(),
         };
-        let urls = config.routes.iter_mut().flat_map(|route| {
-            let (name, members) = (&route.name, route.upstreams.iter_mut().map(|member| &mut member.url));
-            route.upstream.iter_mut().chain(members).map(move |url| (name, url))
-        });
-        for (route, url) in urls {
-            let host = url.with_cluster_domain(&config.cluster_domain).host.sample("x");
-            let is_short = !host.contains(['.', '[']) && host != "localhost";
-            if is_short && SERVICES.iter().any(|name| route.starts_with(name)) {
-                lookup.services.insert(host.clone());
-            }
-            // The stand-ins speak plain HTTP.
-            url.https &= !(lookup.is_service(&host) && matches!(self.cluster, Cluster::StandIns(_)));
-        }
+        adapt_to_stand_ins(&mut config, &lookup);
         config::validate(&config)?;
         Ok((config, Arc::new(lookup)))
     }
@@ -101,51 +98,42 @@ impl DevLoader {
             let route = route.ok_or_else(|| place.error(format!("there is no route `{name}`{hint}")))?;
             hosts.insert(url.host.sample("x"));
             route.upstreams.clear();
-            (route.upstream, route.respond, route.place) = (Some(url), None, place.clone());
+            (route.upstream, route.respond, route.files, route.place) = (Some(url), None, None, place.clone());
         }
         Ok(hosts)
     }
 }
 
-/// Sends the cluster's names to what stands for the cluster, and resolves all others as the laptop does.
-struct DevLookup {
-    cluster: Cluster,
-    /// The short names of the runtime's own Services.
-    services: HashSet<String>,
-    /// Hosts from `--upstream`.
-    own: HashSet<String>,
-    domain: String,
+fn host_of(url: &UpstreamUrl, domain: &str) -> String {
+    url.with_cluster_domain(domain).host.sample("x")
 }
 
-impl DevLookup {
-    fn is_service(&self, host: &str) -> bool {
-        let bare = host.trim_end_matches('.');
-        let is_qualified =
-            bare.strip_suffix(self.domain.as_str()).unwrap_or(bare).trim_end_matches('.').ends_with(".svc");
-        !self.own.contains(host) && (is_qualified || self.services.contains(host))
-    }
+/// The hosts without a dot that the runtime's routes use, or that a route asks who may pass.
+fn short_names(config: &Config) -> HashSet<String> {
+    let is_runtime = |route: &&Route| SERVICES.iter().any(|name| route.name.starts_with(name));
+    let upstreams = config.routes.iter().filter(is_runtime).flat_map(Route::urls);
+    let asked = config.routes.iter().filter_map(|route| Some(&route.forward_auth.as_ref()?.url.as_ref()?.origin));
+    let hosts = upstreams.chain(asked).map(|url| host_of(url, &config.cluster_domain));
+    hosts.filter(|host| !host.contains(['.', '[']) && host != "localhost").collect()
 }
 
-impl Lookup for DevLookup {
-    fn lookup<'a>(&'a self, host: &'a str, port: u16) -> BoxFuture<'a, Result<Answer, Failure>> {
-        Box::pin(async move {
-            let address = match &self.cluster {
-                Cluster::StandIns(address) if self.is_service(host) => *address,
-                Cluster::Kube(forwards) if self.is_service(host) => forwards.address(host, port).await?,
-                cluster => match (SystemLookup.lookup(host, port).await, cluster) {
-                    // `name` and `name.namespace` look like any other host.
-                    (Err(_), Cluster::Kube(forwards)) if host.matches('.').count() < 2 && !self.own.contains(host) => {
-                        forwards.address(host, port).await?
-                    }
-                    (outcome, _) => return outcome,
-                },
-            };
-            Ok(Answer { addresses: vec![address], ttl: Duration::ZERO })
-        })
-    }
-
-    /// A port-forward that has dropped takes a while to start again, and its old port is of no use.
-    fn patience(&self) -> Duration {
-        if matches!(self.cluster, Cluster::Kube(_)) { Duration::from_secs(5) } else { SystemLookup.patience() }
+/// The stand-ins speak plain HTTP, and as an auth service they let everybody in.
+fn adapt_to_stand_ins(config: &mut Config, lookup: &DevLookup) {
+    let is_stand_in = |url: &UpstreamUrl| lookup.is_stand_in(&host_of(url, &lookup.domain));
+    for route in &mut config.routes {
+        for url in route.upstream.iter_mut().chain(route.upstreams.iter_mut().map(|member| &mut member.url)) {
+            url.https &= !is_stand_in(url);
+        }
+        let Some(auth) = &mut route.forward_auth else { continue };
+        let Some(service) = auth.url.as_mut().filter(|service| is_stand_in(&service.origin)) else { continue };
+        service.origin.https = false;
+        for name in auth.copy_headers.iter().filter(|it| ![header::AUTHORIZATION, header::COOKIE].contains(&it.header))
+        {
+            route.set_headers.entry(name.clone()).or_insert_with(|| Template::literal(STAND_IN_USER));
+        }
+        config.origins.warnings.push(format!(
+            "{}route `{}` lets everybody in as `{STAND_IN_USER}`: a stand-in answers for {}",
+            route.place, route.name, service.origin.host
+        ));
     }
 }

@@ -1,18 +1,14 @@
-"""`dev` and the stand-ins, as someone with only a laptop meets them. There is no DNS server in this network."""
+"""What `dev` does with fixed ports, addresses and host names. There is no DNS server in this network."""
 
-import http.client
-import json
 import re
 import signal
 import socket
 import subprocess
-import time
-from collections import Counter
 from pathlib import Path
 
 import pytest
 from harness import network
-from harness.observed import ADMIN_PORT, CREDENTIALS, SECRET, fetch
+from harness.observed import ADMIN_PORT, SECRET, fetch
 from harness.process import wait_for
 from harness.router import Router, command
 from websockets.sync.client import connect
@@ -49,14 +45,6 @@ def test_the_banner_gives_the_routes_and_the_status_page(router):
     for name, path in [("app-proxy", "/app-proxy"), ("workflows", "/workflows/"), ("events", "/webhooks/")]:
         assert re.search(rf"{name} +prefix {path}\S* +http://", banner)
     assert "<title>internal-router" in fetch("/", port=status_page_port(router)).text
-
-
-def test_all_four_routes_work_without_a_cluster(router):
-    paths = ["/app-proxy/a?b=c", "/workflows/a%2Fb", "/webhooks/runtime/github/push", "/argocd/api/version"]
-    echoes = [fetch(path).json() for path in paths]
-    assert [echo["path"] for echo in echoes] == [paths[0], "/a%2Fb", *paths[2:]]
-    hosts = ["cap-app-proxy:3017", "argo-server:2746", "github-eventsource-svc.runtime.svc.cluster.local"]
-    assert [echo["headers"]["host"] for echo in echoes] == [*hosts, "127.0.0.1:8080"]
 
 
 def test_the_stand_ins_also_serve_other_sources(tmp_path):
@@ -130,55 +118,6 @@ def test_upstream_sends_one_route_to_the_developers_process(tmp_path):
         assert fetch("/workflows/x").json()["standIn"]
 
 
-@pytest.mark.parametrize(
-    ("options", "advice"),
-    [
-        (["--upstream", "app-prxy=http://localhost:3000"], "`app-proxy`"),
-        (["--upstream", "http://localhost:3000"], "NAME=URL"),
-        (["--upstream", "app-proxy=localhost:3000"], "http"),
-        (["--upstream", "app-proxy=http://127.0.0.1:8080"], "own"),
-        (["--namespace", "runtime"], "--kube"),
-    ],
-)
-def test_a_mistaken_option_gets_advice(options, advice):
-    done = command("dev", *options)
-    assert done.returncode != 0
-    assert advice in done.stderr
-
-
-def test_stand_ins_echo_the_request_but_not_its_credentials(router):
-    headers = {name: value for name, value in CREDENTIALS.items() if name != "Referer"}
-    reply = fetch("/app-proxy/x", {"X-Mine": "1", **headers}, method="PUT", body=b"a" * 100_000)
-    echo = reply.json()
-    assert (echo["method"], echo["headers"]["x-mine"], echo["bodyBytes"]) == ("PUT", "1", 100_000)
-    assert echo["body"] == "a" * 4096
-    assert SECRET not in reply.text
-
-
-def test_stand_ins_take_a_size_a_delay_and_a_status(router):
-    for size, length in [("0", 0), ("1", 1), ("65537", 65537), ("3MiB", 3 << 20)]:
-        assert len(fetch(f"/app-proxy?size={size}").body) == length
-    for delay in ["200", "200ms"]:
-        started = time.monotonic()
-        reply = fetch(f"/app-proxy?delay={delay}&status=418&size=5")
-        assert (reply.status, reply.body) == (418, b"xxxxx")
-        assert time.monotonic() - started >= 0.2
-    for query in ["size=big", "size=65GiB", "delay=2h", "status=99", "events=-1"]:
-        reply = fetch(f"/app-proxy?{query}")
-        assert (reply.status, reply.text.split(":")[0]) == (400, query.split("=")[0])
-
-
-def test_stand_ins_serve_event_streams(router):
-    reply = fetch("/workflows/watch?events=3&interval=10ms")
-    assert reply.headers["content-type"] == "text/event-stream"
-    assert [json.loads(data)["number"] for data in re.findall("data: (.*)", reply.text)] == [0, 1, 2]
-
-    connection = http.client.HTTPConnection("127.0.0.1", 8080, timeout=20)
-    connection.request("GET", "/workflows/watch?interval=1h", headers={"Accept": "text/event-stream"})
-    assert connection.getresponse().readline() == b"id: 0\n"
-    connection.close()
-
-
 def test_stand_ins_echo_websocket_messages(router):
     with connect("ws://127.0.0.1:8080/argocd/terminal") as websocket:
         for message in ["text", bytes(range(256)) * 1000]:
@@ -194,30 +133,30 @@ def test_stand_ins_run_alone_as_in_a_pod(tmp_path):
         assert alone.terminate() == 0
 
 
-def faults(**by_route):
-    return "--overrides=" + json.dumps({"routes": [{"name": name, "fault": it} for name, it in by_route.items()]})
+def test_the_inspector_is_off_when_other_machines_can_reach_its_port(tmp_path):
+    with dev(tmp_path, "--admin", f":{ADMIN_PORT}") as router:
+        assert re.search(r"Inspector +off", router.output())
+        assert fetch("/inspector/requests", port=ADMIN_PORT).status == 404
 
 
-def test_a_route_injects_errors_and_delays_into_its_share(tmp_path):
-    overrides = faults(
-        workflows={"error": {"status": 503, "share": "25%"}},
-        argocd={"delay": {"duration": "200ms", "share": "100%"}},
-        events={"error": {"status": 500, "share": "0%"}, "delay": {"duration": "1h", "share": "0%"}},
-    )
-    with dev(tmp_path, overrides) as router:
-        statuses = Counter(fetch("/workflows/x").status for _ in range(600))
-        # Six standard deviations either way.
-        assert set(statuses) == {200, 503}
-        assert 86 <= statuses[503] <= 214
-        assert "injects this error" in line_with(router, " 503 ")
-
-        started = time.monotonic()
-        assert fetch("/argocd/x").status == 200
-        assert time.monotonic() - started >= 0.2
-        assert {fetch("/webhooks/runtime/github/x").status for _ in range(50)} == {200}
-
-
-def test_a_request_cannot_ask_the_router_for_a_fault(router):
-    """These are the headers with which Envoy lets a request do that."""
-    headers = {"x-envoy-fault-abort-request": "503", "x-envoy-fault-delay-request": "3600000"}
-    assert fetch("/app-proxy/x?fault.error.status=503&fault.error.share=100%25", headers).json()["standIn"]
+@pytest.mark.parametrize(
+    ("launcher", "http_port", "https_port"),
+    [([], 80, 443), (["setpriv", "--bounding-set=-net_bind_service"], 8080, 8443)],
+)
+def test_an_nginx_files_listeners_move_to_loopback_and_to_ports_that_it_may_bind(
+    tmp_path, launcher, http_port, https_port
+):
+    (tmp_path / "nginx.conf").write_text("""
+        server { listen 80; listen [::]:80; location / { return 200 plain; } }
+        server {
+            listen 10.1.2.3:443 ssl;
+            ssl_certificate /etc/tls/tls.crt;
+            ssl_certificate_key /etc/tls/tls.key;
+            location / { return 200 secure; }
+        }""")
+    options = ["--nginx", tmp_path / "nginx.conf", "--https", "--ca-dir", tmp_path]
+    with Router("dev", *options, log=tmp_path / "dev.log", port=https_port, launcher=launcher):
+        assert listening_hosts() == {"127.0.0.1", "[::1]"}
+        assert fetch("/", port=http_port).text == "plain"
+        curl = ["curl", "-sS", "--cacert", tmp_path / "ca.crt", f"https://localhost:{https_port}/"]
+        assert subprocess.check_output(curl) == b"secure"

@@ -110,12 +110,27 @@ impl Router {
     }
 
     pub fn dev(arguments: &[&str]) -> Self {
+        Self::dev_with(&[&["--listen", "localhost:0"], arguments].concat(), &[])
+    }
+
+    /// `dev` on the listeners that the arguments lead to.
+    pub fn dev_with(arguments: &[&str], variables: &[(&str, &str)]) -> Self {
         let mut command = Command::new(BINARY);
-        command.args(["dev", "--listen", "localhost:0", "--admin", "127.0.0.1:0"]).args(arguments).env_clear();
+        command
+            .arg("dev")
+            .args(arguments)
+            .env_clear()
+            .env("ROUTER_ADMIN", "127.0.0.1:0")
+            .envs(variables.iter().copied());
         let mut router = Self::spawn(command, Folder::new(), Dns::start());
-        router.address =
-            router.line("Router ").split_whitespace().nth(1).unwrap().trim_start_matches("http://").parse().unwrap();
+        router.address = router.announced("Router ")[0];
         router
+    }
+
+    /// The addresses in a line of `dev`'s banner.
+    pub fn announced(&self, label: &str) -> Vec<SocketAddr> {
+        let line = self.line(label).replace("localhost", "127.0.0.1");
+        line.split("://").skip(1).map(|rest| rest.split([' ', '/']).next().unwrap().parse().unwrap()).collect()
     }
 
     fn spawn(mut command: Command, folder: Folder, dns: Dns) -> Self {

@@ -1,0 +1,69 @@
+//! The inspector: recent requests and replies on the status page, in `dev` alone.
+//!
+//! On the workers, `capture` copies what passes into the `store`. On the admin port, `api` hands the page a masked
+//! `view` of that, and takes its orders to `replay` a request.
+
+mod api;
+mod body;
+mod capture;
+mod curl;
+mod exchange;
+mod replay;
+mod store;
+mod view;
+
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use tokio::sync::Semaphore;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+use self::capture::Capture;
+use self::replay::Order;
+use self::store::Store;
+use crate::admin::Extension;
+use crate::proxy::Worker;
+use crate::proxy::observer::{self, Observation, Observer};
+use crate::route::Request;
+use crate::upstream::RequestBody;
+
+/// Each holds a copy of its body.
+const MAX_OPEN_REPLAYS: usize = 8;
+
+pub struct Inspector {
+    store: Arc<Store>,
+    orders: UnboundedSender<Order>,
+    open_replays: Arc<Semaphore>,
+    /// The certificate that `--https` signs with, which curl must be told of.
+    authority: Option<PathBuf>,
+}
+
+impl Inspector {
+    /// Has the server that starts next capture its requests, and gives what to add to its admin port.
+    pub fn install(authority: Option<PathBuf>) -> Extension {
+        let (store, (orders, inbox)) = (Arc::<Store>::default(), unbounded_channel());
+        observer::install(Watcher { store: store.clone(), orders: Mutex::new(Some(inbox)) });
+        let inspector = Self { store, orders, open_replays: Semaphore::new(MAX_OPEN_REPLAYS).into(), authority };
+        Arc::new(move |request| inspector.answer(request))
+    }
+}
+
+/// The workers' side of the inspector.
+struct Watcher {
+    store: Arc<Store>,
+    /// The first worker to start takes this, and carries out the replays.
+    orders: Mutex<Option<UnboundedReceiver<Order>>>,
+}
+
+impl Observer for Watcher {
+    fn on_worker(&self, worker: &Rc<Worker>) {
+        if let Some(orders) = self.orders.lock().unwrap_or_else(PoisonError::into_inner).take() {
+            tokio::task::spawn_local(replay::carry_out(worker.clone(), orders));
+        }
+    }
+
+    fn on_request(&self, request: Request<'_>, body: &mut Option<RequestBody>) -> Box<dyn Observation> {
+        Box::new(Capture::begin(self.store.clone(), request, body))
+    }
+}
