@@ -31,7 +31,8 @@ pub struct Entry {
 impl Entry {
     /// `None` if the line is not a request's.
     pub fn parse(line: &[u8]) -> Option<Self> {
-        // Every format escapes a carriage return, so these are several lines, and the first must not stand for them all.
+        // Every format escapes a carriage return. A raw one means that the log ends its lines with CR alone, and reading
+        // only the first of them would hide all the others.
         if line.contains(&b'\r') {
             return None;
         }

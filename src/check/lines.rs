@@ -1,10 +1,11 @@
 //! The lines of a log of any size, in constant memory.
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytes;
+
+use crate::config::Files;
 
 /// Far more than the longest request that a server takes, even with every byte escaped.
 const MAX_LINE: usize = 1 << 20;
@@ -22,8 +23,7 @@ pub struct Lines {
 impl Lines {
     /// `-` is standard input.
     pub fn open(path: &Path) -> io::Result<Self> {
-        let source: Box<dyn Read> =
-            if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+        let source = Files::open(path)?;
         Ok(Self { source: BufReader::with_capacity(64 << 10, DecodeReaderBytes::new(source)), line: Vec::new() })
     }
 

@@ -83,9 +83,9 @@ pub struct Report {
     /// Requests that were served then, and would be refused or unrouted now.
     pub regressed: u64,
     pub routes: IndexMap<String, Counts>,
-    /// The first kinds of those requests.
+    /// The regressed requests, grouped by method, path and outcome. There are at most `MAX_LISTED` groups.
     pub regressions: Vec<Regression>,
-    /// Those of them that are of no listed kind.
+    /// How many regressed requests are in none of those groups.
     pub unlisted: u64,
 }
 
@@ -100,7 +100,7 @@ pub struct Counts {
 #[serde(rename_all = "camelCase")]
 pub struct Regression {
     pub count: u64,
-    /// The line of the first, and the status that it logged.
+    /// The line of the first such request, and the status that it logged.
     pub line: u64,
     pub logged_status: u16,
     pub method: String,

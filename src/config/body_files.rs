@@ -6,7 +6,7 @@ use super::error::ConfigError;
 use super::file::Files;
 use super::model::{Config, Step};
 
-/// They are read through `files`, so that a change to one reloads the configuration.
+/// The files are read through `files`, so that a change to one reloads the configuration.
 pub fn read(config: &mut Config, files: &mut Files) -> Result<(), ConfigError> {
     let mut bodies = HashMap::new();
     let of_routes = config.routes.iter().flat_map(|route| {

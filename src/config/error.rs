@@ -24,7 +24,7 @@ impl Place {
     }
 }
 
-/// Where something was written is no part of what it means.
+/// All places are equal, so that routes compare by their settings and not by where they were written.
 impl PartialEq for Place {
     fn eq(&self, _: &Self) -> bool {
         true
@@ -49,7 +49,7 @@ pub struct ConfigError {
     cause: String,
 }
 
-/// The same mistake on another line is another error.
+/// Errors compare by their whole text, so the same mistake on another line counts as another error.
 impl PartialEq for ConfigError {
     fn eq(&self, other: &Self) -> bool {
         self.to_string() == other.to_string()

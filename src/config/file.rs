@@ -22,7 +22,7 @@ pub struct Files {
 }
 
 impl Files {
-    /// Starts another load.
+    /// Starts another load. What was read from streams is kept, because they cannot be read again.
     pub fn forget(&mut self) {
         self.seen.clear();
         self.listed.clear();
@@ -52,6 +52,16 @@ impl Files {
         result
     }
 
+    /// Opens a file without remembering it. `-` is standard input.
+    pub fn open(path: &Path) -> io::Result<Box<dyn Read>> {
+        Ok(if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
+    }
+
+    /// What messages call several files that are merged into one configuration.
+    pub fn names(paths: &[PathBuf]) -> String {
+        paths.iter().map(|path| Self::name(path)).collect::<Vec<_>>().join(", ")
+    }
+
     /// What messages call the file.
     pub fn name(path: &Path) -> String {
         if path == Path::new("-") { "standard input".into() } else { path.display().to_string() }
@@ -68,10 +78,8 @@ impl Files {
 }
 
 fn read_limited(path: &Path) -> io::Result<Vec<u8>> {
-    let source: Box<dyn Read> =
-        if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
     let mut bytes = Vec::new();
-    source.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    Files::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > MAX_BYTES {
         return Err(io::Error::other("the file is larger than the limit of 4 MiB"));
     }
@@ -88,7 +96,10 @@ fn matches(pattern: &str) -> io::Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     for path in glob::glob(pattern).map_err(invalid)? {
         // A folder that cannot be read may hold an access rule, so it is an error and not an empty list.
-        paths.extend(Some(path.map_err(io::Error::other)?).filter(is_shown));
+        let path = path.map_err(io::Error::other)?;
+        if is_shown(&path) {
+            paths.push(path);
+        }
         if paths.len() > MAX_MATCHES {
             return Err(io::Error::other(format!("more files match than the limit of {MAX_MATCHES}")));
         }

@@ -31,9 +31,7 @@ impl std::fmt::Display for Source {
         match self {
             Self::Native(path) => write!(out, "native file {}", Files::name(path)),
             Self::Nginx(path) => write!(out, "nginx file {}", Files::name(path)),
-            Self::Values(paths) => {
-                write!(out, "Helm values {}", paths.iter().map(|path| Files::name(path)).collect::<Vec<_>>().join(", "))
-            }
+            Self::Values(paths) => write!(out, "Helm values {}", Files::names(paths)),
             Self::Routes(_) => out.write_str("--route"),
             Self::BuiltIn => out.write_str("built-in configuration"),
         }
@@ -43,7 +41,7 @@ impl std::fmt::Display for Source {
 /// Settings that apply over any source.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// A URL, or a word for yes or no.
+    /// Argo CD's URL, or a word such as `true` or `false`.
     pub argocd: Option<String>,
     pub argocd_insecure: Option<bool>,
     pub argocd_resource: Option<PathBuf>,
@@ -109,7 +107,7 @@ impl Options {
     fn apply(&self, config: &mut Config) {
         if !self.listen.is_empty() {
             config.listen = self.listen.iter().copied().map(Listener::from).collect();
-            // The source's switch was about the source's listeners.
+            // The source's `ipv6` applied to its own listeners, which have just been replaced.
             config.ipv6 = None;
         }
         if !self.dns_service.is_empty() {

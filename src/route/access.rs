@@ -9,7 +9,7 @@ use super::table::{Found, Table};
 use crate::failure::Cause;
 
 impl Table {
-    /// Checks `denyPaths` and `allowFrom` alone, which no step may get round.
+    /// Checks `denyPaths` and `allowFrom` before a route's steps run, so that no step can get round them.
     pub(super) fn check_lists(&self, scope: &Scope<'_, '_>, route: &Route) -> Result<(), Cause> {
         let Some(guard) = route.guard.as_ref().filter(|_| !route.steps.is_empty()) else { return Ok(()) };
         let (client, readings) = (scope.client(), scope.path.other_readings().ok_or(Cause::BadPath)?);
@@ -51,7 +51,7 @@ impl Table {
             _ if other.is_internal => Err(Cause::NoRoute),
             Some(404) => Err(Cause::NoRoute),
             Some(400..) => Err(Cause::PathDenied),
-            // Only the request's own service will be asked.
+            // Only the auth service of the request's own route will be asked, so a reading that needs another is refused.
             _ if other.auth.is_some() && self.spec(other).forward_auth != self.spec(own).forward_auth => {
                 Err(Cause::PathDenied)
             }
@@ -71,7 +71,7 @@ impl Table {
         }
         let (path, mut trail) = (Path::parse(reading).ok_or(Cause::BadPath)?, scope.trail.cloned().unwrap_or_default());
         let mut matched = Scope::new(&self.config, scope.request, &path, None);
-        matched.capture_match(found);
+        matched.capture_match(&found.route.matcher, &found.segments);
         trail.keep(matched.copy_captures());
         let target = format!("{}?{}", escape_reading(reading), scope.query().unwrap_or_default());
         trail.target = Some(target.parse().map_err(|_| Cause::BadPath)?);

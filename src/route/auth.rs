@@ -1,27 +1,15 @@
-//! Whom `forwardAuth` asks, and what follows from the answer. The asking itself is `proxy::auth`'s.
+//! Whom `forwardAuth` asks, and what follows from the answer. `proxy::auth` sends the request.
 
 use http::{StatusCode, header};
 
-use super::compiled::Destination;
-use super::decide::{Action, Decision};
-use super::reply::{AddedHeader, redirect};
+use super::compiled::Auth;
+use super::decide::{Action, Decision, Question};
+use super::reply::redirect;
+use super::reply_header::AddedHeader;
 use super::request::Request;
 use super::table::{Found, Table};
-use super::trail::{AuthAnswer, Errand, Trail};
-use crate::config::ForwardAuth;
+use super::trail::{AuthAnswer, Purpose, Trail};
 use crate::failure::Cause;
-
-pub struct Auth {
-    pub spec: ForwardAuth,
-    pub(super) service: Destination,
-}
-
-/// A request that has passed its route's other rules, and waits for the service's word.
-#[derive(Clone)]
-pub struct Question<'t> {
-    pub auth: &'t Auth,
-    found: Found<'t>,
-}
 
 impl Auth {
     pub(super) fn ask<'t>(&'t self, found: Found<'t>) -> Action<'t> {
@@ -29,20 +17,8 @@ impl Auth {
     }
 }
 
-impl AuthAnswer {
-    /// Why the request is not let in, if it is not.
-    pub fn refusal(&self) -> Option<Cause> {
-        match self.status.as_u16() {
-            200..300 => None,
-            401 => Some(Cause::AuthRequired),
-            403 => Some(Cause::AuthDenied),
-            _ => Some(Cause::AuthFailed),
-        }
-    }
-}
-
 impl Table {
-    /// Where the question goes.
+    /// Decides where the request to the auth service goes.
     pub fn decide_question<'t>(
         &'t self,
         request: Request<'_>,
@@ -50,13 +26,13 @@ impl Table {
         trail: Option<&Trail<'t>>,
     ) -> Decision<'t> {
         let mut trail = trail.cloned().unwrap_or_default();
-        trail.errand = Errand::Authorize;
+        trail.purpose = Purpose::Authorize;
         // The service may need a header that it then replaces, such as `Authorization`.
-        trail.vouched.clear();
-        self.go(request, &question.auth.service, trail).unwrap_or_else(Decision::refuse)
+        trail.auth_only_headers.clear();
+        self.send_on(request, &question.auth.service, trail).unwrap_or_else(Decision::refuse)
     }
 
-    /// What would happen to a request if its auth service let it in, for those who do not ask.
+    /// What would happen to a request if its auth service let it in. It is for callers that do not ask the service.
     pub fn assume_admitted<'t>(&'t self, request: Request<'_>, decision: Decision<'t>) -> Decision<'t> {
         let Action::Ask(question) = &decision.action else { return decision };
         self.decide_answered(request, question, decision.trail.as_deref(), &AuthAnswer::default())

@@ -1,52 +1,20 @@
 //! One route, in the form that requests use. Whatever does not depend on a request is worked out here, at load.
 
-use std::collections::HashMap;
-
 use http::{HeaderName, Method, StatusCode};
 
-use super::auth::Auth;
 use super::built_in::{auth_route, cors_route};
+use super::context::{Context, Destination};
 use super::extras::ExtraRules;
 use super::folder::Folder;
 use super::guard::Guard;
 use super::limit::Limits;
 use super::matcher::{Matcher, best_fit};
-use super::reply::{Reply, ReplyHeader};
+use super::reply::Reply;
+use super::reply_header::ReplyHeader;
 use super::rewrite::Rewrite;
-use super::scope::ValueTemplate;
 use super::script::Step;
-use crate::config::{self, Compression, Config, ErrorStatus, Fault, HostPattern, Template, UpstreamUrl, Variable};
-
-/// What routes are compiled against.
-pub struct Context<'a> {
-    pub config: &'a Config,
-    /// Of the routes, by name.
-    pub positions: HashMap<&'a str, usize>,
-}
-
-impl Context<'_> {
-    /// Validation has made sure that the route exists.
-    pub fn position(&self, name: &str) -> usize {
-        self.positions.get(name).copied().unwrap_or_default()
-    }
-
-    /// Whether a route may need the captures of the one that hands it a request.
-    fn reads_captures(&self, name: &str) -> bool {
-        let templates = self.config.routes.get(self.position(name)).into_iter().flat_map(config::Route::templates);
-        templates.flat_map(Template::variables).any(Variable::is_capture)
-    }
-
-    pub fn destination(&self, route: &Option<String>, uri: &Option<Template>) -> Option<Destination> {
-        route.as_ref().map(|name| Destination::Route(self.position(name))).or_else(|| uri.clone().map(Destination::Uri))
-    }
-}
-
-/// Where a request is sent on to.
-pub enum Destination {
-    /// By its position in `Table::routes`.
-    Route(usize),
-    Uri(Template),
-}
+use super::value_template::ValueTemplate;
+use crate::config::{self, Compression, ErrorStatus, Fault, ForwardAuth, HostPattern, UpstreamUrl};
 
 /// What answers in place of some errors.
 pub struct Fallback {
@@ -75,8 +43,14 @@ pub struct Route {
     pub(super) fallbacks: Vec<Fallback>,
     pub(super) steps: Vec<Step>,
     pub(super) auth: Option<Box<Auth>>,
-    /// Whether its requests may go on elsewhere, or wait for an auth service, and so must remember their way.
+    /// Whether its requests may go on elsewhere, or wait for an auth service, and so need a `Trail`.
     pub(super) needs_trail: bool,
+}
+
+/// A route's `forwardAuth`.
+pub struct Auth {
+    pub spec: ForwardAuth,
+    pub(super) service: Destination,
 }
 
 /// What a route does for webhooks, beyond passing them on.
@@ -96,7 +70,7 @@ pub enum Handler {
 }
 
 pub struct Proxy {
-    /// The first, if there are several. They all have the same path.
+    /// The upstream's URL. Of several upstreams it is the first, and they all have the same path.
     pub url: UpstreamUrl,
     pub(super) rewrite: Rewrite,
     pub(super) set_headers: Vec<(HeaderName, ValueTemplate)>,

@@ -5,26 +5,27 @@ use std::borrow::Cow;
 use bytes::Bytes;
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 
-use super::auth::Question;
-use super::compiled::{Fallback, Handler, PlainHttp, Proxy, Route};
+use super::compiled::{Auth, Fallback, Handler, PlainHttp, Proxy, Route};
 use super::extras::Extras;
 use super::folder::Lookup;
 use super::limit::Quota;
 use super::matcher::Kind;
 use super::path::{Path, escape};
-use super::reply::{AddedHeader, ReplyHeader, redirect};
+use super::reply::redirect;
+use super::reply_header::{AddedHeader, ReplyHeader};
 use super::request::Request;
 use super::rewrite::{MatchedPrefix, Rewrite, Target};
-use super::scope::{Scope, header_value};
+use super::scope::Scope;
 use super::table::{Found, Table};
-use super::trail::{Errand, Trail};
+use super::trail::{Purpose, Trail};
+use super::value_template::header_value;
 use super::variables::joined;
 use crate::failure::Cause;
 
 pub struct Decision<'t> {
     pub route: Option<&'t Route>,
     pub action: Action<'t>,
-    /// For the reply, whoever gives it.
+    /// Changes to the headers of the reply, whether that comes from the upstream or from the router.
     pub headers: Vec<AddedHeader>,
     /// What the request must get past first, if its route has limits.
     pub quota: Option<Box<Quota<'t>>>,
@@ -38,6 +39,13 @@ pub enum Action<'t> {
     /// The route's auth service must be asked first.
     Ask(Box<Question<'t>>),
     Files(Box<Lookup<'t>>),
+}
+
+/// A request that has passed its route's other rules, and waits for the auth service's answer.
+#[derive(Clone)]
+pub struct Question<'t> {
+    pub auth: &'t Auth,
+    pub(super) found: Found<'t>,
 }
 
 /// How a request must change on its way to its route's upstream.
@@ -80,7 +88,7 @@ impl<'t> Decision<'t> {
 
     /// What answers in place of an error with this status. A request is handed on for one error only.
     pub fn fallback(&self, status: StatusCode) -> Option<&'t Fallback> {
-        self.route.filter(|_| self.trail.as_ref().is_none_or(|trail| trail.errand == Errand::Serve))?.fallback(status)
+        self.route.filter(|_| self.trail.as_ref().is_none_or(|trail| trail.purpose == Purpose::Serve))?.fallback(status)
     }
 
     /// Whether the route has an auth service that has not let the request in.
@@ -89,7 +97,7 @@ impl<'t> Decision<'t> {
         self.route.is_some_and(|route| route.auth.is_some()) && answer.is_none_or(|answer| answer.refusal().is_some())
     }
 
-    /// Becomes the next decision about the same request, and keeps the headers that outlast a route.
+    /// Replaces this decision by the next one about the same request, but keeps the headers that outlast a route.
     pub fn hand_over(&mut self, mut next: Self) {
         AddedHeader::hand_over(&mut self.headers, std::mem::take(&mut next.headers));
         *self = Self { headers: std::mem::take(&mut self.headers), ..next };
@@ -132,7 +140,7 @@ impl Table {
         }
         let mut scope = Scope::new(&self.config, request, &path, None);
         scope.upstream = route.proxy().map(|proxy| &proxy.url);
-        scope.capture_match(&found);
+        scope.capture_match(&route.matcher, &found.segments);
         let action = match self.early_answer(&scope, &found) {
             Some(answer) => answer,
             None => self.check_access(&scope, route).and_then(|()| self.serve(&mut scope, &found)),
@@ -140,7 +148,8 @@ impl Table {
         Decision::new(route, action, &scope)
     }
 
-    /// No step applies to these, or a maintenance page would have Kubernetes restart the pod.
+    /// The built-in probes skip all steps. Otherwise a step that shows a maintenance page would fail them, and
+    /// Kubernetes would restart the pod.
     fn is_built_in_probe(&self, request: Request<'_>, path: &Path<'_>) -> bool {
         matches!(path.normal(), "/healthz" | "/readyz")
             && self.find(request, path.normal()).is_some_and(|found| found.route.index >= self.config.routes.len())
@@ -163,7 +172,7 @@ impl Table {
         }
         if found.kind == Kind::BareName {
             let path = escape(scope.path.normal());
-            let query = scope.query().map(|query| format!("?{query}")).unwrap_or_default();
+            let query = scope.query_with_mark();
             return Some(Ok(Action::redirect(StatusCode::MOVED_PERMANENTLY, format!("{path}/{query}"))));
         }
         let reply = route.rule_for(&request.head.method)?.reply.as_ref()?;
@@ -190,20 +199,20 @@ fn forward<'t>(
     prefix: MatchedPrefix<'t>,
 ) -> Result<Forward<'t>, Cause> {
     let (route, url) = (found.route, &proxy.url);
-    // Native gRPC comes to the root and goes to the root.
+    // A native gRPC call has no prefix to strip, and the upstream expects it at its root, so its path is kept.
     let (rewrite, base) =
         if found.kind == Kind::GrpcPackage { (&Rewrite::Keep, "") } else { (&proxy.rewrite, url.base.as_str()) };
     let target = rewrite.apply(scope, base, prefix)?;
     let host = if url.host.as_literal().is_some() { None } else { Some(scope.host_name(&url.host)?) };
-    let mut headers = scope.trail.map(vouched_headers).unwrap_or_default();
+    let mut headers = scope.trail.map(headers_from_auth).unwrap_or_default();
     headers.extend(proxy.set_headers.iter().map(|(name, value)| (name, value.render(scope))));
     let extras = Extras::new(proxy.extras.as_deref(), scope, headers.iter().map(|(name, _)| *name));
     Ok(Forward { route, proxy, host, target, headers, extras })
 }
 
 /// Each of `copyHeaders` gets the value from the service that has let the request in, or else is removed.
-fn vouched_headers<'t>(trail: &Trail<'t>) -> Vec<(&'t HeaderName, Option<Cow<'t, HeaderValue>>)> {
+fn headers_from_auth<'t>(trail: &Trail<'t>) -> Vec<(&'t HeaderName, Option<Cow<'t, HeaderValue>>)> {
     let answer = trail.auth.as_ref().filter(|answer| answer.refusal().is_none());
     let value = |name| header_value(joined(&answer?.headers, name)).map(Cow::Owned);
-    trail.vouched.iter().map(|name| (&name.header, value(&name.header))).collect()
+    trail.auth_only_headers.iter().map(|name| (&name.header, value(&name.header))).collect()
 }

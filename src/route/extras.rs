@@ -1,11 +1,13 @@
-//! What few routes change about a request and its reply, beyond the target and headers.
+//! The changes that only a few routes make: another method, no body, dropped headers and rewritten redirects. They are
+//! boxed apart from `Forward`, so that other routes do not pay for them.
 
 use http::{HeaderName, Method, header};
 
-use super::scope::{Scope, group};
+use super::capture::group;
+use super::scope::Scope;
 use crate::config::{self, Pattern, Piece, RedirectRewrite, Template, Variable};
 
-/// A route's part in them.
+/// A route's settings for these changes.
 pub struct ExtraRules {
     method: Option<Method>,
     send_body: bool,
@@ -13,6 +15,7 @@ pub struct ExtraRules {
     redirects: Vec<RedirectRewrite>,
 }
 
+/// The changes for one request.
 #[derive(Default)]
 pub struct Extras<'t> {
     pub method: Option<&'t Method>,

@@ -1,10 +1,10 @@
-//! Which files a request may mean. Looking for them is `proxy::files`'s.
+//! Which files a request may mean. `proxy::files` looks for them on the disk.
 
 use std::fmt;
 
 use http::HeaderValue;
 
-use super::compiled::{Context, Destination};
+use super::context::{Context, Destination};
 use super::path::{Path, escape};
 use super::rewrite::{MatchedPrefix, Rewrite};
 use super::scope::Scope;
@@ -23,11 +23,11 @@ pub struct Folder {
 /// What one request asks of a folder.
 pub struct Lookup<'t> {
     pub folder: &'t Folder,
-    /// The first that exists is served.
+    /// The first candidate that exists is served.
     pub candidates: Vec<Candidate>,
     /// The path that the request has, in a form that can stand in a `Location`.
     pub path: String,
-    /// With its question mark, if there is one.
+    /// The query, with its question mark, if there is one.
     pub query: String,
 }
 
@@ -86,7 +86,7 @@ impl Folder {
             [] => vec![Candidate { path: own.into(), wanted: Wanted::Either }],
             listed => listed.iter().map(candidate).collect(),
         };
-        let query = scope.query().map(|query| format!("?{query}")).unwrap_or_default();
+        let query = scope.query_with_mark();
         Ok(Lookup { folder: self, candidates, path: escape(scope.path.normal()).into(), query })
     }
 }

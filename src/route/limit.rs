@@ -34,12 +34,12 @@ impl Limits {
     pub fn new(spec: &config::Route) -> Option<Box<Self>> {
         let zone = |named: &Option<String>| HASHER.hash_one(named.as_ref().ok_or(&spec.name));
         let rate = spec.rate_limit.as_deref().map(|rule| Limit {
-            per: rule.per.clone().unwrap_or(Per::Client),
+            per: rule.counted_per().clone(),
             zone: zone(&rule.zone),
             rule: rule.clone(),
         });
         let concurrency = spec.concurrency.as_deref().map(|rule| Limit {
-            per: rule.per.clone().unwrap_or(Per::Upstream),
+            per: rule.counted_per().clone(),
             zone: zone(&rule.zone),
             rule: rule.clone(),
         });

@@ -98,8 +98,7 @@ fn misplaced_denial(table: &Table, route: &Route) -> Option<String> {
 }
 
 fn syntax(pattern: &Pattern) -> Hir {
-    let parsed = regex_syntax::ParserBuilder::new().unicode(false).utf8(false).build().parse(pattern.as_str());
-    parsed.unwrap_or_else(|_| Hir::empty())
+    Pattern::syntax(pattern.as_str()).unwrap_or_else(Hir::empty)
 }
 
 /// A few texts that the regex matches. There is always at least one.

@@ -4,7 +4,7 @@ use super::path::{canonical_escapes, merge_slashes};
 use crate::config::{self, HostPattern, Pattern, Piece, Template, Variable};
 
 pub enum Matcher {
-    /// Only an error leads to the route.
+    /// The route has no path. A request reaches it only when it is handed over by name.
     None,
     Exact(String),
     Prefix {
@@ -21,7 +21,7 @@ pub enum Matcher {
 #[derive(Clone, Copy, PartialEq)]
 pub enum PrefixEnd {
     SegmentBoundary,
-    /// As an nginx prefix does.
+    /// The prefix may end within a segment, as an nginx prefix does.
     Anywhere,
 }
 

@@ -119,7 +119,11 @@ impl Rewrite {
                 finish(rewritten(scope, &rule.to, start(scope)), base, leading_text(&rule.to), None)
             }
             Self::Target(template, regexes) => {
-                regexes.iter().any(|regex| scope.capture(regex));
+                for regex in regexes {
+                    if scope.capture(regex) {
+                        break;
+                    }
+                }
                 let mut out = start(scope);
                 scope.write(template, &mut out);
                 finish(out, base, leading_text(template), None)

@@ -6,72 +6,22 @@ use std::ops::Range;
 
 use http::HeaderValue;
 use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_encode};
-use regex::bytes::Captures;
 use smallvec::SmallVec;
 
+use super::capture::{Key, groups};
+use super::matcher::Matcher;
 use super::path::{Path, decode_fully};
 use super::request::Request;
-use super::table::Found;
-use super::trail::Trail;
+use super::trail::{Trail, Value};
+use super::trie::Segments;
+use super::value_template::{ValueTemplate, header_value};
 use crate::config::{Config, Pattern, Piece, Template, UpstreamUrl, Variable, is_host_name};
 use crate::failure::Cause;
 
 /// The longest value that a step or a map makes.
 pub const MAX_VALUE: usize = 1 << 20;
 
-/// The value of a `{var.NAME}`.
-#[derive(Clone)]
-pub enum Value<'t> {
-    /// The configuration spells it out, so it may name any host.
-    Listed(&'t str),
-    /// The request may have had a part in it.
-    Computed(Vec<u8>),
-}
-
-impl Value<'_> {
-    pub fn as_bytes(&self) -> &[u8] {
-        match self {
-            Self::Listed(text) => text.as_bytes(),
-            Self::Computed(bytes) => bytes,
-        }
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Key<'t> {
-    Group(usize),
-    Named(&'t str),
-}
-
-/// A header's value. One without variables is built once, at load.
-pub enum ValueTemplate {
-    Constant(Option<HeaderValue>),
-    Variable(Template),
-}
-
-impl ValueTemplate {
-    pub fn new(template: &Template) -> Self {
-        match template.as_literal() {
-            Some(text) => Self::Constant(header_value(text.into())),
-            None => Self::Variable(template.clone()),
-        }
-    }
-
-    /// `None` if the value comes out empty.
-    #[inline]
-    pub fn render(&self, scope: &Scope<'_, '_>) -> Option<Cow<'_, HeaderValue>> {
-        match self {
-            Self::Constant(value) => value.as_ref().map(Cow::Borrowed),
-            Self::Variable(template) => header_value(scope.bytes(template)).map(Cow::Owned),
-        }
-    }
-}
-
-pub fn header_value(bytes: Vec<u8>) -> Option<HeaderValue> {
-    HeaderValue::try_from(bytes).ok().filter(|value| !value.is_empty())
-}
-
-/// What variables refer to.
+/// All that the variables of a template can refer to, for one request.
 pub struct Scope<'t, 'r> {
     pub config: &'t Config,
     pub upstream: Option<&'t UpstreamUrl>,
@@ -106,11 +56,15 @@ impl<'t, 'r> Scope<'t, 'r> {
             .map_or(self.request.head.uri.query(), |target| target.query())
     }
 
+    /// The query with its question mark, or nothing if there is none.
+    pub fn query_with_mark(&self) -> String {
+        self.query().map(|query| format!("?{query}")).unwrap_or_default()
+    }
+
     /// Takes the captures of the prefix or regex by which a route was found.
     #[inline]
-    pub fn capture_match(&mut self, found: &Found<'t>) {
-        let matcher = &found.route.matcher;
-        for (segment, name) in found.segments.iter().zip(matcher.segment_names()) {
+    pub fn capture_match(&mut self, matcher: &'t Matcher, segments: &Segments) {
+        for (segment, name) in segments.iter().zip(matcher.segment_names()) {
             self.captures.push((Key::Named(name), segment.clone()));
         }
         if let Some(regex) = matcher.regex().filter(|regex| regex.0.captures_len() > 1) {
@@ -178,7 +132,7 @@ impl<'t, 'r> Scope<'t, 'r> {
         }
     }
 
-    /// Captures keep the client's own escapes.
+    /// Fills in a template. Captures keep the client's own escapes.
     pub fn write(&self, template: &Template, out: &mut Vec<u8>) {
         self.write_each(template, out, |variable, out| self.write_variable(variable, out));
     }
@@ -232,33 +186,15 @@ impl<'t, 'r> Scope<'t, 'r> {
     }
 }
 
-impl Key<'_> {
-    fn is(&self, variable: &Variable) -> bool {
-        match (self, variable) {
-            (Key::Group(ours), Variable::Group(number)) => ours == number,
-            (Key::Named(ours), Variable::Named(name)) => ours == name,
-            _ => false,
+impl ValueTemplate {
+    /// `None` if the value comes out empty.
+    #[inline]
+    pub fn render(&self, scope: &Scope<'_, '_>) -> Option<Cow<'_, HeaderValue>> {
+        match self {
+            Self::Constant(value) => value.as_ref().map(Cow::Borrowed),
+            Self::Variable(template) => header_value(scope.bytes(template)).map(Cow::Owned),
         }
     }
-}
-
-/// Where each group of a regex has matched, by number and by name. `None` if the regex does not match.
-pub fn groups<'t>(Pattern(regex): &'t Pattern, text: &[u8]) -> Option<impl Iterator<Item = (Key<'t>, Range<usize>)>> {
-    let groups = regex.captures(text)?;
-    Some(regex.capture_names().enumerate().flat_map(move |(number, name)| {
-        let range = groups.get(number).map_or(0..0, |group| group.range());
-        [Key::Group(number)].into_iter().chain(name.map(Key::Named)).map(move |key| (key, range.clone()))
-    }))
-}
-
-/// The text of the group that a variable names.
-pub fn group<'a>(groups: &Captures<'a>, variable: &Variable) -> &'a [u8] {
-    let found = match variable {
-        Variable::Group(number) => groups.get(*number),
-        Variable::Named(name) => groups.name(name),
-        _ => None,
-    };
-    found.map_or(&[], |group| group.as_bytes())
 }
 
 fn label(bytes: &[u8]) -> Result<&str, Cause> {

@@ -3,13 +3,15 @@
 use bytes::Bytes;
 use http::{Response, StatusCode};
 
-use super::compiled::Context;
-use super::reply::{Reply, ReplyHeader, redirect};
+use super::capture::groups;
+use super::context::Context;
+use super::reply::{Reply, redirect};
+use super::reply_header::ReplyHeader;
 use super::request::Request;
 use super::rewrite::{rewritten_link, rewritten_target};
-use super::scope::{MAX_VALUE, Scope, groups};
+use super::scope::{MAX_VALUE, Scope};
 use super::trail::{Trail, current_path};
-use crate::config::{self, Condition, Config, Rewrite, Template, Then};
+use crate::config::{self, Condition, Config, Pattern, Rewrite, Template, Then};
 use crate::failure::Cause;
 
 pub struct Step {
@@ -123,21 +125,28 @@ impl<'t> Script<'t, '_> {
         let value = self.read(|scope| scope.tested(value))?;
         let holds = match (equals, matches) {
             (Some(other), _) => value == self.read(|scope| scope.tested(other))?,
-            (_, Some(regex)) => {
-                let found = groups(regex, &value).map(|all| all.map(|(key, range)| (key, value[range].to_vec())));
-                let has_groups = regex.0.captures_len() > 1;
-                found.map(|captures| self.trail.keep(captures.filter(|_| has_groups).collect())).is_some()
-            }
+            (_, Some(regex)) => self.capture_from(regex, &value),
             _ => !matches!(value.as_slice(), b"" | b"0"),
         };
         Ok(holds != *not)
+    }
+
+    /// Whether a regex matches a value. If it does and has groups, they become the request's captures.
+    fn capture_from(&mut self, regex: &'t Pattern, value: &[u8]) -> bool {
+        let Some(groups) = groups(regex, value) else { return false };
+        if regex.0.captures_len() > 1 {
+            self.trail.keep(groups.map(|(key, range)| (key, value[range].to_vec())).collect());
+        }
+        true
     }
 
     /// Whether the regex of a rewrite matches. Other work has none.
     fn matches(&mut self, work: &'t Work) -> Result<bool, Cause> {
         let (Work::Rewrite(rule) | Work::Redirect(rule, _)) = work else { return Ok(true) };
         let captures = self.read(|scope| scope.capture(&rule.regex).then(|| scope.copy_captures()))?;
-        Ok(captures.map(|captures| self.trail.keep(captures)).is_some())
+        let Some(captures) = captures else { return Ok(false) };
+        self.trail.keep(captures);
+        Ok(true)
     }
 
     /// Each step may change the path, so each reads it anew.

@@ -1,21 +1,23 @@
 //! All the compiled routes, and the precedence rule that picks one.
 
 use std::borrow::Cow;
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use http::{HeaderMap, HeaderName};
 
 use super::built_in::{auth_route, cors_route, probe};
-use super::compiled::{Context, Handler, Route};
-use super::matcher::{Kind, Matcher, best_fit};
+use super::compiled::{Handler, Route};
+use super::context::Context;
+use super::matcher::{Kind, Matcher};
 use super::path::Path;
-use super::reply::replace;
+use super::reply_header::replace;
 use super::request::Request;
-use super::scope::{Scope, ValueTemplate};
+use super::scope::Scope;
 use super::script::Step;
+use super::site::site_index;
 use super::trail::{Trail, current_path};
 use super::trie::{Node, Segments};
+use super::value_template::ValueTemplate;
 use crate::config::{self, Config, Variable};
 
 /// The route that wins for a path.
@@ -45,13 +47,13 @@ struct Index {
 
 pub struct Table {
     pub config: Arc<Config>,
-    /// Their routes follow those of the configuration.
+    /// The routes that the router adds. In `routes` they follow those of the configuration.
     built_in: Vec<config::Route>,
     routes: Vec<Route>,
-    /// One for each site, or a single one.
+    /// One index for each site, or a single one if there are no sites.
     indexes: Vec<Index>,
     uses_hosts: bool,
-    /// The top-level ones.
+    /// The top-level steps.
     steps: Vec<Step>,
     pub(super) has_steps_before_routing: bool,
     replaced_headers: Vec<(HeaderName, ValueTemplate)>,
@@ -103,7 +105,7 @@ impl Table {
         configured.get(route.index).unwrap_or_else(|| &self.built_in[route.index - configured.len()])
     }
 
-    /// Those of the top level, and those of the request's site.
+    /// The steps of the top level, and those of the request's site.
     pub(super) fn steps_before_routing(&self, request: Request<'_>) -> [&[Step]; 2] {
         [&self.steps, &self.indexes[site_index(&self.config, request.peer.local, &request.host())].steps]
     }
@@ -168,21 +170,6 @@ impl Table {
         let by_regex = index.regexes.iter().map(|index| &self.routes[*index]).find(matches);
         by_regex.map(|route| Found { route, kind: Kind::Regex, length: 0, segments: Segments::new() }).or(best)
     }
-}
-
-/// As nginx picks a server: by local address, then by name, else that address's default.
-pub(super) fn site_index(config: &Config, local: SocketAddr, host: &str) -> usize {
-    let on = |serves: &dyn Fn(&config::ListenAddress) -> bool| {
-        let sites = config.sites.iter().enumerate().filter(|(_, site)| site.listen.iter().any(serves));
-        let fit = |site: &config::Site| (best_fit(&site.hosts, host), site.default_on.iter().any(serves));
-        sites.rev().max_by_key(|(_, site)| fit(site)).map(|(index, _)| index)
-    };
-    // `--listen` may have replaced the sites' addresses. Its listeners stand for the first of them.
-    let first = config.sites.iter().flat_map(|site| &site.listen).next();
-    on(&|address| address.sockets().contains(&local) && !local.ip().is_unspecified())
-        .or_else(|| on(&|address| address.covers(local)))
-        .or_else(|| on(&|address| Some(address) == first))
-        .unwrap_or(0)
 }
 
 /// Orders the matches in the tree: exact, then longest, then a real match over a redirect, then the closest host, then

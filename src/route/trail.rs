@@ -3,10 +3,10 @@
 use http::uri::PathAndQuery;
 use http::{HeaderMap, StatusCode};
 
+use super::capture::Key;
 use super::path::Path;
-use super::reply::ReplyHeader;
+use super::reply_header::ReplyHeader;
 use super::request::Request;
-use super::scope::{Key, Value};
 use crate::config::FieldName;
 use crate::failure::Cause;
 
@@ -15,27 +15,47 @@ const MAX_HOPS: u8 = 10;
 
 #[derive(Clone, Default)]
 pub struct Trail<'t> {
-    pub(super) errand: Errand,
+    pub(super) purpose: Purpose,
     /// The path and query, if they are no longer the client's.
     pub(super) target: Option<PathAndQuery>,
     /// Whether the path has changed since its route was found, so that it no longer has that route's prefix.
     pub(super) has_left_prefix: bool,
-    /// A later entry hides an earlier one.
+    /// The captures of the routes and steps so far. A later entry hides an earlier one.
     pub(super) captures: Vec<(Key<'t>, Vec<u8>)>,
+    /// The variables that steps have set.
     pub(super) values: Vec<(&'t str, Value<'t>)>,
-    /// Those of a step, which replace the route's.
+    /// The reply headers of a step, which replace the route's.
     pub(super) reply_headers: Option<&'t [ReplyHeader]>,
     /// The headers that only an auth service may supply, on whichever route the request ends.
-    pub(super) vouched: Vec<&'t FieldName>,
+    pub(super) auth_only_headers: Vec<&'t FieldName>,
     pub(super) auth: Option<AuthAnswer>,
-    /// Whether a route's limits have counted it. Those of later routes do not, or it could wait for its own place.
+    /// Whether a route's limits have counted the request. Later routes do not count it again, because it could then
+    /// wait for the slot that it already holds.
     pub(super) is_counted: bool,
     hops: u8,
 }
 
+/// The value of a `{var.NAME}`.
+#[derive(Clone)]
+pub enum Value<'t> {
+    /// The configuration spells it out, so it may name any host.
+    Listed(&'t str),
+    /// The request may have had a part in it.
+    Computed(Vec<u8>),
+}
+
+impl Value<'_> {
+    pub fn as_bytes(&self) -> &[u8] {
+        match self {
+            Self::Listed(text) => text.as_bytes(),
+            Self::Computed(bytes) => bytes,
+        }
+    }
+}
+
 /// Why a request is being routed.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Errand {
+pub enum Purpose {
     #[default]
     Serve,
     /// To find what answers in place of an error. A second error is not handed on.
@@ -51,6 +71,18 @@ pub struct AuthAnswer {
     pub headers: HeaderMap,
 }
 
+impl AuthAnswer {
+    /// Why the request is not let in, if it is not.
+    pub fn refusal(&self) -> Option<Cause> {
+        match self.status.as_u16() {
+            200..300 => None,
+            401 => Some(Cause::AuthRequired),
+            403 => Some(Cause::AuthDenied),
+            _ => Some(Cause::AuthFailed),
+        }
+    }
+}
+
 impl<'t> Trail<'t> {
     pub fn target(&self) -> Option<&str> {
         self.target.as_ref().map(PathAndQuery::as_str)
@@ -62,7 +94,7 @@ impl<'t> Trail<'t> {
         if self.hops > MAX_HOPS { Err(Cause::RewriteLoop) } else { Ok(()) }
     }
 
-    /// As in nginx, a match replaces the numbered groups of the one before.
+    /// Adds captures. As in nginx, a match replaces the numbered groups of the one before.
     pub(super) fn keep(&mut self, captures: Vec<(Key<'t>, Vec<u8>)>) {
         if captures.iter().any(|(key, _)| matches!(key, Key::Group(_))) {
             self.captures.retain(|(key, _)| matches!(key, Key::Named(_)));

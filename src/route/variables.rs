@@ -2,8 +2,10 @@
 
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 
-use super::scope::{MAX_VALUE, Scope, Value, group};
-use super::table::site_index;
+use super::capture::group;
+use super::scope::{MAX_VALUE, Scope};
+use super::site::site_index;
+use super::trail::Value;
 use crate::config::{Map, Piece, Template, Variable};
 use crate::fields;
 
@@ -70,7 +72,7 @@ impl<'t> Scope<'t, '_> {
         }
     }
 
-    /// Validation has ruled out maps that read themselves.
+    /// A map's value for this request. The recursion ends, because validation refuses maps that read themselves.
     fn look_up(&self, map: &'t Map) -> Value<'t> {
         let key = self.tested(&map.from);
         if let Some((_, value)) = map.values.iter().find(|(known, _)| known.as_bytes().eq_ignore_ascii_case(&key)) {

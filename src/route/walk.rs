@@ -1,14 +1,15 @@
 //! The way of a request that has a trail: through steps, from route to route, and to the route that replaces an error.
 
-use super::compiled::{Destination, Fallback, Route};
+use super::compiled::{Fallback, Route};
+use super::context::Destination;
 use super::decide::{Action, Decision};
-use super::reply::ReplyHeader;
+use super::reply_header::ReplyHeader;
 use super::request::Request;
 use super::rewrite::internal_target;
 use super::scope::Scope;
 use super::script::{End, Script};
 use super::table::{Found, Table};
-use super::trail::{Errand, Trail, current_path};
+use super::trail::{Purpose, Trail, current_path};
 use crate::failure::Cause;
 
 type Outcome<'t> = Result<Decision<'t>, Cause>;
@@ -50,11 +51,11 @@ impl Table {
         let target = trail.target.clone();
         let (path, route) = (current_path(request, target.as_ref())?, found.route);
         let mut scope = Scope::new(&self.config, request, &path, None);
-        scope.capture_match(&found);
+        scope.capture_match(&route.matcher, &found.segments);
         trail.keep(scope.copy_captures());
         (trail.reply_headers, trail.has_left_prefix) = (None, false);
-        if trail.errand != Errand::Authorize {
-            trail.vouched.extend(route.auth.iter().flat_map(|auth| &auth.spec.copy_headers));
+        if trail.purpose != Purpose::Authorize {
+            trail.auth_only_headers.extend(route.auth.iter().flat_map(|auth| &auth.spec.copy_headers));
             let scope = Scope::new(&self.config, request, &path, Some(&trail));
             let early = self.early_answer(&scope, &found).or_else(|| self.check_lists(&scope, route).err().map(Err));
             if let Some(action) = early {
@@ -72,7 +73,7 @@ impl Table {
             Ok(End::Answer(response)) => self.conclude(request, route, trail, |_| Ok(Action::Respond(response))),
             Ok(End::Reroute) => self.look_up(request, trail),
             Ok(End::Route(index)) => self.visit(request, Found::by_name(&self.routes()[index]), trail),
-            Ok(End::RanOut | End::Stay) if trail.errand == Errand::Authorize => {
+            Ok(End::RanOut | End::Stay) if trail.purpose == Purpose::Authorize => {
                 self.conclude(request, route, trail, |scope| self.serve(scope, &found))
             }
             Ok(End::RanOut | End::Stay) => {
@@ -111,7 +112,7 @@ impl Table {
         to: &Destination,
         trail: Option<&Trail<'t>>,
     ) -> Decision<'t> {
-        self.go(request, to, trail.cloned().unwrap_or_default()).unwrap_or_else(Decision::refuse)
+        self.send_on(request, to, trail.cloned().unwrap_or_default()).unwrap_or_else(Decision::refuse)
     }
 
     /// What happens to a request that an error hands on.
@@ -122,11 +123,12 @@ impl Table {
         trail: Option<&Trail<'t>>,
     ) -> Decision<'t> {
         let mut trail = trail.cloned().unwrap_or_default();
-        trail.errand = Errand::ReplaceError;
-        self.go(request, &fallback.to, trail).unwrap_or_else(Decision::refuse)
+        trail.purpose = Purpose::ReplaceError;
+        self.send_on(request, &fallback.to, trail).unwrap_or_else(Decision::refuse)
     }
 
-    pub(super) fn go<'t>(&'t self, request: Request<'_>, to: &Destination, mut trail: Trail<'t>) -> Outcome<'t> {
+    /// Sends a request on to a named route, or through routing again with a new target.
+    pub(super) fn send_on<'t>(&'t self, request: Request<'_>, to: &Destination, mut trail: Trail<'t>) -> Outcome<'t> {
         trail.hop()?;
         match to {
             Destination::Route(index) => self.visit(request, Found::by_name(&self.routes()[*index]), trail.into()),

@@ -6,7 +6,8 @@ use std::str::FromStr;
 
 use ipnet::IpNet;
 
-use super::scalar::{Pattern, text_value};
+use super::forms::text_value;
+use super::scalar::Pattern;
 
 /// Where to listen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

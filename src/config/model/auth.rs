@@ -7,10 +7,10 @@ use http::uri::PathAndQuery;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::forms::{is_default, or_default};
-use super::route::{OnByDefault, UpstreamTls};
-use super::scalar::{FieldName, text_value};
+use super::forms::{OnByDefault, is_default, or_default, text_value};
+use super::scalar::FieldName;
 use super::template::Template;
+use super::tls::UpstreamTls;
 use super::url::UpstreamUrl;
 
 /// Asks a service first, with a GET that has the request's headers and no body. Only a 2xx lets the request in.

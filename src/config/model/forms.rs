@@ -4,9 +4,10 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::str::FromStr;
 
-use serde::Deserialize;
+use schemars::JsonSchema;
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Serialize};
 
 /// Reads a scalar through `FromStr`.
 pub struct Parse<T>(&'static str, PhantomData<T>);
@@ -101,4 +102,52 @@ where
         Some(Either::Long(items)) => items,
         None => Vec::new(),
     })
+}
+
+/// Gives a type with `FromStr` and `Display` its serde and JSON Schema forms.
+macro_rules! text_value {
+    ($name:ident, $description:literal, $json_type:tt) => {
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+                out.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+                input.deserialize_str($crate::config::model::forms::Parse::new($description))
+            }
+        }
+
+        impl schemars::JsonSchema for $name {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!({ "type": $json_type, "description": $description })
+            }
+        }
+    };
+}
+pub(super) use text_value;
+
+/// A switch that is on unless the file turns it off.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct OnByDefault(pub bool);
+
+impl Default for OnByDefault {
+    fn default() -> Self {
+        Self(true)
+    }
+}
+
+/// One value, or a list of them.
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "it only describes `one_or_many` to the schema")]
+pub(super) enum OneOrMany<T> {
+    One(T),
+    Many(Vec<T>),
 }

@@ -8,7 +8,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::scalar::{FieldName, Status, text_value};
+use super::forms::text_value;
+use super::scalar::{FieldName, Status};
 use super::template::Template;
 use super::units::Period;
 
@@ -56,7 +57,19 @@ pub struct Concurrency {
     pub status: Option<Status>,
 }
 
+impl RateLimit {
+    /// What is counted together, with the default filled in.
+    pub fn counted_per(&self) -> &Per {
+        self.per.as_ref().unwrap_or(&Per::Client)
+    }
+}
+
 impl Concurrency {
+    /// What is counted together, with the default filled in.
+    pub fn counted_per(&self) -> &Per {
+        self.per.as_ref().unwrap_or(&Per::Upstream)
+    }
+
     fn default_queue() -> u32 {
         100
     }
@@ -160,7 +173,7 @@ impl fmt::Display for Per {
 
 impl fmt::Display for RateLimit {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (burst, per) = (self.burst.unwrap_or(self.rate.count), self.per.as_ref().unwrap_or(&Per::Client));
+        let (burst, per) = (self.burst.unwrap_or(self.rate.count), self.counted_per());
         write!(out, "{} per {per}, in bursts of {burst}", self.rate)
     }
 }
@@ -168,6 +181,6 @@ impl fmt::Display for RateLimit {
 impl fmt::Display for Concurrency {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { max, queue, wait, .. } = self;
-        write!(out, "{max} at once per {}; {queue} more wait up to {wait}", self.per.as_ref().unwrap_or(&Per::Upstream))
+        write!(out, "{max} at once per {}; {queue} more wait up to {wait}", self.counted_per())
     }
 }

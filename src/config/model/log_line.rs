@@ -6,7 +6,7 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::scalar::text_value;
+use super::forms::text_value;
 use super::template::{Piece, Template};
 use crate::config::error::did_you_mean;
 

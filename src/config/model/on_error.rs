@@ -7,8 +7,8 @@ use http::StatusCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::forms::is_default;
-use super::scalar::{Status, text_value};
+use super::forms::{is_default, text_value};
+use super::scalar::Status;
 use super::template::Template;
 
 /// Lets another route answer when the router would give one of these statuses.

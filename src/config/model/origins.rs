@@ -7,15 +7,15 @@ use crate::config::error::{ConfigError, Place};
 
 #[derive(Clone, Debug, Default)]
 pub struct Origins {
-    /// For what no key accounts for.
+    /// The file as a whole. It stands in for a key whose line is not known.
     pub whole: Place,
-    /// By dotted path, such as `limits.headSize`.
+    /// The place of each key, by its dotted path, such as `limits.headSize`.
     keys: HashMap<String, Place>,
-    /// What a source found doubtful that the routes do not show, each as `file:line: text`.
+    /// The warnings of the source, which cannot be found again from the routes alone, each as `file:line: text`.
     pub warnings: Vec<String>,
 }
 
-/// Where something was written is no part of what it means.
+/// All origins are equal, so that configurations compare by their settings and not by where those were written.
 impl PartialEq for Origins {
     fn eq(&self, _: &Self) -> bool {
         true

@@ -1,39 +1,29 @@
 //! The part of the model that describes one route.
 
-use std::net::IpAddr;
-use std::path::PathBuf;
-
-use http::Method;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::access::AccessRule;
 use super::address::{HostPattern, Network};
 use super::auth::ForwardAuth;
 use super::balancing::{HealthCheck, Member, MemberEntry};
-use super::certificate::Certificate;
 use super::compression::Compression;
+use super::fault::Fault;
 use super::folder::Folder;
-use super::forms::{is_default, or_default, short_or_long};
+use super::forms::{OnByDefault, is_default, or_default, short_or_long};
 use super::limit::{Concurrency, RateLimit};
 use super::on_error::ErrorRoute;
-use super::scalar::{FieldName, MethodName, Pattern, Status, UrlPath};
+use super::reply::{Cors, MethodRule, Reply, ResponseHeader};
+use super::rewrite::{RedirectRewrite, Rewrite};
+use super::scalar::{FieldName, MethodName, Pattern, UrlPath};
 use super::script::Step;
 use super::template::Template;
-use super::units::{Period, Share, Size};
+use super::timeouts::RouteTimeouts;
+use super::tls::UpstreamTls;
+use super::units::Size;
 use super::url::UpstreamUrl;
 use crate::config::error::Place;
-
-/// A switch that is on unless the file turns it off.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(transparent)]
-pub struct OnByDefault(pub bool);
-
-impl Default for OnByDefault {
-    fn default() -> Self {
-        Self(true)
-    }
-}
 
 /// Which requests a route takes, and what happens to them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -219,21 +209,9 @@ impl Route {
         self.takes_webhooks() && self.spool != Some(false) && self.urls().next().is_some()
     }
 
-    /// Its own answers, but for those of its steps.
+    /// The answers that it gives itself, without those of its steps.
     pub fn replies(&self) -> impl Iterator<Item = &Reply> {
         self.respond.iter().chain(self.by_method.values().filter_map(|rule| rule.respond.as_ref()))
-    }
-
-    /// The values of the headers that the route gives its replies.
-    pub fn reply_headers(&self) -> impl Iterator<Item = &Template> {
-        let added = self.response_headers.iter().chain(self.by_method.values().flat_map(|rule| &rule.response_headers));
-        let own = self.replies().flat_map(|reply| reply.location.iter().chain(&reply.content_type));
-        added.map(|header| &header.value).chain(own)
-    }
-
-    /// Those, and the bodies.
-    pub fn reply_templates(&self) -> impl Iterator<Item = &Template> {
-        self.reply_headers().chain(self.replies().filter_map(|reply| reply.body.as_ref()))
     }
 
     /// The route's path with its kind, such as `prefix /workflows/`.
@@ -265,180 +243,4 @@ impl Route {
             },
         }
     }
-}
-
-/// An answer that the router gives itself.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct Reply {
-    /// 444 closes the connection without an answer.
-    pub status: Status,
-    #[serde(skip_serializing_if = "is_default")]
-    pub body: Option<Template>,
-    /// A file that holds the body, which is sent as it is. It is read again when it changes.
-    #[serde(skip_serializing_if = "is_default")]
-    pub body_file: Option<PathBuf>,
-    /// Of the body; by default `text/plain`, or what the file's extension says.
-    #[serde(skip_serializing_if = "is_default")]
-    pub content_type: Option<Template>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub location: Option<Template>,
-}
-
-impl Reply {
-    pub fn with_status(status: http::StatusCode) -> Self {
-        Self { status: Status(status), ..Self::default() }
-    }
-}
-
-/// What differs for one method.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct MethodRule {
-    #[serde(skip_serializing_if = "is_default")]
-    pub respond: Option<Reply>,
-    /// If given, these replace the route's.
-    #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
-    pub response_headers: Vec<ResponseHeader>,
-}
-
-/// A header to add to replies. An empty one removes it. A comma-separated `Access-Control-Allow-Origin` lists the allowed origins.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ResponseHeader {
-    pub name: FieldName,
-    pub value: Template,
-    /// Also add it to errors, not only to successes and redirects.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub always: bool,
-}
-
-/// Replaces the path when `regex` finds a match in it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Rewrite {
-    pub regex: Pattern,
-    /// The new path. The client's query follows any given here, unless this ends in `?`.
-    pub to: Template,
-}
-
-/// TLS to an `https` upstream.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct UpstreamTls {
-    /// Accept any certificate.
-    #[serde(skip_serializing_if = "is_default")]
-    pub insecure: bool,
-    /// A PEM file of authorities to trust instead of the system's. With it, the certificate is always verified.
-    #[serde(skip_serializing_if = "is_default")]
-    pub ca: Option<PathBuf>,
-    /// The name to ask for and verify, instead of the upstream's host.
-    #[serde(skip_serializing_if = "is_default")]
-    pub server_name: Option<String>,
-    /// Presented to the upstream.
-    #[serde(skip_serializing_if = "is_default")]
-    pub client_certificate: Option<Certificate>,
-}
-
-/// One of `allow` and `deny`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct AccessRule {
-    #[serde(skip_serializing_if = "is_default")]
-    pub allow: Option<Network>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub deny: Option<Network>,
-    /// The rule is for these methods alone.
-    #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
-    pub methods: Vec<MethodName>,
-    /// The rule is for all other methods.
-    #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
-    pub except_methods: Vec<MethodName>,
-}
-
-impl AccessRule {
-    pub fn applies_to(&self, client: IpAddr, method: &Method) -> bool {
-        let lists = |methods: &[MethodName]| methods.iter().any(|name| name.0 == method);
-        let names_method = (self.methods.is_empty() || lists(&self.methods)) && !lists(&self.except_methods);
-        names_method && self.allow.or(self.deny).is_some_and(|network| network.contains(client))
-    }
-}
-
-/// CORS headers. The defaults are app-proxy's.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Cors {
-    /// The reply names the request's origin if it is one of these.
-    #[serde(deserialize_with = "or_default")]
-    pub origins: Vec<String>,
-    pub methods: String,
-    pub headers: String,
-    pub credentials: bool,
-}
-
-impl Default for Cors {
-    fn default() -> Self {
-        Self {
-            origins: vec!["https://g.codefresh.io".into()],
-            methods: "GET,HEAD,PUT,PATCH,POST,DELETE".into(),
-            headers: "content-type,x-access-token".into(),
-            credentials: true,
-        }
-    }
-}
-
-/// Changes the upstream's `Location` and `Refresh`. It takes one of `prefix` and `regex`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct RedirectRewrite {
-    /// A URL that starts with this gets `to` in its place.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub prefix: Option<Template>,
-    /// A URL in which this finds a match is replaced by `to`, which can use its groups.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub regex: Option<Pattern>,
-    pub to: Template,
-}
-
-/// Replaces the top-level `timeouts` of the same names.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct RouteTimeouts {
-    #[serde(skip_serializing_if = "is_default")]
-    pub connect: Option<Period>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub response: Option<Period>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub silence: Option<Period>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub upload: Option<Period>,
-    /// For the upstream to take the next bytes of a request body. The default is `response`.
-    #[serde(skip_serializing_if = "is_default")]
-    pub send: Option<Period>,
-}
-
-/// Trouble to inject, for load tests.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Fault {
-    #[serde(skip_serializing_if = "is_default")]
-    pub delay: Option<InjectedDelay>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub error: Option<InjectedError>,
-}
-
-/// Holds a share of the requests back before they are forwarded.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct InjectedDelay {
-    pub duration: Period,
-    pub share: Share,
-}
-
-/// Answers a share of the requests with an error.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct InjectedError {
-    pub status: Status,
-    pub share: Share,
 }

@@ -3,37 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
-use http::{HeaderName, Method, StatusCode};
+use http::{HeaderName, Method, StatusCode, header};
 
+use super::forms::text_value;
 use super::template::Variable;
-
-/// Gives a type with `FromStr` and `Display` its serde and JSON Schema forms.
-macro_rules! text_value {
-    ($name:ident, $description:literal, $json_type:tt) => {
-        impl serde::Serialize for $name {
-            fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-                out.collect_str(self)
-            }
-        }
-
-        impl<'de> serde::Deserialize<'de> for $name {
-            fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-                input.deserialize_str($crate::config::model::forms::Parse::new($description))
-            }
-        }
-
-        impl schemars::JsonSchema for $name {
-            fn schema_name() -> std::borrow::Cow<'static, str> {
-                stringify!($name).into()
-            }
-
-            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-                schemars::json_schema!({ "type": $json_type, "description": $description })
-            }
-        }
-    };
-}
-pub(super) use text_value;
 
 /// An absolute URL path.
 #[derive(Clone, Debug, PartialEq)]
@@ -71,6 +44,11 @@ text_value!(Pattern, "a regular expression; start it with (?i) to ignore case", 
 impl Pattern {
     pub fn as_str(&self) -> &str {
         self.0.as_str()
+    }
+
+    /// The syntax tree of a pattern's text, read as `from_str` reads it. `None` if the text does not parse.
+    pub fn syntax(text: &str) -> Option<regex_syntax::hir::Hir> {
+        regex_syntax::ParserBuilder::new().unicode(false).utf8(false).build().parse(text).ok()
     }
 
     /// Whether a variable names one of its groups.
@@ -119,6 +97,11 @@ text_value!(FieldName, "the name of a header or cookie", "string");
 impl FieldName {
     pub fn as_str(&self) -> &str {
         &self.written
+    }
+
+    /// Whether the header frames a message or manages its connection. The router sets these itself.
+    pub fn is_framing(&self) -> bool {
+        matches!(self.header, header::CONTENT_LENGTH | header::TRANSFER_ENCODING | header::CONNECTION | header::UPGRADE)
     }
 }
 

@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::forms::{is_default, or_default};
-use super::route::{Reply, ResponseHeader, Rewrite};
+use super::reply::{Reply, ResponseHeader};
+use super::rewrite::Rewrite;
 use super::scalar::{Pattern, Status};
 use super::template::Template;
 
@@ -42,7 +43,7 @@ pub struct Step {
 }
 
 impl Step {
-    /// Some steps and all those within them.
+    /// These steps and all the steps that are nested in them.
     pub fn flatten(steps: &[Self]) -> Vec<&Self> {
         steps.iter().flat_map(|step| [step].into_iter().chain(Self::flatten(&step.steps))).collect()
     }
@@ -93,7 +94,7 @@ pub struct Map {
 }
 
 impl Map {
-    /// What it can come out as.
+    /// Every value that a lookup can give.
     pub fn results(&self) -> impl Iterator<Item = &Template> {
         self.values.values().chain(self.patterns.iter().map(|pattern| &pattern.value)).chain([&self.default])
     }

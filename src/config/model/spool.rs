@@ -30,6 +30,7 @@ pub struct Spool {
 }
 
 impl Spool {
+    /// How many bytes the webhooks of one source may take.
     pub fn share(&self) -> u64 {
         self.max_size_per_source.map_or(self.max_size.0 / 4, |size| size.0)
     }

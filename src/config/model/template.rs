@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use http::HeaderName;
 
-use super::scalar::text_value;
+use super::forms::text_value;
 
 /// Text with variables. `{{` is a literal brace, and so is any brace that does not enclose a name.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -179,6 +179,12 @@ impl Template {
     }
 }
 
+impl From<Variable> for Template {
+    fn from(variable: Variable) -> Self {
+        Self { pieces: vec![Piece::Variable(variable)] }
+    }
+}
+
 impl FromIterator<Piece> for Template {
     fn from_iter<I: IntoIterator<Item = Piece>>(source: I) -> Self {
         let mut pieces = Vec::new();
@@ -189,7 +195,7 @@ impl FromIterator<Piece> for Template {
                 (_, piece) => pieces.push(piece),
             }
         }
-        // A large configuration holds tens of thousands of these, most of one piece.
+        // The copy has no spare capacity. A large configuration holds tens of thousands of templates, most of one piece.
         Self { pieces: pieces.to_vec() }
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::scalar::text_value;
+use super::forms::text_value;
 
 /// A duration.
 #[derive(Clone, Copy, Debug, PartialEq)]

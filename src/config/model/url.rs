@@ -5,7 +5,7 @@ use std::net::Ipv6Addr;
 use std::str::FromStr;
 
 use super::address::is_host_name;
-use super::scalar::text_value;
+use super::forms::text_value;
 use super::template::{Piece, Template, Variable};
 
 /// `scheme://host[:port][/base]`. Only the host may hold variables, so no request can choose a scheme or port.

@@ -69,7 +69,10 @@ pub fn apply_option(config: &mut Config, option: Option<&str>, hints: Hints) -> 
     };
     let replaced = config.routes.iter().position(|route| route.name == NAME).map(|at| config.routes.remove(at));
     let Some(route) = route else { return Ok(()) };
-    let route = replaced.into_iter().fold(route, |new, old| moved(old, new));
+    let route = match replaced {
+        Some(old) => moved(old, route),
+        None => route,
+    };
     if !route.is_final {
         config.routes.retain(|other| !other.name.starts_with(nginx::UNMATCHED) || other.upstream.is_some());
     }

@@ -7,7 +7,7 @@ use regex_syntax::hir::literal::{Extractor, Literal};
 use regex_syntax::hir::{Class, Hir, HirKind, Look};
 
 use crate::config::error::{ConfigError, Place};
-use crate::config::model::{Piece, Route};
+use crate::config::model::{Pattern, Piece, Route};
 
 const SMALLEST_LIMIT: usize = 16 << 20;
 const LARGEST_LIMIT: usize = 128 << 20;
@@ -48,8 +48,7 @@ impl Budget {
     pub fn charge_regex(&mut self, pattern: &str, place: &Place) -> Result<(), ConfigError> {
         self.require(pattern.len().saturating_mul(REGEX_SYNTAX_PER_BYTE), place)?;
         // A pattern that does not parse gets its own error when it is compiled.
-        let syntax = regex_syntax::ParserBuilder::new().unicode(false).utf8(false).build().parse(pattern);
-        let automaton = syntax
+        let automaton = Pattern::syntax(pattern)
             .map_or(0, |syntax| states(&syntax).saturating_add(prefix_bytes(&syntax)).saturating_mul(REGEX_STATE));
         self.charge(REGEX + automaton.min(LARGEST_REGEX), place)
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::config::model::Route;
 
-/// The names that are taken, each with the number at which the search for a variant of it goes on.
+/// The names that are taken, each with the next number to try when it is claimed again.
 #[derive(Default)]
 pub struct RouteNames(HashMap<String, usize>);
 
@@ -24,4 +24,11 @@ impl RouteNames {
         self.0.insert(candidate.clone(), 2);
         candidate
     }
+}
+
+/// A route's name from the first words of a text.
+pub fn name_from(text: &str) -> String {
+    let words = text.split(|next: char| !next.is_ascii_alphanumeric());
+    let name = words.filter(|word| !word.is_empty()).take(6).collect::<Vec<_>>().join("-").to_ascii_lowercase();
+    if name.is_empty() { "root".into() } else { name }
 }

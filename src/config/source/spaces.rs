@@ -1,4 +1,4 @@
-//! Characters that look like a space and are none to YAML. They come along with text that is copied from a web page.
+//! Characters that look like a space, but that YAML does not take for one. They come along with text that is copied from a web page.
 
 fn name(character: char) -> Option<&'static str> {
     match character {

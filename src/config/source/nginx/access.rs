@@ -8,7 +8,7 @@ use super::draft::Draft;
 use super::simplify::is_rewrite_and_break;
 use super::syntax::{Directive, named};
 use crate::config::error::ConfigError;
-use crate::config::model::{AccessRule, Condition, MethodName, Piece, Step, Variable};
+use crate::config::model::{AccessRule, Condition, MethodName, Step, Variable};
 
 pub fn add_rule(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(), ConfigError> {
     draft.route.access.push(rule(directive)?);
@@ -68,7 +68,7 @@ pub fn confine_script(draft: &mut Draft<'_, '_>, steps: &mut Vec<Step>) {
         let names: Vec<String> = exempt_methods(directive)?.iter().map(ToString::to_string).collect();
         draft.reader.regex(directive, &format!("^(?:{})$", names.join("|")))
     });
-    let value = [Piece::Variable(Variable::Method)].into_iter().collect();
+    let value = Variable::Method.into();
     let condition = Some(Condition { value, equals: None, matches, not: false });
     *steps = vec![Step { condition, steps: take(steps), ..Step::default() }];
 }

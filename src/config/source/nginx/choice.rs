@@ -7,17 +7,16 @@ use indexmap::IndexSet;
 use regex::Captures;
 
 use super::draft::Draft;
-use super::location::name_from;
-use super::map::written_values;
-use super::proxy_pass::Pass;
+use super::pass::Pass;
 use super::simplify::is_rewrite_and_break;
 use super::syntax::{Directive, descendants};
 use super::variables::{REFERENCE, assigned, referenced};
 use crate::config::error::ConfigError;
-use crate::config::model::{Condition, Piece, Reply, Route, Step, Template, Then, UpstreamUrl, Variable, is_host_name};
+use crate::config::model::{Condition, Reply, Route, Step, Template, Then, UpstreamUrl, Variable, is_host_name};
 use crate::config::source::budget;
+use crate::config::source::names::name_from;
 
-/// Each gets a route and a step, and the steps are tried one by one.
+/// Each value gets a route and a step, and the steps are tried one by one.
 const MOST_VALUES: usize = 64;
 
 pub struct Choice {
@@ -62,7 +61,8 @@ pub fn among_upstreams(
     Ok(choice)
 }
 
-/// The values as they are written. Those of other locations count only if a request can bring one along.
+/// The values that the file gives a variable, as they are written. A `set` in another location counts only if a request
+/// can come here from there.
 fn values_of<'a>(draft: &Draft<'a, '_>, name: &str) -> IndexSet<&'a str> {
     let Some(declaration) = draft.reader.variables.declaration(name) else { return IndexSet::new() };
     let assigns = |directive: &&Directive| directive.name == "set" && assigned(directive) == name;
@@ -126,7 +126,7 @@ pub fn add_routes(
         let mut route = Route { name: name.clone(), internal: true, steps: rewrites.clone(), ..pathless.clone() };
         pass.direct(&mut route, &url.substitute(|it| (*it == choice.variable).then_some(value.as_str())), draft)?;
         draft.server.helpers.push(route);
-        let tested = [Piece::Variable(choice.variable.clone())].into_iter().collect();
+        let tested = Template::from(choice.variable.clone());
         let condition = Condition { value: tested, equals: Some(Template::literal(value)), matches: None, not: false };
         steps.push(Step { condition: Some(condition), route: Some(name), ..Step::default() });
     }
@@ -134,4 +134,9 @@ pub fn add_routes(
     draft.route.respond = Some(Reply::with_status(StatusCode::INTERNAL_SERVER_ERROR));
     draft.route.steps = steps;
     Ok(())
+}
+
+/// The values of a map's entries as they are written.
+fn written_values(map: &Directive) -> impl Iterator<Item = &str> {
+    map.children().iter().filter_map(|entry| entry.args.first()).map(String::as_str)
 }

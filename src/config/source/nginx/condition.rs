@@ -2,7 +2,8 @@
 
 use super::draft::Draft;
 use super::syntax::Directive;
-use super::variables::{REFERENCE, with_case};
+use super::value::with_case;
+use super::variables::REFERENCE;
 use crate::config::error::ConfigError;
 use crate::config::model::Condition;
 

@@ -1,47 +1,15 @@
 //! What a directive's handler works on: the route that is being made, and what is known of its server and file.
 
 use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
 
 use super::directives::{Applies, Handler};
-use super::limit::Zones;
-use super::report::Report;
+use super::reader::Reader;
 use super::scope::Scope;
 use super::syntax::{Directive, named};
-use super::upstream::Groups;
-use super::variables::{Asker, Surroundings, Variables};
+use super::variables::{AuthOrigin, Context};
 use crate::config::error::ConfigError;
 use crate::config::model::{Pattern, Reply, Route, Step, Template};
-use crate::config::source::budget::{self, Budget};
-use crate::config::source::names::RouteNames;
-
-/// What holds for a whole file.
-pub struct Reader<'a> {
-    pub variables: Variables<'a>,
-    pub groups: Groups,
-    pub zones: Zones<'a>,
-    pub names: RouteNames,
-    pub default_type: &'static str,
-    /// Relative paths start here.
-    pub base: &'a Path,
-    pub budget: Budget,
-    pub report: Report,
-}
-
-impl Reader<'_> {
-    /// The directive's argument as the path of a file.
-    pub fn path(&self, directive: &Directive) -> Result<PathBuf, ConfigError> {
-        match directive.word(0) {
-            text if text.contains('$') => Err(directive.error("a variable in its path is not supported")),
-            text => Ok(self.base.join(text)),
-        }
-    }
-
-    pub fn regex(&mut self, directive: &Directive, text: &str) -> Result<Pattern, ConfigError> {
-        self.budget.charge_regex(text, &directive.place)?;
-        directive.parse(text)
-    }
-}
+use crate::config::source::budget;
 
 /// What the locations of one server share.
 #[derive(Default)]
@@ -64,7 +32,7 @@ pub struct Shared<'a> {
     pub reroutes: bool,
     /// Internal routes that stand for no location.
     pub helpers: Vec<Route>,
-    /// The names of those that only answer, by what they answer.
+    /// The names of the helpers that only give a fixed reply, by that reply, so that equal ones are made once.
     pub answers: HashMap<String, String>,
 }
 
@@ -104,7 +72,7 @@ impl<'a, 'r> Draft<'a, 'r> {
         }
     }
 
-    /// Notes an error, and goes on.
+    /// Runs `work`. If it fails, the error is reported and reading goes on.
     pub fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T, ConfigError>) -> Option<T> {
         let result = work(self);
         self.reader.report.keep(result)
@@ -117,22 +85,22 @@ impl<'a, 'r> Draft<'a, 'r> {
         Ok(template)
     }
 
-    /// The same for a value whose variables may still be replaced, and so do not count as used.
+    /// Like `template`, for a value whose variables may still be replaced, and so do not count as used.
     pub fn tentative_template(&mut self, directive: &Directive, text: &str) -> Result<Template, ConfigError> {
         let is_guarded = self.scope.get("auth_request").is_some_and(|it| it.word(0) != "off");
         let is_error_page = self.route.internal || named(self.block, "return").next().is_some();
-        let around = Surroundings {
+        let around = Context {
             captures: &self.captures,
             server_name: Some(self.server.name),
             scope: Some(self.scope),
-            asker: if is_guarded && !is_error_page { Asker::ThisLocation } else { Asker::Any },
+            auth_origin: if is_guarded && !is_error_page { AuthOrigin::ThisLocation } else { AuthOrigin::Any },
         };
         self.reader.variables.template(directive, text, &around, &mut self.reader.budget)
     }
 
     /// Compiles a regex, and notes the names of its groups.
     pub fn pattern(&mut self, directive: &Directive, regex: &str) -> Result<Pattern, ConfigError> {
-        super::variables::pattern(directive, regex, &mut self.captures, self.reader)
+        self.reader.pattern(directive, regex, &mut self.captures)
     }
 
     /// A reference to a named location. It stands for the name of that route until the whole server is read.

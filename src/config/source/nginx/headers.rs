@@ -57,9 +57,7 @@ pub fn set_request_header(draft: &mut Draft<'_, '_>, directive: &Directive) -> R
 /// `proxy_hide_header` and `grpc_hide_header`.
 pub fn hide(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(), ConfigError> {
     let name: FieldName = directive.parse(directive.word(0))?;
-    // The router frames its replies and manages its connections itself.
-    if ![header::CONTENT_LENGTH, header::TRANSFER_ENCODING, header::CONNECTION, header::UPGRADE].contains(&name.header)
-    {
+    if !name.is_framing() {
         draft.route.set_response_headers.insert(name, Template::default());
     }
     Ok(())

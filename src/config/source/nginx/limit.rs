@@ -1,44 +1,14 @@
 //! `limit_req`, `limit_conn` and `client_max_body_size`.
 
-use std::collections::HashMap;
 use std::num::NonZeroU32;
 
 use http::StatusCode;
 
 use super::draft::Draft;
-use super::report::Report;
 use super::syntax::Directive;
-use super::value::{self, parameter, unsupported_parameter};
+use super::value::{self, parameter, parameter_value, unsupported_parameter};
 use crate::config::error::ConfigError;
 use crate::config::model::{Concurrency, Per, Period, RateLimit, Status};
-
-/// Each `limit_req_zone` and `limit_conn_zone`, by its name.
-#[derive(Default)]
-pub struct Zones<'a>(HashMap<&'a str, &'a Directive>);
-
-impl<'a> Zones<'a> {
-    pub fn read(http: &'a [Directive], report: &mut Report) -> Self {
-        let mut zones = HashMap::new();
-        for directive in http.iter().filter(|it| ["limit_req_zone", "limit_conn_zone"].contains(&it.name.as_str())) {
-            match value_of(directive, "zone").and_then(|zone| zone.split_once(':')) {
-                Some((name, _)) if zones.insert(name, directive).is_none() => {}
-                Some((name, _)) => report.refuse(directive.error(format!("the zone {name} is there already"))),
-                None => report.refuse(directive.error("expected zone=NAME:SIZE")),
-            }
-        }
-        Self(zones)
-    }
-
-    fn get(&self, user: &Directive, name: &str) -> Result<&'a Directive, ConfigError> {
-        let kind = format!("{}_zone", user.name);
-        let zone = self.0.get(name).copied().filter(|zone| zone.name == kind);
-        zone.ok_or_else(|| user.error(format!("there is no `{kind}` named {name:?}")))
-    }
-}
-
-fn value_of<'a>(directive: &'a Directive, name: &str) -> Option<&'a str> {
-    directive.args.iter().map(|word| parameter(word)).find_map(|(key, value)| (key == name).then_some(value))
-}
 
 /// What a zone counts together. nginx counts nothing under an empty key.
 fn key(draft: &mut Draft<'_, '_>, zone: &Directive) -> Result<Option<Per>, ConfigError> {
@@ -86,7 +56,7 @@ pub fn requests(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(), 
         }
     }
     let zone = draft.reader.zones.get(directive, name)?;
-    let rate = value_of(zone, "rate").and_then(|rate| rate.replacen("r/", "/", 1).parse().ok());
+    let rate = parameter_value(zone, "rate").and_then(|rate| rate.replacen("r/", "/", 1).parse().ok());
     let rate = rate.ok_or_else(|| zone.error("expected a rate such as rate=10r/s or rate=30r/m"))?;
     let Some(per) = key(draft, zone)? else { return Ok(()) };
     let (zone, status) = (zone_name(draft, name, zone, &per), status(draft, directive)?);

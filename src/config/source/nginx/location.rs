@@ -1,13 +1,15 @@
 //! `location` blocks, which become routes.
 
 use super::directives::Applies;
-use super::draft::{Draft, Reader, Shared};
+use super::draft::{Draft, Shared};
+use super::reader::Reader;
 use super::scope::Scope;
 use super::syntax::{Directive, named};
-use super::variables::{pattern, with_case};
+use super::value::with_case;
 use super::{access, compression, files, proxy_pass, script};
 use crate::config::error::ConfigError;
 use crate::config::model::{Route, UrlPath};
+use crate::config::source::names::name_from;
 
 /// A route whose references to named locations are not settled yet.
 pub struct Location<'a> {
@@ -77,7 +79,7 @@ fn inherit_script(draft: &mut Draft<'_, '_>) -> Result<(), ConfigError> {
     Ok(())
 }
 
-/// Gives a route that has its path and its steps all the rest.
+/// Completes a route that has its path and its steps, with its settings, its guards and what it serves.
 fn finish<'a>(mut draft: Draft<'a, '_>, label: Option<&'a str>) -> Location<'a> {
     draft.route.compression = Some(compression::nginx_default());
     draft.apply(Applies::Always);
@@ -113,13 +115,6 @@ fn name_for(route: &Route, path: &str) -> String {
     name_from(path.trim_start_matches("(?i)"))
 }
 
-/// A route's name from the first words of a text.
-pub fn name_from(text: &str) -> String {
-    let words = text.split(|next: char| !next.is_ascii_alphanumeric());
-    let name = words.filter(|word| !word.is_empty()).take(6).collect::<Vec<_>>().join("-").to_ascii_lowercase();
-    if name.is_empty() { "root".into() } else { name }
-}
-
 fn matcher<'a>(
     directive: &'a Directive,
     captures: &mut Vec<String>,
@@ -140,7 +135,7 @@ fn matcher<'a>(
         }
         "" | "^~" => (route.raw_prefix, route.is_final) = (path()?, modifier == "^~"),
         "=" => route.exact = path()?,
-        "~" | "~*" => route.regex = Some(pattern(directive, &with_case(modifier, text), captures, reader)?),
+        "~" | "~*" => route.regex = Some(reader.pattern(directive, &with_case(modifier, text), captures)?),
         _ => return Err(directive.error(format!("expected `=`, `^~`, `~` or `~*`, found {modifier:?}"))),
     }
     Ok(Location { route, label: None })

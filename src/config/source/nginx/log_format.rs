@@ -31,7 +31,7 @@ const FIELDS: [(&str, &str); 18] = [
     ("upstream_response_time", "{response_seconds}"),
 ];
 
-/// `None` for the nginx image's `main`, which has a faster way of its own. An error says why it cannot be written.
+/// `None` for the nginx image's `main`, which the router writes by faster code. An error says why it cannot be written.
 pub fn read(format: &Directive) -> Result<Option<(LogLine, Option<LogEscape>)>, ConfigError> {
     let words = format.words();
     let (escape, parts) = match words.get(1..).unwrap_or_default() {

@@ -4,12 +4,13 @@ use std::cmp::Reverse;
 
 use indexmap::IndexMap;
 
-use super::draft::Reader;
+use super::reader::Reader;
 use super::server::Server;
 use super::syntax::Directive;
-use super::variables::{HTTPS, Surroundings, pattern, split_regex, with_case};
+use super::value::{split_regex, with_case};
+use super::variables::{Context, HTTPS};
 use crate::config::error::ConfigError;
-use crate::config::model::{Map, MapPattern, Piece, Template, Variable};
+use crate::config::model::{Map, MapPattern, Template, Variable};
 
 /// The maps that something reads. Many serve only a log format or `Connection`, and would cost time for nothing.
 pub fn read_used(servers: &[Server<'_>], reader: &mut Reader<'_>) -> IndexMap<String, Map> {
@@ -29,18 +30,13 @@ pub fn read_used(servers: &[Server<'_>], reader: &mut Reader<'_>) -> IndexMap<St
     maps
 }
 
-/// The values of a map's entries as they are written.
-pub fn written_values(map: &Directive) -> impl Iterator<Item = &str> {
-    map.children().iter().filter_map(|entry| entry.args.first()).map(String::as_str)
-}
-
 fn empty(from: Template) -> Map {
     Map { from, values: IndexMap::new(), patterns: Vec::new(), default: Template::default() }
 }
 
 fn https() -> Map {
     let values = [("https".into(), Template::literal("on"))].into();
-    Map { values, ..empty([Piece::Variable(Variable::Scheme)].into_iter().collect()) }
+    Map { values, ..empty(Variable::Scheme.into()) }
 }
 
 struct Entries<'a, 'r> {
@@ -79,7 +75,7 @@ impl Entries<'_, '_> {
             (key, [value], None) => match split_regex(key) {
                 Some((operator, regex)) => {
                     let mut captures = Vec::new();
-                    let regex = pattern(entry, &with_case(operator, regex), &mut captures, self.reader)?;
+                    let regex = self.reader.pattern(entry, &with_case(operator, regex), &mut captures)?;
                     let value = self.template(entry, value, &captures)?;
                     self.map.patterns.push(MapPattern { regex, value });
                 }
@@ -109,7 +105,7 @@ impl Entries<'_, '_> {
     }
 
     fn template(&mut self, directive: &Directive, text: &str, captures: &[String]) -> Result<Template, ConfigError> {
-        let around = Surroundings { captures, server_name: self.server_name, ..Surroundings::default() };
+        let around = Context { captures, server_name: self.server_name, ..Context::default() };
         let template = self.reader.variables.template(directive, text, &around, &mut self.reader.budget)?;
         self.reader.variables.note_use(&template);
         Ok(template)

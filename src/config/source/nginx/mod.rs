@@ -2,12 +2,16 @@
 //!
 //! `syntax` and `include` make a tree of directives, and `placement` checks it against the table in `directives`.
 //! Each `location` then becomes a route: the table's handlers apply the directives that are in its `scope`.
+//!
+//! The table names the handlers, and a handler reads its `draft`, whose `scope` looks directives up in the table. That is
+//! the one circle of imports here, and it lets one row say everything about a directive.
 
 mod access;
 mod auth;
 mod choice;
 mod compression;
 mod condition;
+mod constants;
 mod directives;
 mod draft;
 mod environment;
@@ -18,13 +22,16 @@ mod headers;
 mod include;
 mod limit;
 mod listen;
+mod listeners;
 mod location;
 mod log_format;
 mod logging;
 mod map;
+mod pass;
 mod placement;
 mod proxy;
 mod proxy_pass;
+mod reader;
 mod real_ip;
 mod report;
 mod resolver;
@@ -38,20 +45,21 @@ mod tuning;
 mod upstream;
 mod value;
 mod variables;
+mod zones;
 
 use std::path::Path;
 
 use self::directives::Block;
-use self::draft::Reader;
 pub use self::environment::substitute;
 use self::include::Includes;
-use self::limit::Zones;
+use self::reader::Reader;
 use self::report::Report;
 use self::scope::Scope;
 pub(super) use self::server::UNMATCHED;
 use self::syntax::{Directive, descendants, named};
 use self::upstream::Groups;
 use self::variables::Variables;
+use self::zones::Zones;
 use super::budget::Budget;
 use super::names::RouteNames;
 use crate::config::error::ConfigError;
@@ -122,7 +130,7 @@ fn read_http<'a>(
     if servers.is_empty() {
         reader.report.refuse(config.origins.whole.error("expected a `server` block"));
     }
-    config.listen = listen::listeners(&servers, reader);
+    config.listen = listeners::listeners(&servers, reader);
     real_ip::read(&servers, config, &mut reader.report);
     config.maps = map::read_used(&servers, reader);
 

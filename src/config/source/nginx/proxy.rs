@@ -2,8 +2,7 @@
 
 use super::draft::Draft;
 use super::syntax::Directive;
-use super::value::time;
-use super::variables::{split_regex, with_case};
+use super::value::{split_regex, time, with_case};
 use crate::config::error::ConfigError;
 use crate::config::model::{OnByDefault, RedirectRewrite};
 

@@ -17,7 +17,7 @@ impl Report {
         self.errors.insert(error.to_string(), error);
     }
 
-    /// The value, or else the error is noted.
+    /// Gives the value of a result. If it is an error, that is noted and there is no value.
     pub fn keep<T>(&mut self, result: Result<T, ConfigError>) -> Option<T> {
         result.map_err(|error| self.refuse(error)).ok()
     }

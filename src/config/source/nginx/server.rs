@@ -3,10 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::mem::take;
 
+use super::constants::track_constants;
 use super::directives::Applies;
-use super::draft::{Draft, Reader, Shared};
+use super::draft::{Draft, Shared};
 use super::listen::{self, Socket};
 use super::location::{Location, Locations};
+use super::reader::Reader;
 use super::report::Report;
 use super::scope::Scope;
 use super::syntax::{Directive, descendants, named};
@@ -30,7 +32,7 @@ pub struct Server<'a> {
     pub site: Site,
     pub sockets: Vec<Socket<'a>>,
     pub routes: Vec<Route>,
-    /// Has no path, but the guards and settings that hold for the whole server.
+    /// A route without a path, which carries the guards and settings that hold for the whole server.
     pub guards: Route,
 }
 
@@ -69,6 +71,7 @@ pub fn read<'a>(
     Ok(Server { directive, name, scope, site, sockets, routes, guards })
 }
 
+/// Whether a request can reach one of the server's locations with another path than the client's.
 fn reroutes(block: &[Directive], scope: &Scope<'_>) -> bool {
     let changes_path = |directive: &Directive| match directive.name.as_str() {
         "rewrite" | "try_files" | "index" | "auth_request" => true,
@@ -92,7 +95,7 @@ fn read_script(mut draft: Draft<'_, '_>) -> Vec<Step> {
     draft.server.assignments = own_script(block).filter(|it| it.name == "set").collect();
 
     let constants = &mut draft.server.constants;
-    script::track_constants(&steps, constants);
+    track_constants(&steps, constants);
     constants.retain(|_, value: &mut Template| !value.variables().any(|it| it.is_capture()));
     // A request may have come through another location, which has changed the variable.
     let in_locations = named(block, "location").flat_map(|it| descendants(it.children()));
@@ -103,15 +106,15 @@ fn read_script(mut draft: Draft<'_, '_>) -> Vec<Step> {
         draft.server.steps_cost = costs.sum::<usize>() + steps.len() * size_of::<Step>();
         draft.server.steps = take(&mut steps);
     } else {
-        dress_answers(&mut draft, &mut steps);
+        complete_answers(&mut draft, &mut steps);
     }
     steps
 }
 
 /// A step of the server belongs to no route, so its answer must be given the server's headers and error pages.
-fn dress_answers(draft: &mut Draft<'_, '_>, steps: &mut [Step]) {
+fn complete_answers(draft: &mut Draft<'_, '_>, steps: &mut [Step]) {
     for step in steps {
-        dress_answers(draft, &mut step.steps);
+        complete_answers(draft, &mut step.steps);
         let page = step.respond.as_ref().filter(|reply| reply.body.is_none()).and_then(|reply| {
             let is_caught = draft.route.on_error.iter().any(|entry| entry.statuses.contains(&reply.status));
             draft.scope.get("error_page").filter(|_| is_caught)

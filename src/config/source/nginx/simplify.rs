@@ -13,7 +13,7 @@ pub fn apply(config: &mut Config, variables: &Variables<'_>) {
     }
 }
 
-/// A `set` that only names an upstream has done its work at load.
+/// Removes each `set` that nothing reads any more, such as one whose value was put into an upstream's URL at load.
 fn drop_unused(steps: &mut Vec<Step>, variables: &Variables<'_>) {
     steps.retain_mut(|step| {
         step.set.retain(|name, _| variables.used.contains(name));
@@ -47,6 +47,7 @@ pub fn only_answers(steps: &[Step]) -> bool {
     steps.iter().all(|step| method_of(step).is_some() || is_return(step))
 }
 
+/// Replaces a route's steps by `byMethod`, `rewrite` or `stripPrefix`, if all of them can be written that way.
 fn lower(route: &mut Route) {
     let by_method = route.steps.iter().map_while(method_of).count();
     let is_plain = match &route.steps[by_method..] {

@@ -1,6 +1,7 @@
 //! `ssl_*` for clients, and `proxy_ssl_*` and `grpc_ssl_*` for upstreams.
 
-use super::draft::{Draft, Reader};
+use super::draft::Draft;
+use super::reader::Reader;
 use super::scope::Scope;
 use super::syntax::Directive;
 use crate::config::error::ConfigError;

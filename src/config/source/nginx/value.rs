@@ -1,4 +1,4 @@
-//! Times, sizes and statuses, as nginx writes them.
+//! Times, sizes, statuses, parameters and regexes, as nginx writes them.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use super::syntax::Directive;
 use crate::config::error::ConfigError;
 use crate::config::model::{Period, Size, Status};
 
-/// The directive's only argument.
+/// Reads the directive's only argument as a time.
 pub fn time(directive: &Directive) -> Result<Period, ConfigError> {
     directive.value("a time such as 60s", parse_time)
 }
@@ -15,7 +15,7 @@ pub fn parse_time(word: &str) -> Option<Period> {
     word.parse::<u32>().map(|seconds| Period(Duration::from_secs(seconds.into()))).or_else(|_| word.parse()).ok()
 }
 
-/// The directive's only argument. nginx's `k`, `m` and `g` are binary.
+/// Reads the directive's only argument as a size. nginx's `k`, `m` and `g` are binary.
 pub fn size(directive: &Directive) -> Result<Size, ConfigError> {
     directive.value("a size such as 10m", |word| {
         let digits = word.strip_suffix(['k', 'K', 'm', 'M', 'g', 'G']);
@@ -36,4 +36,19 @@ pub fn parameter(word: &str) -> (&str, &str) {
 
 pub fn unsupported_parameter(directive: &Directive, word: &str) -> ConfigError {
     directive.error(format!("the parameter {word:?} is not supported"))
+}
+
+/// The value of one of the directive's parameters.
+pub fn parameter_value<'a>(directive: &'a Directive, name: &str) -> Option<&'a str> {
+    directive.args.iter().map(|word| parameter(word)).find_map(|(key, value)| (key == name).then_some(value))
+}
+
+/// The regex that follows `~` or `~*`, with the flag that ignores case if it is the latter.
+pub fn with_case(operator: &str, regex: &str) -> String {
+    if operator.ends_with('*') { format!("(?i){regex}") } else { regex.into() }
+}
+
+/// The operator and the rest of a word such as `~*\.png$`.
+pub fn split_regex(word: &str) -> Option<(&str, &str)> {
+    ["~*", "~"].into_iter().find_map(|operator| Some((operator, word.strip_prefix(operator)?)))
 }

@@ -8,12 +8,11 @@ use http::header;
 use indexmap::IndexSet;
 use regex::{Captures, Regex};
 
-use super::draft::Reader;
 use super::report::Report;
 use super::scope::Scope;
 use super::syntax::Directive;
 use crate::config::error::ConfigError;
-use crate::config::model::{Pattern, Piece, Template, Variable};
+use crate::config::model::{Piece, Template, Variable};
 use crate::config::source::budget::{self, Budget};
 
 /// `${name}`, `$name`, or `$1`.
@@ -30,19 +29,19 @@ pub fn referenced<'a>(reference: &Captures<'a>) -> &'a str {
 
 /// What the meaning of a variable depends on, besides the file.
 #[derive(Default)]
-pub struct Surroundings<'a> {
+pub struct Context<'a> {
     /// The names of the regex groups in scope.
     pub captures: &'a [String],
     /// `None` in a map that several servers share.
     pub server_name: Option<&'a str>,
     /// `None` in a map.
     pub scope: Option<&'a Scope<'a>>,
-    pub asker: Asker,
+    pub auth_origin: AuthOrigin,
 }
 
 /// Whose `auth_request` has given the reply that the variables of `auth_request_set` are read from.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Asker {
+pub enum AuthOrigin {
     ThisLocation,
     /// Perhaps that of another location, whose `error_page` leads here.
     #[default]
@@ -63,7 +62,7 @@ pub struct Declaration<'a> {
 #[derive(Default)]
 pub struct Variables<'a> {
     declared: HashMap<String, Declaration<'a>>,
-    /// Those that some value reads. The others are left out of the configuration.
+    /// The variables that some value reads. The others are left out of the configuration.
     pub used: IndexSet<String>,
 }
 
@@ -102,6 +101,7 @@ impl<'a> Variables<'a> {
         self.declared.get(name)
     }
 
+    /// Marks the variables of a template as used, and with them those that their values are made from.
     pub fn note_use(&mut self, template: &Template) {
         let mut pending: Vec<String> = own_names(template).collect();
         while let Some(name) = pending.pop() {
@@ -110,6 +110,7 @@ impl<'a> Variables<'a> {
         }
     }
 
+    /// Notes a `set`. The variables in its value count as used once `name` does.
     pub fn note_assignment(&mut self, name: &str, value: &Template) {
         match self.declared.get_mut(name) {
             Some(declaration) if !self.used.contains(name) => declaration.sources.extend(own_names(value)),
@@ -121,7 +122,7 @@ impl<'a> Variables<'a> {
         &self,
         directive: &Directive,
         text: &str,
-        around: &Surroundings<'_>,
+        around: &Context<'_>,
         budget: &mut Budget,
     ) -> Result<Template, ConfigError> {
         replace_references(text, |name| {
@@ -221,18 +222,18 @@ fn auth_source<'a>(
     user: &Directive,
     name: &str,
     declaration: &Declaration<'a>,
-    around: &Surroundings<'a>,
+    around: &Context<'a>,
 ) -> Result<Option<&'a Directive>, ConfigError> {
     let sources = &declaration.from_auth;
     match around.scope.and_then(|scope| scope.all("auth_request_set").filter(|it| assigned(it) == name).last()) {
         Some(own) => Ok(Some(own)),
-        None if around.asker == Asker::ThisLocation => Ok(None),
+        None if around.auth_origin == AuthOrigin::ThisLocation => Ok(None),
         None if sources.windows(2).all(|pair| pair[0].word(1) == pair[1].word(1)) => Ok(sources.first().copied()),
         None => Err(user.error(format!("${name} has different values in several `auth_request_set`"))),
     }
 }
 
-/// There, the `$upstream_*` variables describe the reply of the service that was asked.
+/// The value of an `auth_request_set`, in which the `$upstream_*` variables describe the reply of the service that was asked.
 fn auth_value(directive: &Directive) -> Result<Vec<Piece>, ConfigError> {
     let template = replace_references(directive.word(1), |name| {
         let lower = name.to_ascii_lowercase();
@@ -247,36 +248,7 @@ fn auth_value(directive: &Directive) -> Result<Vec<Piece>, ConfigError> {
     Ok(template?.pieces().to_vec())
 }
 
-/// Compiles a regex, and adds the names of its groups to `captures`.
-pub fn pattern(
-    directive: &Directive,
-    regex: &str,
-    captures: &mut Vec<String>,
-    reader: &mut Reader<'_>,
-) -> Result<Pattern, ConfigError> {
-    let mut text = regex.to_owned();
-    let as_written = reader.regex(directive, regex)?;
-    for name in as_written.0.capture_names().flatten() {
-        if reader.variables.declaration(&name.to_ascii_lowercase()).is_some() {
-            return Err(directive.error(format!("a group with the name of the variable ${name} is not supported")));
-        }
-        text = text.replace(&format!("<{name}>"), &format!("<{}>", capture_name(name)));
-        captures.push(name.into());
-    }
-    if text == regex { Ok(as_written) } else { directive.parse(&text) }
-}
-
-/// The regex that follows `~` or `~*`.
-pub fn with_case(operator: &str, regex: &str) -> String {
-    if operator.ends_with('*') { format!("(?i){regex}") } else { regex.into() }
-}
-
-/// The operator and the rest of a word such as `~*\.png$`.
-pub fn split_regex(word: &str) -> Option<(&str, &str)> {
-    ["~*", "~"].into_iter().find_map(|operator| Some((operator, word.strip_prefix(operator)?)))
-}
-
-/// A group's name in the model, where `path` and a few others are taken.
-fn capture_name(name: &str) -> String {
+/// A group's name in the model. It gets an underscore if a built-in variable such as `{path}` has that name.
+pub fn capture_name(name: &str) -> String {
     if Variable::fixed_names().any(|fixed| fixed == name) { format!("{name}_") } else { name.into() }
 }

@@ -24,7 +24,7 @@ fn config(values: &Tree) -> Result<Config, ConfigError> {
     if !is_host_name(&config.cluster_domain) {
         return Err(values.error("internal-router/clusterDomain", "expected a DNS name"));
     }
-    // The chart's nginx never passed on the upstream's own.
+    // The chart's nginx never passed on the upstream's `Server` header.
     config.set_response_headers.insert(http::header::SERVER.into(), Template::default());
     config.ipv6 = Some(values.flag("internal-router/ipv6/enabled", false)?);
     config.dns.service = dns_service(values, &config.cluster_domain)?;

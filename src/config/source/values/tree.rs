@@ -14,16 +14,16 @@ const SUBCHART: &str = "gitops-runtime";
 
 /// Keys are paths with slashes, since some of the chart's keys have dots in them.
 pub struct Tree {
-    /// The files' names, for what no key accounts for, and the warnings about them.
+    /// The files' names, for errors that belong to no key, and the warnings about the files.
     pub origins: Origins,
-    /// In their order. They are merged only along the keys that are asked for.
+    /// The documents, in the order of their files. They are merged only along the keys that are asked for.
     documents: Vec<(Place, Node)>,
 }
 
 /// A value, and the file that has it.
 type Layer<'a> = (&'a Place, &'a Node);
 
-/// How far a key leads.
+/// The value at which the search for a key has ended.
 struct Found<'a> {
     /// The key, or the start of it that leads to something other than a mapping.
     key: &'a str,
@@ -33,7 +33,7 @@ struct Found<'a> {
 
 impl Tree {
     pub fn read(paths: &[PathBuf], files: &mut Files) -> Result<Self, ConfigError> {
-        let mut origins = Origins::new(&paths.iter().map(|path| Files::name(path)).collect::<Vec<_>>().join(", "));
+        let mut origins = Origins::new(&Files::names(paths));
         let mut documents = Vec::new();
         for path in paths {
             let (name, text) = (Files::name(path), files.read_text(path)?);
@@ -95,7 +95,7 @@ impl Tree {
         self.find(key).map_or_else(|| self.origins.whole.clone(), |found| found.place)
     }
 
-    /// It never quotes the value, which may be a secret under a wrong key.
+    /// An error about a key. It never quotes the value, which may be a secret under a wrong key.
     pub fn error(&self, key: &str, cause: impl std::fmt::Display) -> ConfigError {
         self.place(key).error(format!("`{}`: {cause}", key.replace('/', ".")))
     }

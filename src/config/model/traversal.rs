@@ -1,7 +1,8 @@
-//! Finding every template and reply of a configuration, wherever it stands.
+//! Finding every template and step of a configuration, wherever it stands.
 
 use super::limit::Per;
-use super::route::{Reply, Route};
+use super::reply::Reply;
+use super::route::Route;
 use super::script::Step;
 use super::settings::Config;
 use super::template::Template;
@@ -19,7 +20,7 @@ impl Step {
         self.response_headers.iter().map(|header| &header.value).chain(own)
     }
 
-    /// All of the step's own, without those of the steps within it.
+    /// The step's own templates, without those of the steps within it.
     pub fn templates(&self) -> impl Iterator<Item = &Template> {
         let tested = self.condition.iter().flat_map(|it| [&it.value].into_iter().chain(&it.equals));
         let made = self.set.values().chain(self.rewrite.iter().map(|rule| &rule.to));
@@ -28,6 +29,17 @@ impl Step {
 }
 
 impl Route {
+    /// The values of the headers that the route gives its replies.
+    pub fn reply_headers(&self) -> impl Iterator<Item = &Template> {
+        let added = self.response_headers.iter().chain(self.by_method.values().flat_map(|rule| &rule.response_headers));
+        added.map(|header| &header.value).chain(self.replies().flat_map(Reply::header_templates))
+    }
+
+    /// The values of those headers, and the bodies of its own answers.
+    fn reply_templates(&self) -> impl Iterator<Item = &Template> {
+        self.reply_headers().chain(self.replies().filter_map(|reply| reply.body.as_ref()))
+    }
+
     /// The values of all the headers that it sets, on requests and on replies.
     pub fn header_templates(&self) -> impl Iterator<Item = &Template> {
         let set = self.set_headers.values().chain(self.set_response_headers.values());
@@ -37,14 +49,14 @@ impl Route {
         set.chain(self.reply_headers()).chain(links).chain(sign_in).chain(of_steps)
     }
 
-    /// The paths at which it has a request routed anew.
+    /// The `uri` values by which it sends a request through routing again.
     pub fn uris(&self) -> impl Iterator<Item = &Template> {
         let of_files = self.files.iter().flat_map(|folder| &folder.otherwise).flat_map(|to| &to.uri);
         let of_auth = self.forward_auth.iter().flat_map(|auth| &auth.uri);
         self.on_error.iter().flat_map(|entry| &entry.uri).chain(of_files).chain(of_auth)
     }
 
-    /// All of them. Some come twice.
+    /// Every template of the route and its steps. Some are listed twice.
     pub fn templates(&self) -> impl Iterator<Item = &Template> {
         let paths = self.target.iter().chain(self.rewrite.iter().map(|rule| &rule.to)).chain(self.uris());
         let files = self.files.iter().flat_map(|folder| &folder.candidates);
@@ -57,7 +69,7 @@ impl Route {
 }
 
 impl Config {
-    /// Those of the top level and of all sites, with the steps within them.
+    /// The steps of the top level and of all sites, nested ones included.
     pub fn steps_before_routing(&self) -> impl Iterator<Item = &Step> {
         [&self.steps].into_iter().chain(self.sites.iter().map(|site| &site.steps)).flat_map(|it| Step::flatten(it))
     }

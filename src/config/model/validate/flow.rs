@@ -5,14 +5,15 @@ use std::collections::HashSet;
 use http::{HeaderValue, header};
 use indexmap::{IndexMap, IndexSet};
 
-use super::address::is_host_name;
-use super::route::{Reply, Route};
-use super::scalar::{FieldName, Pattern};
-use super::script::{Map, Step, Then};
-use super::settings::Config;
-use super::template::{Piece, Template, Variable};
-use super::validate::require;
+use super::rules::{check_header_text, count_given, require};
 use crate::config::error::{ConfigError, did_you_mean};
+use crate::config::model::address::is_host_name;
+use crate::config::model::reply::Reply;
+use crate::config::model::route::Route;
+use crate::config::model::scalar::{FieldName, Pattern};
+use crate::config::model::script::{Map, Step, Then};
+use crate::config::model::settings::Config;
+use crate::config::model::template::{Piece, Template, Variable};
 
 /// How many maps one lookup may read in all, and how deep they may read each other.
 const MAX_LOOKUPS: usize = 256;
@@ -27,7 +28,7 @@ pub struct Known<'a> {
     handed_to: HashSet<&'a str>,
     /// Whether a request can bring captures from one path to the next.
     reroutes: bool,
-    /// Those of the whole configuration.
+    /// The captures of all routes and steps.
     captures: Captures<'a>,
 }
 
@@ -153,8 +154,7 @@ impl<'a> Known<'a> {
             step.route.is_some(),
             !step.steps.is_empty(),
         ];
-        let count = work.into_iter().filter(|given| *given).count();
-        require(count <= 1, "a step takes one of `set`, `rewrite`, `respond`, `route` and `steps`")?;
+        require(count_given(work) <= 1, "a step takes one of `set`, `rewrite`, `respond`, `route` and `steps`")?;
         require(
             !ends || step.then == Then::Continue,
             "nothing follows `respond`, `route` or `redirect`, so `then` has no place",
@@ -201,7 +201,7 @@ impl<'a> Known<'a> {
         require(lookups.is_some(), "the map reads itself, or too many other maps")
     }
 
-    /// How many maps a lookup reads at worst. `None` past the bounds, which a cycle always is.
+    /// How many maps a lookup reads at worst. `None` if that is past the bounds, as it always is in a cycle.
     fn lookups(&self, map: &Map, depth: usize, visits: &mut usize) -> Option<usize> {
         *visits += 1;
         if depth > MAX_MAP_DEPTH || *visits > MAX_LOOKUPS * MAX_LOOKUPS {
@@ -218,7 +218,7 @@ impl<'a> Known<'a> {
         if let Variable::Var(name) = variable { self.config.maps.get(name) } else { None }
     }
 
-    /// An empty value is the way to say that there is no upstream for a request.
+    /// Each value that a map lists for an upstream's host must be a host name, or else empty, which means no upstream.
     fn check_listed_hosts(&self, variable: &Variable) -> Result<(), String> {
         let mut listed = self.map(variable).into_iter().flat_map(Map::results).filter_map(Template::as_literal);
         match listed.find(|text| !text.is_empty() && !is_host_name(text)) {
@@ -268,24 +268,17 @@ fn check_auth(route: &Route) -> Result<(), String> {
     let Some(auth) = &route.forward_auth else { return Ok(()) };
     require(auth.url.is_some() != auth.uri.is_some(), "expected one of `url` and `uri`")?;
     require(auth.url.is_some() || auth.tls == Default::default(), "`tls` needs a `url`")?;
-    let is_copyable = |name: &FieldName| !is_framing(name) && name.header != header::HOST;
+    let is_copyable = |name: &FieldName| !name.is_framing() && name.header != header::HOST;
     require(
         auth.copy_headers.iter().all(is_copyable),
         "`copyHeaders` cannot name Host, or a header that frames a message",
     )
 }
 
-fn is_framing(name: &FieldName) -> bool {
-    matches!(name.header, header::CONTENT_LENGTH | header::TRANSFER_ENCODING | header::CONNECTION | header::UPGRADE)
-}
-
 fn check_replaced(headers: &IndexMap<FieldName, Template>) -> Result<(), String> {
-    headers.keys().find(|name| is_framing(name)).map_or(Ok(()), |name| Err(format!("the router sets {name} itself")))
+    headers.keys().find(|name| name.is_framing()).map_or(Ok(()), |name| Err(format!("the router sets {name} itself")))
 }
 
 fn check_header_values<'a>(mut values: impl Iterator<Item = &'a Template>) -> Result<(), String> {
-    require(
-        values.all(|value| HeaderValue::try_from(value.sample("x")).is_ok()),
-        "a header's value takes printable ASCII alone, and cannot hold a line break",
-    )
+    values.try_for_each(|value| check_header_text(&value.sample("x")))
 }

@@ -1,107 +1,41 @@
-//! The checks that involve more than one value.
+//! The checks on one route's path, upstreams and limits.
 
 use std::collections::HashSet;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use http::HeaderValue;
 use http::uri::PathAndQuery;
 
-use super::address::{DnsServer, ListenAddress, is_host_name};
-use super::route::Route;
-use super::settings::Config;
-use super::template::{Template, Variable};
-use super::url::UpstreamUrl;
-use super::validate_flow::Known;
-use crate::config::error::{ConfigError, did_you_mean};
+use super::rules::{ZERO_TIMEOUT, check_header_text, count_given, require};
+use crate::config::error::did_you_mean;
+use crate::config::model::address::{ListenAddress, is_host_name};
+use crate::config::model::route::Route;
+use crate::config::model::settings::Config;
+use crate::config::model::template::{Template, Variable};
+use crate::config::model::url::UpstreamUrl;
 
-pub fn validate(config: &Config) -> Result<(), ConfigError> {
-    check_settings(config)?;
-    let known = Known::new(config);
-    known.check_settings()?;
-    let sites: HashSet<&str> = config.sites.iter().map(|site| site.name.as_str()).collect();
-    let mut names = HashSet::new();
-    for route in &config.routes {
-        let unique = if names.insert(&route.name) { Ok(()) } else { Err("another route has this name".into()) };
-        let checked = unique.and_then(|()| check_route(route, config, &sites)).and_then(|()| known.check_route(route));
-        checked.map_err(|cause| route.place.error(format!("route `{}`: {cause}", route.name.escape_debug())))?;
-    }
-    Ok(())
-}
-
-pub(super) fn require(holds: bool, cause: &str) -> Result<(), String> {
-    if holds { Ok(()) } else { Err(cause.into()) }
-}
-
-fn check_settings(config: &Config) -> Result<(), ConfigError> {
-    let check =
-        |key: &str, holds: bool, cause: &str| require(holds, cause).map_err(|cause| config.origins.error(key, cause));
-    let (limits, times) = (&config.limits, &config.timeouts);
-    check("clusterDomain", is_host_name(&config.cluster_domain), "expected a DNS name")?;
-    check("limits.headSize", (1 << 10..=16 << 20).contains(&limits.head_size.0), "expected 1KiB to 16MiB")?;
-    check("limits.headFields", (1..=10_000).contains(&limits.head_fields), "expected 1 to 10000")?;
-    check("limits.targetSize", (1..=65_534).contains(&limits.target_size.0), "expected 1 to 65534 bytes")?;
-    check("limits.memory", limits.memory.is_none_or(|size| size.0 >= 32 << 20), "expected at least 32MiB")?;
-    check("spool.maxSizePerSource", config.spool.share() <= config.spool.max_size.0, "expected at most `maxSize`")?;
-    check("spool.maxAge", !config.spool.max_age.0.is_zero(), "an age of 0 would fail every stored webhook")?;
-    check("workers", config.workers.is_none_or(|count| count.get() <= 512), "expected 1 to 512")?;
-    let waits = [times.request_head, times.connect, times.response, times.silence, times.upload];
-    check(
-        "timeouts",
-        waits.iter().chain(&times.download).all(|wait| !wait.0.is_zero()),
-        "a timeout of 0 would fail every request",
-    )?;
-    let by_address = config.dns.servers.iter().all(|server| matches!(server, DnsServer::Address(_)));
-    check("dns.servers", by_address, "expected addresses; a name belongs in `dns.service`")?;
-
-    for listener in &config.listen {
-        let has_certificate = listener.tls.as_ref().is_none_or(|tls| !tls.certificates.is_empty());
-        check("listen", has_certificate, "`tls` needs at least one entry in `certificates`")?;
-        let names_peers = !listener.proxy_protocol || !config.trusted_proxies.is_empty();
-        check("listen", names_peers, "`proxyProtocol` needs `trustedProxies`, or any client could claim any address")?;
-        let loops = listener.tls.is_some() && listener.redirect_to_https.is_some();
-        check("listen", !loops, "`redirectToHttps` belongs on a listener without `tls`")?;
-    }
-    check("listen", config.listen.len() <= 256, "expected at most 256 listeners")?;
-    let addresses: Vec<ListenAddress> = config.listen.iter().map(|it| it.address).chain(config.admin).collect();
-    for (at, first) in addresses.iter().enumerate().filter(|(_, address)| address.port() != 0) {
-        let covers = |one: &ListenAddress, other: &ListenAddress| other.sockets().iter().any(|it| one.covers(*it));
-        if let Some(second) = addresses[at + 1..].iter().find(|it| covers(first, it) || covers(it, first)) {
-            let key = if config.admin == Some(*second) { "admin" } else { "listen" };
-            return Err(config
-                .origins
-                .error(key, format!("{first} and {second} overlap; each needs a port of its own")));
-        }
-    }
-    Ok(())
-}
-
-fn check_route(route: &Route, config: &Config, sites: &HashSet<&str>) -> Result<(), String> {
+pub fn check(route: &Route, config: &Config, sites: &HashSet<&str>) -> Result<(), String> {
     let is_name = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
     require(!route.name.is_empty(), "expected a `name`")?;
     require(route.name.bytes().all(is_name), "a name takes letters, digits, `-`, `_` and `.`")?;
 
     let is_prefix = route.prefix.is_some() || route.raw_prefix.is_some();
-    let paths = [route.exact.is_some(), route.prefix.is_some(), route.raw_prefix.is_some(), route.regex.is_some()];
-    let paths = paths.into_iter().filter(|given| *given).count();
+    let paths =
+        count_given([route.exact.is_some(), route.prefix.is_some(), route.raw_prefix.is_some(), route.regex.is_some()]);
     require(
         paths == 1 || (paths == 0 && route.internal),
         "expected one of `prefix`, `exact`, `regex` and `rawPrefix`",
     )?;
     let handlers =
         [route.upstream.is_some(), !route.upstreams.is_empty(), route.respond.is_some(), route.files.is_some()];
-    let handlers = handlers.into_iter().filter(|given| *given).count();
-    require(handlers == 1, "expected one of `upstream`, `upstreams`, `respond` and `files`")?;
+    require(count_given(handlers) == 1, "expected one of `upstream`, `upstreams`, `respond` and `files`")?;
     check_balancing(route, config)?;
     check_limits(route)?;
     require(route.spool != Some(true) || route.is_spooled(), "`spool` needs an upstream")?;
     let strips = route.strip_prefix || route.replace_prefix.is_some();
     require(!strips || is_prefix || route.exact.is_some(), "`stripPrefix` and `replacePrefix` need a prefix")?;
     let ways = [route.strip_prefix, route.replace_prefix.is_some(), route.target.is_some()];
-    require(
-        ways.into_iter().filter(|it| *it).count() <= 1,
-        "`stripPrefix`, `replacePrefix` and `target` exclude each other",
-    )?;
+    require(count_given(ways) <= 1, "`stripPrefix`, `replacePrefix` and `target` exclude each other")?;
     let is_rule = route.access.iter().all(|rule| rule.allow.is_some() != rule.deny.is_some());
     require(is_rule, "each entry of `access` takes one of `allow` and `deny`")?;
     require(
@@ -110,7 +44,7 @@ fn check_route(route: &Route, config: &Config, sites: &HashSet<&str>) -> Result<
     )?;
     let times = &route.timeouts;
     let waits = [times.connect, times.response, times.silence, times.upload, times.send];
-    require(waits.iter().flatten().all(|wait| !wait.0.is_zero()), "a timeout of 0 would fail every request")?;
+    require(waits.iter().flatten().all(|wait| !wait.0.is_zero()), ZERO_TIMEOUT)?;
 
     if let Some(site) = route.site.as_ref().filter(|name| !sites.contains(name.as_str())) {
         return Err(format!(
@@ -159,6 +93,7 @@ fn check_limits(route: &Route) -> Result<(), String> {
     require(fits, "`concurrency`: expected a `max` and a `queue` of at most 1000000")
 }
 
+/// An upstream that is one of our own listeners would send each request round for ever.
 fn check_loop(url: &UpstreamUrl, config: &Config) -> Result<(), String> {
     let targets = match url.host.as_literal().map(|host| (host, host.trim_matches(['[', ']']).parse::<IpAddr>())) {
         Some(("localhost", _)) => ListenAddress::Loopback(url.port).sockets(),
@@ -172,7 +107,7 @@ fn check_loop(url: &UpstreamUrl, config: &Config) -> Result<(), String> {
     require(!targets.iter().any(is_ours), &format!("its upstream {url} is the router's own listener"))
 }
 
-/// A prefix captures whole segments, and the CORS headers must be able to travel.
+/// A prefix captures whole segments, and the CORS settings must be valid header values.
 fn check_texts(route: &Route) -> Result<(), String> {
     let prefix: Template = route.prefix.as_ref().map_or("", |prefix| prefix.as_str()).parse()?;
     let is_segment = |segment: &str| !segment.contains('\0') || segment == "\0";
@@ -181,8 +116,5 @@ fn check_texts(route: &Route) -> Result<(), String> {
         return Err(format!("{reserved} is a built-in variable; give the capture another name"));
     }
     let mut cors = route.cors_on_error.iter().flat_map(|it| it.origins.iter().chain([&it.methods, &it.headers]));
-    require(
-        cors.all(|value| HeaderValue::try_from(value).is_ok()),
-        "a header's value takes printable ASCII alone, and cannot hold a line break",
-    )
+    cors.try_for_each(|value| check_header_text(value))
 }

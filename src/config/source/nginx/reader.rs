@@ -1,0 +1,60 @@
+//! The state that lasts while one file is read.
+
+use std::path::{Path, PathBuf};
+
+use super::report::Report;
+use super::syntax::Directive;
+use super::upstream::Groups;
+use super::variables::{Variables, capture_name};
+use super::zones::Zones;
+use crate::config::error::ConfigError;
+use crate::config::model::Pattern;
+use crate::config::source::budget::Budget;
+use crate::config::source::names::RouteNames;
+
+/// What the file has declared, and what reading it has cost and found so far.
+pub struct Reader<'a> {
+    pub variables: Variables<'a>,
+    pub groups: Groups,
+    pub zones: Zones<'a>,
+    pub names: RouteNames,
+    pub default_type: &'static str,
+    /// Relative paths start here.
+    pub base: &'a Path,
+    pub budget: Budget,
+    pub report: Report,
+}
+
+impl Reader<'_> {
+    /// The directive's argument as the path of a file.
+    pub fn path(&self, directive: &Directive) -> Result<PathBuf, ConfigError> {
+        match directive.word(0) {
+            text if text.contains('$') => Err(directive.error("a variable in its path is not supported")),
+            text => Ok(self.base.join(text)),
+        }
+    }
+
+    pub fn regex(&mut self, directive: &Directive, text: &str) -> Result<Pattern, ConfigError> {
+        self.budget.charge_regex(text, &directive.place)?;
+        directive.parse(text)
+    }
+
+    /// Compiles a regex, and adds the names of its groups to `captures`.
+    pub fn pattern(
+        &mut self,
+        directive: &Directive,
+        regex: &str,
+        captures: &mut Vec<String>,
+    ) -> Result<Pattern, ConfigError> {
+        let mut text = regex.to_owned();
+        let as_written = self.regex(directive, regex)?;
+        for name in as_written.0.capture_names().flatten() {
+            if self.variables.declaration(&name.to_ascii_lowercase()).is_some() {
+                return Err(directive.error(format!("a group with the name of the variable ${name} is not supported")));
+            }
+            text = text.replace(&format!("<{name}>"), &format!("<{}>", capture_name(name)));
+            captures.push(name.into());
+        }
+        if text == regex { Ok(as_written) } else { directive.parse(&text) }
+    }
+}
