@@ -39,6 +39,15 @@ pub fn has_token(headers: &HeaderMap, name: HeaderName, token: &str) -> bool {
     all_tokens(headers, name).any(|item| item.eq_ignore_ascii_case(token.as_bytes()))
 }
 
+/// Appends a field's line, as HTTP/1 writes it. The spool stores fields in this form too.
+#[inline]
+pub fn write_field(out: &mut Vec<u8>, name: &HeaderName, value: &[u8]) {
+    out.extend_from_slice(name.as_str().as_bytes());
+    out.extend_from_slice(b": ");
+    out.extend_from_slice(value);
+    out.extend_from_slice(b"\r\n");
+}
+
 /// Leaves one field of a name that may be there only once.
 pub fn keep_last(headers: &mut HeaderMap, name: &HeaderName) {
     if let Some(last) = headers.get_all(name).iter().skip(1).last().cloned() {

@@ -19,6 +19,7 @@ pub mod route;
 mod scan;
 mod server;
 mod spool;
+mod sync;
 pub mod telemetry;
 mod throttle;
 pub mod upstream;

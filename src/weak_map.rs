@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 use std::hash::Hash;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
+
+use crate::sync::lock;
 
 pub struct WeakMap<K, V>(Mutex<HashMap<K, Weak<V>>>);
 
@@ -14,7 +16,7 @@ impl<K, V> Default for WeakMap<K, V> {
 
 impl<K: Hash + Eq, V> WeakMap<K, V> {
     pub fn get_or_insert_with(&self, key: K, new: impl FnOnce() -> V) -> Arc<V> {
-        let mut map = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut map = lock(&self.0);
         if map.len() == map.capacity() {
             map.retain(|_, value| value.strong_count() > 0);
             // Without spare room, a map that stays nearly full would be swept at every call.

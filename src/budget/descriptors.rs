@@ -30,7 +30,7 @@ pub(super) fn open() -> usize {
     OPEN.load(Ordering::Relaxed)
 }
 
-/// Each finds descriptors left when the one before it has run out.
+/// What a socket is for. Each purpose has a higher ceiling than the one before it, so the later ones run out last.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     /// An upstream connection for any request.

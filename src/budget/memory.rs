@@ -4,20 +4,22 @@ use std::cell::Cell;
 use std::collections::HashSet;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use super::descriptors;
 use crate::net::alarm::{Moment, TICK};
 use crate::net::platform::{self, MemoryMeter};
+use crate::sync::lock;
 
 /// What the kernel keeps for a socket besides its buffers.
 const SOCKET_OVERHEAD: u64 = 4 << 10;
 /// Listing our sockets takes a while when there are many, and may use this part of the time at most.
 const LISTING_DUTY: u32 = 10;
 const LEAST_LISTING_PAUSE: Duration = Duration::from_millis(10);
-/// A socket that is new may yet come to hold this much, and has shown what it holds after twice this time at most.
+/// How much a new socket may yet come to hold.
 const NEW_SOCKET_RESERVE: u64 = 96 << 10;
+/// How often open sockets are counted. One that was open at the last two counts is no longer new.
 const SETTLING_TIME: Duration = Duration::from_millis(400);
 const FLOOD_ONSET: Duration = Duration::from_millis(300);
 const MAX_UPSTREAMS: usize = 1 << 16;
@@ -88,7 +90,7 @@ pub fn affords_socket() -> bool {
     (descriptors::open() as u64) < SOCKETS_AFFORDED.load(Relaxed)
 }
 
-/// Shortly before there was last plenty. A flood is under way for a while before it shows.
+/// The last time that memory was plentiful, moved back a little, since a flood is under way for a while before it shows.
 pub fn calm_at() -> Moment {
     account().calm_at - FLOOD_ONSET
 }
@@ -127,8 +129,9 @@ struct Account {
     at_rest: Option<u64>,
     listing: Option<Listing>,
     calm_at: Moment,
-    /// The last two counts of open sockets, the older first, and when the next is due.
-    sockets: ([u64; 2], Option<Instant>),
+    /// The last two counts of open sockets, the older first.
+    socket_counts: [u64; 2],
+    next_count_at: Option<Instant>,
 }
 
 /// The buffers of our sockets, and of all on the machine, when ours were last listed.
@@ -140,7 +143,7 @@ struct Listing {
 }
 
 fn account() -> MutexGuard<'static, Account> {
-    ACCOUNT.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&ACCOUNT)
 }
 
 /// Measures now.
@@ -175,9 +178,10 @@ impl Account {
     /// How many of the open sockets have had time to fill.
     fn settled_sockets(&mut self) -> u64 {
         let (now, open) = (Instant::now(), descriptors::open() as u64);
-        let ([older, newer], due) = self.sockets;
-        if due.is_none_or(|due| due <= now) {
-            self.sockets = ([newer, open], Some(now + SETTLING_TIME));
+        let [older, newer] = self.socket_counts;
+        if self.next_count_at.is_none_or(|due| due <= now) {
+            self.socket_counts = [newer, open];
+            self.next_count_at = Some(now + SETTLING_TIME);
         }
         older.min(newer).min(open)
     }

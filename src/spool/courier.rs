@@ -17,7 +17,7 @@ use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::error::Error;
-use super::source::{Source, Trouble};
+use super::source::{Blockage, Source};
 use super::store::{Durability, Entry, Envelope, State, Store};
 use super::stored_request::StoredRequest;
 use super::{Spool, now_us};
@@ -145,7 +145,7 @@ impl Courier {
             let origin = match next {
                 Ok(origin) => origin,
                 Err(failure) => {
-                    self.source.set_trouble(Some(Trouble::Unreachable(failure)));
+                    self.source.set_blockage(Some(Blockage::Unreachable(failure)));
                     return Ok(Turn::Blocked);
                 }
             };
@@ -162,7 +162,7 @@ impl Courier {
                     continue;
                 }
             };
-            self.source.set_trouble(None);
+            self.source.set_blockage(None);
 
             let _under_way = self.spool.deliveries.read().await;
             let (id, source) = (entry.id, self.source.name.clone());
@@ -173,7 +173,7 @@ impl Courier {
             }
             let (body, left) = stored.body(self.spool.clone(), self.source.clone());
             let outcome = match sender.send_on(connection, body).await {
-                Ok(reply) => see_out(reply.status(), reply.into_body(), left).await,
+                Ok(reply) => finish_exchange(reply.status(), reply.into_body(), left).await,
                 Err(error) => Err(error.failure),
             };
             return Ok(self.conclude(entry, outcome).await);
@@ -196,7 +196,7 @@ impl Courier {
                     waited_ms,
                     "delivered a stored webhook"
                 );
-                self.insist(move |store| store.remove(id)).await;
+                self.record_outcome(move |store| store.remove(id)).await;
                 self.spool.delivered.inc();
                 return Turn::Answered;
             }
@@ -213,19 +213,19 @@ impl Courier {
                 failure
             }
         };
-        self.source.set_trouble(Some(Trouble::Failing(failure)));
+        self.source.set_blockage(Some(Blockage::Failing(failure)));
         Turn::SourceFailed
     }
 
     async fn set_aside(&self, entry: Entry, state: State, status: Option<StatusCode>, error: String) {
         let id = entry.id;
         self.spool.report_set_aside(entry, state, status, &error);
-        self.insist(move |store| store.set_aside(id, state, &error)).await;
+        self.record_outcome(move |store| store.set_aside(id, state, &error)).await;
     }
 
     /// Records an outcome, however long the store is unable to. It needs no sync: if the machine dies first, the webhook
     /// is found as `sending`, and so becomes `uncertain`.
-    async fn insist(&self, work: impl Fn(&Store) -> Result<(), Error> + Clone + Send + 'static) {
+    async fn record_outcome(&self, work: impl Fn(&Store) -> Result<(), Error> + Clone + Send + 'static) {
         while self.spool.ask(&self.source, Durability::Written, work.clone()).await.is_err() {
             sleep(PAUSE).await;
         }
@@ -240,7 +240,7 @@ enum Next {
 }
 
 /// A source may answer before it has read the body. The upload goes on only while the reply is being read.
-async fn see_out(
+async fn finish_exchange(
     status: StatusCode,
     mut reply: ResponseBody,
     mut left: watch::Receiver<u64>,

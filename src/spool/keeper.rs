@@ -43,7 +43,7 @@ struct Open {
 pub fn run(spool: &Spool, path: &Path, inbox: &Receiver<Message>, opened: oneshot::Sender<()>) {
     let mut keeper =
         Keeper { spool, path, open: Err(Error::Locked), next_upkeep: Instant::now(), last_job: Instant::now() };
-    keeper.keep_up();
+    keeper.upkeep();
     let _ = opened.send(());
     loop {
         let first = inbox.recv_timeout(keeper.next_upkeep.saturating_duration_since(Instant::now()));
@@ -62,7 +62,7 @@ pub fn run(spool: &Spool, path: &Path, inbox: &Receiver<Message>, opened: onesho
         }
         keeper.commit(jobs);
         if keeper.next_upkeep <= Instant::now() {
-            keeper.keep_up();
+            keeper.upkeep();
         }
     }
 }
@@ -89,7 +89,7 @@ impl Keeper<'_> {
         jobs.into_iter().for_each(|job| job.work.answer(outcome.clone()));
     }
 
-    fn keep_up(&mut self) {
+    fn upkeep(&mut self) {
         let started = Instant::now();
         match self.reopen().and_then(|()| self.maintain()) {
             Ok(()) => self.report(None),

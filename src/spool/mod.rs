@@ -1,7 +1,8 @@
 //! Keeping the webhooks that cannot be sent, and delivering them later.
 //!
 //! A worker hands a webhook to `intake`. The `keeper` is the one thread that touches the `store`. A `courier` for each
-//! source delivers its backlog, and `source` keeps the order between all these.
+//! source delivers its backlog, and `source` keeps the order between all these. A source is the upstream that a webhook
+//! is for, as in Argo's "event source".
 
 mod courier;
 mod error;
@@ -15,7 +16,7 @@ mod stored_request;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -31,6 +32,7 @@ pub use self::source::{Arrival, Source};
 use self::store::{Durability, Entry, Envelope, State, Store};
 use crate::config;
 use crate::failure::{Cause, Failure};
+use crate::sync::lock;
 use crate::telemetry::counters::Count;
 use crate::webhook::{Ledger, Loss};
 
@@ -103,7 +105,7 @@ impl Spool {
     }
 
     fn shared(&self) -> MutexGuard<'_, Shared> {
-        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.shared)
     }
 
     pub fn configure(&self, settings: config::Spool) {
@@ -198,7 +200,7 @@ impl Spool {
     pub fn hurry(&self) {
         self.is_stopping.store(true, Relaxed);
         // A source may have come back since its last try.
-        self.sources().iter().for_each(|source| source.set_trouble(None));
+        self.sources().iter().for_each(|source| source.set_blockage(None));
     }
 
     /// Ends when every source has either had its backlog or is down.

@@ -5,12 +5,13 @@
 //! - A stored webhook is delivered only when all that arrived before it are settled.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::sync::watch;
 
 use super::store::Tally;
 use crate::failure::Failure;
+use crate::sync::lock;
 
 /// How long a webhook that is slow to come in holds up those behind it, in microseconds. GitHub has left by then.
 const HOLDS_UP_US: i64 = 10_000_000;
@@ -26,17 +27,18 @@ pub struct Source {
 #[derive(Default)]
 struct Queue {
     stored: Tally,
-    /// Both are by time of arrival. The second is a part of the first.
+    /// The arrival times of the webhooks that have been neither answered nor stored yet.
     unsettled: BTreeSet<i64>,
+    /// Those of them that are on their way into the store.
     being_stored: BTreeSet<i64>,
-    trouble: Option<Trouble>,
+    blockage: Option<Blockage>,
     /// How many deliveries may go ahead of the pace, because as many webhooks have joined the backlog.
     credit: u32,
 }
 
 /// Why a source's backlog is not moving.
 #[derive(Clone)]
-pub(super) enum Trouble {
+pub(super) enum Blockage {
     /// The courier gets no connection.
     Unreachable(Failure),
     /// The last webhook got a server error, or no answer.
@@ -49,7 +51,7 @@ impl Source {
     }
 
     fn queue(&self) -> MutexGuard<'_, Queue> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.queue)
     }
 
     pub fn stored(&self) -> Tally {
@@ -62,26 +64,27 @@ impl Source {
         if tally.backlog() > 0 {
             self.backed_up.send_replace(());
         } else {
-            (queue.trouble, queue.credit) = (None, 0);
+            (queue.blockage, queue.credit) = (None, 0);
         }
     }
 
+    /// The failure that blocks its backlog.
     pub fn trouble(&self) -> Option<Failure> {
-        let (Trouble::Unreachable(failure) | Trouble::Failing(failure)) = self.queue().trouble.clone()?;
+        let (Blockage::Unreachable(failure) | Blockage::Failing(failure)) = self.queue().blockage.clone()?;
         Some(failure)
     }
 
     pub fn is_unreachable(&self) -> bool {
-        matches!(self.queue().trouble, Some(Trouble::Unreachable(_)))
+        matches!(self.queue().blockage, Some(Blockage::Unreachable(_)))
     }
 
-    pub(super) fn set_trouble(&self, trouble: Option<Trouble>) {
+    pub(super) fn set_blockage(&self, blockage: Option<Blockage>) {
         let mut queue = self.queue();
-        if trouble.is_some() {
+        if blockage.is_some() {
             queue.credit = 0;
         }
-        // Without a backlog no courier runs, so nobody would ever take the trouble back.
-        queue.trouble = trouble.filter(|_| queue.stored.backlog() > 0);
+        // Without a backlog no courier runs, so nobody would ever clear the blockage.
+        queue.blockage = blockage.filter(|_| queue.stored.backlog() > 0);
     }
 
     pub(super) fn take_credit(&self) -> bool {
@@ -123,7 +126,7 @@ impl Arrival {
     pub(super) fn begin_storing(&self) {
         let mut queue = self.source.queue();
         queue.being_stored.insert(self.arrived_us);
-        if queue.trouble.is_none() {
+        if queue.blockage.is_none() {
             queue.credit = queue.credit.saturating_add(1);
         }
         self.source.backed_up.send_replace(());

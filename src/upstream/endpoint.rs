@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use super::health::Health;
-use super::origin::Origin;
+use super::health::{AddressHealth, HostHealth};
+use super::settings::Settings;
 use super::{http1, http2};
 use crate::budget;
 use crate::failure::{Failure, Side};
@@ -23,17 +23,22 @@ pub struct Endpoint {
     pub token: String,
     pub(super) http1: Rc<http1::Pool>,
     pub(super) http2: http2::Pool,
-    pub(super) health: Arc<Health>,
+    pub(super) health: Arc<AddressHealth>,
     /// Only with the admin port on.
     pub(super) witness: Option<Rc<Witness>>,
-    /// Which of its host's turns it last had.
+    /// The value of its host's counter when it was last chosen. Among addresses that are equally busy, the lowest goes next.
     pub(super) last_turn: Cell<u64>,
 }
 
 impl Endpoint {
-    pub(super) fn new(origin: &Origin, address: SocketAddr, health: Arc<Health>) -> Rc<Self> {
-        let (host, settings) = (origin.host.as_str(), &origin.settings);
-        let witness = || Rc::new(Witness::new(health.conduct.clone(), Some(origin.health.conduct.clone())));
+    pub(super) fn new(
+        host: &str,
+        settings: &Settings,
+        host_health: &HostHealth,
+        address: SocketAddr,
+        health: Arc<AddressHealth>,
+    ) -> Rc<Self> {
+        let witness = || Rc::new(Witness::new(health.conduct.clone(), Some(host_health.conduct.clone())));
         budget::note_upstream(address);
         if !settings.is_checked {
             health.forget_checks();

@@ -5,6 +5,7 @@
 //! of an address's health is.
 
 mod assessment;
+mod availability;
 mod body;
 mod connect;
 mod diversion;
@@ -21,7 +22,6 @@ mod members;
 mod named_hosts;
 mod network;
 mod origin;
-mod outage;
 mod outcome;
 mod probe;
 mod request;

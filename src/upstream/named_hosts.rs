@@ -2,10 +2,11 @@
 //! only once it has proved real.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::health::HostHealth;
+use crate::sync::lock;
 use crate::weak_map::WeakMap;
 
 const MAX_REAL: usize = 256;
@@ -26,7 +27,7 @@ impl NamedHosts {
 
     /// The host's name has resolved, or its address has taken a connection.
     pub(super) fn on_real(&self, host: &str, health: &Arc<HostHealth>) {
-        let mut real = self.real.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut real = lock(&self.real);
         if real.contains_key(host) {
             return;
         }
@@ -40,7 +41,7 @@ impl NamedHosts {
     }
 
     pub(super) fn real_ones(&self, now: Instant) -> Vec<(String, Arc<HostHealth>)> {
-        let mut real = self.real.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut real = lock(&self.real);
         real.retain(|_, health| !(is_disused(health, now) && health.tracked().is_empty()));
         real.iter().map(|(host, health)| (host.clone(), health.clone())).collect()
     }

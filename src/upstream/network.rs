@@ -7,10 +7,10 @@ use std::sync::atomic::AtomicBool;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
+use super::availability::Availability;
 use super::dns::{Lookup, Resolver};
 use super::health::HostHealth;
 use super::named_hosts::NamedHosts;
-use super::outage::Availability;
 use crate::weak_map::WeakMap;
 
 pub struct Network {

@@ -11,7 +11,7 @@ use http::HeaderValue;
 
 use super::dns::{Addresses, Name};
 use super::endpoint::Endpoint;
-use super::health::{Condition, Health, HostHealth};
+use super::health::{AddressHealth, Condition, HostHealth};
 use super::settings::{Settings, literal_address};
 use crate::failure::Failure;
 use crate::net::alarm::Moment;
@@ -31,6 +31,7 @@ pub struct Origin {
     /// Until then a route with other upstreams passes this one over.
     unresolvable_until: Cell<Moment>,
     pub(super) health: Arc<HostHealth>,
+    /// Counts the choices of an address. It starts above the random `last_turn` that a new address gets.
     turn: Cell<u64>,
     /// Held while an HTTP/2 connection is being opened, so that a burst of calls shares it.
     pub(super) opening_http2: tokio::sync::Mutex<()>,
@@ -107,7 +108,7 @@ impl Origin {
         answer.map(drop)
     }
 
-    /// A host that a path has named is not made up.
+    /// Notes that the host exists. One that a path has named is reported on only from then on.
     pub(super) fn on_real(&self) {
         if let Some(hosts) = &self.settings.named_hosts {
             hosts.on_real(&self.host, &self.health);
@@ -118,9 +119,9 @@ impl Origin {
     fn set_addresses(&self, addresses: &[SocketAddr]) {
         let mut endpoints = self.endpoints.borrow_mut();
         if endpoints.iter().map(|endpoint| &endpoint.address).ne(addresses) {
-            let endpoint = |(address, health): (&SocketAddr, Arc<Health>)| {
+            let endpoint = |(address, health): (&SocketAddr, Arc<AddressHealth>)| {
                 let kept = endpoints.iter().find(|it| Arc::ptr_eq(&it.health, &health)).cloned();
-                kept.unwrap_or_else(|| Endpoint::new(self, *address, health))
+                kept.unwrap_or_else(|| Endpoint::new(&self.host, &self.settings, &self.health, *address, health))
             };
             *endpoints = addresses.iter().zip(self.health.track(addresses)).map(endpoint).collect();
         }

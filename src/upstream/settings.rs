@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use super::availability::Availability;
 use super::dns::Name;
 use super::health::HostHealth;
 use super::named_hosts::NamedHosts;
 use super::network::Network;
-use super::outage::Availability;
 use super::tls::ClientTls;
 use crate::budget::Purpose;
 use crate::config::{self, Config, ConfigError, Files, Member, Period, UpstreamUrl};

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::AtomicUsize;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -10,6 +10,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::budget::Permit;
 use crate::failure::Cause;
+use crate::sync::lock;
 use crate::upstream::dns::{Name, Resolver};
 use crate::upstream::literal_address;
 
@@ -77,16 +78,12 @@ impl Ledger {
         }
     }
 
-    fn losses(&self) -> MutexGuard<'_, Losses> {
-        self.losses.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn snapshot(&self) -> Losses {
-        self.losses().clone()
+        lock(&self.losses).clone()
     }
 
     pub fn add(&self, loss: Loss) {
-        let Losses { counts, latest } = &mut *self.losses();
+        let Losses { counts, latest } = &mut *lock(&self.losses);
         let mut key = (loss.route.clone(), loss.source.clone());
         if counts.len() >= MAX_SERIES && !counts.contains_key(&key) {
             key.1.clear();

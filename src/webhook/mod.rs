@@ -1,7 +1,7 @@
 //! Accounting for webhooks, which their senders never send again. It is on with or without the spool.
 
+mod identity;
 mod ledger;
-mod sender;
 
+pub use self::identity::identify;
 pub use self::ledger::{Ledger, Loss, Standing};
-pub use self::sender::identify;

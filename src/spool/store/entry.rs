@@ -5,6 +5,8 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use rusqlite::Row;
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
 
+use crate::fields::write_field;
+
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum State {
     /// Its body is still coming in, and its sender has no answer yet
@@ -124,9 +126,9 @@ impl<'a> std::iter::Sum<&'a Tally> for Tally {
 }
 
 pub fn encode_fields<'a>(fields: impl Iterator<Item = (&'a HeaderName, &'a HeaderValue)>) -> Bytes {
-    let parts: Vec<&[u8]> =
-        fields.flat_map(|(name, value)| [name.as_str().as_bytes(), b": ", value.as_bytes(), b"\r\n"]).collect();
-    parts.concat().into()
+    let mut lines = Vec::new();
+    fields.for_each(|(name, value)| write_field(&mut lines, name, value.as_bytes()));
+    lines.into()
 }
 
 pub(super) fn decode_fields(lines: &[u8]) -> Option<HeaderMap> {

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use rusqlite::config::DbConfig;
 use rusqlite::types::FromSql;
-use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior};
+use rusqlite::{Connection, OpenFlags, Params, Row, Transaction, TransactionBehavior};
 
 pub use self::entry::{Entry, Envelope, State, Tally, encode_fields};
 pub use self::operator::{Filter, Selection};
@@ -100,6 +100,20 @@ impl Store {
 
     fn set(&self, pragma: &str, value: impl rusqlite::ToSql) -> Result<(), Error> {
         Ok(self.connection.pragma_update(None, pragma, value)?)
+    }
+
+    /// Gives the number of rows that it changed.
+    fn execute(&self, sql: &str, params: impl Params) -> Result<usize, Error> {
+        Ok(self.connection.prepare_cached(sql)?.execute(params)?)
+    }
+
+    fn rows<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>, Error> {
+        Ok(self.connection.prepare_cached(sql)?.query_map(params, read)?.collect::<Result<_, _>>()?)
     }
 
     /// Nothing of `work` remains unless all of it succeeds.

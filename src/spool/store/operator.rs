@@ -5,6 +5,7 @@ use rusqlite::params;
 use super::entry::{Entry, State};
 use super::{Durability, Store};
 use crate::spool::error::Error;
+use crate::spool::now_us;
 
 /// So many webhooks are changed in one transaction, so that a running router never waits long for its turn.
 const BATCH: usize = 200;
@@ -41,7 +42,7 @@ impl Store {
 
     /// Queues webhooks again, in their old places, and gives their number.
     pub fn retry(&self, selection: &Selection) -> Result<usize, Error> {
-        let now = jiff::Timestamp::now().as_microsecond();
+        let now = now_us();
         let sql = "UPDATE webhooks SET state = 'pending', queued_us = ?, error = NULL
                    WHERE id = ? AND state IN ('uncertain', 'failed')";
         self.change_each(selection, |id| self.execute(sql, [now, id]))

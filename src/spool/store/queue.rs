@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use http::HeaderMap;
-use rusqlite::{OptionalExtension, Params, Row, params};
+use rusqlite::{OptionalExtension, Params, params};
 
 use super::Store;
 use super::entry::{Entry, Envelope, State, Tally, decode_fields};
@@ -25,20 +25,6 @@ fn crc32(data: &[u8]) -> u32 {
 }
 
 impl Store {
-    /// Gives the number of rows that it changed.
-    pub(super) fn execute(&self, sql: &str, params: impl Params) -> Result<usize, Error> {
-        Ok(self.connection.prepare_cached(sql)?.execute(params)?)
-    }
-
-    pub(super) fn rows<T>(
-        &self,
-        sql: &str,
-        params: impl Params,
-        read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
-    ) -> Result<Vec<T>, Error> {
-        Ok(self.connection.prepare_cached(sql)?.query_map(params, read)?.collect::<Result<_, _>>()?)
-    }
-
     /// Forgets all but the `kept` newest names.
     pub fn remember_source(&self, name: &str, kept: u32) -> Result<(), Error> {
         self.execute("INSERT OR IGNORE INTO sources VALUES (?)", [name])?;

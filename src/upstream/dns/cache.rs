@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::runtime::Handle;
@@ -11,6 +11,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::lookup::{Answer, Lookup};
 use crate::failure::{Cause, Failure};
+use crate::sync::lock;
 use crate::telemetry::counters::PROCESS;
 
 /// The least time between two lookups of a name, and so how long a failure is remembered.
@@ -49,6 +50,7 @@ struct State {
     failure: Option<(Failure, Instant)>,
     asking_since: Option<Instant>,
     last_recheck: Option<Instant>,
+    /// Whether the configuration gives the name, or it has resolved at some time.
     trusted: bool,
 }
 
@@ -81,10 +83,6 @@ impl Resolver {
         Arc::new(Self { runtime, names: names.into(), unresolved_permits: Semaphore::new(MAX_UNRESOLVED_LOOKUPS) })
     }
 
-    fn names(&self) -> MutexGuard<'_, Names> {
-        self.names.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Runs a task where the lookups run.
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         self.runtime.spawn(task);
@@ -92,13 +90,13 @@ impl Resolver {
 
     /// After a reload. The answers stay, so that a reload while DNS is down loses nothing.
     pub fn set_source(&self, source: Arc<dyn Lookup>) {
-        self.names().source = source;
+        lock(&self.names).source = source;
     }
 
     /// The entry for a name that the configuration gives.
     pub fn configured(&self, host: &str, port: u16) -> Arc<Name> {
         let key = (host.to_owned(), port);
-        let name = self.names().known.entry(key.clone()).or_insert_with(|| Name::new(key)).clone();
+        let name = lock(&self.names).known.entry(key.clone()).or_insert_with(|| Name::new(key)).clone();
         name.state.send_modify(|state| state.trusted = true);
         name
     }
@@ -106,7 +104,7 @@ impl Resolver {
     /// The entry for a name that a request gives.
     pub fn requested(&self, host: &str, port: u16) -> Result<Arc<Name>, Failure> {
         let key = (host.to_owned(), port);
-        let mut names = self.names();
+        let mut names = lock(&self.names);
         if let Some(name) = names.known.get(&key).or(names.unresolved.get(&key)) {
             return Ok(name.clone());
         }
@@ -130,7 +128,7 @@ impl Resolver {
 
     pub async fn addresses(self: &Arc<Self>, name: &Arc<Name>) -> Result<Addresses, Failure> {
         self.refresh(name);
-        let (now, patience) = (Instant::now(), self.names().source.patience());
+        let (now, patience) = (Instant::now(), lock(&self.names).source.patience());
         let wait_until = match &*name.state.borrow() {
             State { asking_since: Some(since), answer: None, .. } => Some(*since + LOOKUP_TIMEOUT + PAUSE),
             // A Service that was recreated has a new address. But once DNS has failed, waiting is no use.
@@ -154,7 +152,7 @@ impl Resolver {
             }
             is_due
         });
-        let patience = self.names().source.patience();
+        let patience = lock(&self.names).source.patience();
         let wait_until = name.state.borrow().asking_since.map(|since| since + patience);
         name.settle(wait_until).await
     }
@@ -174,7 +172,7 @@ impl Resolver {
     }
 
     async fn ask(self: Arc<Self>, name: Arc<Name>) {
-        let (source, trusted) = (self.names().source.clone(), name.state.borrow().trusted);
+        let (source, trusted) = (lock(&self.names).source.clone(), name.state.borrow().trusted);
         let lookup = async {
             let _permit = if trusted { None } else { self.unresolved_permits.acquire().await.ok() };
             source.lookup(&name.key.0, name.key.1).await
@@ -182,13 +180,13 @@ impl Resolver {
         let outcome =
             timeout(LOOKUP_TIMEOUT, lookup).await.unwrap_or_else(|_| Err(Cause::DnsUnavailable.with("timed out")));
         if outcome.is_ok() && !trusted {
-            self.names().promote(&name);
+            lock(&self.names).promote(&name);
         }
         name.state.send_modify(|state| state.store(outcome));
     }
 
     pub fn status(&self) -> Vec<NameStatus> {
-        let mut all: Vec<NameStatus> = self.names().known.values().map(|name| name.status()).collect();
+        let mut all: Vec<NameStatus> = lock(&self.names).known.values().map(|name| name.status()).collect();
         all.sort_by(|one, other| one.host.cmp(&other.host));
         all
     }

@@ -4,7 +4,7 @@
 //! it has one deadline for them all, which a silent first server uses up, and it stops at REFUSED.
 
 use std::net::SocketAddr;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use hickory_resolver::proto::rr::Name;
@@ -12,6 +12,7 @@ use tokio::time::{Instant, timeout};
 
 use super::server::{Reply, Server};
 use crate::failure::{Cause, Failure};
+use crate::sync::lock;
 
 /// How long a server may take before the next one is asked.
 const FAILOVER: Duration = Duration::from_secs(1);
@@ -53,20 +54,16 @@ impl Servers {
 }
 
 impl Member {
-    fn silent_at(&self) -> MutexGuard<'_, Option<Instant>> {
-        self.silent_at.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     async fn ask_until_failover(&self, name: &Name) -> Result<Reply, Failure> {
-        let was_silent = self.silent_at().is_some_and(|at| at.elapsed() < SILENCE_REMEMBERED);
+        let was_silent = lock(&self.silent_at).is_some_and(|at| at.elapsed() < SILENCE_REMEMBERED);
         let patience = if was_silent { QUICK_FAILOVER } else { FAILOVER };
         if let Ok(outcome) = timeout(patience, self.server.ask(name)).await {
-            *self.silent_at() = None;
+            *lock(&self.silent_at) = None;
             return outcome;
         }
         // Missing the short wait proves nothing, so a server that is only slow gets the full wait again.
         if !was_silent {
-            *self.silent_at() = Some(Instant::now());
+            *lock(&self.silent_at) = Some(Instant::now());
         }
         Err(self.server.failure(name, "timed out"))
     }

@@ -18,23 +18,24 @@ pub struct Streaming {
     ready: Bytes,
     decoder: Decoder,
     /// Until the body's end.
-    source: Option<Source>,
+    transfer: Option<Transfer>,
 }
 
-pub(super) enum Source {
+/// Whether the connection only brings the reply by now, or still carries the request as well.
+pub(super) enum Transfer {
     Download(Download),
     Duplex(Duplex),
 }
 
 impl Streaming {
-    pub(super) fn new(ready: Bytes, decoder: Decoder, source: Source) -> Box<Self> {
-        let mut body = Box::new(Self { ready, decoder, source: Some(source) });
+    pub(super) fn new(ready: Bytes, decoder: Decoder, transfer: Transfer) -> Box<Self> {
+        let mut body = Box::new(Self { ready, decoder, transfer: Some(transfer) });
         body.finish_if_done();
         body
     }
 
     pub fn is_end_stream(&self) -> bool {
-        self.ready.is_empty() && self.source.is_none() && !self.decoder.has_trailers()
+        self.ready.is_empty() && self.transfer.is_none() && !self.decoder.has_trailers()
     }
 
     /// How many bytes are left, if that is known.
@@ -44,17 +45,17 @@ impl Streaming {
 
     /// Gives up the connection, if all that was read from it has been given out and nothing is left to write.
     pub fn detach(&mut self) -> Option<(Download, Decoder)> {
-        match self.source.take_if(|source| self.ready.is_empty() && matches!(source, Source::Download(_)))? {
-            Source::Download(download) => {
+        match self.transfer.take_if(|transfer| self.ready.is_empty() && matches!(transfer, Transfer::Download(_)))? {
+            Transfer::Download(download) => {
                 Some((download, std::mem::replace(&mut self.decoder, Decoder::with_length(0))))
             }
-            Source::Duplex(_) => None,
+            Transfer::Duplex(_) => None,
         }
     }
 
     pub fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
         while self.ready.is_empty() {
-            if self.source.is_none() {
+            if self.transfer.is_none() {
                 return Poll::Ready(self.decoder.take_trailers().map(Frame::trailers).map(Ok));
             }
             self.ready = ready!(self.poll_next(cx))?;
@@ -64,16 +65,16 @@ impl Streaming {
     }
 
     fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Bytes, Failure>> {
-        if let Some(Source::Duplex(duplex)) = &mut self.source {
+        if let Some(Transfer::Duplex(duplex)) = &mut self.transfer {
             if let Poll::Ready(read) = poll_read(&mut duplex.download(), &mut self.decoder, cx) {
                 return Poll::Ready(read);
             }
             ready!(duplex.poll_sent(cx))?;
-            if let Some(Source::Duplex(duplex)) = self.source.take() {
-                self.source = duplex.into_download().map(Source::Download);
+            if let Some(Transfer::Duplex(duplex)) = self.transfer.take() {
+                self.transfer = duplex.into_download().map(Transfer::Download);
             }
         }
-        let Some(Source::Download(download)) = &mut self.source else {
+        let Some(Transfer::Download(download)) = &mut self.transfer else {
             return Poll::Ready(Err(Cause::CutShort.into()));
         };
         match poll_read(download, &mut self.decoder, cx) {
@@ -83,9 +84,9 @@ impl Streaming {
     }
 
     fn finish_if_done(&mut self) {
-        match self.source.take_if(|_| self.decoder.is_done()) {
-            Some(Source::Download(download)) => download.finish(),
-            Some(Source::Duplex(duplex)) => duplex.leave(),
+        match self.transfer.take_if(|_| self.decoder.is_done()) {
+            Some(Transfer::Download(download)) => download.finish(),
+            Some(Transfer::Duplex(duplex)) => duplex.leave(),
             None => {}
         }
     }

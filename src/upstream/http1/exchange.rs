@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{Method, Response, StatusCode, header};
 
-use super::body::{Source, Streaming};
+use super::body::{Streaming, Transfer};
 use super::connection::Connection;
 use super::download::Download;
 use super::duplex::Duplex;
@@ -76,16 +76,16 @@ pub async fn exchange(
         pool.put(connection, reuse);
         Received::Whole(start)
     } else if head.status != StatusCode::SWITCHING_PROTOCOLS {
-        let source = if upload.is_under_way() {
+        let transfer = if upload.is_under_way() {
             let mut timeouts = settings.timeouts;
             if head.status.as_u16() >= 300 {
                 timeouts.send = timeouts.send.min(SEND_AFTER_REFUSAL);
             }
-            Source::Duplex(Duplex::start(download(connection), upload, timeouts))
+            Transfer::Duplex(Duplex::start(download(connection), upload, timeouts))
         } else {
-            Source::Download(download(connection))
+            Transfer::Download(download(connection))
         };
-        Received::Streaming(Streaming::new(start, head.decoder, source))
+        Received::Streaming(Streaming::new(start, head.decoder, transfer))
     } else if request.protocol == Protocol::WebSocket && has_token(&head.headers, header::UPGRADE, "websocket") {
         connection.socket.unread(&start);
         head.headers.remove(header::CONTENT_LENGTH);

@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 use tokio::io::AsyncWrite;
 
 use crate::failure::Cause;
-use crate::fields::{all_tokens, is_hop_by_hop};
+use crate::fields::{all_tokens, is_hop_by_hop, write_field};
 use crate::net::Socket;
 use crate::upstream::request::{Protocol, Request, RequestBody};
 use crate::upstream::settings::Timeouts;
@@ -185,14 +185,6 @@ fn write_head(request: &Request<'_>, out: &mut Vec<u8>) {
         write_field(out, &header::CONNECTION, b"Upgrade");
         write_field(out, &header::UPGRADE, b"websocket");
     }
-}
-
-#[inline]
-fn write_field(out: &mut Vec<u8>, name: &HeaderName, value: &[u8]) {
-    out.extend_from_slice(name.as_str().as_bytes());
-    out.extend_from_slice(b": ");
-    out.extend_from_slice(value);
-    out.extend_from_slice(b"\r\n");
 }
 
 /// An upstream that merges trailers into the head must not find framing, routing or credentials among them.

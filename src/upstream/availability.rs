@@ -1,7 +1,9 @@
 //! Whether a refused connection is worth trying again.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Instant;
+
+use crate::sync::lock;
 
 /// What connecting has shown of one host. All workers share it, and it outlives reloads.
 #[derive(Default)]
@@ -17,12 +19,12 @@ enum State {
 
 impl Availability {
     pub fn on_connected(&self) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = State::Up;
+        *lock(&self.0) = State::Up;
     }
 
     /// Gives the start of the outage, unless the host has never been up: then nothing says that it is restarting.
     pub fn on_refused(&self, now: Instant) -> Option<Instant> {
-        let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = lock(&self.0);
         let since = match *state {
             State::NeverAnswered => return None,
             State::Up => now,
