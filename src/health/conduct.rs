@@ -1,11 +1,12 @@
 //! What an address, a host or a route has done lately, and the rules that make a state of that.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::trouble::{Kind, Trouble};
 use super::verdict::{State, Verdict};
+use crate::sync::lock;
 
 /// A reply that takes this long to begin is slow.
 pub const SLOW: Duration = Duration::from_secs(1);
@@ -90,14 +91,14 @@ pub(super) enum Client {
 
 impl Conduct {
     fn change(&self, change: impl FnOnce(&mut History)) {
-        let mut history = self.history.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut history = lock(&self.history);
         change(&mut history);
         let is_steady = history.failures_in_a_row == 0 && history.slow_in_a_row == 0 && history.silence.is_zero();
         self.awaits_answer.store(history.is_down() || !is_steady, Ordering::Relaxed);
     }
 
     fn read<T>(&self, read: impl FnOnce(&History) -> T) -> T {
-        read(&self.history.lock().unwrap_or_else(PoisonError::into_inner))
+        read(&lock(&self.history))
     }
 
     #[inline]

@@ -12,4 +12,4 @@ mod witness;
 pub use conduct::{Conduct, Outcomes, SLOW};
 pub use trouble::{Trouble, title};
 pub use verdict::{State, Verdict};
-pub use witness::{Wait, Witness};
+pub use witness::{GIVEN_UP_AFTER, Wait, Witness};

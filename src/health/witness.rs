@@ -15,8 +15,9 @@ use crate::failure::Failure;
 use crate::net::alarm::Moment;
 
 const REPORT_EVERY: Duration = Duration::from_secs(1);
-/// A client that leaves sooner has changed its mind, which says nothing of the upstream.
-const IMPATIENT: Duration = Duration::from_millis(400);
+/// A client that leaves after waiting this long has most likely given up on the upstream. One that leaves sooner has
+/// changed its mind, which says nothing of the upstream.
+pub const GIVEN_UP_AFTER: Duration = Duration::from_millis(400);
 
 pub struct Witness {
     own: Arc<Conduct>,
@@ -80,7 +81,7 @@ impl Witness {
     #[cold]
     fn on_abandoned(&self, waited: Duration) {
         self.count(waited, |outcomes| &mut outcomes.abandoned);
-        if waited >= IMPATIENT {
+        if waited >= GIVEN_UP_AFTER {
             self.conducts().for_each(|conduct| conduct.on_silence(waited, Client::GaveUp, Instant::now()));
         }
     }

@@ -2,7 +2,7 @@
 
 pub mod alarm;
 mod batched;
-pub mod expiry;
+pub mod certificates;
 pub mod listener;
 mod monitor;
 pub mod pem;

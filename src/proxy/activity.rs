@@ -24,6 +24,7 @@ pub struct Stall {
     pub holds: Held,
 }
 
+/// What a stalled connection has in its buffers.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Held {
     /// No more than a small request or reply, which may be about to move on.

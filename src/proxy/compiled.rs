@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::config::{Config, ConfigError, Files};
-use crate::net::expiry::{CertificateFile, certificate_files};
+use crate::net::certificates::{CertificateFile, certificate_files};
 use crate::route::{Route, Table};
 use crate::upstream::{Network, Settings};
 

@@ -14,7 +14,7 @@ use crate::fields::{has_token, tokens};
 /// A reply up to this length mostly fits the buffers on its way out, and so holds its compressor for a moment only.
 const BRIEF: u64 = 256 << 10;
 
-/// The replies that hold a compressor, by length. Watches cannot use up the share of downloads, nor those that of pages.
+/// The replies that hold a compressor. Pages, watches and downloads are counted apart, so that no kind starves another.
 static SHORT: AtomicUsize = AtomicUsize::new(0);
 static OPEN_ENDED: AtomicUsize = AtomicUsize::new(0);
 static LONG: AtomicUsize = AtomicUsize::new(0);

@@ -76,6 +76,7 @@ pub fn changed_head(original: &Parts, extras: &Extras<'_>) -> Parts {
     head
 }
 
+/// A copy of the head that announces no body.
 pub fn without_body(head: &Parts) -> Parts {
     let mut head = head.clone();
     head.headers.remove(header::CONTENT_LENGTH);

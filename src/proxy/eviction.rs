@@ -26,9 +26,9 @@ const MOST_SPARED_REQUESTS: u32 = 100;
 
 /// For how many ticks a connection must have waited. Ticks are counted and not timed, since on a worker that is
 /// swamped, a connection may have been waiting only for its turn.
-const BRIEFLY: usize = 2;
-const FOR_A_FIRST_REQUEST: usize = 5;
-const FOR_LONG: usize = 20;
+const SHORT_WAIT: usize = 2;
+const FIRST_REQUEST_WAIT: usize = 5;
+const LONG_WAIT: usize = 20;
 
 /// A connection, with its task until that has been told to end.
 type Entry = (Weak<Client>, Option<AbortHandle>);
@@ -63,7 +63,7 @@ impl Connections {
 
     pub fn note_tick(&self) {
         let mut ticks = self.ticks.borrow_mut();
-        ticks.truncate(FOR_LONG);
+        ticks.truncate(LONG_WAIT);
         ticks.push_front(Moment::now());
     }
 
@@ -75,8 +75,8 @@ impl Connections {
     pub fn close_idle(&self, count: usize) {
         let idle_since = |client: &Client| match client.activity().state() {
             _ if client.stall().is_some_and(|stall| stall.holds != Held::Unclaimed) => None,
-            State::New { since } => self.has_waited(since, FOR_A_FIRST_REQUEST).then_some(since),
-            State::Idle { since } => self.has_waited(since, BRIEFLY).then_some(since),
+            State::New { since } => self.has_waited(since, FIRST_REQUEST_WAIT).then_some(since),
+            State::Idle { since } => self.has_waited(since, SHORT_WAIT).then_some(since),
             State::Receiving | State::Answering => None,
         };
         self.close(idle_since, count as u64, |_| 1);
@@ -102,8 +102,8 @@ impl Connections {
             return;
         }
         let is_stuck = |stall: Stall| match stall.holds {
-            Held::Little => self.has_waited(stall.since, FOR_LONG),
-            Held::Unclaimed | Held::Bulk => is_exhausted || self.has_waited(stall.since, BRIEFLY),
+            Held::Little => self.has_waited(stall.since, LONG_WAIT),
+            Held::Unclaimed | Held::Bulk => is_exhausted || self.has_waited(stall.since, SHORT_WAIT),
         };
         let wanted = budget::excess().max(1);
         let close_stalled = |spared_before: Moment| {

@@ -11,6 +11,7 @@ use tokio::io::AsyncWriteExt;
 use super::raw_head::RawHead;
 use crate::config::Limits;
 use crate::failure::Cause;
+use crate::fields::write_field;
 use crate::net::Socket;
 use crate::net::alarm::Alarm;
 use crate::proxy::{Client, Phase};
@@ -81,7 +82,7 @@ fn encode(response: &Response<Bytes>, has_body: bool) -> Vec<u8> {
     let start = format!("HTTP/1.1 {status}\r\ndate: {date}\r\ncontent-length: {length}\r\nconnection: close\r\n");
     let mut reply = start.into_bytes();
     for (name, value) in response.headers() {
-        reply.extend([name.as_str().as_bytes(), b": ", value.as_bytes(), b"\r\n"].concat());
+        write_field(&mut reply, name, value.as_bytes());
     }
     reply.extend_from_slice(b"\r\n");
     if has_body {

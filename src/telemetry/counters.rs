@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use super::latency::Latencies;
 use super::recent::RecentRequests;
 use crate::failure::Cause;
 use crate::health::Conduct;
+use crate::sync::lock;
 
 #[derive(Debug, Default)]
 pub struct Count(AtomicU64);
@@ -197,7 +198,7 @@ impl RouteTotals {
 
 impl Registry {
     fn routes(&self) -> MutexGuard<'_, Routes> {
-        self.routes.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.routes)
     }
 
     /// Gives one worker its counts for a route, and the conduct that all workers share.

@@ -1,9 +1,11 @@
 //! The latest requests that failed or were slow, for the status page.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
+
+use crate::sync::lock;
 
 /// A note takes about half a kilobyte, and never over two.
 const KEPT: usize = 2000;
@@ -64,7 +66,7 @@ impl RecentRequests {
     /// When the list is full, the kind with the most notes gives one up. So a flood pushes out only its own.
     pub fn add(&self, note: Note) {
         let (key, note) = ((note.route.clone(), note.cause), Arc::new(note));
-        let kinds = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let kinds = &mut *lock(&self.0);
         kinds.added += 1;
         let kind = kinds.by_key.entry(key).or_default();
         kind.count += 1;
@@ -84,7 +86,7 @@ impl RecentRequests {
 
     /// The latest note of each kind, with the number of its kind. The newest comes first.
     pub fn latest_of_each_kind(&self) -> Vec<(Arc<Note>, u64)> {
-        let kinds = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let kinds = lock(&self.0);
         let latest = kinds.by_key.values().filter_map(|kind| Some((kind.notes.back()?.clone(), kind.count)));
         let mut latest: Vec<_> = latest.collect();
         drop(kinds);
@@ -94,7 +96,7 @@ impl RecentRequests {
 
     /// The notes that hold every word of `query`, in any case. The newest comes first.
     pub fn search(&self, query: &str) -> Vec<Arc<Note>> {
-        let kinds = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let kinds = lock(&self.0);
         let mut notes: Vec<_> = kinds.by_key.values().flat_map(|kind| kind.notes.iter().cloned()).collect();
         // Workers must not wait for a search.
         drop(kinds);

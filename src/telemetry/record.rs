@@ -13,12 +13,10 @@ use super::tally::RouteTally;
 use super::traces::Span;
 use super::webhook::{Fate, WebhookNote};
 use crate::failure::{Cause, Failure};
+use crate::health::SLOW;
 use crate::net::alarm::Moment;
 
 pub static X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
-
-/// A reply that takes this long to begin is slow.
-pub const SLOW: Duration = Duration::from_secs(1);
 
 /// The request's texts, in the order that they are stored.
 #[derive(Clone, Copy)]

@@ -23,10 +23,6 @@ impl Stopwatch {
         }
     }
 
-    pub fn is_running(&self) -> bool {
-        self.running_since.get().is_some()
-    }
-
     /// It includes a wait that has not ended.
     #[inline]
     pub fn total(&self) -> Duration {

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use http::{Method, Response, header};
 
@@ -12,11 +12,8 @@ use super::hosts::Upstream;
 use super::origin::Origin;
 use super::request::Request;
 use crate::failure::{Failure, Side};
-use crate::health::Wait;
+use crate::health::{GIVEN_UP_AFTER, Wait};
 use crate::net::alarm::Moment;
-
-/// A client that leaves after waiting this long has most likely given up on a replica that hangs.
-const GIVEN_UP_AFTER: Duration = Duration::from_millis(400);
 
 /// A request that waits for the head of its reply. If it is dropped before it has ended, the client has left.
 pub struct Pending<'a> {

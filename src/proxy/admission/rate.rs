@@ -3,10 +3,11 @@
 //! One table of a fixed size serves all routes and workers, and outlives reloads. A new key takes the place of the
 //! neighbour that is least in debt, so a flood of made-up keys neither grows the table nor frees a client that is limited.
 
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
 use crate::config::RateLimit;
+use crate::sync::lock;
 
 const SETS: usize = 8192;
 const KEYS_PER_SET: usize = 8;
@@ -33,7 +34,7 @@ impl Table {
     }
 
     fn count(&self, rule: &RateLimit, key: u64, now: Duration) -> Result<Duration, Duration> {
-        let mut set = self.0[key as usize % self.0.len()].lock().unwrap_or_else(PoisonError::into_inner);
+        let mut set = lock(&self.0[key as usize % self.0.len()]);
         let bucket = set.iter_mut().min_by_key(|it| (it.key != key, it.full_at)).ok_or(Duration::ZERO)?;
         let (interval, burst) = (rule.rate.interval(), rule.burst.unwrap_or(rule.rate.count));
         let debt = if bucket.key == key { bucket.full_at.saturating_sub(now) } else { Duration::ZERO };
