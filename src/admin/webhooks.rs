@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::proxy::Webhooks;
+use crate::proxy::WebhookServices;
 use crate::spool::store::{State, Tally};
 use crate::spool::{Source, Spool};
 
-pub fn report(webhooks: &Webhooks) -> Value {
+pub fn report(webhooks: &WebhookServices) -> Value {
     let losses = webhooks.ledger.snapshot();
     json!({
         "lostTotal": losses.counts.values().sum::<u64>(),

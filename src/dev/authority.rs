@@ -1,7 +1,7 @@
 //! The local certificate authority of `--https`. It is made once, and can vouch for this machine alone.
 
 use std::error::Error;
-use std::fs::{self};
+use std::fs;
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::path::{Path, PathBuf};

@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::process::Stdio;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 use tokio::sync::watch;
 
 use crate::failure::{Cause, Failure};
+use crate::sync::lock;
 
 /// Requests choose the names of event sources, and each name costs a process.
 const MAX_FORWARDS: usize = 32;
@@ -31,7 +32,7 @@ impl PortForwards {
     /// The local end of the forward to a Service. One that is not running, or no longer, is started.
     pub async fn address(&self, host: &str, port: u16) -> Result<SocketAddr, Failure> {
         let mut progress = {
-            let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut running = lock(&self.running);
             running.retain(|_, progress| progress.has_changed().is_ok());
             let key = (host.to_owned(), port);
             if running.len() >= MAX_FORWARDS && !running.contains_key(&key) {

@@ -1,9 +1,9 @@
 //! `--route PREFIX=TARGET`: routes that are written on the command line.
 
-use std::net::IpAddr;
 use std::path::Path;
 
 use crate::config::{ConfigError, Folder, Period, Place, Route, Template, UpstreamUrl};
+use crate::upstream::literal_address;
 
 /// A process that is paused in a debugger has not failed.
 const RESPONSE_TIMEOUT: Period = Period::secs(3600);
@@ -95,6 +95,5 @@ fn unused_name(prefix: &str, others: &[Route]) -> String {
 
 /// Whether the host of a URL can only mean this machine.
 pub fn is_loopback_host(host: &str) -> bool {
-    host.eq_ignore_ascii_case("localhost")
-        || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    host.eq_ignore_ascii_case("localhost") || literal_address(host).is_some_and(|ip| ip.is_loopback())
 }

@@ -36,5 +36,5 @@ pub use on_error::head_for;
 pub use relay::{Outcome, Relay};
 pub use reply_body::ReplyBody;
 pub use unparsed::Unparsed;
-pub use webhook::Webhooks;
+pub use webhook::WebhookServices;
 pub use worker::{Phase, Worker};

@@ -23,6 +23,7 @@ pub struct ReplyBody {
     transaction: Box<Transaction>,
 }
 
+/// Where the bytes of a reply's body come from.
 pub enum Source {
     /// The router's own.
     Own(Bytes),

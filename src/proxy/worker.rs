@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::compiled::Compiled;
 use super::eviction::Connections;
 use super::observer::{self, Observer};
-use super::webhook::{self, Webhooks};
+use super::webhook::{self, WebhookServices};
 use crate::net::alarm::Moment;
 use crate::route::{self, Route};
 use crate::spool::store::Envelope;
@@ -17,7 +17,7 @@ use crate::upstream::Upstream;
 pub struct Worker {
     routes: RefCell<Rc<Routes>>,
     pub recorder: Recorder,
-    pub webhooks: Webhooks,
+    pub webhooks: WebhookServices,
     pub phase: Cell<Phase>,
     pub connections: Connections,
     /// Only in `dev`.
@@ -38,7 +38,7 @@ pub enum Phase {
 }
 
 impl Worker {
-    pub fn new(compiled: Arc<Compiled>, recorder: Recorder, webhooks: Webhooks) -> Rc<Self> {
+    pub fn new(compiled: Arc<Compiled>, recorder: Recorder, webhooks: WebhookServices) -> Rc<Self> {
         let routes = Routes::new(compiled, &recorder).into();
         let (phase, connections) = (Cell::new(Phase::Serving), Connections::default());
         let worker = Rc::new(Self { routes, recorder, webhooks, phase, connections, observer: observer::installed() });

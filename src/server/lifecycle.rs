@@ -22,7 +22,7 @@ use crate::budget;
 use crate::config::{Config, ConfigError, Files};
 use crate::net::listener::{self, BindError};
 use crate::net::platform::{Signal, Signals};
-use crate::proxy::Webhooks;
+use crate::proxy::WebhookServices;
 use crate::route::lint;
 use crate::spool::Spool;
 use crate::telemetry::counters::PROCESS;
@@ -92,7 +92,7 @@ impl Server {
             started: Timestamp::now(),
             config: watch::Sender::new(ConfigStatus::loaded_now(compiled)),
             is_draining: AtomicBool::new(false),
-            webhooks: Webhooks { ledger, spool },
+            webhooks: WebhookServices { ledger, spool },
             network,
             registry: Arc::default(),
             connections: (0..count).map(|_| AtomicUsize::new(0)).collect(),

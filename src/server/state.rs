@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 
 use crate::budget::Descriptor;
-use crate::proxy::{Compiled, Webhooks};
+use crate::proxy::{Compiled, WebhookServices};
 use crate::telemetry::counters::Registry;
 use crate::upstream::Network;
 
@@ -17,7 +17,7 @@ pub struct State {
     pub config: watch::Sender<ConfigStatus>,
     pub is_draining: AtomicBool,
     pub network: Arc<Network>,
-    pub webhooks: Webhooks,
+    pub webhooks: WebhookServices,
     pub registry: Arc<Registry>,
     /// Open client connections, by worker.
     pub connections: Vec<AtomicUsize>,

@@ -126,6 +126,7 @@ impl Timeouts {
     }
 }
 
+/// The address that a host is written as, with or without brackets. `None` for a name.
 pub fn literal_address(host: &str) -> Option<IpAddr> {
     host.trim_matches(['[', ']']).parse().ok()
 }

@@ -4,13 +4,13 @@ use prometheus::proto::MetricType::{COUNTER, GAUGE};
 
 use super::families::{Families, series};
 use crate::admin::webhooks::holdings;
-use crate::proxy::Webhooks;
+use crate::proxy::WebhookServices;
 use crate::route::Table;
 use crate::spool::Spool;
 use crate::spool::store::{State, Tally};
 
 impl Families {
-    pub fn add_webhooks(&mut self, webhooks: &Webhooks, table: &Table) {
+    pub fn add_webhooks(&mut self, webhooks: &WebhookServices, table: &Table) {
         let mut counts = webhooks.ledger.snapshot().counts;
         // A dashboard should show 0, and not the absence of data.
         for route in table.config.routes.iter().filter(|route| route.takes_webhooks()) {

@@ -11,6 +11,7 @@ use crate::dev::routes::is_loopback_host;
 use crate::dev::shell::{is_plain, printf, word};
 use crate::route::split_port;
 use crate::telemetry::{mask, redact};
+use crate::upstream::literal_address;
 
 /// A longer body goes through a pipe, since the system limits the size of an argument.
 const MAX_ARGUMENT: usize = 32 << 10;
@@ -87,7 +88,7 @@ fn destination(exchange: &Exchange) -> (String, Vec<String>) {
     let Some(host) = exchange.request.header(&header::HOST) else { return (direct, Vec::new()) };
     let text = String::from_utf8_lossy(host);
     let (name, port) = split_port(&text);
-    let is_listener = name == "localhost" || name.trim_matches(['[', ']']).parse() == Ok(listener.ip());
+    let is_listener = name == "localhost" || literal_address(name) == Some(listener.ip());
     if is_loopback_host(name) && is_listener && port == Some(&listener.port().to_string()) {
         return (format!("{scheme}://{text}"), Vec::new());
     }

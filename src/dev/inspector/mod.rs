@@ -14,7 +14,7 @@ mod view;
 
 use std::path::PathBuf;
 use std::rc::Rc;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use tokio::sync::Semaphore;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
@@ -26,6 +26,7 @@ use crate::admin::Extension;
 use crate::proxy::Worker;
 use crate::proxy::observer::{self, Observation, Observer};
 use crate::route::Request;
+use crate::sync::lock;
 use crate::upstream::RequestBody;
 
 /// Each holds a copy of its body.
@@ -58,7 +59,7 @@ struct Watcher {
 
 impl Observer for Watcher {
     fn on_worker(&self, worker: &Rc<Worker>) {
-        if let Some(orders) = self.orders.lock().unwrap_or_else(PoisonError::into_inner).take() {
+        if let Some(orders) = lock(&self.orders).take() {
             tokio::task::spawn_local(replay::carry_out(worker.clone(), orders));
         }
     }

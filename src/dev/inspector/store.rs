@@ -1,10 +1,11 @@
 //! The recent exchanges, within a fixed amount of memory. Open ones count too, and can be dropped like any other.
 
 use std::collections::BTreeMap;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::exchange::Exchange;
+use crate::sync::lock;
 
 /// The limits of each of the two queues.
 const MAX_EXCHANGES: usize = 250;
@@ -35,16 +36,12 @@ impl Queue {
 }
 
 impl Store {
-    fn queues(&self) -> MutexGuard<'_, [Queue; 2]> {
-        self.queues.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn next_id(&self) -> u64 {
         self.last_id.fetch_add(1, Ordering::Relaxed) + 1
     }
 
     pub fn insert(&self, exchange: Exchange) {
-        let queue = &mut self.queues()[usize::from(exchange.method.is_safe())];
+        let queue = &mut lock(&self.queues)[usize::from(exchange.method.is_safe())];
         queue.bytes += exchange.size();
         queue.exchanges.insert(exchange.id, exchange);
         queue.trim();
@@ -52,7 +49,7 @@ impl Store {
 
     /// Changes an exchange, if it is still there.
     pub fn update(&self, id: u64, change: impl FnOnce(&mut Exchange)) {
-        for queue in self.queues().iter_mut() {
+        for queue in lock(&self.queues).iter_mut() {
             if let Some(exchange) = queue.exchanges.get_mut(&id) {
                 queue.bytes -= exchange.size();
                 change(exchange);
@@ -64,18 +61,18 @@ impl Store {
     }
 
     pub fn get(&self, id: u64) -> Option<Exchange> {
-        self.queues().iter().find_map(|queue| queue.exchanges.get(&id)).cloned()
+        lock(&self.queues).iter().find_map(|queue| queue.exchanges.get(&id)).cloned()
     }
 
     /// What `read` makes of each exchange, newest first. The workers wait meanwhile, so it must be quick.
     pub fn list<T>(&self, read: impl Fn(&Exchange) -> T) -> Vec<T> {
-        let queues = self.queues();
+        let queues = lock(&self.queues);
         let mut all: Vec<&Exchange> = queues.iter().flat_map(|queue| queue.exchanges.values()).collect();
         all.sort_by_key(|exchange| std::cmp::Reverse(exchange.id));
         all.into_iter().map(read).collect()
     }
 
     pub fn clear(&self) {
-        *self.queues() = Default::default();
+        *lock(&self.queues) = Default::default();
     }
 }

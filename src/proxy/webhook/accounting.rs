@@ -2,7 +2,7 @@
 
 use http::{HeaderName, HeaderValue, Method, Response, StatusCode};
 
-use super::Webhooks;
+use super::WebhookServices;
 use crate::config::UpstreamUrl;
 use crate::failure::Cause;
 use crate::route::{Action, AuthAnswer, Decision, Request, Table};
@@ -62,14 +62,14 @@ pub fn note_reply<B>(record: &mut Record, reply: &Response<B>) {
 
 /// The request has ended, and its line is about to be written.
 #[inline]
-pub fn settle(webhooks: &Webhooks, record: &mut Record) {
+pub fn settle(webhooks: &WebhookServices, record: &mut Record) {
     if record.webhook.as_ref().is_some_and(|note| note.fate == Fate::Open) {
         count_loss(webhooks, record);
     }
 }
 
 #[cold]
-fn count_loss(webhooks: &Webhooks, record: &mut Record) {
+fn count_loss(webhooks: &WebhookServices, record: &mut Record) {
     let Some(mut note) = record.webhook.take() else { return };
     let cause = record.failure.as_ref().map(|failure| failure.cause);
     let status =
@@ -98,7 +98,7 @@ fn count_loss(webhooks: &Webhooks, record: &mut Record) {
     record.webhook = Some(note);
 }
 
-impl Webhooks {
+impl WebhookServices {
     /// The spool remembers the names that resolved for earlier routers.
     fn standing(&self, source: &str) -> Standing {
         let is_remembered = self.spool.as_ref().is_some_and(|spool| spool.source(source).is_some());

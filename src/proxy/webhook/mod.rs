@@ -12,7 +12,7 @@ use crate::webhook::Ledger;
 
 /// All workers share these.
 #[derive(Clone)]
-pub struct Webhooks {
+pub struct WebhookServices {
     pub ledger: Arc<Ledger>,
     pub spool: Option<Arc<Spool>>,
 }
