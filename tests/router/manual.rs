@@ -37,7 +37,7 @@ fn kind_of(block: &Block) -> Kind {
         _ if documents[0]["kind"] == "ArgoCD" => Kind::ArgoCdResource,
         _ if has(&["internal-router", "argo-cd", "gitops-runtime"]) => Kind::RuntimeValues,
         Some("my-values.yaml") => Kind::Foreign,
-        _ if has(&["apiVersion", "resources", "image", "dnsService"]) => Kind::Foreign,
+        _ if has(&["apiVersion", "resources"]) => Kind::Foreign,
         _ => Kind::Overrides,
     }
 }
