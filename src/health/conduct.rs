@@ -213,6 +213,10 @@ impl History {
         let (now, is_lapse) = (trouble.at, self.failures_in_a_row == 0);
         let period = self.begin_event(now);
         period.failures += 1;
+        if trouble.kind == Kind::Cut {
+            // Its head has been counted as an answer.
+            period.answers = period.answers.saturating_sub(1);
+        }
         period.lapses += u64::from(is_lapse);
         self.failures_in_a_row = self.failures_in_a_row.saturating_add(1);
         self.silence = Duration::ZERO;

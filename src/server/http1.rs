@@ -80,7 +80,9 @@ pub async fn serve(client: &Rc<Client>, socket: &mut RefCell<Socket>) -> Ending 
             Stop::Idle => true,
             Stop::Expired => break,
             Stop::Restart => !socket.get_mut().has_buffered_input(),
-            Stop::Refused(refused) => {
+            Stop::Refused(mut refused) => {
+                Box::pin(refused.read_to_end(client, socket.get_mut(), |socket, cx| poll_expired(client, socket, cx)))
+                    .await;
                 let Some(needed) = refused.put_back(client, socket.get_mut(), room) else {
                     Box::pin(refused.answer(client, socket.get_mut())).await;
                     return Ending::Linger;
@@ -107,9 +109,14 @@ fn poll_parked(client: &Client, socket: &Socket, cx: &mut Context<'_>) -> Poll<b
     if socket.tcp().poll_read_ready(cx).is_ready() {
         return Poll::Ready(true);
     }
+    poll_expired(client, socket, cx).map(|()| false)
+}
+
+/// Ready when the time for the next request's head is up.
+fn poll_expired(client: &Client, socket: &Socket, cx: &mut Context<'_>) -> Poll<()> {
     client.note_wait(stall(client, socket));
     let since = idle_since(client, socket).unwrap_or_else(Moment::now);
-    socket.poll_deadline(cx, client.idle_deadline(since)).map(|()| false)
+    socket.poll_deadline(cx, client.idle_deadline(since))
 }
 
 /// Whether the connection waits with bytes in its buffers: of a reply, an upload, or a long head.

@@ -2,12 +2,14 @@
 
 use std::future::poll_fn;
 use std::rc::Rc;
+use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use futures_util::FutureExt;
 use http::{Method, Response};
 use tokio::io::AsyncWriteExt;
 
+use super::next_head::NextHead;
 use super::raw_head::RawHead;
 use crate::config::Limits;
 use crate::failure::Cause;
@@ -47,12 +49,42 @@ pub struct Refused {
 }
 
 impl Refused {
+    /// hyper gives up at the first odd byte, but a head can be mended and counted only once all of it has come.
+    /// `poll_expired` is ready when the client's time is up.
+    pub async fn read_to_end(
+        &mut self,
+        client: &Client,
+        socket: &mut Socket,
+        poll_expired: impl Fn(&Socket, &mut Context<'_>) -> Poll<()>,
+    ) {
+        let (mut head, mut last_read) = (NextHead::default(), Vec::new());
+        head.on_read(&self.head);
+        if head.unfinished_length().is_none() || !RawHead(&self.head).may_be_mended() {
+            return;
+        }
+        self.head = Vec::new();
+        let limit = client.worker.routes().compiled.config().limits.head_size.bytes();
+        while head.unfinished_length().is_some_and(|length| length < limit) {
+            let read = poll_fn(|cx| match socket.poll_receive(cx, Socket::MOST_READ, |bytes, _| bytes.to_vec()) {
+                Poll::Ready(read) => Poll::Ready(read.unwrap_or_default()),
+                Poll::Pending => poll_expired(socket, cx).map(|()| Vec::new()),
+            });
+            last_read = read.await;
+            if last_read.is_empty() {
+                break;
+            }
+            head.on_read(&last_read);
+        }
+        (self.head, self.rest) = head.into_refused(&last_read).unwrap_or_default();
+    }
+
     /// Puts the request back into the socket if another reading could succeed, and says what room that needs.
     pub fn put_back(&self, client: &Client, socket: &mut Socket, room: FieldRoom) -> Option<FieldRoom> {
         let (routes, head) = (client.worker.routes(), RawHead(&self.head));
         let (limits, fields, mended) = (&routes.compiled.config().limits, head.field_count(), head.mended());
-        let lacked_room = fields > room.fields(limits) && fields <= limits.head_fields;
-        if !lacked_room && mended == self.head {
+        let is_within_limits = fields <= limits.head_fields && self.head.len() <= limits.head_size.bytes();
+        let lacked_room = fields > room.fields(limits);
+        if !is_within_limits || (!lacked_room && mended == self.head) {
             return None;
         }
         tracing::debug!(peer = %client.peer.ip, fields, mended = mended != self.head, "reading a request's head again");

@@ -86,6 +86,11 @@ impl NextHead {
         self.position == Position::Unknown
     }
 
+    /// How much of a head has come, unless that is all of it.
+    pub fn unfinished_length(&self) -> Option<usize> {
+        (self.position == Position::InHead).then_some(self.copy.len())
+    }
+
     /// Splits what hyper has given up on into the head, as far as it came, and what followed it. `unread` is the rest
     /// of hyper's buffer, with or without that head.
     pub fn into_refused(self, unread: &[u8]) -> Option<(Vec<u8>, Vec<u8>)> {

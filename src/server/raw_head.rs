@@ -59,6 +59,14 @@ impl<'a> RawHead<'a> {
         head.into()
     }
 
+    /// Whether no line that has ended is beyond repair.
+    pub fn may_be_mended(self) -> bool {
+        let has_ended = |line: &[u8]| line.ends_with(b"\n");
+        let is_fit = |line: &[u8]| !has_ended(line) || parse_field(line).is_some() || has_odd_name(line);
+        self.request_line().is_some_and(|line| !has_ended(line.rest) || line.version().is_some())
+            && self.fields().all(is_fit)
+    }
+
     /// Why hyper has refused it.
     pub fn diagnose(self, error: &hyper::Error, limits: &Limits) -> Failure {
         let line = self.request_line();
@@ -69,7 +77,8 @@ impl<'a> RawHead<'a> {
             return Cause::HeadTooLarge
                 .with(format!("it has over {} fields (`limits.headFields`)", limits.head_fields));
         }
-        if error.is_parse_too_large() && self.0.len() >= limits.head_size.bytes() {
+        let (length, limit) = (self.0.len(), limits.head_size.bytes());
+        if length > limit || (length == limit && error.is_parse_too_large()) {
             return Cause::HeadTooLarge.with(format!("it has over {} bytes (`limits.headSize`)", limits.head_size.0));
         }
         let Some(line) = line.filter(|line| line.version().is_some()) else {
@@ -102,7 +111,9 @@ impl<'a> RawHead<'a> {
         request.head.version = line.version().unwrap_or(Version::HTTP_11);
         // Credentials are known by what surrounds them, so a target that is cut short ends before any could begin.
         let is_safe = |byte: &&u8| !line.rest.is_empty() || !b"?#;:%=".contains(byte);
-        request.target = line.target.iter().take_while(is_safe).copied().collect();
+        // What follows a space or a stray line end may be a header, and not part of the target.
+        let target = line.target.iter().take_while(|byte| !byte.is_ascii_whitespace());
+        request.target = target.take_while(is_safe).copied().collect();
         request.head.method = line.method;
         for (name, value) in self.fields().filter(|line| line.ends_with(b"\n")).filter_map(parse_field) {
             // A map that is full has enough for a log line.
@@ -137,11 +148,11 @@ fn parse_field(line: &[u8]) -> Option<(HeaderName, HeaderValue)> {
     Some((HeaderName::from_bytes(name).ok()?, HeaderValue::from_bytes(value.trim_ascii()).ok()?))
 }
 
-/// A name such as `X-Tags[]`. One with a space or a control character is not just odd: another parser might take it for
-/// `Content-Length`.
+/// A name such as `X-Tags[]`. One with a space, a control character or a byte outside ASCII is not just odd: another parser
+/// might trim that, and take the rest for `Content-Length`.
 fn has_odd_name(line: &[u8]) -> bool {
     split_field(line).filter(|_| line.ends_with(b"\n")).is_some_and(|(name, value)| {
-        let is_visible = !name.is_empty() && name.iter().all(|byte| *byte != b' ' && !byte.is_ascii_control());
+        let is_visible = !name.is_empty() && name.iter().all(u8::is_ascii_graphic);
         is_visible && HeaderName::from_bytes(name).is_err() && HeaderValue::from_bytes(value).is_ok()
     })
 }

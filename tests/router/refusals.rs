@@ -92,6 +92,45 @@ fn what_nginx_would_deliver_is_delivered() {
 }
 
 #[test]
+fn an_odd_name_is_dropped_wherever_the_head_is_cut_and_still_counts() {
+    let upstream = Upstream::ok();
+    let router = proxy_to(&upstream, "", "limits: {headFields: 10}");
+    let send_cut = |head: &str, cut: usize| {
+        let mut client = router.connect();
+        client.send(&head[..cut]);
+        std::thread::sleep(std::time::Duration::from_millis(10));
+        client.send(&head[cut..]).receive().unwrap().status()
+    };
+    let head = format!("POST / HTTP/1.1\r\n{HOST}X[]: 1\r\nContent-Length: 4\r\n\r\nbody");
+    for cut in head.find('[').unwrap()..head.len() {
+        assert_eq!((send_cut(&head, cut), &*upstream.last().text()), (200, "body"), "{cut}");
+    }
+    assert_eq!(router.ask("GET", "/", &format!("X[]: {}\r\n", "v".repeat(20_000)), b"").status(), 200);
+    let many = format!("GET / HTTP/1.1\r\n{HOST}{}\r\n", "X[]: 1\r\n".repeat(12));
+    assert_eq!(send_cut(&many, many.len() / 2), 431);
+}
+
+#[test]
+fn a_name_that_another_parser_could_take_for_a_length_is_refused() {
+    let upstream = Upstream::ok();
+    let router = proxy_to(&upstream, "", "");
+    for name in [&b"Content-Length\xa0"[..], b"\xef\xbb\xbfContent-Length", b"Transfer-Encoding\x85"] {
+        let head = [format!("POST / HTTP/1.1\r\n{HOST}").as_bytes(), name, b": 1\r\n\r\n"].concat();
+        assert_eq!(router.connect().send(head).receive().unwrap().status(), 400);
+    }
+    assert_eq!(upstream.requests().len(), 0);
+}
+
+#[test]
+fn what_follows_a_malformed_target_stays_out_of_the_log() {
+    let router = Router::native("routes: []");
+    for line in ["GET /a\rAuthorization: Bearer s3cret", "GET /a?b=1 token=s3cret HTTP/1.1"] {
+        let reply = router.connect().send(format!("{line}\r\n\r\n")).receive().unwrap();
+        assert!(!router.line(reply.header("x-request-id").unwrap()).contains("s3cret"));
+    }
+}
+
+#[test]
 fn no_part_of_a_body_or_a_head_is_read_again_as_a_request() {
     let upstream = Upstream::ok();
     let router = proxy_to(&upstream, "", "");
