@@ -131,3 +131,25 @@ fn help_version_and_completions_work() {
     assert!(run(&["serve", "--help"]).unwrap().contains("ROUTER_ARGOCD"));
     assert!(run(&["completions", "bash"]).unwrap().contains("--argocd-resource"));
 }
+
+#[test]
+fn the_argocd_option_keeps_the_guards_of_the_route_that_it_moves() {
+    let folder = Folder::new();
+    let file = folder.file(
+        "router.yaml",
+        "routes:
+  - name: argocd
+    prefix: /argocd
+    upstream: http://old
+    steps: [{if: {value: '{arg.admin}'}, respond: {status: 403}}]
+    byMethod: {DELETE: {respond: {status: 405}}}
+    rateLimit: {rate: 7/s}
+    concurrency: {max: 9}",
+    );
+    let moved = ["--config", &file, "--argocd=http://new/cd"];
+    assert_eq!(explain(&moved, "/cd/a"), "http://new/cd/a");
+    assert!(explain(&moved, "/cd/a?admin=1").starts_with("403"));
+    assert!(explain(&[&moved[..], &["-X", "DELETE"]].concat(), "/cd/a").starts_with("405"));
+    let effective = run(&[&["config"], &moved[..]].concat()).unwrap();
+    assert!(effective.contains("7/s") && effective.contains("max: 9"), "{effective}");
+}

@@ -86,12 +86,14 @@ pub fn apply_option(config: &mut Config, option: Option<&str>, hints: Hints) -> 
         let Route { access, forward_auth, rate_limit, concurrency, .. } = guards;
         let access = if route.access.is_empty() { access } else { route.access.clone() };
         let forward_auth = route.forward_auth.clone().or(forward_auth);
+        let (rate_limit, concurrency) =
+            (route.rate_limit.clone().or(rate_limit), route.concurrency.clone().or(concurrency));
         config.routes.push(Route { name, site, access, forward_auth, rate_limit, concurrency, ..route.clone() });
     }
     Ok(())
 }
 
-/// The option moves a route that the file has already. That must not drop the route's access rules or certificates.
+/// The option moves a route that the file has already. That must not drop the route's access rules, limits or certificates.
 fn moved(old: Route, new: Route) -> Route {
     Route {
         site: old.site,
@@ -100,6 +102,10 @@ fn moved(old: Route, new: Route) -> Route {
         allow_from: old.allow_from,
         access: old.access,
         forward_auth: old.forward_auth,
+        steps: old.steps,
+        by_method: old.by_method,
+        rate_limit: old.rate_limit,
+        concurrency: old.concurrency,
         redirect_to_https: old.redirect_to_https,
         require_https: old.require_https,
         tls: if old.tls == UpstreamTls::default() { new.tls } else { old.tls },
