@@ -11,7 +11,8 @@ use std::task::Poll;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 
-use super::http1::{self, Ending};
+use super::http1;
+use super::http1_session::Ending;
 use super::http2;
 use super::proxy_protocol::{read_header, refuse_header};
 use super::state::ConnectionPermit;

@@ -9,6 +9,7 @@ mod connection;
 mod handover;
 mod http1;
 mod http1_refusal;
+mod http1_session;
 mod http2;
 mod http2_body;
 mod hyper_io;

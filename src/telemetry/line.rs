@@ -8,7 +8,6 @@ use super::escape::{write_hex_escaped, write_json};
 use super::record::{Fallback, Field, Record};
 use super::redact::redact;
 use super::webhook::{Fate, WebhookNote};
-use crate::failure::Side;
 
 #[inline]
 pub(super) fn write_number(out: &mut Vec<u8>, number: u64) {
@@ -79,12 +78,7 @@ impl Fields<'_> {
 pub fn write_json_line(out: &mut Vec<u8>, record: &Record, calendar: &mut Calendar, now: Instant) {
     out.extend_from_slice(b"{\"timestamp\":\"");
     calendar.write_iso(out, now);
-    let is_ours = record.failure.as_ref().is_some_and(|failure| failure.cause.side() != Side::Client);
-    out.extend_from_slice(if is_ours || record.is_undelivered_webhook() {
-        b"\",\"level\":\"WARN\""
-    } else {
-        b"\",\"level\":\"INFO\""
-    });
+    out.extend_from_slice(if record.needs_attention() { b"\",\"level\":\"WARN\"" } else { b"\",\"level\":\"INFO\"" });
     let mut fields = Fields(out);
     fields.text("request_id", record.id.as_ref().map_or(&[][..], |id| id.as_bytes()));
     fields.plain("client", record.text(Field::Client));

@@ -12,7 +12,7 @@ use super::stopwatch::Stopwatch;
 use super::tally::RouteTally;
 use super::traces::Span;
 use super::webhook::{Fate, WebhookNote};
-use crate::failure::{Cause, Failure};
+use crate::failure::{Cause, Failure, Side};
 use crate::health::SLOW;
 use crate::net::alarm::Moment;
 
@@ -116,9 +116,21 @@ impl Record {
         String::from_utf8_lossy(self.id().as_bytes()).into_owned()
     }
 
+    /// Its failure, unless that is the client's doing.
+    #[inline]
+    pub(super) fn fault(&self) -> Option<&Failure> {
+        self.failure.as_deref().filter(|failure| failure.cause.side() != Side::Client)
+    }
+
+    /// Whether it gets a warning, which is written even with the access log off.
+    #[inline]
+    pub(super) fn needs_attention(&self) -> bool {
+        self.fault().is_some() || self.is_undelivered_webhook()
+    }
+
     /// Whether it is a webhook that has been stored or lost.
     #[inline]
-    pub(super) fn is_undelivered_webhook(&self) -> bool {
+    fn is_undelivered_webhook(&self) -> bool {
         self.webhook.as_ref().is_some_and(|note| matches!(note.fate, Fate::BeingStored | Fate::Stored(_) | Fate::Lost))
     }
 

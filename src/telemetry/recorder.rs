@@ -18,7 +18,7 @@ use super::tally::Tally;
 use super::traces::Tracer;
 use super::{line, messages, output, span};
 use crate::config::{AccessFormat, Config, Log};
-use crate::failure::{Cause, Failure, Side};
+use crate::failure::{Cause, Failure};
 use crate::net::alarm::Moment;
 use crate::route::{Request, Table, X_FORWARDED_FOR};
 
@@ -210,10 +210,7 @@ impl Recorder {
                 record.is_notable()
             }
             LineFormat::Pretty => line::write_pretty(lines, record, calendar, Instant::now()).is_err(),
-            LineFormat::Off => {
-                let is_ours = record.failure.as_ref().is_some_and(|failure| failure.cause.side() != Side::Client);
-                is_ours || record.is_undelivered_webhook()
-            }
+            LineFormat::Off => record.needs_attention(),
         };
         if wants_json {
             line::write_json_line(lines, record, calendar, Instant::now());

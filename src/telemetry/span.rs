@@ -7,7 +7,6 @@ use super::record::{Field, Record};
 use super::redact::redact;
 use super::traces::Span;
 use crate::config::Route;
-use crate::failure::Side;
 use crate::route::split_port;
 
 /// Clients can make methods up, and a span's name must come from a small set.
@@ -36,7 +35,7 @@ pub fn end(Span(mut span): Span, record: &Record) {
     span.update_name(format!("{} {template}", method.unwrap_or("HTTP")).trim_end().to_owned());
 
     // What the client has done wrong is no error of the server's.
-    let failure = record.failure.as_ref().filter(|failure| failure.cause.side() != Side::Client);
+    let failure = record.fault();
     let error_type = match failure {
         Some(failure) => failure.cause.code().into(),
         None if record.status >= 500 => record.status.to_string(),
