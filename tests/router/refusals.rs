@@ -26,7 +26,7 @@ fn a_head_that_does_not_parse_gets_a_cause_an_id_and_a_line() {
         (post(&"X: y\r\n".repeat(1000)), 431, "head_too_large", "/a", "limits.headFields"),
         (post(&format!("X: {}\r\n", "y".repeat(200_000))), 431, "head_too_large", "/a", "limits.headSize"),
         (head(&format!("GET {long} HTTP/1.1"), ""), 414, "target_too_long", &long, "too long"),
-        (head("GET /a b?token=SECRET HTTP/1.1", ""), 400, "bad_path", "/a b?token=REDACTED", "malformed"),
+        (head("GET /a b?token=SECRET HTTP/1.1", ""), 400, "bad_path", "/a", "malformed"),
         (head("GET /\x1b[2J HTTP/1.1", ""), 400, "bad_path", "/\x1b[2J", "malformed"),
         (head("GET /a HTTP/3.0", ""), 400, "bad_request", "/a", "version"),
         (head("password is SECRET", ""), 400, "bad_request", "-", "not valid HTTP"),
