@@ -58,7 +58,9 @@ impl NextHead {
             let mut before = bytes[..*at].iter().rev().chain(self.copy.iter().rev());
             matches!((before.next(), before.next()), (Some(b'\n'), _) | (Some(b'\r'), Some(b'\n')))
         };
-        if let Some(last) = memchr_iter(b'\n', bytes).find(ends_empty_line) {
+        // Only a head that comes in one read, as nearly all do, takes the quick way.
+        let skipped = if self.copy.is_empty() { without_empty_line(bytes) } else { 0 };
+        if let Some(last) = memchr_iter(b'\n', &bytes[skipped..]).map(|at| skipped + at).find(ends_empty_line) {
             let (head, rest) = bytes.split_at(last + 1);
             self.line_ends = rest.iter().take_while(|byte| matches!(byte, b'\r' | b'\n')).copied().collect();
             (self.position, bytes) = (Position::PastHead(rest.len()), head);
@@ -103,4 +105,17 @@ impl NextHead {
             Position::InBody(_) | Position::Unknown => None,
         }
     }
+}
+
+/// The length of a start of `bytes` in which no empty line begins. Blocks of a fixed size compile to a few vector
+/// instructions, which is far less than stopping at the end of each line.
+#[inline]
+fn without_empty_line(bytes: &[u8]) -> usize {
+    const BLOCK: usize = 32;
+    let begins_none = |(block, next): &(&[u8; BLOCK], &[u8; BLOCK])| {
+        let pairs = block.iter().zip(*next);
+        !pairs.fold(false, |found, (byte, next)| found | ((*byte == b'\n') & (*next <= b'\r')))
+    };
+    let shifted = bytes.get(1..).unwrap_or_default();
+    bytes.as_chunks().0.iter().zip(shifted.as_chunks().0).take_while(begins_none).count() * BLOCK
 }

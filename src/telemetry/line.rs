@@ -142,8 +142,8 @@ pub fn write_webhook_line(
 
 fn write_webhook(fields: &mut Fields<'_>, note: &WebhookNote) {
     fields.text("source", &note.source);
-    fields.text("delivery_id", note.delivery.as_deref().unwrap_or_default());
-    fields.text("event", note.event.as_deref().unwrap_or_default());
+    fields.text("delivery_id", &note.delivery);
+    fields.text("event", &note.event);
     match note.fate {
         Fate::Stored(id) => write_number(fields.key("spool_id"), id.cast_unsigned()),
         Fate::Lost => fields.key("lost").extend_from_slice(b"true"),
@@ -195,9 +195,9 @@ pub fn write_pretty(out: &mut Vec<u8>, record: &Record, calendar: &Calendar, now
         None => write!(out, ", {}", bytesize::ByteSize(record.bytes_out))?,
     }
     if let Some(note) = &record.webhook {
-        for name in [&note.event, &note.delivery].into_iter().flatten() {
+        for name in [&note.event, &note.delivery].into_iter().filter(|name| !name.is_empty()) {
             out.extend_from_slice(b", ");
-            write_hex_escaped(out, name.as_bytes());
+            write_hex_escaped(out, name);
         }
         match note.fate {
             Fate::Stored(id) => write!(out, ", stored as {id}")?,

@@ -214,8 +214,7 @@ impl Recorder {
         };
         if wants_json {
             line::write_json_line(lines, record, calendar, Instant::now());
-        } else if let Some(note) =
-            record.webhook.as_ref().filter(|note| note.delivery.is_some() || note.event.is_some())
+        } else if let Some(note) = record.webhook.as_ref().filter(|note| note.is_named())
             && record.is_logged()
             && matches!(*format, LineFormat::Main | LineFormat::Custom(_))
         {

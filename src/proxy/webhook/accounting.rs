@@ -21,7 +21,8 @@ pub fn is_webhook(method: &Method) -> bool {
 
 /// The upstream's host and port. `named_host` counts only if the route takes the host from the path.
 pub fn source_name(url: &UpstreamUrl, named_host: Option<&str>) -> String {
-    [url.host.as_literal().or(named_host).unwrap_or_default(), ":", itoa::Buffer::new().format(url.port)].concat()
+    let host = url.host.as_literal().or(named_host).unwrap_or_default();
+    String::with_capacity(host.len() + ":65535".len()) + host + ":" + itoa::Buffer::new().format(url.port)
 }
 
 /// For a request on a route that takes webhooks.
@@ -43,10 +44,7 @@ pub fn note_arrival(record: &mut Record, table: &Table, decision: &Decision<'_>,
         action => source_of(action),
     };
     let Some(source) = source else { return };
-    let text = |bytes: &[u8]| (!bytes.is_empty()).then(|| String::from_utf8_lossy(bytes).into_owned());
-    let (delivery, event) = identify(&request.head.headers);
-    record.webhook =
-        Some(Box::new(WebhookNote { source, delivery: text(delivery), event: text(event), fate: Fate::Open }));
+    record.webhook = Some(WebhookNote::new(source, identify(&request.head.headers)));
 }
 
 /// The webhook was forwarded, and this is the answer.
@@ -79,8 +77,8 @@ fn count_loss(webhooks: &WebhookServices, record: &mut Record) {
         request_id: record.id_text(),
         route: record.route_name().into(),
         source: note.source.clone(),
-        delivery: note.delivery.clone(),
-        event: note.event.clone(),
+        delivery: note.delivery(),
+        event: note.event(),
         status,
         cause: cause.map(Cause::code),
         message: record.failure.as_ref().map_or_else(|| format!("the source answered {status}"), ToString::to_string),

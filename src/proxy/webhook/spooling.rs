@@ -152,8 +152,7 @@ impl Webhook<'_, '_> {
             encode_fields(outbound.fields().filter(|(name, value)| **name != header::HOST || !value.is_empty()));
 
         let record = &mut self.transaction.record;
-        let (delivery, event) =
-            record.webhook.as_ref().map(|it| (it.delivery.clone(), it.event.clone())).unwrap_or_default();
+        let (delivery, event) = record.webhook.as_ref().map(|it| (it.delivery(), it.event())).unwrap_or_default();
         let envelope = Envelope {
             source: arrival.source.name.clone(),
             arrived_us: arrival.arrived_us,
