@@ -148,12 +148,18 @@ fn parse_field(line: &[u8]) -> Option<(HeaderName, HeaderValue)> {
     Some((HeaderName::from_bytes(name).ok()?, HeaderValue::from_bytes(value.trim_ascii()).ok()?))
 }
 
-/// A name such as `X-Tags[]`. One with a space, a control character or a byte outside ASCII is not just odd: another parser
-/// might trim that, and take the rest for `Content-Length`.
+/// A name such as `X-Tags[]`. One with a space or a control character is not just odd, and neither is one that resembles
+/// a field of the framing: another parser might trim or fold it into `Content-Length`, and so see a body where we see none.
 fn has_odd_name(line: &[u8]) -> bool {
     split_field(line).filter(|_| line.ends_with(b"\n")).is_some_and(|(name, value)| {
-        let is_visible = !name.is_empty() && name.iter().all(u8::is_ascii_graphic);
-        is_visible && HeaderName::from_bytes(name).is_err() && HeaderValue::from_bytes(value).is_ok()
+        let letters: Vec<u8> = name.iter().filter(|it| it.is_ascii_alphabetic()).map(u8::to_ascii_lowercase).collect();
+        // Unicode has letters that fold into the `s` and the `i` of `Transfer-Encoding`.
+        let resembles_framing = letters.starts_with(b"contentlength") || letters.starts_with(b"tran");
+        let is_visible = !name.is_empty() && name.iter().all(|byte| *byte != b' ' && !byte.is_ascii_control());
+        is_visible
+            && !resembles_framing
+            && HeaderName::from_bytes(name).is_err()
+            && HeaderValue::from_bytes(value).is_ok()
     })
 }
 
