@@ -37,6 +37,7 @@ MORE_ROUTES = [
     grpc_echo.ROUTE,
     {"name": "down", "prefix": "/down", "upstream": "http://127.0.5.1:8000"},
     {"name": "slow", "prefix": "/slow", "upstream": "http://127.0.6.1:8000", "timeouts": {"response": "100ms"}},
+    {"name": "stored", "prefix": "/stored", "upstream": "http://127.0.7.1:8000", "spool": True},
 ]
 
 
@@ -98,7 +99,37 @@ def broken_requests() -> None:
             client.sendall(text)
 
 
-KINDS = [compressed_replies, abandoned_streams, short_websockets, uploads, grpc_calls, failures, broken_requests]
+def mended_heads() -> None:
+    with request('/app/json?filter={"a":1}') as response:
+        assert response.read() == JSON_BLOCK
+
+
+def stored_webhooks() -> None:
+    """Sends webhooks to a source that is down, and then plays that source until it has had them all."""
+    bodies = [secrets.token_bytes(size) for size in [100, 20_000, 200_000] * 10]
+    for body in bodies:
+        with request("/stored", 202, body=body) as response:
+            response.read()
+    with socket.create_server(("127.0.7.1", 8000)) as source:
+        source.settimeout(30)
+        for body in bodies:
+            with source.accept()[0] as connection, connection.makefile("rb") as stream:
+                stream.readline()
+                assert stream.read(int(http.client.parse_headers(stream)["Content-Length"])) == body
+                connection.sendall(b"HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n")
+
+
+KINDS = [
+    compressed_replies,
+    abandoned_streams,
+    short_websockets,
+    uploads,
+    grpc_calls,
+    failures,
+    broken_requests,
+    mended_heads,
+    stored_webhooks,
+]
 
 
 def repeat(kind: Callable[[], None], pause: float, stopping: threading.Event) -> collections.Counter[str]:
@@ -122,7 +153,8 @@ def start(rig: Rig) -> tuple[Router, ssl.SSLContext]:
     pair = certificates.issue(rig.folder, "router", "127.0.0.1", issuer=authority)
     secure = {"address": "127.0.0.1:8443", "tls": {"certificates": [pair.setting]}}
     file = rig.folder / "router.yaml"
-    file.write_text(configuration(listen=["127.0.0.1:8080", secure], routes=ROUTES + MORE_ROUTES))
+    spool = {"dir": str(rig.folder / "spool")}
+    file.write_text(configuration(listen=["127.0.0.1:8080", secure], routes=ROUTES + MORE_ROUTES, spool=spool))
     router = Router("serve", "--config", file, log=rig.folder / "router.log", launcher=rig.enter_context(memory_cap()))
     return rig.enter_context(router), ssl.create_default_context(cafile=authority.cert)
 
@@ -153,6 +185,8 @@ def is_flat(what: str, samples: list[float], slack: float) -> bool:
 
 def soak(rig: Rig, seconds: float, pause: float) -> bool:
     router, tls = start(rig)
+    # The port is open before the workers have their descriptors.
+    wait_for(lambda: '"listening"' in router.output(), "the router to start")
     idle_descriptors, stopping = router.open_files(), threading.Event()
     with (
         Load(rig.deliveries, WEBHOOKS, pause=pause / 5) as plain,
