@@ -4,14 +4,24 @@
 /// a plain loop spends most of its time on the bytes after the last whole vector.
 #[inline(always)]
 pub fn any(text: &[u8], wanted: impl Fn(u8) -> bool + Copy) -> bool {
-    in_blocks::<16>(text, wanted)
-        .or_else(|| in_blocks::<8>(text, wanted))
-        .unwrap_or_else(|| text.iter().any(|byte| wanted(*byte)))
+    if let Some(last) = text.last_chunk::<16>() {
+        any_in_blocks(text, last, wanted)
+    } else if let Some(last) = text.last_chunk::<8>() {
+        any_in_blocks(text, last, wanted)
+    } else {
+        text.iter().any(|byte| wanted(*byte))
+    }
 }
 
-/// `None` if the text is shorter than a block.
+/// `last` is the end of the text, and covers what is left after the whole blocks.
 #[inline(always)]
-fn in_blocks<const SIZE: usize>(text: &[u8], wanted: impl Fn(u8) -> bool) -> Option<bool> {
+fn any_in_blocks<const SIZE: usize>(text: &[u8], last: &[u8; SIZE], wanted: impl Fn(u8) -> bool) -> bool {
     let has = |block: &[u8; SIZE]| block.iter().fold(false, |found, byte| found | wanted(*byte));
-    Some(has(text.last_chunk()?) || text.as_chunks().0.iter().any(has))
+    // An iterator's `any` is not inlined here, and the call would cost more than the search.
+    for block in text.as_chunks().0 {
+        if has(block) {
+            return true;
+        }
+    }
+    has(last)
 }

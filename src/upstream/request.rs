@@ -37,6 +37,8 @@ pub struct Request<'a> {
     /// The client's fields that its `Connection` names.
     pub dropped: &'a [HeaderName],
     changed: SmallVec<[Change<'a>; 6]>,
+    /// The `length_bit` of each changed name. Every field is held against those names, and this rules most out at once.
+    changed_lengths: u32,
     /// The token of the address that the client is pinned to.
     pub pinned: Option<&'a str>,
     pub diversion: Option<&'a Diversion>,
@@ -45,22 +47,40 @@ pub struct Request<'a> {
 impl<'a> Request<'a> {
     #[inline]
     pub fn new(head: &'a Parts, target: &'a str, protocol: Protocol) -> Self {
-        Self { head, target, protocol, dropped: &[], changed: SmallVec::new(), pinned: None, diversion: None }
+        Self {
+            head,
+            target,
+            protocol,
+            dropped: &[],
+            changed: SmallVec::new(),
+            changed_lengths: 0,
+            pinned: None,
+            diversion: None,
+        }
     }
 
     /// Sets a field or, without a value, removes it. The last change to a name wins.
     #[inline]
     pub fn set(&mut self, name: &'a HeaderName, value: Option<Cow<'a, HeaderValue>>) {
-        match self.changed.iter_mut().find(|(known, _)| *known == name) {
-            Some((_, earlier)) => *earlier = value,
+        match self.position_of_change(name) {
+            Some(position) => self.changed[position].1 = value,
             None => self.changed.push((name, value)),
         }
+        self.changed_lengths |= length_bit(name);
     }
 
     /// Whether the router, and not the client, decides on this field.
     #[inline]
     pub fn is_changed(&self, name: &HeaderName) -> bool {
-        self.changed.iter().any(|(known, _)| *known == name)
+        self.position_of_change(name).is_some()
+    }
+
+    #[inline]
+    fn position_of_change(&self, name: &HeaderName) -> Option<usize> {
+        if self.changed_lengths & length_bit(name) == 0 {
+            return None;
+        }
+        self.changed.iter().position(|(known, _)| *known == name)
     }
 
     /// The client's field of this name, unless it is about the client's connection alone.
@@ -84,6 +104,11 @@ impl<'a> Request<'a> {
             .filter(|(name, _)| !is_hop_by_hop(name) && !self.dropped.contains(name) && !self.is_changed(name));
         changed.chain(kept).filter(|(name, _)| !matches!(**name, header::CONTENT_LENGTH | header::TRANSFER_ENCODING))
     }
+}
+
+#[inline]
+fn length_bit(name: &HeaderName) -> u32 {
+    1 << (name.as_str().len() % 32)
 }
 
 /// Whether it does no harm to send a request twice. A PUT does: Argo's `resubmit` is one.
