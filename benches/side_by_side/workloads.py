@@ -64,9 +64,7 @@ WORKLOADS = {
     "crowd": Workload("1 KB GET, 5,000 connections", SMALL, Wrk(connections=5000), (*TUNED, "relay"), crowded=True),
     "sso": Workload("12 KB GET, 5 KB of headers, 8 connections", "/workflows/12k.png?page=2", Wrk(SSO, 8), PROXIES),
     "small-json": Workload("4 KB of JSON, gzip", "/workflows/4k.json", Wrk(GZIP, 16, compressed=True), PROXIES),
-    "api": Workload(
-        "300 B GET with a token", "/workflows/300b.png?limit=50", Wrk(GO_CLIENT, 24), ALL, upstream_port=2746
-    ),
+    "api": Workload("300 B GET with a token", "/workflows/300b.png?limit=50", Wrk(GO_CLIENT, 24), PROXIES),
     "gitlab": Workload(
         "3 KB webhook, GitLab's headers", WEBHOOK, Wrk(GITLAB, 24, 3000), (*ALL, "router-spool"), STAND_INS, 80
     ),
