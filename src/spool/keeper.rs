@@ -158,10 +158,7 @@ impl Keeper<'_> {
         match problem {
             _ if problem == earlier => {}
             Some(error) => tracing::error!(%folder, %error, "no webhook can be stored"),
-            None => {
-                let backlog: u64 = self.spool.sources().iter().map(|source| source.stored().backlog()).sum();
-                tracing::info!(%folder, backlog, "the spool is ready");
-            }
+            None => tracing::info!(%folder, backlog = self.spool.backlog(), "the spool is ready"),
         }
     }
 

@@ -124,6 +124,11 @@ impl Spool {
         self.shared().sources.values().cloned().collect()
     }
 
+    /// How many stored webhooks have yet to be delivered, over all sources.
+    fn backlog(&self) -> u64 {
+        self.sources().iter().map(|source| source.stored().backlog()).sum()
+    }
+
     /// `None` unless the name has resolved, for this router or for an earlier one on the same folder.
     pub fn source(&self, name: &str) -> Option<Arc<Source>> {
         self.shared().sources.get(name).cloned()
@@ -213,7 +218,7 @@ impl Spool {
     /// Lets the deliveries that are under way end, since each that is cut stays `uncertain`, and closes the store.
     pub async fn stop(&self) {
         let _no_more_deliveries = timeout(PATIENCE, self.deliveries.write()).await;
-        let webhooks: u64 = self.sources().iter().map(|source| source.stored().backlog()).sum();
+        let webhooks = self.backlog();
         if webhooks > 0 {
             tracing::warn!(webhooks, "webhooks stay in the spool, until a router runs on its folder again");
         }
@@ -223,6 +228,7 @@ impl Spool {
     }
 }
 
-fn now_us() -> i64 {
+/// The spool's times are microseconds since 1970.
+pub fn now_us() -> i64 {
     jiff::Timestamp::now().as_microsecond()
 }

@@ -74,8 +74,12 @@ impl Source {
         Some(failure)
     }
 
-    pub fn is_unreachable(&self) -> bool {
-        matches!(self.queue().blockage, Some(Blockage::Unreachable(_)))
+    /// Why the courier gets no connection, if it gets none.
+    pub fn unreachable(&self) -> Option<Failure> {
+        match &self.queue().blockage {
+            Some(Blockage::Unreachable(failure)) => Some(failure.clone()),
+            Some(Blockage::Failing(_)) | None => None,
+        }
     }
 
     pub(super) fn set_blockage(&self, blockage: Option<Blockage>) {

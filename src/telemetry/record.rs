@@ -182,6 +182,15 @@ impl Record {
         self.status
     }
 
+    /// The status to log once the request has ended. Without a reply, it is that of the failure.
+    pub fn final_status(&self) -> u16 {
+        match (self.status, &self.failure) {
+            (0, Some(failure)) => failure.cause.status().as_u16(),
+            (0, None) => Cause::ClientGone.status().as_u16(),
+            (status, _) => status,
+        }
+    }
+
     /// `onError` hands the request to another route.
     pub fn fall_back(&mut self, route: &str) {
         let first_upstream = self.attempt.upstream.take();

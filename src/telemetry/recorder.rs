@@ -171,8 +171,7 @@ impl Recorder {
     #[inline]
     pub fn finish(&self, record: &mut Record) {
         if record.status == 0 {
-            let cause = record.failure.as_ref().map_or(Cause::ClientGone, |failure| failure.cause);
-            record.responded(cause.status().as_u16());
+            record.responded(record.final_status());
         }
         if record.failure.is_some() || record.is_notable() || record.span.is_some() || self.logs_ids() {
             record.id();

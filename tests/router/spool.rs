@@ -99,7 +99,7 @@ fn a_stored_webhook_arrives_as_a_direct_one_would() {
     let source = rig.start_source();
     until("the spool to empty", || rig.listed().is_empty());
     for body in &bodies {
-        until("the source's own reply", || router.admin("/metrics").text().contains("spool_bytes 0"));
+        until("the source's own reply", || router.metric("spool_bytes") == Some(0.0));
         assert_eq!(send(body).text(), "own reply");
     }
 
@@ -150,8 +150,7 @@ fn those_that_wait_for_a_connection_keep_their_places_when_the_first_is_stored()
         senders.push(router.connect());
         senders.last_mut().unwrap().ask("POST", "/webhooks/ci", &format!("X-GitHub-Delivery: {id}\r\n"), b"{}");
         until("the router to have it", || {
-            router.admin("/metrics").text().contains(&format!(r#"open_requests{{route="events"}} {}"#, senders.len()))
-                || !rig.listed().is_empty()
+            router.metric(r#"open_requests{route="events"}"#) == Some(senders.len() as f64) || !rig.listed().is_empty()
         });
     }
     assert_eq!(senders[0].receive().unwrap().status(), 202);
@@ -494,9 +493,7 @@ fn a_store_of_the_first_format_opens_whole() {
     let router = rig.router("", "spool: {maxAge: 10years}");
     assert_eq!(router.json("lost a webhook")["delivery_id"], "d-3");
     assert_eq!(rig.command(&["retry", "1", "2", "3"]).unwrap(), "3 queued again\n");
-    until("the router to see that", || {
-        router.admin("/metrics").text().contains(r#"spool_webhooks{state="pending"} 5"#)
-    });
+    until("the router to see that", || router.metric(r#"spool_webhooks{state="pending"}"#) == Some(5.0));
     let source = rig.start_source();
     until("all to arrive", || source.requests().len() == 5);
     let mut requests = source.requests();

@@ -26,7 +26,7 @@ impl Families {
     }
 
     fn add_spool(&mut self, spool: &Spool) {
-        let (holdings, settings, now_us) = (holdings(spool), spool.settings(), jiff::Timestamp::now().as_microsecond());
+        let (holdings, settings, now_us) = (holdings(spool), spool.settings(), crate::spool::now_us());
         let each = |value: &dyn Fn(&Tally) -> f64| -> Vec<_> {
             holdings.iter().map(|(source, tally)| series(&[("source", &source.name)], value(tally))).collect()
         };

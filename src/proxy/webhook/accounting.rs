@@ -70,8 +70,7 @@ pub fn settle(webhooks: &WebhookServices, record: &mut Record) {
 fn count_loss(webhooks: &WebhookServices, record: &mut Record) {
     let Some(mut note) = record.webhook.take() else { return };
     let cause = record.failure.as_ref().map(|failure| failure.cause);
-    let status =
-        if record.status() == 0 { cause.unwrap_or(Cause::ClientGone).status().as_u16() } else { record.status() };
+    let status = record.final_status();
     let loss = Loss {
         time_ms: jiff::Timestamp::now().as_millisecond(),
         request_id: record.id_text(),

@@ -61,12 +61,12 @@ impl Webhook<'_, '_> {
                 (Err(refused), _) => Err(refused),
                 (Ok(()), Some(signal)) => self.forward(Some(Diversion { deadline, signal: Some(signal) })).await,
                 (Ok(()), None) => {
-                    let reason = source.trouble().filter(|_| source.is_unreachable());
+                    let reason = source.unreachable();
                     return Box::pin(self.store(&spool, arrival, reason)).await;
                 }
             },
             // A flood on a source that is known to be down must not pile up here.
-            Err(no_room) if source.is_unreachable() => return Err(Failed::new(no_room)),
+            Err(no_room) if source.unreachable().is_some() => return Err(Failed::new(no_room)),
             // To arrive ahead of the backlog is better than not to arrive.
             Err(_) => {
                 self.admit().await?;

@@ -4,17 +4,15 @@
 package main
 
 import (
-	"context"
 	"encoding/json"
 	"flag"
 	"log"
 	"net/http"
 	"os"
-	"os/signal"
 	"strconv"
-	"syscall"
 	"time"
 
+	"acceptance/internal/graceful"
 	"acceptance/internal/signature"
 )
 
@@ -33,17 +31,7 @@ type arrival struct {
 func main() {
 	flag.Parse()
 	server := &http.Server{Addr: *listen, Handler: http.HandlerFunc(receive)}
-	terminated, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
-	defer stop()
-	go func() {
-		if err := server.ListenAndServe(); err != http.ErrServerClosed {
-			log.Fatal(err)
-		}
-	}()
-	<-terminated.Done()
-	if err := server.Shutdown(context.Background()); err != nil {
-		log.Fatal(err)
-	}
+	graceful.Serve(server)
 }
 
 func receive(reply http.ResponseWriter, request *http.Request) {

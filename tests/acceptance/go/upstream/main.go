@@ -5,13 +5,12 @@
 package main
 
 import (
-	"context"
 	"flag"
 	"log"
 	"net/http"
 	"os"
-	"os/signal"
-	"syscall"
+
+	"acceptance/internal/graceful"
 )
 
 func main() {
@@ -27,15 +26,5 @@ func main() {
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
 
-	terminated, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
-	defer stop()
-	go func() {
-		if err := server.ListenAndServe(); err != http.ErrServerClosed {
-			log.Fatal(err)
-		}
-	}()
-	<-terminated.Done()
-	if err := server.Shutdown(context.Background()); err != nil {
-		log.Fatal(err)
-	}
+	graceful.Serve(server)
 }
