@@ -5,21 +5,21 @@ use std::net::IpAddr;
 use http::Method;
 
 use super::path::{decode_fully, merge_slashes};
-use crate::config::{self, AccessRule, Network};
+use crate::config::{self, AccessRule, Network, SharedList};
 use crate::failure::Cause;
 
 /// What can refuse a request that a route has taken.
 pub struct Guard {
     /// Decoded, and without a final slash.
     pub(super) denied: Vec<String>,
-    allow_from: Vec<Network>,
+    allow_from: Option<SharedList<Network>>,
     access: Vec<AccessRule>,
 }
 
 impl Guard {
     /// `None` if the route is open to all.
     pub fn new(spec: &config::Route) -> Option<Box<Self>> {
-        if spec.deny_paths.is_empty() && spec.allow_from.is_empty() && spec.access.is_empty() {
+        if spec.deny_paths.is_empty() && spec.allow_from.is_none() && spec.access.is_empty() {
             return None;
         }
         let deny =
@@ -38,7 +38,7 @@ impl Guard {
     pub fn check_lists(&self, path: &str, client: IpAddr) -> Result<(), Cause> {
         if self.denied.iter().any(|denied| is_at_or_below(path, denied)) {
             Err(Cause::PathDenied)
-        } else if self.allow_from.is_empty() || self.allow_from.iter().any(|network| network.contains(client)) {
+        } else if self.allow_from.as_ref().is_none_or(|networks| networks.iter().any(|it| it.contains(client))) {
             Ok(())
         } else {
             Err(Cause::AddressDenied)

@@ -10,7 +10,7 @@ use super::matcher::Matcher;
 use super::path::{Path, decode_fully};
 use super::request::{Peer, Request};
 use super::table::Table;
-use crate::config::{HostPattern, Pattern};
+use crate::config::{self, HostPattern, Pattern};
 
 /// Each warning as `file:line: text`.
 pub fn lint(table: &Table) -> Vec<String> {
@@ -21,11 +21,18 @@ pub fn lint(table: &Table) -> Vec<String> {
         warnings.push(format!("{}there are no routes, so all but the probes get 404", config.origins.whole));
     }
     for route in routes {
-        let found = [never_wins(table, route), takes_others(table, route), misplaced_denial(table, route)];
         let spec = table.spec(route);
+        let found =
+            [empty_guard(spec), never_wins(table, route), takes_others(table, route), misplaced_denial(table, route)];
         warnings.extend(found.into_iter().flatten().map(|text| format!("{}route `{}` {text}", spec.place, spec.name)));
     }
     warnings
+}
+
+fn empty_guard(spec: &config::Route) -> Option<String> {
+    let lists = [("allowFrom", spec.allow_from.as_ref().is_some_and(|networks| networks.is_empty()))];
+    let (key, _) = lists.into_iter().find(|(_, is_empty)| *is_empty)?;
+    Some(format!("has an empty `{key}`, so nobody gets in; leave the key out to open the route"))
 }
 
 /// The route that a path reaches, when it comes to the host and address at which `route` expects it.

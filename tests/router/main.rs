@@ -15,6 +15,7 @@ mod debug_log;
 mod dev;
 mod dns;
 mod early_replies;
+mod empty_guards;
 mod files;
 mod forwarding;
 mod health;

@@ -83,6 +83,11 @@ pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(inpu
     Option::deserialize(input).map(Option::unwrap_or_default)
 }
 
+/// `Some` whenever the key is written, even without a value.
+pub fn written<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(input).map(Some)
+}
+
 /// A list whose items are each a scalar or a mapping.
 pub fn short_or_long<'de, D: Deserializer<'de>, T>(input: D) -> Result<Vec<T>, D::Error>
 where

@@ -11,13 +11,14 @@ use super::balancing::{HealthCheck, Member, MemberEntry};
 use super::compression::Compression;
 use super::fault::Fault;
 use super::folder::Folder;
-use super::forms::{OnByDefault, is_default, or_default, short_or_long};
+use super::forms::{OnByDefault, is_default, or_default, short_or_long, written};
 use super::limit::{Concurrency, RateLimit};
 use super::on_error::ErrorRoute;
 use super::reply::{Cors, MethodRule, Reply, ResponseHeader};
 use super::rewrite::{RedirectRewrite, Rewrite};
 use super::scalar::{FieldName, MethodName, Pattern, UrlPath};
 use super::script::Step;
+use super::shared_list::SharedList;
 use super::template::Template;
 use super::timeouts::RouteTimeouts;
 use super::tls::UpstreamTls;
@@ -144,9 +145,10 @@ pub struct Route {
     /// Paths that get 403, as the client writes them. They end at segment boundaries and ignore case.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
     pub deny_paths: Vec<UrlPath>,
-    /// If given, every other client gets 403.
-    #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
-    pub allow_from: Vec<Network>,
+    /// If given, every other client gets 403. An empty list lets nobody in.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "written")]
+    #[schemars(with = "Vec<Network>")]
+    pub allow_from: Option<SharedList<Network>>,
     /// Rules in order, as in nginx: the first that names the client decides. `allowFrom` applies as well.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
     pub access: Vec<AccessRule>,

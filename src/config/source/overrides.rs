@@ -19,6 +19,9 @@ const ALTERNATIVES: [&[&str]; 3] = [
     &["stripPrefix", "replacePrefix", "target"],
 ];
 
+/// Keys that close a route when they are written without a value.
+const CLOSED_WHEN_EMPTY: [&str; 1] = ["allowFrom"];
+
 /// Mappings merge key by key, routes by name; anything else replaces what was there.
 pub fn apply(mut config: Config, text: &str) -> Result<Config, ConfigError> {
     // The typed reading checks each value at its own line. The untyped one tells which keys were written.
@@ -81,7 +84,7 @@ fn overlay(base: &mut Value, patch: &Value, written: &Node) {
         let key: &str = key;
         match (base.get_mut(key), &patch[key]) {
             // An empty section changes nothing.
-            _ if raw.is_null() => {}
+            _ if raw.is_null() && !CLOSED_WHEN_EMPTY.contains(&key) => {}
             (Some(section), patch) if raw.is_map() => overlay(section, patch, raw),
             // A value that was written as its default is not serialised.
             (_, Value::Null) => drop(base.shift_remove(key)),

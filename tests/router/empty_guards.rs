@@ -1,0 +1,48 @@
+//! A guard that is written but empty, as a template may render it, closes or stops the load.
+
+use crate::support::*;
+
+const DENIED: &str = "403 Forbidden: this client address is not allowed";
+
+/// The ways to give the route `workflows` these keys: in a native file, in what `config` prints for that, and in
+/// overrides over each other source. `check` gets the arguments of each.
+fn in_every_source(keys: &str, check: impl Fn(&[&str])) {
+    let folder = Folder::new();
+    let overrides = format!("routes:\n- name: workflows\n  {keys}\n");
+    let file = folder.file("router.yaml", format!("{overrides}  prefix: /workflows/\n  upstream: http://argo\n"));
+    check(&["--config", &file]);
+    if let Ok(printed) = run(&["config", "--config", &file]) {
+        check(&["--config", &folder.file("printed.yaml", printed)]);
+    }
+    check(&["--overrides", &overrides]);
+    check(&["--nginx", &folder.file("default.conf", RUNTIME_NGINX), "--overrides", &overrides]);
+    check(&["--values", &folder.file("values.yaml", "{}"), "--overrides", &overrides]);
+}
+
+fn assert_closed(key: &str, answer: &str) {
+    for value in ["", " []", " null"] {
+        in_every_source(&format!("{key}:{value}"), |source| {
+            assert_eq!(explain(source, "/workflows/a"), answer, "{source:?}");
+            let (_, warnings) = run_with(&[&["check"], source].concat(), &[], "").unwrap();
+            assert!(warnings.contains(&format!("route `workflows` has an empty `{key}`")), "{warnings}");
+        });
+    }
+}
+
+#[test]
+fn an_empty_allow_from_lets_nobody_in() {
+    assert_closed("allowFrom", DENIED);
+    let upstream = Upstream::ok();
+    assert_eq!(proxy_to(&upstream, "allowFrom: []", "").get("/").status(), 403);
+    assert_eq!(upstream.opened(), 0);
+}
+
+#[test]
+fn overrides_open_a_route_only_by_naming_everybody() {
+    let folder = Folder::new();
+    let file =
+        folder.file("router.yaml", "routes: [{name: a, prefix: /, allowFrom: [10.0.0.1], upstream: 'http://a'}]");
+    let with =
+        |list| explain(&["--config", &file, "--overrides", &format!("routes: [{{name: a, allowFrom: {list}}}]")], "/");
+    assert_eq!([with("[]"), with("[all]")], [DENIED, "http://a/"]);
+}
