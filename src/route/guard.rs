@@ -13,25 +13,30 @@ pub struct Guard {
     /// Decoded, and without a final slash.
     pub(super) denied: Vec<String>,
     allow_from: Option<SharedList<Network>>,
-    access: Vec<AccessRule>,
+    access: SharedList<AccessRule>,
+    /// Whether `access` lets in a request that none of its rules names.
+    admits_unnamed: bool,
 }
 
 impl Guard {
     /// `None` if the route is open to all.
     pub fn new(spec: &config::Route) -> Option<Box<Self>> {
-        if spec.deny_paths.is_empty() && spec.allow_from.is_none() && spec.access.is_empty() {
+        if spec.deny_paths.is_empty() && spec.allow_from.is_none() && spec.access.is_none() {
             return None;
         }
         let deny =
             |path: &config::UrlPath| merge_slashes(&decode_fully(path.as_str())).trim_end_matches('/').to_owned();
         let denied = spec.deny_paths.iter().map(deny).collect();
-        Some(Box::new(Self { denied, allow_from: spec.allow_from.clone(), access: spec.access.clone() }))
+        // A list that denies nobody by name can only be meant to keep all others out.
+        let admits_unnamed = spec.access.as_ref().is_none_or(|rules| rules.iter().any(|rule| rule.deny.is_some()));
+        let access = spec.access.clone().unwrap_or_default();
+        Some(Box::new(Self { denied, allow_from: spec.allow_from.clone(), access, admits_unnamed }))
     }
 
     pub fn check(&self, path: &str, client: IpAddr, method: &Method) -> Result<(), Cause> {
         self.check_lists(path, client)?;
         let rule = self.access.iter().find(|rule| rule.applies_to(client, method));
-        if rule.is_none_or(|rule| rule.allow.is_some()) { Ok(()) } else { Err(Cause::AddressDenied) }
+        if rule.map_or(self.admits_unnamed, |rule| rule.allow.is_some()) { Ok(()) } else { Err(Cause::AddressDenied) }
     }
 
     /// Checks `denyPaths` and `allowFrom`.

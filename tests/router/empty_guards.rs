@@ -46,3 +46,29 @@ fn overrides_open_a_route_only_by_naming_everybody() {
         |list| explain(&["--config", &file, "--overrides", &format!("routes: [{{name: a, allowFrom: {list}}}]")], "/");
     assert_eq!([with("[]"), with("[all]")], [DENIED, "http://a/"]);
 }
+
+#[test]
+fn access_without_a_deny_admits_only_those_that_it_names() {
+    assert_closed("access", DENIED);
+    in_every_source("access: [{allow: 10.0.0.0/8}]", |source| {
+        assert_eq!(explain(source, "/workflows/a"), DENIED);
+        assert!(explain(&[source, &["--from=10.0.0.1"]].concat(), "/workflows/a").starts_with("http://"));
+    });
+    in_every_source("access: [{allow: 10.0.0.1}, {deny: 10.0.0.0/8}]", |source| {
+        assert!(explain(source, "/workflows/a").starts_with("http://"));
+    });
+}
+
+#[test]
+fn allow_without_a_deny_keeps_nobody_out_of_an_nginx_file() {
+    let folder = Folder::new();
+    let text = "server { allow 10.0.0.0/8;
+        location /a { proxy_pass http://a; }
+        location /b { deny all; limit_except GET { allow 10.0.0.0/8; } proxy_pass http://b; } }";
+    let nginx = ["--nginx", &folder.file("default.conf", text), "--argocd=http://cd/cd"];
+    let printed = ["--config", &folder.file("printed.yaml", run(&[&["config"], &nginx[..]].concat()).unwrap())];
+    for source in [&nginx[..], &printed] {
+        assert_eq!(["/a", "/cd", "/b"].map(|path| explain(source, path)), ["http://a/a", "http://cd/cd", DENIED]);
+        assert_eq!(explain(&[source, &["-XPOST"]].concat(), "/b"), "http://b/b");
+    }
+}

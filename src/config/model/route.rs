@@ -149,9 +149,10 @@ pub struct Route {
     #[serde(skip_serializing_if = "is_default", deserialize_with = "written")]
     #[schemars(with = "Vec<Network>")]
     pub allow_from: Option<SharedList<Network>>,
-    /// Rules in order, as in nginx: the first that names the client decides. `allowFrom` applies as well.
-    #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
-    pub access: Vec<AccessRule>,
+    /// Rules in order: the first that names the client decides. Without any `deny`, only those named get in.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "written")]
+    #[schemars(with = "Vec<AccessRule>")]
+    pub access: Option<SharedList<AccessRule>>,
     #[serde(skip_serializing_if = "is_default")]
     pub forward_auth: Option<Box<ForwardAuth>>,
     #[serde(skip_serializing_if = "is_default")]
@@ -209,6 +210,10 @@ impl Route {
     /// Whether the spool, if there is one, stores its webhooks.
     pub fn is_spooled(&self) -> bool {
         self.takes_webhooks() && self.spool != Some(false) && self.urls().next().is_some()
+    }
+
+    pub fn access_rules(&self) -> &[AccessRule] {
+        self.access.as_deref().unwrap_or_default()
     }
 
     /// The answers that it gives itself, without those of its steps.

@@ -10,6 +10,13 @@ use super::forms::or_default;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct SharedList<T>(Arc<Vec<T>>);
 
+impl<T: Clone> SharedList<T> {
+    /// The items, for a change that no other holder sees.
+    pub fn make_mut(&mut self) -> &mut Vec<T> {
+        Arc::make_mut(&mut self.0)
+    }
+}
+
 impl<T> Default for SharedList<T> {
     fn default() -> Self {
         Self(Arc::default())

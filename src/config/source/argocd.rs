@@ -84,7 +84,7 @@ pub fn apply_option(config: &mut Config, option: Option<&str>, hints: Hints) -> 
     for (index, guards) in hints.server_guards.into_iter().enumerate() {
         let (name, site) = (names.claim(NAME), config.sites.get(index).map(|site| site.name.clone()));
         let Route { access, forward_auth, rate_limit, concurrency, .. } = guards;
-        let access = if route.access.is_empty() { access } else { route.access.clone() };
+        let access = route.access.clone().or(access);
         let forward_auth = route.forward_auth.clone().or(forward_auth);
         let (rate_limit, concurrency) =
             (route.rate_limit.clone().or(rate_limit), route.concurrency.clone().or(concurrency));

@@ -36,7 +36,7 @@ pub fn check(route: &Route, config: &Config, sites: &HashSet<&str>) -> Result<()
     require(!strips || is_prefix || route.exact.is_some(), "`stripPrefix` and `replacePrefix` need a prefix")?;
     let ways = [route.strip_prefix, route.replace_prefix.is_some(), route.target.is_some()];
     require(count_given(ways) <= 1, "`stripPrefix`, `replacePrefix` and `target` exclude each other")?;
-    let is_rule = route.access.iter().all(|rule| rule.allow.is_some() != rule.deny.is_some());
+    let is_rule = route.access_rules().iter().all(|rule| rule.allow.is_some() != rule.deny.is_some());
     require(is_rule, "each entry of `access` takes one of `allow` and `deny`")?;
     require(
         route.grpc_packages.iter().all(|it| is_host_name(it)),

@@ -8,11 +8,20 @@ use super::draft::Draft;
 use super::simplify::is_rewrite_and_break;
 use super::syntax::{Directive, named};
 use crate::config::error::ConfigError;
-use crate::config::model::{AccessRule, Condition, MethodName, Step, Variable};
+use crate::config::model::{AccessRule, Condition, MethodName, Route, Step, Variable};
 
 pub fn add_rule(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(), ConfigError> {
-    draft.route.access.push(rule(directive)?);
+    rules_of(&mut draft.route).push(rule(directive)?);
     Ok(())
+}
+
+fn rules_of(route: &mut Route) -> &mut Vec<AccessRule> {
+    route.access.get_or_insert_default().make_mut()
+}
+
+/// nginx lets in whoever no rule names, so rules without a `deny` keep nobody out. In the model they would.
+pub fn drop_if_open(route: &mut Route) {
+    route.access.take_if(|rules| rules.iter().all(|rule| rule.deny.is_none()));
 }
 
 fn rule(directive: &Directive) -> Result<AccessRule, ConfigError> {
@@ -44,13 +53,13 @@ pub fn limit_methods(draft: &mut Draft<'_, '_>) -> Result<(), ConfigError> {
     }
     let exempt = exempt_methods(directive)?;
     if !directive.children().is_empty() {
-        let count = draft.route.access.len() + directive.children().len();
+        let count = draft.route.access_rules().len() + directive.children().len();
         draft.reader.budget.charge(count * size_of_val(exempt.as_slice()), &directive.place)?;
-        draft.route.access.iter_mut().for_each(|rule| rule.methods.clone_from(&exempt));
+        rules_of(&mut draft.route).iter_mut().for_each(|rule| rule.methods.clone_from(&exempt));
     }
     for inner in directive.children() {
         let rule = draft.reader.report.keep(rule(inner));
-        draft.route.access.extend(rule.map(|rule| AccessRule { except_methods: exempt.clone(), ..rule }));
+        rules_of(&mut draft.route).extend(rule.map(|rule| AccessRule { except_methods: exempt.clone(), ..rule }));
     }
     Ok(())
 }

@@ -94,6 +94,7 @@ fn finish<'a>(mut draft: Draft<'a, '_>, label: Option<&'a str>) -> Location<'a> 
     } else {
         draft.apply(Applies::Guarded);
         draft.attempt(access::limit_methods);
+        access::drop_if_open(&mut draft.route);
         draft.attempt(|draft| match pass {
             Some(directive) => proxy_pass::apply(draft, directive),
             None => files::apply(draft),

@@ -13,7 +13,7 @@ use super::report::Report;
 use super::scope::Scope;
 use super::syntax::{Directive, descendants, named};
 use super::variables::assigned;
-use super::{error_page, script, simplify};
+use super::{access, error_page, script, simplify};
 use crate::config::error::ConfigError;
 use crate::config::model::{Route, Site, Step, Template};
 
@@ -53,6 +53,7 @@ pub fn read<'a>(
     let mut draft = Draft::new(blank.clone(), block, &scope, &mut shared, reader)?;
     draft.apply(Applies::Guarded);
     draft.apply(Applies::Always);
+    access::drop_if_open(&mut draft.route);
     let guards = draft.route.clone();
     site.steps = read_script(draft);
 

@@ -74,10 +74,7 @@ fn lower(route: &mut Route) {
 }
 
 fn has_guard(route: &Route) -> bool {
-    !route.access.is_empty()
-        || route.forward_auth.is_some()
-        || route.rate_limit.is_some()
-        || route.concurrency.is_some()
+    route.access.is_some() || route.forward_auth.is_some() || route.rate_limit.is_some() || route.concurrency.is_some()
 }
 
 /// A step changes the path for all that comes after it, and a route's `rewrite` only for the upstream.
