@@ -33,6 +33,7 @@ fn empty_guard(spec: &config::Route) -> Option<String> {
     let lists = [
         ("allowFrom", spec.allow_from.as_ref().is_some_and(|networks| networks.is_empty())),
         ("access", spec.access.as_ref().is_some_and(|rules| rules.is_empty())),
+        ("hosts", spec.hosts == [HostPattern::Nothing]),
     ];
     let (key, _) = lists.into_iter().find(|(_, is_empty)| *is_empty)?;
     Some(format!("has an empty `{key}`, so nobody gets in; leave the key out to open the route"))

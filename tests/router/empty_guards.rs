@@ -72,3 +72,8 @@ fn allow_without_a_deny_keeps_nobody_out_of_an_nginx_file() {
         assert_eq!(explain(&[source, &["-XPOST"]].concat(), "/b"), "http://b/b");
     }
 }
+
+#[test]
+fn a_route_with_empty_hosts_takes_no_request() {
+    assert_closed("hosts", "404 Not Found: no route takes this path");
+}

@@ -5,8 +5,9 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::str::FromStr;
 
 use ipnet::IpNet;
+use serde::{Deserializer, Serializer};
 
-use super::forms::text_value;
+use super::forms::{or_default, text_value};
 use super::scalar::Pattern;
 
 /// Where to listen.
@@ -176,6 +177,8 @@ pub enum HostPattern {
     /// `www.*`, kept without its star.
     Prefix(String),
     Regex(Pattern),
+    /// Fits no host. It stands for a list that was written empty, which must not mean "any host".
+    Nothing,
 }
 text_value!(HostPattern, "a host name, *.suffix, prefix.* or ~regex", "string");
 
@@ -187,6 +190,7 @@ impl HostPattern {
             Self::Suffix(suffix) => host.ends_with(suffix.as_str()).then_some(500 + suffix.len()),
             Self::Prefix(prefix) => host.starts_with(prefix.as_str()).then_some(1 + prefix.len()),
             Self::Regex(regex) => regex.0.is_match(host.as_bytes()).then_some(1),
+            Self::Nothing => None,
         }
     }
 }
@@ -216,6 +220,16 @@ impl fmt::Display for HostPattern {
             Self::Suffix(suffix) => write!(out, "*{suffix}"),
             Self::Prefix(prefix) => write!(out, "{prefix}*"),
             Self::Regex(regex) => write!(out, "~{regex}"),
+            Self::Nothing => out.write_str("no host"),
         }
     }
+}
+
+pub(super) fn deserialize_hosts<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<HostPattern>, D::Error> {
+    let hosts: Vec<HostPattern> = or_default(input)?;
+    Ok(if hosts.is_empty() { vec![HostPattern::Nothing] } else { hosts })
+}
+
+pub(super) fn serialize_hosts<S: Serializer>(hosts: &[HostPattern], out: S) -> Result<S::Ok, S::Error> {
+    out.collect_seq(hosts.iter().filter(|host| **host != HostPattern::Nothing).collect::<Vec<_>>())
 }

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::access::AccessRule;
-use super::address::{HostPattern, Network};
+use super::address::{HostPattern, Network, deserialize_hosts, serialize_hosts};
 use super::auth::ForwardAuth;
 use super::balancing::{HealthCheck, Member, MemberEntry};
 use super::compression::Compression;
@@ -39,8 +39,12 @@ pub struct Route {
     /// The site that the route belongs to. Without one, it belongs to all.
     #[serde(skip_serializing_if = "is_default")]
     pub site: Option<String>,
-    /// Take only requests for one of these hosts.
-    #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
+    /// Take only requests for one of these hosts. With an empty list the route takes none.
+    #[serde(
+        skip_serializing_if = "is_default",
+        deserialize_with = "deserialize_hosts",
+        serialize_with = "serialize_hosts"
+    )]
     pub hosts: Vec<HostPattern>,
 
     /// Take this path alone.

@@ -20,7 +20,7 @@ const ALTERNATIVES: [&[&str]; 3] = [
 ];
 
 /// Keys that close a route when they are written without a value.
-const CLOSED_WHEN_EMPTY: [&str; 2] = ["allowFrom", "access"];
+const CLOSED_WHEN_EMPTY: [&str; 3] = ["allowFrom", "access", "hosts"];
 
 /// Mappings merge key by key, routes by name; anything else replaces what was there.
 pub fn apply(mut config: Config, text: &str) -> Result<Config, ConfigError> {
