@@ -77,3 +77,35 @@ fn allow_without_a_deny_keeps_nobody_out_of_an_nginx_file() {
 fn a_route_with_empty_hosts_takes_no_request() {
     assert_closed("hosts", "404 Not Found: no route takes this path");
 }
+
+#[test]
+fn a_guard_without_its_value_is_an_error() {
+    let of_routes = [
+        "forwardAuth:",
+        "rateLimit:",
+        "concurrency: null",
+        "site:",
+        "redirectToHttps:",
+        "tls: {ca: }",
+        "access: [{allow: all, methods: []}]",
+        "byMethod: {DELETE: {respond: }}",
+        "steps: [{if: , then: stay}]",
+        "steps: [{if: {value: '{arg.a}'}, respond: }]",
+        "steps: [{if: {value: '{arg.a}'}, route: }]",
+        "steps: [{if: {value: '{header.token}', equals: , not: true}, respond: {status: 403}}]",
+        "steps: [{if: {value: '{header.token}', matches: , not: true}, respond: {status: 403}}]",
+    ];
+    let assert_refused = |source: &[&str], line: u32| {
+        let error = run(&[&["check"], source].concat()).unwrap_err();
+        assert!(error.contains(&format!(":{line}: `")) && error.contains("`: expected a value"), "{source:?}: {error}");
+    };
+    for keys in of_routes {
+        in_every_source(keys, |source| assert_refused(source, 3));
+    }
+    for keys in ["tls: ", "redirectToHttps: ", "tls: {certificates: [{cert: a, key: b}], clientCa: }"] {
+        assert_refused(&["--overrides", &format!("listen:\n- address: ':8443'\n  {keys}")], 3);
+    }
+    in_every_source("forwardAuth: {}", |source| {
+        assert!(run(&[&["check"], source].concat()).unwrap_err().contains("expected one of `url` and `uri`"));
+    });
+}

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::address::Network;
-use super::forms::{is_default, or_default};
+use super::forms::{is_default, not_empty, or_default};
 use super::scalar::MethodName;
 
 /// One of `allow` and `deny`.
@@ -19,7 +19,7 @@ pub struct AccessRule {
     #[serde(skip_serializing_if = "is_default")]
     pub deny: Option<Network>,
     /// The rule is for these methods alone.
-    #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "not_empty")]
     pub methods: Vec<MethodName>,
     /// The rule is for all other methods.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]

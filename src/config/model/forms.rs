@@ -88,6 +88,19 @@ pub fn written<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Resu
     T::deserialize(input).map(Some)
 }
 
+const LEFT_EMPTY: &str = "expected a value; leave the key out if none is meant";
+
+/// For a key that guards something. Without its value it must not pass for a key that was left out.
+pub fn not_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<Option<T>, D::Error> {
+    Option::deserialize(input)?.map(Some).ok_or_else(|| de::Error::custom(LEFT_EMPTY))
+}
+
+/// The same for a list that narrows a guard.
+pub fn not_empty<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<Vec<T>, D::Error> {
+    let items: Vec<T> = or_default(input)?;
+    if items.is_empty() { Err(de::Error::custom(LEFT_EMPTY)) } else { Ok(items) }
+}
+
 /// A list whose items are each a scalar or a mapping.
 pub fn short_or_long<'de, D: Deserializer<'de>, T>(input: D) -> Result<Vec<T>, D::Error>
 where

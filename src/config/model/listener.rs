@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::address::ListenAddress;
+use super::forms::not_null;
 use super::tls::ListenerTls;
 
 /// A listener with settings.
@@ -11,10 +12,12 @@ use super::tls::ListenerTls;
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Listener {
     pub address: ListenAddress,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "not_null")]
+    #[schemars(with = "ListenerTls")]
     pub tls: Option<ListenerTls>,
     /// Answer everything but the probes with a redirect to https on this port.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "not_null")]
+    #[schemars(with = "u16")]
     pub redirect_to_https: Option<u16>,
     /// Connections from `trustedProxies` begin with a PROXY protocol header, which names the client.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

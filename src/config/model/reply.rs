@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::forms::{is_default, or_default};
+use super::forms::{is_default, not_null, or_default};
 use super::scalar::{FieldName, Status};
 use super::template::Template;
 
@@ -37,7 +37,8 @@ impl Reply {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct MethodRule {
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "not_null")]
+    #[schemars(with = "Reply")]
     pub respond: Option<Reply>,
     /// If given, these replace the route's.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]

@@ -11,7 +11,7 @@ use super::balancing::{HealthCheck, Member, MemberEntry};
 use super::compression::Compression;
 use super::fault::Fault;
 use super::folder::Folder;
-use super::forms::{OnByDefault, is_default, or_default, short_or_long, written};
+use super::forms::{OnByDefault, is_default, not_null, or_default, short_or_long, written};
 use super::limit::{Concurrency, RateLimit};
 use super::on_error::ErrorRoute;
 use super::reply::{Cors, MethodRule, Reply, ResponseHeader};
@@ -37,7 +37,8 @@ pub struct Route {
     #[serde(skip_serializing_if = "is_default")]
     pub enabled: OnByDefault,
     /// The site that the route belongs to. Without one, it belongs to all.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "not_null")]
+    #[schemars(with = "String")]
     pub site: Option<String>,
     /// Take only requests for one of these hosts. With an empty list the route takes none.
     #[serde(
@@ -135,7 +136,8 @@ pub struct Route {
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
     pub rewrite_redirects: Vec<RedirectRewrite>,
     /// Redirect requests that came neither over TLS nor with `X-Forwarded-Proto: https` to this port.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "not_null")]
+    #[schemars(with = "u16")]
     pub redirect_to_https: Option<u16>,
     /// Give such requests 403 instead.
     #[serde(skip_serializing_if = "is_default")]
@@ -157,11 +159,14 @@ pub struct Route {
     #[serde(skip_serializing_if = "is_default", deserialize_with = "written")]
     #[schemars(with = "Vec<AccessRule>")]
     pub access: Option<SharedList<AccessRule>>,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "not_null")]
+    #[schemars(with = "ForwardAuth")]
     pub forward_auth: Option<Box<ForwardAuth>>,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "not_null")]
+    #[schemars(with = "RateLimit")]
     pub rate_limit: Option<Box<RateLimit>>,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "not_null")]
+    #[schemars(with = "Concurrency")]
     pub concurrency: Option<Box<Concurrency>>,
 
     /// Whether the spool stores its POSTs while the upstream is down. The default is `true` if its name starts with `events`.

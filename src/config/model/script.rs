@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::forms::{is_default, or_default};
+use super::forms::{is_default, not_null, or_default};
 use super::reply::{Reply, ResponseHeader};
 use super::rewrite::Rewrite;
 use super::scalar::{Pattern, Status};
@@ -15,7 +15,8 @@ use super::template::Template;
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Step {
     /// The step is skipped unless this holds.
-    #[serde(rename = "if", skip_serializing_if = "is_default")]
+    #[serde(rename = "if", skip_serializing_if = "is_default", deserialize_with = "not_null")]
+    #[schemars(with = "Condition")]
     pub condition: Option<Condition>,
     /// Gives values to `{var.NAME}`, in order.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
@@ -27,10 +28,12 @@ pub struct Step {
     #[serde(skip_serializing_if = "is_default")]
     pub redirect: Option<Status>,
     /// Answers at once.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "not_null")]
+    #[schemars(with = "Reply")]
     pub respond: Option<Reply>,
     /// Hands the request to the route of this name.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "not_null")]
+    #[schemars(with = "String")]
     pub route: Option<String>,
     /// Several steps under one condition.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
@@ -67,10 +70,12 @@ pub enum Then {
 #[serde(deny_unknown_fields)]
 pub struct Condition {
     pub value: Template,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default", deserialize_with = "not_null")]
+    #[schemars(with = "Template")]
     pub equals: Option<Template>,
     /// Its groups become captures.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default", deserialize_with = "not_null")]
+    #[schemars(with = "Pattern")]
     pub matches: Option<Pattern>,
     /// Turns the result round.
     #[serde(default, skip_serializing_if = "is_default")]
