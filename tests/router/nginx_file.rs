@@ -325,3 +325,23 @@ fn what_loads_but_will_differ_draws_a_warning() {
     }
     assert!(nginx::parse("f", RUNTIME_NGINX).unwrap().origins.warnings.is_empty());
 }
+
+#[test]
+fn a_dollar_matches_before_a_last_newline() {
+    let guards = [
+        r"location ~ \.env$ { deny all; }",
+        r"location ~* (\.ENV$|\.git$) { return 403; }",
+        r"if ($uri ~ \.env$) { return 403; }",
+    ];
+    let folder = Folder::new();
+    for guard in guards {
+        let file = folder.file("default.conf", format!("server {{ {guard} location / {{ proxy_pass http://b; }} }}"));
+        let printed = folder.file("printed.yaml", run(&["config", "--nginx", &file]).unwrap());
+        for source in [["--nginx", &file], ["--config", &printed]] {
+            assert!(explain(&source, "/x.env%0a").starts_with("403"), "{guard}");
+            assert_eq!(explain(&source, "/x.env%0ax"), "http://b/x.env%0ax", "{guard}");
+        }
+    }
+    let config = nginx::parse("f", r"server { location ~ [$]a\$b$ { deny all; } }").unwrap();
+    assert_eq!((config.routes[0].name.as_str(), config.routes[0].path_text()), ("a-b", Some(r"[$]a\$b\n?$")));
+}

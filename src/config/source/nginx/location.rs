@@ -6,7 +6,7 @@ use super::reader::Reader;
 use super::scope::Scope;
 use super::syntax::{Directive, named};
 use super::value::with_case;
-use super::{access, compression, files, proxy_pass, script};
+use super::{access, compression, files, pcre, proxy_pass, script};
 use crate::config::error::ConfigError;
 use crate::config::model::{Route, UrlPath};
 use crate::config::source::names::name_from;
@@ -113,7 +113,7 @@ fn name_for(route: &Route, path: &str) -> String {
     if route.upstream.as_ref().is_some_and(|url| url.host.sample("\0").contains("\0-eventsource-svc.")) {
         return "events".into();
     }
-    name_from(path.trim_start_matches("(?i)"))
+    name_from(pcre::as_written(path).trim_start_matches("(?i)"))
 }
 
 fn matcher<'a>(

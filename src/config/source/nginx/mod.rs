@@ -28,6 +28,7 @@ mod log_format;
 mod logging;
 mod map;
 mod pass;
+mod pcre;
 mod placement;
 mod proxy;
 mod proxy_pass;

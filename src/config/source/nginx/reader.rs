@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::pcre;
 use super::report::Report;
 use super::syntax::Directive;
 use super::upstream::Groups;
@@ -46,8 +47,8 @@ impl Reader<'_> {
         regex: &str,
         captures: &mut Vec<String>,
     ) -> Result<Pattern, ConfigError> {
-        let mut text = regex.to_owned();
         let as_written = self.regex(directive, regex)?;
+        let mut text = pcre::translate(regex);
         for name in as_written.0.capture_names().flatten() {
             if self.variables.declaration(&name.to_ascii_lowercase()).is_some() {
                 return Err(directive.error(format!("a group with the name of the variable ${name} is not supported")));

@@ -2,6 +2,7 @@
 
 use std::mem::take;
 
+use super::pcre;
 use super::variables::Variables;
 use crate::config::model::{Config, MethodName, Piece, Rewrite, Route, Step, Template, Then, Variable};
 
@@ -93,7 +94,7 @@ fn strips_prefix(route: &Route, rewrite: &Rewrite) -> bool {
     let Some(name) = route.raw_prefix.as_ref().and_then(|prefix| prefix.as_str().strip_suffix('/')) else {
         return false;
     };
-    let regex = rewrite.regex.as_str();
+    let regex = &pcre::as_written(rewrite.regex.as_str());
     let pattern = regex.strip_prefix('^').unwrap_or(regex);
     let rest = pattern.strip_suffix('$').unwrap_or(pattern).strip_prefix(name);
     let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/-_.".contains(&byte));
