@@ -24,9 +24,7 @@ impl Guard {
         if spec.deny_paths.is_empty() && spec.allow_from.is_none() && spec.access.is_none() {
             return None;
         }
-        let deny =
-            |path: &config::UrlPath| merge_slashes(&decode_fully(path.as_str())).trim_end_matches('/').to_owned();
-        let denied = spec.deny_paths.iter().map(deny).collect();
+        let denied = spec.deny_paths.iter().map(|path| denied_path(path.as_str())).collect();
         // A list that denies nobody by name can only be meant to keep all others out.
         let admits_unnamed = spec.access.as_ref().is_none_or(|rules| rules.iter().any(|rule| rule.deny.is_some()));
         let access = spec.access.clone().unwrap_or_default();
@@ -49,6 +47,12 @@ impl Guard {
             Err(Cause::AddressDenied)
         }
     }
+}
+
+/// Other tools write "everything below" as `/admin/*`. Taken as a name, that star would deny nothing.
+fn denied_path(written: &str) -> String {
+    let path = written.strip_suffix("/*").or(written.strip_suffix("/**")).unwrap_or(written);
+    merge_slashes(&decode_fully(path)).trim_end_matches('/').to_owned()
 }
 
 pub fn is_at_or_below(path: &str, parent: &str) -> bool {

@@ -79,3 +79,12 @@ fn a_route_can_insist_on_https() {
     assert_eq!(refusing.get("/").status(), 403);
     assert_eq!(refusing.ask("GET", "/", "X-Forwarded-Proto: https\r\n", b"").status(), 200);
 }
+
+#[test]
+fn a_denied_path_that_ends_in_a_star_covers_all_below_it() {
+    let overrides = ["--overrides", "routes: [{name: workflows, denyPaths: ['/workflows/a/*', '/workflows/b/**']}]"];
+    for path in ["/workflows/a/x", "/workflows/b/x/y"] {
+        assert!(explain(&overrides, path).starts_with("403"), "{path}");
+    }
+    assert_eq!(explain(&overrides, "/workflows/ab"), "http://argo-server:2746/ab");
+}
