@@ -74,6 +74,21 @@ tests:
       - {alertname: InternalRouterUpstreamErrors, eval_time: 15m}
       - {alertname: InternalRouterWebhooksLost, eval_time: 15m}
 
+  - name: a route that takes no webhooks is not excused by its name
+    interval: 1m
+    input_series:
+      - {series: 'internal_router_requests_total{route="events-api", class="5xx"}', values: 0+10x20}
+      - {series: 'internal_router_upstream_failures_total{route="events-api", cause="dns_not_found"}', values: 0+10x20}
+      - {series: 'internal_router_webhooks_lost_total{route="events"}', values: 0x20}
+    alert_rule_test:
+      - alertname: InternalRouterUpstreamFailing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: critical, route: events-api, cause: dns_not_found}
+            exp_annotations:
+              summary: 100% of requests to events-api fail with dns_not_found.
+              description: The status page and the log name the address and the error.
+
   - name: a service answers 5xx by itself
     interval: 1m
     input_series:

@@ -44,6 +44,7 @@ pub async fn check(args: CheckArgs, matches: &clap::ArgMatches) -> Outcome {
             "ok": errors.is_empty(),
             "errors": errors,
             "warnings": warnings,
+            "notes": config.origins.notes,
             "source": inputs.source.to_string(),
             "listen": listeners,
             "routes": routes.collect::<Vec<_>>(),
@@ -52,6 +53,7 @@ pub async fn check(args: CheckArgs, matches: &clap::ArgMatches) -> Outcome {
         }))?;
     } else {
         warnings.iter().try_for_each(|warning| writeln!(std::io::stderr(), "warning: {warning}"))?;
+        config.origins.notes.iter().try_for_each(|note| writeln!(std::io::stderr(), "note: {note}"))?;
         print(&format!(
             "{}: {}, listening on {}\n{}{}{}",
             if errors.is_empty() { "ok" } else { "loaded" },

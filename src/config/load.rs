@@ -9,7 +9,7 @@ use super::error::ConfigError;
 use super::file::Files;
 use super::model::{AccessFormat, Config, DnsServer, ListenAddress, Listener, LogLevel, Route, validate};
 use super::source::argocd::{self, Hints};
-use super::source::{manifest, native, nginx, operator, overrides, values};
+use super::source::{manifest, names, native, nginx, operator, overrides, values};
 
 /// Where the chart mounts its nginx file.
 pub const CHART_MOUNT: &str = "/etc/nginx/templates/default.conf.template";
@@ -68,7 +68,7 @@ impl Inputs {
     pub fn load(&self, files: &mut Files) -> Result<Config, ConfigError> {
         let options = &self.options;
         let (mut config, hints) = self.read_source(files)?;
-        argocd::apply_option(&mut config, options.argocd.as_deref(), hints)?;
+        argocd::apply_option(&mut config, options.argocd.as_deref(), &hints)?;
         if let Some(path) = &options.argocd_resource {
             operator::add_routes(&mut config, &Files::name(path), &files.read_text(path)?)?;
         }
@@ -117,7 +117,7 @@ impl Options {
             config.dns.resolv_conf.clone_from(path);
         }
         if let Some(insecure) = self.argocd_insecure {
-            let routes = config.routes.iter_mut().filter(|route| argocd::is_argocd(route));
+            let routes = config.routes.iter_mut().filter(|route| route.role.is_argocd());
             routes.for_each(|route| route.tls.insecure = insecure);
         }
         config.ipv6 = self.ipv6.or(config.ipv6);
@@ -139,6 +139,7 @@ pub(super) fn finish(config: &mut Config) -> Result<(), ConfigError> {
     if let Some(ipv6) = config.ipv6.take() {
         switch_ipv6(&mut config.listen, ipv6);
     }
+    names::note_former_webhook_routes(config);
     validate(config)
 }
 

@@ -26,7 +26,12 @@ pub fn from_native(name: &str, text: &str) -> Result<Config, ConfigError> {
 
 /// Writes a configuration as a native file.
 pub fn to_native(config: &Config) -> Result<String, ConfigError> {
-    serde_saphyr::to_string(config).map_err(|error| Place::default().error(error))
+    // In a native file only the name gives a role, so a second route to the event sources has to say what it takes.
+    let mut config = config.clone();
+    for route in config.routes.iter_mut().filter(|route| route.is_spooled() && route.role != Role::named(&route.name)) {
+        route.spool = Some(true);
+    }
+    serde_saphyr::to_string(&config).map_err(|error| Place::default().error(error))
 }
 
 /// The JSON Schema of the native file. The binary prints a stored copy, which is far smaller than this code.

@@ -23,13 +23,12 @@ pub use self::lookup::Cluster;
 use self::lookup::DevLookup;
 pub use self::routes::parse_routes;
 use crate::config::{
-    self, AccessFormat, Certificate, Config, ConfigError, Files, Inputs, ListenAddress, Period, Place, Route, Source,
-    Template, UpstreamUrl, did_you_mean,
+    self, AccessFormat, Certificate, Config, ConfigError, Files, Inputs, ListenAddress, Period, Place, Role, Route,
+    Source, Template, UpstreamUrl, did_you_mean,
 };
 use crate::server::Loader;
 use crate::upstream::dns::Lookup;
 
-const SERVICES: [&str; 4] = ["app-proxy", "workflows", "events", "argocd"];
 /// Who is signed in when a stand-in plays the auth service.
 const STAND_IN_USER: &str = "dev";
 
@@ -61,7 +60,7 @@ impl Loader for DevLoader {
 
         let lookup = DevLookup {
             own: self.send_to_own_processes(&mut config)?,
-            // A route that `--route /workflows=…` has made is not the runtime's, whatever its name.
+            // With `--route` there is no runtime to stand in for.
             services: if matches!(self.inputs.source, Source::Routes(_)) {
                 HashSet::new()
             } else {
@@ -94,11 +93,13 @@ impl DevLoader {
             let is_alias = name == "webhooks" && config.routes.iter().all(|route| route.name != name);
             let name = if is_alias { "events" } else { name };
             let hint = did_you_mean(name, config.routes.iter().map(|route| route.name.as_str()));
-            let route = config.routes.iter_mut().find(|route| route.name == name);
-            let route = route.ok_or_else(|| place.error(format!("there is no route `{name}`{hint}")))?;
+            let mut routes = config.routes.iter_mut().filter(|route| route.names().any(|own| own == name)).peekable();
+            routes.peek().ok_or_else(|| place.error(format!("there is no route `{name}`{hint}")))?;
             hosts.insert(url.host.sample("x"));
-            route.upstreams.clear();
-            (route.upstream, route.respond, route.files, route.place) = (Some(url), None, None, place.clone());
+            for route in routes {
+                route.send_to(url.clone());
+                route.place = place.clone();
+            }
         }
         Ok(hosts)
     }
@@ -110,8 +111,7 @@ fn host_of(url: &UpstreamUrl, domain: &str) -> String {
 
 /// The hosts without a dot that the runtime's routes use, or that a route asks who may pass.
 fn short_names(config: &Config) -> HashSet<String> {
-    let is_runtime = |route: &&Route| SERVICES.iter().any(|name| route.name.starts_with(name));
-    let upstreams = config.routes.iter().filter(is_runtime).flat_map(Route::urls);
+    let upstreams = config.routes.iter().filter(|route| route.role != Role::Other).flat_map(Route::urls);
     let asked = config.routes.iter().filter_map(|route| Some(&route.forward_auth.as_ref()?.url.as_ref()?.origin));
     let hosts = upstreams.chain(asked).map(|url| host_of(url, &config.cluster_domain));
     hosts.filter(|host| !host.contains(['.', '[']) && host != "localhost").collect()

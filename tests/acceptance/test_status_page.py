@@ -256,8 +256,8 @@ def test_many_routes_on_a_phone_leave_everything_within_reach(browser, tmp_path)
 
 def test_lost_and_spooled_webhooks_are_shown_and_a_delivery_id_is_found(browser, tmp_path):
     routes = [
-        {"name": "events", "prefix": "/spooled", "upstream": REFUSED.upstream},
-        {"name": "events-direct", "prefix": "/direct", "upstream": REFUSED.upstream, "spool": False},
+        {"name": "stored", "prefix": "/spooled", "upstream": REFUSED.upstream, "spool": True},
+        {"name": "events", "prefix": "/direct", "upstream": REFUSED.upstream, "spool": False},
     ]
     spool = f"--spool={tmp_path / 'spool'}"
     with serve(tmp_path, spool, routes=routes, timeouts={"refused": "100ms"}), Tab(browser) as tab:

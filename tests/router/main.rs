@@ -37,6 +37,7 @@ mod refusals;
 mod relay;
 mod reply_headers;
 mod reply_parsing;
+mod roles;
 mod routing;
 mod sign_in;
 mod spool;

@@ -430,7 +430,7 @@ routes: [{{name: {name}, prefix: /, upstreams: ['http://gone.test', {upstreams}]
     stop(router);
 
     let source = rig.start_source();
-    stop(with_route("events-renamed", &format!("'http://{down}', 'http://{}'", rig.address)));
+    stop(with_route("renamed, spool: true", &format!("'http://{down}', 'http://{}'", rig.address)));
     assert_eq!(deliveries(&source), ids);
 }
 

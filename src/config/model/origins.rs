@@ -13,6 +13,8 @@ pub struct Origins {
     keys: HashMap<String, Place>,
     /// The warnings of the source, which cannot be found again from the routes alone, each as `file:line: text`.
     pub warnings: Vec<String>,
+    /// What the operator should know, though it may well be meant. Unlike a warning, a note never fails a check.
+    pub notes: Vec<String>,
 }
 
 /// All origins are equal, so that configurations compare by their settings and not by where those were written.
@@ -32,9 +34,10 @@ impl Origins {
         self.keys.insert(key, self.whole.at(line));
     }
 
-    /// Takes the keys of a file that is merged over this one.
+    /// Takes the keys and warnings of a file that is merged over this one.
     pub fn extend(&mut self, later: Self) {
         self.keys.extend(later.keys);
+        self.warnings.extend(later.warnings);
     }
 
     pub fn of(&self, key: &str) -> &Place {

@@ -16,6 +16,7 @@ use super::limit::{Concurrency, RateLimit};
 use super::on_error::ErrorRoute;
 use super::reply::{Cors, MethodRule, Reply, ResponseHeader};
 use super::rewrite::{RedirectRewrite, Rewrite};
+use super::role::Role;
 use super::scalar::{FieldName, MethodName, Pattern, UrlPath};
 use super::script::Step;
 use super::shared_list::SharedList;
@@ -169,7 +170,7 @@ pub struct Route {
     #[schemars(with = "Concurrency")]
     pub concurrency: Option<Box<Concurrency>>,
 
-    /// Whether the spool stores its POSTs while the upstream is down. The default is `true` if its name starts with `events`.
+    /// Whether the spool stores its POSTs while the upstream is down. The default is `true` for the route `events`.
     #[serde(skip_serializing_if = "is_default")]
     pub spool: Option<bool>,
 
@@ -194,6 +195,8 @@ pub struct Route {
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
     pub fault: Fault,
 
+    #[serde(skip)]
+    pub role: Role,
     /// Where the route was written, for error messages.
     #[serde(skip)]
     pub place: Place,
@@ -211,9 +214,20 @@ impl Route {
         self.upstream.iter().chain(self.upstreams.iter().map(|member| &member.url))
     }
 
+    /// Makes `url` the route's only upstream, in place of whatever served its requests. All other keys stay.
+    pub fn send_to(&mut self, url: UpstreamUrl) {
+        (self.upstream, self.upstreams, self.respond, self.files) = (Some(url), Vec::new(), None, None);
+    }
+
+    /// The names by which options mean this route: its own, and that of its role. An nginx file may have several routes
+    /// of one role, as when two servers both lead to Workflows.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.role.name().filter(|name| *name != self.name).into_iter().chain([self.name.as_str()])
+    }
+
     /// Whether it takes webhooks, which their senders never send again.
     pub fn takes_webhooks(&self) -> bool {
-        self.name.starts_with("events") || self.spool == Some(true)
+        self.role == Role::Events || self.spool == Some(true)
     }
 
     /// Whether the spool, if there is one, stores its webhooks.

@@ -1,10 +1,12 @@
 //! The Argo CD route, which options, values and the operator's resource all build the same way.
 
+use http::header::HOST;
+
 use super::names::RouteNames;
 use super::native::built_in_route;
 use super::nginx;
 use crate::config::error::{ConfigError, Place};
-use crate::config::model::{Config, Route, UpstreamTls, UpstreamUrl};
+use crate::config::model::{Config, OnByDefault, Role, Route, UpstreamUrl};
 
 const NAME: &str = "argocd";
 
@@ -15,10 +17,6 @@ pub struct Hints {
     pub route: Option<Route>,
     /// From an nginx file: for each server, a route with that server's guards.
     pub server_guards: Vec<Route>,
-}
-
-pub fn is_argocd(route: &Route) -> bool {
-    route.name.starts_with(NAME)
 }
 
 /// A route to `server` under `rootpath`, which people write as `/argocd`, `argocd` or `/argocd/`.
@@ -54,12 +52,12 @@ pub fn is_root(path: &str) -> bool {
 }
 
 /// Applies `--argocd`. A variable cannot be bare, so `true` and `false` stand for the bare flag and for none.
-pub fn apply_option(config: &mut Config, option: Option<&str>, hints: Hints) -> Result<(), ConfigError> {
+pub fn apply_option(config: &mut Config, option: Option<&str>, hints: &Hints) -> Result<(), ConfigError> {
     let place = Place::new("--argocd");
     let Some(option) = option else { return Ok(()) };
     let route = match option.to_ascii_lowercase().as_str() {
         "false" | "no" | "off" | "0" => None,
-        "true" | "yes" | "on" | "1" => Some(hints.route.ok_or_else(|| {
+        "true" | "yes" | "on" | "1" => Some(hints.route.clone().ok_or_else(|| {
             place.error("without --values it needs the server's URL: --argocd=http://argo-cd-server/argocd")
         })?),
         _ => {
@@ -67,48 +65,48 @@ pub fn apply_option(config: &mut Config, option: Option<&str>, hints: Hints) -> 
             Some(route(server.clone(), &server.base, &place)?)
         }
     };
-    let replaced = config.routes.iter().position(|route| route.name == NAME).map(|at| config.routes.remove(at));
-    let Some(route) = route else { return Ok(()) };
-    let route = match replaced {
-        Some(old) => moved(old, route),
-        None => route,
+    let Some(route) = route else {
+        config.routes.retain(|other| other.role != Role::ArgoCd);
+        return Ok(());
     };
     if !route.is_final {
         config.routes.retain(|other| !other.name.starts_with(nginx::UNMATCHED) || other.upstream.is_some());
     }
-    if hints.server_guards.is_empty() {
-        config.routes.push(route.clone());
-    }
-    let mut names = RouteNames::of(&config.routes);
-    // The rules that an nginx server has for every path hold for this one too.
-    for (index, guards) in hints.server_guards.into_iter().enumerate() {
-        let (name, site) = (names.claim(NAME), config.sites.get(index).map(|site| site.name.clone()));
-        let Route { access, forward_auth, rate_limit, concurrency, .. } = guards;
-        let access = route.access.clone().or(access);
-        let forward_auth = route.forward_auth.clone().or(forward_auth);
-        let (rate_limit, concurrency) =
-            (route.rate_limit.clone().or(rate_limit), route.concurrency.clone().or(concurrency));
-        config.routes.push(Route { name, site, access, forward_auth, rate_limit, concurrency, ..route.clone() });
+    if config.routes.iter().any(|other| other.role == Role::ArgoCd) {
+        config.routes.iter_mut().filter(|other| other.role == Role::ArgoCd).for_each(|own| move_route(own, &route));
+    } else {
+        add_to_servers(config, route, &hints.server_guards);
     }
     Ok(())
 }
 
-/// The option moves a route that the file has already. That must not drop the route's access rules, limits or certificates.
-fn moved(old: Route, new: Route) -> Route {
-    Route {
-        site: old.site,
-        hosts: old.hosts,
-        deny_paths: old.deny_paths,
-        allow_from: old.allow_from,
-        access: old.access,
-        forward_auth: old.forward_auth,
-        steps: old.steps,
-        by_method: old.by_method,
-        rate_limit: old.rate_limit,
-        concurrency: old.concurrency,
-        redirect_to_https: old.redirect_to_https,
-        require_https: old.require_https,
-        tls: if old.tls == UpstreamTls::default() { new.tls } else { old.tls },
-        ..new
+/// Gives a route of the source the option's server and path, and what Argo CD needs where the route says nothing.
+fn move_route(route: &mut Route, new: &Route) {
+    if let Some(url) = &new.upstream {
+        route.send_to(url.clone());
+    }
+    if route.path_text().map(|path| path.trim_end_matches('/')) != new.path_text() {
+        let path = if route.exact.is_some() { &mut route.exact } else { &mut route.prefix };
+        path.clone_from(&new.prefix);
+        (route.raw_prefix, route.regex) = (None, None);
+    }
+    if route.grpc_packages.is_empty() || !new.is_final {
+        route.grpc_packages.clone_from(&new.grpc_packages);
+    }
+    route.preserve_host |= route.set_headers.keys().all(|name| name.header != HOST);
+    route.timeouts.response = route.timeouts.response.or(new.timeouts.response);
+    (route.enabled, route.is_final, route.place) = (OnByDefault(true), new.is_final, new.place.clone());
+}
+
+/// Adds a route once for each server of an nginx file, since the rules that a server has for every path hold for it too.
+fn add_to_servers(config: &mut Config, route: Route, server_guards: &[Route]) {
+    let mut names = RouteNames::of(&config.routes);
+    if server_guards.is_empty() {
+        return config.routes.push(Route { name: names.claim(&route.name), ..route });
+    }
+    for (index, guards) in server_guards.iter().enumerate() {
+        let (name, site) = (names.claim(&route.name), config.sites.get(index).map(|site| site.name.clone()));
+        let Route { access, forward_auth, rate_limit, concurrency, .. } = guards.clone();
+        config.routes.push(Route { name, site, access, forward_auth, rate_limit, concurrency, ..route.clone() });
     }
 }

@@ -3,7 +3,7 @@
 pub mod argocd;
 mod budget;
 pub mod manifest;
-mod names;
+pub mod names;
 pub mod native;
 pub mod nginx;
 mod node;

@@ -4,7 +4,7 @@ use super::budget::{self, Budget};
 use super::node::Node;
 use super::{manifest, yaml};
 use crate::config::error::{ConfigError, Place};
-use crate::config::model::{Config, Origins, Route};
+use crate::config::model::{Config, Origins, Role, Route};
 
 /// Reads a native file, or the one that a ConfigMap holds.
 pub fn read(name: &str, text: &str) -> Result<Config, ConfigError> {
@@ -24,7 +24,7 @@ pub fn parse(name: &str, text: &str) -> Result<Config, ConfigError> {
     let mut config = Config { origins, ..yaml::parse_one(name, text)?.ok_or_else(empty)? };
     config.routes.shrink_to_fit();
     for (route, line) in config.routes.iter_mut().zip(route_lines) {
-        route.place = file.at(line);
+        (route.role, route.place) = (Role::named(&route.name), file.at(line));
     }
     Ok(config)
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::node::Node;
 use super::{native, yaml};
 use crate::config::error::{ConfigError, Place, did_you_mean};
-use crate::config::model::{Config, Route, Template};
+use crate::config::model::{Config, Origins, Role, Route, Template};
 
 const NAME: &str = "--overrides";
 
@@ -27,33 +27,76 @@ pub fn apply(mut config: Config, text: &str) -> Result<Config, ConfigError> {
     // The typed reading checks each value at its own line. The untyped one tells which keys were written.
     let Some(written) = yaml::parse_one::<Node>(NAME, text)? else { return Ok(config) };
     let mut patch = native::parse(NAME, text)?;
-    let (mut routes, changes) = (take(&mut config.routes), take(&mut patch.routes));
-
-    let mut positions = HashMap::new();
-    for (position, route) in routes.iter().enumerate() {
-        positions.entry(route.name.clone()).or_insert(position);
-    }
+    let (mut routes, changes) = (Routes::new(take(&mut config.routes)), take(&mut patch.routes));
     for (change, written) in changes.into_iter().zip(written.get("routes").into_iter().flat_map(Node::items)) {
-        match positions.get(&change.name) {
-            Some(&position) => {
-                let merged = merge(&routes[position], &change, written, &ALTERNATIVES)?;
-                routes[position] = Route { place: change.place, ..merged };
-            }
-            None if change.path_text().is_none() && !change.internal => {
-                let hint = did_you_mean(&change.name, routes.iter().map(|route| route.name.as_str()));
-                return Err(change.place.error(format!("there is no route `{}` to change{hint}", change.name)));
-            }
-            None => {
-                positions.insert(change.name.clone(), routes.len());
-                // A prefix that is added within a regex's paths is meant to win, or its access rules would guard nothing.
-                let is_final = change.is_final || (written.get("final").is_none() && is_within_regex(&change, &routes));
-                routes.push(Route { is_final, ..change });
-            }
-        }
+        routes.apply(change, written, &mut config.origins)?;
     }
     let settings = merge(&config, &patch, &written, &[])?;
     config.origins.extend(patch.origins);
-    Ok(Config { routes, origins: config.origins, ..settings })
+    Ok(Config { routes: routes.all, origins: config.origins, ..settings })
+}
+
+/// The routes that are being changed.
+#[derive(Default)]
+struct Routes {
+    all: Vec<Route>,
+    /// The positions of the routes that each name means.
+    by_name: HashMap<String, Vec<usize>>,
+}
+
+impl Routes {
+    fn new(all: Vec<Route>) -> Self {
+        let mut routes = Self::default();
+        all.into_iter().for_each(|route| routes.push(route));
+        routes
+    }
+
+    fn push(&mut self, route: Route) {
+        route.names().for_each(|name| self.by_name.entry(name.into()).or_default().push(self.all.len()));
+        self.all.push(route);
+    }
+
+    fn apply(&mut self, change: Route, written: &Node, origins: &mut Origins) -> Result<(), ConfigError> {
+        let positions = self.meant_by(&change);
+        for &position in &positions {
+            let route = &mut self.all[position];
+            let merged = merge(&*route, &change, written, &ALTERNATIVES)?;
+            *route = Route { name: take(&mut route.name), role: route.role, place: change.place.clone(), ..merged };
+        }
+        let Route { name, place, .. } = &change;
+        if !positions.is_empty() {
+            Ok(())
+        } else if stands_alone(&change) {
+            // A prefix that is added within a regex's paths is meant to win, or its access rules would guard nothing.
+            let is_final = change.is_final || (written.get("final").is_none() && is_within_regex(&change, &self.all));
+            self.push(Route { is_final, ..change });
+            Ok(())
+        } else if change.role != Role::Other {
+            // One set of overrides serves many runtimes, and not all of them have every service.
+            origins.notes.push(format!("{place}this runtime has no route `{name}`, so the entry for it has no effect"));
+            Ok(())
+        } else {
+            let hint = did_you_mean(name, self.all.iter().map(|route| route.name.as_str()));
+            Err(place.error(format!("there is no route `{name}` to change{hint}")))
+        }
+    }
+
+    /// Where Argo CD is published through the operator's resource alone, a rule for `argocd` must not be passed over.
+    fn meant_by(&self, change: &Route) -> Vec<usize> {
+        match self.by_name.get(&change.name) {
+            Some(positions) => positions.clone(),
+            None if change.role == Role::ArgoCd && !stands_alone(change) => {
+                (0..self.all.len()).filter(|at| self.all[*at].role == Role::OperatorArgoCd).collect()
+            }
+            None => Vec::new(),
+        }
+    }
+}
+
+/// Whether an entry describes a new route. One for a route of the runtime may give a path only in order to change it.
+fn stands_alone(change: &Route) -> bool {
+    let serves = change.urls().next().is_some() || change.respond.is_some() || change.files.is_some();
+    (change.path_text().is_some() || change.internal) && (serves || change.role == Role::Other)
 }
 
 /// Whether the regex of another route takes the very prefix of this one.

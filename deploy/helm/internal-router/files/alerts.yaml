@@ -16,10 +16,14 @@ groups:
 
       - alert: InternalRouterUpstreamFailing
         # Strangers can call webhooks that do not exist, which says nothing about the runtime.
+        # Only the routes that take webhooks have a count of lost ones.
         expr: |
           sum by (namespace, job, route, cause) (
             rate(internal_router_upstream_failures_total{cause!="injected"}[5m])
-            unless internal_router_upstream_failures_total{route=~"events.*", cause="dns_not_found"}
+            unless (
+              internal_router_upstream_failures_total{cause="dns_not_found"}
+              and on (namespace, job, route) internal_router_webhooks_lost_total
+            )
           )
           / on (namespace, job, route) group_left
           sum by (namespace, job, route) (rate(internal_router_requests_total[5m]))

@@ -6,10 +6,9 @@ use super::reader::Reader;
 use super::scope::Scope;
 use super::syntax::{Directive, named};
 use super::value::with_case;
-use super::{access, compression, files, pcre, proxy_pass, script};
+use super::{access, compression, files, naming, proxy_pass, script};
 use crate::config::error::ConfigError;
 use crate::config::model::{Route, UrlPath};
-use crate::config::source::names::name_from;
 
 /// A route whose references to named locations are not settled yet.
 pub struct Location<'a> {
@@ -101,19 +100,8 @@ fn finish<'a>(mut draft: Draft<'a, '_>, label: Option<&'a str>) -> Location<'a> 
         });
     }
     let mut route = draft.route;
-    route.name = draft.reader.names.claim(&name_for(&route, label.or(route.path_text()).unwrap_or_default()));
+    naming::identify(&mut route, label, pass, draft.reader);
     Location { route, label }
-}
-
-/// The words of the location's path, so that the chart's routes have the same names in every source.
-fn name_for(route: &Route, path: &str) -> String {
-    if !route.name.is_empty() {
-        return route.name.clone();
-    }
-    if route.upstream.as_ref().is_some_and(|url| url.host.sample("\0").contains("\0-eventsource-svc.")) {
-        return "events".into();
-    }
-    name_from(pcre::as_written(path).trim_start_matches("(?i)"))
 }
 
 fn matcher<'a>(

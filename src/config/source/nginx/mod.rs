@@ -27,6 +27,7 @@ mod location;
 mod log_format;
 mod logging;
 mod map;
+mod naming;
 mod pass;
 mod pcre;
 mod placement;
@@ -110,7 +111,7 @@ fn translate(
         report,
     };
     let guards = read_http(http, &mut config, &mut reader)?;
-    config.origins.warnings = reader.report.finish()?;
+    reader.report.finish(&mut config.origins)?;
     Ok((config, guards))
 }
 
@@ -131,6 +132,7 @@ fn read_http<'a>(
     if servers.is_empty() {
         reader.report.refuse(config.origins.whole.error("expected a `server` block"));
     }
+    naming::name_runtime_routes(&mut config.routes, reader);
     config.listen = listeners::listeners(&servers, reader);
     real_ip::read(&servers, config, &mut reader.report);
     config.maps = map::read_used(&servers, reader);

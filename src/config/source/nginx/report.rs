@@ -4,12 +4,14 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::syntax::Directive;
 use crate::config::error::ConfigError;
+use crate::config::model::Origins;
 
 /// A line that many locations inherit is reported once.
 #[derive(Default)]
 pub struct Report {
     errors: IndexMap<String, ConfigError>,
     warnings: IndexSet<String>,
+    notes: Vec<String>,
 }
 
 impl Report {
@@ -31,8 +33,13 @@ impl Report {
         self.warnings.insert(error.to_string());
     }
 
-    /// The warnings, if nothing was refused.
-    pub fn finish(self) -> Result<Vec<String>, ConfigError> {
-        ConfigError::all(self.errors.into_values()).map_or(Ok(self.warnings.into_iter().collect()), Err)
+    pub fn note(&mut self, text: String) {
+        self.notes.push(text);
+    }
+
+    /// Hands over the warnings and notes, and fails if anything was refused.
+    pub fn finish(self, origins: &mut Origins) -> Result<(), ConfigError> {
+        (origins.warnings, origins.notes) = (self.warnings.into_iter().collect(), self.notes);
+        ConfigError::all(self.errors.into_values()).map_or(Ok(()), Err)
     }
 }

@@ -12,7 +12,7 @@ use super::names::RouteNames;
 use super::native::built_in_route;
 use crate::config::error::{ConfigError, Place};
 use crate::config::model::forms::Either;
-use crate::config::model::{Config, HostPattern, Route, UpstreamUrl, is_host_name};
+use crate::config::model::{Config, HostPattern, Role, Route, UpstreamUrl, is_host_name};
 
 /// The operator keeps this much of a resource's name, so that its longest suffix still fits into a DNS label.
 const MAX_NAME: usize = 37;
@@ -81,7 +81,7 @@ impl Instance<'_> {
     fn route(&self, suffix: &str, hosts: &[String], rootpath: &str, basehref: &str) -> Result<Route, ConfigError> {
         let url = self.url()?;
         let mut route = argocd::route_for_paths(url.clone(), rootpath, basehref, &self.place)?;
-        route.name = format!("argocd-{}{suffix}", self.name);
+        (route.name, route.role) = (format!("argocd-{}{suffix}", self.name), Role::OperatorArgoCd);
         // Even at the root: otherwise another Argo CD's packages would take this host's gRPC calls.
         route.grpc_packages = built_in_route("argocd", &self.place)?.grpc_packages;
         let parse = |host: &String| host.parse().map_err(|cause| self.place.error(format!("`host`: {cause}")));

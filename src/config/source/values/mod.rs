@@ -9,7 +9,9 @@ use super::argocd;
 use super::native::built_in;
 use crate::config::error::ConfigError;
 use crate::config::file::Files;
-use crate::config::model::{Config, Cors, DnsServer, Route, Template, Timeouts, UpstreamUrl, UrlPath, is_host_name};
+use crate::config::model::{
+    Config, Cors, DnsServer, Role, Route, Template, Timeouts, UpstreamUrl, UrlPath, is_host_name,
+};
 
 /// The configuration, and the route that a bare `--argocd` adds to it.
 pub fn load(paths: &[PathBuf], files: &mut Files) -> Result<(Config, Route), ConfigError> {
@@ -30,12 +32,12 @@ fn config(values: &Tree) -> Result<Config, ConfigError> {
     config.dns.service = dns_service(values, &config.cluster_domain)?;
 
     let has_workflows = has_workflows(values)?;
-    config.routes.retain(|route| !argocd::is_argocd(route) && (has_workflows || route.name != "workflows"));
+    config.routes.retain(|route| route.role != Role::ArgoCd && (has_workflows || route.role != Role::Workflows));
     for route in &mut config.routes {
         route.place = config.origins.whole.clone();
-        match route.name.as_str() {
-            "app-proxy" => set_app_proxy(route, values)?,
-            "workflows" => set_workflows(route, values)?,
+        match route.role {
+            Role::AppProxy => set_app_proxy(route, values)?,
+            Role::Workflows => set_workflows(route, values)?,
             _ => {}
         }
     }
