@@ -75,6 +75,7 @@ impl Inputs {
         if let Some(text) = &options.overrides {
             config = overrides::apply(config, text)?;
         }
+        argocd::guard_operator_routes(&mut config, &hints);
         options.apply(&mut config);
         finish(&mut config)?;
         body_files::read(&mut config, files)?;

@@ -152,3 +152,21 @@ fn an_override_for_a_route_that_this_runtime_lacks_is_a_note() {
         ["--values", &values, "--overrides", overrides, "--argocd-resource", &folder.file("cd.yaml", resource)];
     assert!(explain(&source, "http://cd/cd/").starts_with("403"));
 }
+
+#[test]
+fn a_servers_rules_hold_for_argo_cd_however_it_is_added() {
+    let folder = Folder::new();
+    let text = "server { listen 81; return 403; }
+        server { listen 82; deny all; }
+        server { listen 83; if ($request_method = DELETE) { return 405; } location /unmatched { return 403; } }";
+    let file = folder.file("default.conf", text);
+    let resource = folder.file("cd.yaml", "kind: ArgoCD\nmetadata: {name: cd}\nspec: {server: {ingress: true}}");
+    for option in ["--argocd=http://a/cd", "--argocd=http://a", &format!("--argocd-resource={resource}")] {
+        let source = ["--nginx", &file, option];
+        for url in ["http://cd:81/cd", "http://cd:82/cd", "http://cd:83/unmatched"] {
+            assert!(explain(&source, url).starts_with("403"), "{option} {url}");
+        }
+        assert!(explain(&source, "http://cd:83/cd").starts_with("http"), "{option}");
+        assert!(explain(&[&source[..], &["-XDELETE"]].concat(), "http://cd:83/cd").starts_with("405"), "{option}");
+    }
+}

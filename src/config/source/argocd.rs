@@ -69,8 +69,9 @@ pub fn apply_option(config: &mut Config, option: Option<&str>, hints: &Hints) ->
         config.routes.retain(|other| other.role != Role::ArgoCd);
         return Ok(());
     };
-    if !route.is_final {
-        config.routes.retain(|other| !other.name.starts_with(nginx::UNMATCHED) || other.upstream.is_some());
+    if !route.is_final && !hints.server_guards.is_empty() {
+        // At the root, Argo CD takes the paths that no location does, under the same rules of their server.
+        config.routes.retain(|other| !(other.name.starts_with(nginx::UNMATCHED) && other.path_text() == Some("/")));
     }
     if config.routes.iter().any(|other| other.role == Role::ArgoCd) {
         config.routes.iter_mut().filter(|other| other.role == Role::ArgoCd).for_each(|own| move_route(own, &route));
@@ -105,8 +106,38 @@ fn add_to_servers(config: &mut Config, route: Route, server_guards: &[Route]) {
         return config.routes.push(Route { name: names.claim(&route.name), ..route });
     }
     for (index, guards) in server_guards.iter().enumerate() {
-        let (name, site) = (names.claim(&route.name), config.sites.get(index).map(|site| site.name.clone()));
-        let Route { access, forward_auth, rate_limit, concurrency, .. } = guards.clone();
-        config.routes.push(Route { name, site, access, forward_auth, rate_limit, concurrency, ..route.clone() });
+        let site = config.sites.get(index).map(|site| site.name.clone());
+        if route.site.is_none() || route.site == site {
+            config.routes.push(Route {
+                name: names.claim(&route.name),
+                site,
+                ..with_guards(route.clone(), guards.clone())
+            });
+        }
+    }
+}
+
+/// Puts the routes of the operator's resources under the rules of an nginx file's servers. This follows the overrides,
+/// so that one for such a route holds in every server.
+pub fn guard_operator_routes(config: &mut Config, hints: &Hints) {
+    let is_open = |guards: &Route| with_guards(Route::default(), guards.clone()) == Route::default();
+    if hints.server_guards.iter().all(is_open) {
+        return;
+    }
+    let is_operators = |route: &mut Route| route.role == Role::OperatorArgoCd;
+    for route in config.routes.extract_if(.., is_operators).collect::<Vec<_>>() {
+        add_to_servers(config, route, &hints.server_guards);
+    }
+}
+
+/// As in nginx, a route's own rule of one kind replaces its server's.
+fn with_guards(route: Route, server: Route) -> Route {
+    Route {
+        steps: [server.steps, route.steps].concat(),
+        access: route.access.or(server.access),
+        forward_auth: route.forward_auth.or(server.forward_auth),
+        rate_limit: route.rate_limit.or(server.rate_limit),
+        concurrency: route.concurrency.or(server.concurrency),
+        ..route
     }
 }

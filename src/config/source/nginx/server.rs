@@ -54,8 +54,9 @@ pub fn read<'a>(
     draft.apply(Applies::Guarded);
     draft.apply(Applies::Always);
     access::drop_if_open(&mut draft.route);
-    let guards = draft.route.clone();
+    let mut guards = draft.route.clone();
     site.steps = read_script(draft);
+    guards.steps.clone_from(&shared.steps);
 
     let mut locations = Locations { server: &mut shared, reader, found: Vec::new() };
     locations.read(block, &scope, None)?;
