@@ -2,6 +2,7 @@
 
 use allocation_counter::AllocationInfo;
 use internal_router::config::{Files, Inputs, Options, Source};
+use internal_router::route::Table;
 
 const MIB: u64 = 1 << 20;
 
@@ -132,4 +133,38 @@ fn a_thousand_regexes_that_ignore_case_load_in_little_memory() {
     let (outcome, cost) = load(Kind::Native, &format!("routes:\n{}", (0..1000).map(route).collect::<String>()));
     assert_eq!(outcome, Ok(1000));
     assert!(cost.bytes_max < 25 * MIB, "{cost:?}");
+}
+
+#[test]
+fn a_long_list_of_networks_on_many_routes_loads_and_is_held_once() {
+    let list = |item: fn(String) -> String| -> String {
+        (0..1000).map(|it| item(format!("10.{}.{}.0/24", it / 256, it % 256))).collect()
+    };
+    let native = |key: &str, list: String| {
+        let route = |it| format!("- {{name: r{it}, prefix: /r{it}, upstream: 'http://r', {key}: *a}}\n");
+        format!("routes:\n{}", (0..200).map(route).collect::<String>()).replacen("*a", &format!("&a [{list}]"), 1)
+    };
+    let locations: String = (0..200).map(|it| format!("location /r{it} {{ proxy_pass http://r; }}\n")).collect();
+    let cases = [
+        (Source::Native as fn(_) -> _, native("allowFrom", list(|it| it + ","))),
+        (Source::Native, native("access", list(|it| format!("{{deny: {it}}},")))),
+        (Source::Nginx, format!("server {{ {} {locations} }}", list(|it| format!("deny {it};\n")))),
+    ];
+    for (source, text) in cases {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, &text).unwrap();
+        let (inputs, mut table) = (Inputs { source: source(file.path().into()), ..Inputs::default() }, None);
+        let cost =
+            allocation_counter::measure(|| table = Some(Table::new(inputs.load(&mut Files::default()).unwrap())));
+        assert!(table.unwrap().config.routes.len() >= 200);
+        // A copy for each route would take at least 3 MiB.
+        assert!(cost.bytes_current < 2 << 20 && cost.bytes_max < 64 * MIB, "{cost:?}\n{text:.100}");
+    }
+}
+
+#[test]
+fn a_long_body_on_many_routes_loads() {
+    let route = |it| format!("- {{name: r{it}, prefix: /r{it}, respond: *a}}\n");
+    let text = format!("routes:\n{}", (0..300).map(route).collect::<String>());
+    assert_eq!(load(Kind::Native, &text.replacen("*a", &format!("&a {{body: {}}}", "x".repeat(20_000)), 1)).0, Ok(300));
 }

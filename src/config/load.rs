@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::body_files;
 use super::error::ConfigError;
 use super::file::Files;
-use super::model::{AccessFormat, Config, DnsServer, ListenAddress, Listener, LogLevel, Route, validate};
+use super::model::{AccessFormat, Config, DnsServer, ListenAddress, Listener, LogLevel, Route, SharedList, validate};
 use super::source::argocd::{self, Hints};
 use super::source::{manifest, names, native, nginx, operator, overrides, values};
 
@@ -140,6 +140,8 @@ pub(super) fn finish(config: &mut Config) -> Result<(), ConfigError> {
     if let Some(ipv6) = config.ipv6.take() {
         switch_ipv6(&mut config.listen, ipv6);
     }
+    SharedList::merge_equal(config.routes.iter_mut().flat_map(|route| &mut route.allow_from));
+    SharedList::merge_equal(config.routes.iter_mut().flat_map(|route| &mut route.access));
     names::note_former_webhook_routes(config);
     validate(config)
 }

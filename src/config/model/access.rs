@@ -11,7 +11,7 @@ use super::forms::{is_default, not_empty, or_default};
 use super::scalar::MethodName;
 
 /// One of `allow` and `deny`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct AccessRule {
     #[serde(skip_serializing_if = "is_default")]

@@ -126,7 +126,7 @@ impl fmt::Display for DnsServer {
 }
 
 /// A range of client addresses.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Network {
     All,
     Range(IpNet),

@@ -1,5 +1,7 @@
 //! A list that several routes, and their compiled forms, can hold without copying it.
 
+use std::collections::HashSet;
+use std::hash::Hash;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -14,6 +16,22 @@ impl<T: Clone> SharedList<T> {
     /// The items, for a change that no other holder sees.
     pub fn make_mut(&mut self) -> &mut Vec<T> {
         Arc::make_mut(&mut self.0)
+    }
+}
+
+impl<T: Clone + Eq + Hash> SharedList<T> {
+    /// Makes all equal lists one. An alias in YAML, or inheritance in nginx, has made a copy for each route.
+    pub fn merge_equal<'a>(lists: impl Iterator<Item = &'a mut Self>)
+    where
+        T: 'a,
+    {
+        let mut known: HashSet<Self> = HashSet::new();
+        for list in lists {
+            match known.get(list) {
+                Some(first) => list.clone_from(first),
+                None => drop(known.insert(list.clone())),
+            }
+        }
     }
 }
 

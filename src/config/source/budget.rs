@@ -11,7 +11,9 @@ use crate::config::model::{Pattern, Piece, Route};
 
 const SMALLEST_LIMIT: usize = 16 << 20;
 const LARGEST_LIMIT: usize = 128 << 20;
-const LIMIT_PER_BYTE: usize = 512;
+const LIMIT_PER_BYTE: usize = 1024;
+/// An alias of a few bytes is the way to give many routes one long list.
+const NATIVE_LIMIT_PER_BYTE: usize = 4096;
 
 /// A list of routes may have room for twice as many as it holds.
 pub const ROUTE: usize = 2 * size_of::<Route>();
@@ -30,8 +32,15 @@ pub struct Budget {
 
 impl Budget {
     pub fn for_file(text: &str) -> Self {
-        let limit = text.len().saturating_mul(LIMIT_PER_BYTE).clamp(SMALLEST_LIMIT, LARGEST_LIMIT);
-        Self { limit, spent: 0 }
+        Self::new(text.len().saturating_mul(LIMIT_PER_BYTE))
+    }
+
+    pub fn for_native_file(text: &str) -> Self {
+        Self::new(text.len().saturating_mul(NATIVE_LIMIT_PER_BYTE))
+    }
+
+    fn new(limit: usize) -> Self {
+        Self { limit: limit.clamp(SMALLEST_LIMIT, LARGEST_LIMIT), spent: 0 }
     }
 
     /// Makes room for another file of the same configuration.

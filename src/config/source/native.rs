@@ -16,7 +16,7 @@ pub fn parse(name: &str, text: &str) -> Result<Config, ConfigError> {
     let file = Place::new(name);
     let empty = || file.error("the file is empty; expected `routes`");
     let outline: Node = yaml::parse_one(name, text)?.ok_or_else(empty)?;
-    check_cost(&outline, &file, Budget::for_file(text))?;
+    check_cost(&outline, &file, Budget::for_native_file(text))?;
     let origins = origins(&outline, name);
     let route_lines: Vec<u64> = outline.get("routes").into_iter().flat_map(Node::items).map(|it| it.line).collect();
     drop(outline);

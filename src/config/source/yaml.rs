@@ -20,12 +20,12 @@ const MAX_DOCUMENTS: usize = 1024;
 
 /// How many keys and values a file may hold once its aliases are expanded. A small file gets a small allowance.
 fn max_nodes(text: &str) -> usize {
-    text.len().saturating_mul(8).clamp(50_000, 1_000_000)
+    text.len().saturating_mul(64).clamp(50_000, 1_000_000)
 }
 
 /// The same for the bytes of its scalars.
 fn max_scalar_bytes(text: &str) -> usize {
-    text.len().saturating_mul(128).clamp(4 << 20, 32 << 20)
+    text.len().saturating_mul(2048).clamp(4 << 20, 64 << 20)
 }
 
 /// Reads every document of a file that is not empty.
