@@ -43,7 +43,10 @@ pub async fn recover<'t>(
         AddedHeader::hand_over(&mut decision.headers, Vec::new());
         return own_reply::explain_to_grpc(cause, &mut transaction.record).map(Source::Own);
     }
-    if let Some(fallback) = decision.fallback(status) {
+    let relays_refusals = decision.route.and_then(|route| routes.compiled.table.spec(route).forward_auth.as_ref());
+    let is_outage = cause == Cause::AuthUnavailable
+        && relays_refusals.is_some_and(|auth| auth.refusal == crate::config::Refusal::Relay);
+    if let Some(fallback) = decision.fallback(status).filter(|_| !is_outage) {
         let head = head_for(fallback, request.head);
         let request = Request { head: &head, ..request };
         let is_new_request = matches!(fallback.to, Destination::Uri(_));
@@ -66,6 +69,8 @@ pub async fn recover<'t>(
                 }
                 decision.hand_over(next);
             }
+            Action::Forward(_) | Action::Files(_)
+                if decision.lacks_admission() && cause.phase() != "auth" && !is_refusal => {}
             // A request that has been sent goes to no second upstream, and one that has not been let in goes to none.
             Action::Forward(_) | Action::Ask(_) | Action::Files(_) if may_forward && must_stay && !is_new_request => {}
             _ => {

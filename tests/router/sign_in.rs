@@ -229,3 +229,20 @@ fn neither_a_lookalike_nor_a_trailer_stands_in_for_a_header_of_ours() {
     assert_eq!(service.last().header("x_forwarded_uri"), None);
     assert_eq!(received.recv().unwrap().trim(), "0");
 }
+
+#[test]
+fn an_outage_of_the_service_or_a_full_limit_opens_no_fallback() {
+    let (upstream, service, (_socket, closed)) = (Upstream::ok(), service(), closed_port());
+    let (url, down) = (upstream.url(), format!("forwardAuth: {{url: 'http://{closed}'}}"));
+    let limited = format!("forwardAuth: {{url: '{}'}}, rateLimit: {{rate: 1/h, status: 503}}", service.url());
+    let router = Router::native(&format!(
+        "routes:
+  - {{name: a, prefix: /a, upstream: '{url}', {down}, onError: [{{statuses: [502], uri: '/standby{{path}}'}}]}}
+  - {{name: b, exact: /Cargo.toml, upstream: '{url}', {down}, onError: [{{statuses: [502], route: disk}}]}}
+  - {{name: c, prefix: /c, upstream: '{url}', {limited}, onError: [{{statuses: [503], uri: '/standby{{path}}'}}]}}
+  - {{name: standby, prefix: /standby, internal: true, upstream: '{url}'}}
+  - {{name: disk, internal: true, files: {{root: .}}}}"
+    ));
+    assert_eq!(["/a", "/Cargo.toml", "/c", "/c"].map(|path| router.get(path).status()), [502, 502, 401, 503]);
+    assert_eq!(upstream.opened(), 0);
+}
