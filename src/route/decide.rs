@@ -13,7 +13,7 @@ use super::matcher::Kind;
 use super::path::{Path, escape};
 use super::reply::redirect;
 use super::reply_header::{AddedHeader, ReplyHeader};
-use super::request::Request;
+use super::request::{Request, X_FORWARDED_FOR, X_REAL_IP};
 use super::rewrite::{MatchedPrefix, Rewrite, Target};
 use super::scope::Scope;
 use super::table::{Found, Table};
@@ -205,6 +205,11 @@ fn forward<'t>(
     let target = rewrite.apply(scope, base, prefix)?;
     let host = if url.host.as_literal().is_some() { None } else { Some(scope.host_name(&url.host)?) };
     let mut headers = scope.trail.map(headers_from_auth).unwrap_or_default();
+    // An auth service may judge by the client's address, so nothing that the client wrote may stand in for that.
+    if proxy.forwarded_headers && scope.trail.is_some_and(|trail| trail.purpose == Purpose::Authorize) {
+        let client = header_value(scope.client().to_string().into()).map(Cow::Owned);
+        headers.extend([(&X_FORWARDED_FOR, client.clone()), (&X_REAL_IP, client)]);
+    }
     headers.extend(proxy.set_headers.iter().map(|(name, value)| (name, value.render(scope))));
     let extras = Extras::new(proxy.extras.as_deref(), scope, headers.iter().map(|(name, _)| *name));
     Ok(Forward { route, proxy, host, target, headers, extras })

@@ -246,3 +246,16 @@ fn an_outage_of_the_service_or_a_full_limit_opens_no_fallback() {
     assert_eq!(["/a", "/Cargo.toml", "/c", "/c"].map(|path| router.get(path).status()), [502, 502, 401, 503]);
     assert_eq!(upstream.opened(), 0);
 }
+
+#[test]
+fn the_service_is_told_the_real_client_alone() {
+    let (upstream, service) = (Upstream::ok(), service());
+    let auth = format!("forwardAuth: {{url: '{}'}}", service.url());
+    let forged = "X-Real-IP: 192.0.2.7\r\nX_Real_IP: 192.0.2.7\r\nX-Forwarded-For: 192.0.2.7, 203.0.113.9\r\n";
+    for (top, client) in [("", "127.0.0.1"), ("trustedProxies: [127.0.0.1]", "203.0.113.9")] {
+        proxy_to(&upstream, &auth, top).ask("GET", "/", forged, b"");
+        let asked = service.last();
+        let told = ["x-real-ip", "x-forwarded-for", "x_real_ip"].map(|name| asked.header(name));
+        assert_eq!(told, [Some(client), Some(client), None]);
+    }
+}
