@@ -51,7 +51,7 @@ pub fn auth_route(owner: &config::Route) -> Option<config::Route> {
     let headers = [
         ("X-Forwarded-Method", "{method}"),
         ("X-Forwarded-Host", "{header.host}"),
-        ("X-Forwarded-Uri", "{path}{queryMark}{query}"),
+        ("X-Forwarded-Uri", "{path.normal}{queryMark}{query}"),
         ("X-Original-Method", ""),
         ("X-Original-Uri", ""),
         ("X-Original-Url", ""),

@@ -13,6 +13,7 @@ use super::reply::Reply;
 use super::reply_header::ReplyHeader;
 use super::rewrite::Rewrite;
 use super::script::Step;
+use super::trail::Spelling;
 use super::value_template::ValueTemplate;
 use crate::config::{self, Compression, ErrorStatus, Fault, ForwardAuth, HostPattern, UpstreamUrl};
 
@@ -45,6 +46,7 @@ pub struct Route {
     pub(super) auth: Option<Box<Auth>>,
     /// Whether its requests may go on elsewhere, or wait for an auth service, and so need a `Trail`.
     pub(super) needs_trail: bool,
+    pub(super) spelling: Spelling,
 }
 
 /// A route's `forwardAuth`.
@@ -146,6 +148,7 @@ impl Route {
                 };
                 Box::new(Auth { spec: auth.clone(), service })
             }),
+            spelling: if spec.decode_variables { Spelling::Decoded } else { Spelling::Sent },
             needs_trail: !spec.steps.is_empty()
                 || spec.forward_auth.is_some()
                 || spec.files.is_some()

@@ -140,6 +140,7 @@ impl Table {
         }
         let mut scope = Scope::new(&self.config, request, &path, None);
         scope.upstream = route.proxy().map(|proxy| &proxy.url);
+        scope.spelling = route.spelling;
         scope.capture_match(&route.matcher, &found.segments);
         let action = match self.early_answer(&scope, &found) {
             Some(answer) => answer,

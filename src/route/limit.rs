@@ -68,7 +68,7 @@ impl<Rule> Limit<Rule> {
                 let value = scope.request.head.headers.get(&name.header).filter(|value| !value.is_empty());
                 value.ok_or_else(client).hash(&mut key);
             }
-            Per::Text(template) => Some(scope.bytes(template)).filter(|text| !text.is_empty())?.hash(&mut key),
+            Per::Text(template) => Some(scope.tested(template)).filter(|text| !text.is_empty())?.hash(&mut key),
         }
         Some((&self.rule, key.finish()))
     }

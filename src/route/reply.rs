@@ -7,7 +7,7 @@ use http::{HeaderName, HeaderValue, Response, StatusCode, header};
 
 use super::reply_header::{AddedHeader, Change, ReplyHeader, Value};
 use super::scope::Scope;
-use super::value_template::ValueTemplate;
+use super::value_template::{ValueTemplate, header_value};
 use crate::config::{self, Config, Template};
 use crate::failure::Cause;
 
@@ -15,7 +15,7 @@ pub struct Reply {
     pub status: StatusCode,
     body: Body,
     content_type: Option<ValueTemplate>,
-    location: Option<ValueTemplate>,
+    location: Option<Template>,
 }
 
 enum Body {
@@ -39,20 +39,21 @@ impl Reply {
         let by_extension =
             || spec.body_file.as_deref().and_then(media_type).map(|it| ValueTemplate::Constant(Some(it)));
         let content_type = value(&spec.content_type).or_else(by_extension);
-        Self { status: spec.status.0, body, content_type, location: value(&spec.location) }
+        Self { status: spec.status.0, body, content_type, location: spec.location.clone() }
     }
 
     pub fn render(&self, scope: &Scope<'_, '_>) -> Response<Bytes> {
         let body = match &self.body {
             Body::None => None,
             Body::Constant(bytes) => Some(bytes.clone()),
-            Body::Variable(template) => Some(scope.bytes(template).into()),
+            Body::Variable(template) => Some(scope.text(template).into()),
         };
         let value = |template: &Option<ValueTemplate>| template.as_ref()?.render(scope).map(Cow::into_owned);
         let plain = || body.as_ref().map(|_| HeaderValue::from_static("text/plain"));
         let headers = [
             (header::CONTENT_TYPE, value(&self.content_type).or_else(plain)),
-            (header::LOCATION, value(&self.location)),
+            // A URL keeps the client's escapes on every route.
+            (header::LOCATION, self.location.as_ref().and_then(|url| header_value(scope.bytes(url)))),
         ];
         let mut response = Response::new(body.unwrap_or_default());
         *response.status_mut() = self.status;

@@ -12,7 +12,7 @@ use super::capture::{Key, groups};
 use super::matcher::Matcher;
 use super::path::{Path, decode_fully};
 use super::request::Request;
-use super::trail::{Trail, Value};
+use super::trail::{Spelling, Trail, Value};
 use super::trie::Segments;
 use super::value_template::{ValueTemplate, header_value};
 use crate::config::{Config, Pattern, Piece, Template, UpstreamUrl, Variable, is_host_name};
@@ -28,6 +28,8 @@ pub struct Scope<'t, 'r> {
     pub request: Request<'r>,
     pub path: &'r Path<'r>,
     pub trail: Option<&'r Trail<'t>>,
+    /// How the route's headers and replies spell the path.
+    pub spelling: Spelling,
     /// Ranges of the normal path. A later entry hides an earlier one, and any of them hides the trail's.
     captures: SmallVec<[(Key<'t>, Range<usize>); 4]>,
 }
@@ -35,7 +37,7 @@ pub struct Scope<'t, 'r> {
 impl<'t, 'r> Scope<'t, 'r> {
     #[inline]
     pub fn new(config: &'t Config, request: Request<'r>, path: &'r Path<'r>, trail: Option<&'r Trail<'t>>) -> Self {
-        Self { config, upstream: None, request, path, trail, captures: SmallVec::new() }
+        Self { config, upstream: None, request, path, trail, spelling: Spelling::Sent, captures: SmallVec::new() }
     }
 
     #[inline]
@@ -107,7 +109,7 @@ impl<'t, 'r> Scope<'t, 'r> {
                 Piece::Text(text) => host.push_str(text),
                 Piece::Variable(Variable::Var(name)) => match self.variable(name) {
                     Value::Listed(text) if is_host_name(text) => host.push_str(text),
-                    value => host.push_str(label(value.as_bytes())?),
+                    value => host.push_str(label(value.spelt(Spelling::Decoded))?),
                 },
                 Piece::Variable(variable) => {
                     let normal = self.range(variable).and_then(|range| self.path.normal().as_bytes().get(range));
@@ -161,12 +163,21 @@ impl<'t, 'r> Scope<'t, 'r> {
         let mut out = Vec::new();
         self.write_each(template, &mut out, |variable, out| match variable {
             Variable::Path => self.write_variable(&Variable::DecodedPath, out),
+            Variable::Var(name) => out.extend_from_slice(self.variable(name).spelt(Spelling::Decoded)),
             _ if variable.is_capture() => {
                 out.extend(decode_fully(&String::from_utf8_lossy(self.captured(variable))).bytes())
             }
             _ => self.write_variable(variable, out),
         });
         out
+    }
+
+    /// The text of a header or of a reply's body.
+    pub fn text(&self, template: &Template) -> Vec<u8> {
+        match self.spelling {
+            Spelling::Sent => self.bytes(template),
+            Spelling::Decoded => self.tested(template),
+        }
     }
 
     /// A URL in whose query each variable is one percent-encoded value.
@@ -192,7 +203,7 @@ impl ValueTemplate {
     pub fn render(&self, scope: &Scope<'_, '_>) -> Option<Cow<'_, HeaderValue>> {
         match self {
             Self::Constant(value) => value.as_ref().map(Cow::Borrowed),
-            Self::Variable(template) => header_value(scope.bytes(template)).map(Cow::Owned),
+            Self::Variable(template) => header_value(scope.text(template)).map(Cow::Owned),
         }
     }
 }

@@ -10,7 +10,7 @@ use super::reply_header::ReplyHeader;
 use super::request::Request;
 use super::rewrite::{rewritten_link, rewritten_target};
 use super::scope::{MAX_VALUE, Scope};
-use super::trail::{Trail, current_path};
+use super::trail::{Spelling, Trail, current_path};
 use crate::config::{self, Condition, Config, Pattern, Rewrite, Template, Then};
 use crate::failure::Cause;
 
@@ -99,7 +99,7 @@ impl<'t> Script<'t, '_> {
                 for (name, template) in values {
                     let value = self.read(|scope| scope.value(template))?;
                     // A value that a loop doubles must not fill the memory.
-                    if value.as_bytes().len() > MAX_VALUE {
+                    if value.spelt(Spelling::Sent).len() > MAX_VALUE {
                         return Err(Cause::HeadTooLarge);
                     }
                     self.trail.values.retain(|(known, _)| known != name);

@@ -42,13 +42,27 @@ pub enum Value<'t> {
     Listed(&'t str),
     /// The request may have had a part in it.
     Computed(Vec<u8>),
+    /// It holds part of a path, which reads otherwise once it is decoded.
+    Escaped { sent: Vec<u8>, decoded: Vec<u8> },
+}
+
+/// How a template spells the path and its captures.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Spelling {
+    /// With the client's escapes, as a URL needs them.
+    #[default]
+    Sent,
+    /// One spelling for each path, as whatever judges by it needs. Otherwise `/%61dmin` would pass a test for `/admin`.
+    Decoded,
 }
 
 impl Value<'_> {
-    pub fn as_bytes(&self) -> &[u8] {
-        match self {
-            Self::Listed(text) => text.as_bytes(),
-            Self::Computed(bytes) => bytes,
+    pub fn spelt(&self, spelling: Spelling) -> &[u8] {
+        match (self, spelling) {
+            (Self::Listed(text), _) => text.as_bytes(),
+            (Self::Computed(bytes), _) => bytes,
+            (Self::Escaped { sent, .. }, Spelling::Sent) => sent,
+            (Self::Escaped { decoded, .. }, Spelling::Decoded) => decoded,
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The value of a header, as it is compiled. `scope` fills it in for a request.
 
 use http::HeaderValue;
+use percent_encoding::percent_encode_byte;
 
 use crate::config::Template;
 
@@ -19,7 +20,11 @@ impl ValueTemplate {
     }
 }
 
-/// `None` if the bytes are empty, or cannot stand in a header.
+/// `None` if the bytes are empty. A control character, as a decoded path may hold, is escaped, so that it ends no line.
 pub fn header_value(bytes: Vec<u8>) -> Option<HeaderValue> {
+    let is_unsafe = |byte: &u8| byte.is_ascii_control() && *byte != b'\t';
+    let escape =
+        |byte| if is_unsafe(byte) { percent_encode_byte(*byte).as_bytes() } else { std::slice::from_ref(byte) };
+    let bytes = if bytes.iter().any(is_unsafe) { bytes.iter().flat_map(escape).copied().collect() } else { bytes };
     HeaderValue::try_from(bytes).ok().filter(|value| !value.is_empty())
 }

@@ -3,9 +3,10 @@
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 
 use super::capture::group;
+use super::path::escape;
 use super::scope::{MAX_VALUE, Scope};
 use super::site::site_index;
-use super::trail::Value;
+use super::trail::{Spelling, Value};
 use crate::config::{Map, Piece, Template, Variable};
 use crate::fields;
 
@@ -37,12 +38,13 @@ impl<'t> Scope<'t, '_> {
             Variable::Query => text(self.query().unwrap_or_default()),
             Variable::QueryMark => text(if self.query().is_some_and(|query| !query.is_empty()) { "?" } else { "" }),
             Variable::DecodedPath => text(&self.path.decoded()),
+            Variable::NormalPath => text(&escape(self.path.normal())),
             Variable::Arg(name) => {
                 let mut pairs = self.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
                 text(pairs.find(|(key, _)| key.eq_ignore_ascii_case(name)).unwrap_or_default().1);
             }
             Variable::Cookie(name) => text(fields::cookie(&head.headers, name).unwrap_or_default()),
-            Variable::Var(name) => out.extend_from_slice(self.variable(name).as_bytes()),
+            Variable::Var(name) => out.extend_from_slice(self.variable(name).spelt(Spelling::Sent)),
             Variable::RequestId => out.extend(head.extensions.get().iter().flat_map(|RequestId(id)| id.as_bytes())),
             Variable::Protocol => text(&format!("{:?}", head.version)),
             Variable::ServerName => {
@@ -68,7 +70,10 @@ impl<'t> Scope<'t, '_> {
         match (template.as_literal(), template.pieces()) {
             (Some(text), _) => Value::Listed(text),
             (_, [Piece::Variable(Variable::Var(name))]) => self.variable(name),
-            _ => Value::Computed(self.bytes(template)),
+            _ => match (self.bytes(template), self.tested(template)) {
+                (sent, decoded) if sent == decoded => Value::Computed(sent),
+                (sent, decoded) => Value::Escaped { sent, decoded },
+            },
         }
     }
 

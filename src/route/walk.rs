@@ -98,6 +98,7 @@ impl Table {
             let path = current_path(request, trail.target.as_ref())?;
             let mut scope = Scope::new(&self.config, request, &path, Some(&trail));
             scope.upstream = route.proxy().map(|proxy| &proxy.url);
+            scope.spelling = route.spelling;
             let action = action(&mut scope);
             Decision::new(route, action, &scope)
         };

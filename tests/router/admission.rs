@@ -194,3 +194,11 @@ fn bad_values_get_their_line_and_cause() {
         assert!(error.contains(line) && error.contains(cause), "{error}");
     }
 }
+
+#[test]
+fn every_spelling_of_a_path_counts_against_its_limit() {
+    let file = "limit_req_zone $uri zone=a:1m rate=1r/m; server { location / { limit_req zone=a; proxy_pass URL; } }";
+    let upstream = Upstream::ok();
+    let router = Router::serve("--nginx", &file.replace("URL", &upstream.url()), &[]);
+    assert_eq!(["/admin", "/%61dmin", "//admin", "/other"].map(|path| router.get(path).status()), [200, 503, 503, 200]);
+}

@@ -259,3 +259,22 @@ fn the_service_is_told_the_real_client_alone() {
         assert_eq!(told, [Some(client), Some(client), None]);
     }
 }
+
+#[test]
+fn the_service_sees_one_spelling_of_each_path() {
+    let (upstream, service) = (Upstream::ok(), service());
+    let native = proxy_to(&upstream, &format!("forwardAuth: {{url: '{}'}}", service.url()), "");
+    let nginx = format!(
+        "server {{ location ~ ^/(.*) {{ set $whole $uri; set $rest $1; auth_request /ask; proxy_pass {}; }}
+          location = /ask {{ internal; proxy_pass {}; proxy_set_header X-Uri $whole; proxy_set_header X-Rest $rest; }} }}",
+        upstream.url(),
+        service.url()
+    );
+    let nginx = Router::serve("--nginx", &nginx, &[]);
+    for (path, told) in [("/%61dmin", "/admin"), ("//admin", "/admin"), ("/admin%0aX:1", "/admin%0AX:1")] {
+        native.get(path);
+        assert_eq!(service.last().header("x-forwarded-uri"), Some(told));
+        nginx.get(path);
+        assert_eq!((service.last().header("x-uri"), service.last().header("x-rest")), (Some(told), Some(&told[1..])));
+    }
+}

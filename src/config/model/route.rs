@@ -114,6 +114,9 @@ pub struct Route {
     /// Append to `X-Forwarded-For`, and set `X-Forwarded-Proto` and `-Host` if they are missing.
     #[serde(skip_serializing_if = "is_default")]
     pub forwarded_headers: OnByDefault,
+    /// In the route's headers and replies, `{path}` and captures are decoded, as nginx's `$uri` and `$1` are.
+    #[serde(skip_serializing_if = "is_default")]
+    pub decode_variables: bool,
     /// Request headers to set. An empty value removes the header.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
     pub set_headers: IndexMap<FieldName, Template>,

@@ -49,6 +49,8 @@ pub enum Variable {
     QueryMark,
     /// The path with its escapes decoded and its slashes merged.
     DecodedPath,
+    /// The path as routes match it: one spelling for each path, that can still stand in a URL.
+    NormalPath,
     /// A parameter of the query, as it was sent.
     Arg(String),
     Cookie(String),
@@ -71,7 +73,7 @@ pub enum Variable {
     AuthCookie(String),
 }
 
-const FIXED: [(&str, Variable); 18] = [
+const FIXED: [(&str, Variable); 19] = [
     ("clusterDomain", Variable::ClusterDomain),
     ("host", Variable::Host),
     ("upstreamHost", Variable::UpstreamHost),
@@ -84,6 +86,7 @@ const FIXED: [(&str, Variable); 18] = [
     ("query", Variable::Query),
     ("queryMark", Variable::QueryMark),
     ("path.decoded", Variable::DecodedPath),
+    ("path.normal", Variable::NormalPath),
     ("request.id", Variable::RequestId),
     ("request.protocol", Variable::Protocol),
     ("server.name", Variable::ServerName),

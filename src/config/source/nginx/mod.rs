@@ -137,6 +137,7 @@ fn read_http<'a>(
     let guards: Vec<Route>;
     (config.sites, guards) = servers.into_iter().map(|server| (server.site, server.guards)).unzip();
     simplify::apply(config, &reader.variables);
+    config.routes.iter_mut().for_each(variables::decode_as_nginx);
     if !has_sites {
         config.steps = config.sites.pop().map(|site| site.steps).unwrap_or_default();
     }

@@ -12,7 +12,7 @@ use super::report::Report;
 use super::scope::Scope;
 use super::syntax::Directive;
 use crate::config::error::ConfigError;
-use crate::config::model::{Piece, Template, Variable};
+use crate::config::model::{Piece, Route, Template, Variable};
 use crate::config::source::budget::{self, Budget};
 
 /// `${name}`, `$name`, or `$1`.
@@ -251,4 +251,13 @@ fn auth_value(directive: &Directive) -> Result<Vec<Piece>, ConfigError> {
 /// A group's name in the model. It gets an underscore if a built-in variable such as `{path}` has that name.
 pub fn capture_name(name: &str) -> String {
     if Variable::fixed_names().any(|fixed| fixed == name) { format!("{name}_") } else { name.into() }
+}
+
+/// Marks a route whose headers or replies show the path, which nginx has decoded by then.
+pub fn decode_as_nginx(route: &mut Route) {
+    let added = route.response_headers.iter().map(|header| &header.value);
+    let bodies = route.replies().filter_map(|reply| reply.body.as_ref());
+    let shows_path = |it: &Variable| it.is_capture() || matches!(it, Variable::Path | Variable::Var(_));
+    let decodes = route.set_headers.values().chain(added).chain(bodies).flat_map(Template::variables).any(shows_path);
+    route.decode_variables = decodes;
 }
