@@ -21,7 +21,7 @@ impl<'t> Scope<'t, '_> {
         let mut text = |text: &str| out.extend_from_slice(text.as_bytes());
         match variable {
             Variable::Group(_) | Variable::Named(_) => out.extend_from_slice(self.captured(variable)),
-            Variable::Header(name) => out.extend(joined(&head.headers, name)),
+            Variable::Header(name) => out.extend(self.header(name)),
             Variable::ClusterDomain => text(&self.config.cluster_domain),
             Variable::Host => text(&self.request.host()),
             Variable::UpstreamHost => {
@@ -57,6 +57,16 @@ impl<'t> Scope<'t, '_> {
             Variable::AuthHeader(name) => out.extend(auth().iter().flat_map(|answer| joined(&answer.headers, name))),
             Variable::AuthCookie(name) => text(auth().and_then(|it| set_cookie(&it.headers, name)).unwrap_or_default()),
         }
+    }
+
+    /// All the request's fields of one name, as one value.
+    pub(super) fn header(&self, name: &HeaderName) -> Vec<u8> {
+        let headers = &self.request.head.headers;
+        if !self.config.underscores_in_headers || !name.as_str().contains('-') {
+            return joined(headers, name);
+        }
+        let alike = headers.iter().filter(|(known, _)| known.as_str().replace('_', "-") == name.as_str());
+        alike.map(|(_, value)| value.as_bytes()).collect::<Vec<_>>().join(&b", "[..])
     }
 
     /// What a step has set, or else what a map gives.

@@ -202,3 +202,18 @@ fn every_spelling_of_a_path_counts_against_its_limit() {
     let router = Router::serve("--nginx", &file.replace("URL", &upstream.url()), &[]);
     assert_eq!(["/admin", "/%61dmin", "//admin", "/other"].map(|path| router.get(path).status()), [200, 503, 503, 200]);
 }
+
+#[test]
+fn a_header_with_underscores_counts_where_nginx_reads_it() {
+    let upstream = Upstream::ok();
+    for (setting, statuses) in [("on", [200, 503, 403]), ("off", [200, 200, 200])] {
+        let file = format!(
+            "underscores_in_headers {setting}; limit_req_zone $http_api_key zone=a:1m rate=1r/m;
+             server {{ location / {{ if ($http_api_key = bad) {{ return 403; }} limit_req zone=a; proxy_pass {}; }} }}",
+            upstream.url()
+        );
+        let router = Router::serve("--nginx", &file, &[]);
+        let with_key = |key| router.ask("GET", "/", &format!("api_key: {key}\r\n"), b"").status();
+        assert_eq!(["a", "a", "bad"].map(with_key), statuses);
+    }
+}

@@ -52,6 +52,9 @@ pub struct Config {
     pub trusted_proxies: Vec<Network>,
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
     pub real_ip: RealIp,
+    /// `{header.NAME}` also reads a header that has underscores in the place of the name's dashes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub underscores_in_headers: bool,
     pub limits: Limits,
     #[serde(deserialize_with = "or_default")]
     pub timeouts: Timeouts,
@@ -103,6 +106,7 @@ impl Default for Config {
             dns: Dns::default(),
             trusted_proxies: Vec::new(),
             real_ip: RealIp::default(),
+            underscores_in_headers: false,
             limits: Limits::default(),
             timeouts: Timeouts::default(),
             pool: Pool::default(),

@@ -132,6 +132,7 @@ fn read_http<'a>(
     }
     config.listen = listeners::listeners(&servers, reader);
     real_ip::read(&servers, config, &mut reader.report);
+    config.underscores_in_headers = reader.report.keep(variables::takes_underscores(http)).unwrap_or_default();
     config.maps = map::read_used(&servers, reader);
 
     let guards: Vec<Route>;

@@ -10,7 +10,7 @@ use regex::{Captures, Regex};
 
 use super::report::Report;
 use super::scope::Scope;
-use super::syntax::Directive;
+use super::syntax::{Directive, descendants, named};
 use crate::config::error::ConfigError;
 use crate::config::model::{Piece, Route, Template, Variable};
 use crate::config::source::budget::{self, Budget};
@@ -260,4 +260,23 @@ pub fn decode_as_nginx(route: &mut Route) {
     let shows_path = |it: &Variable| it.is_capture() || matches!(it, Variable::Path | Variable::Var(_));
     let decodes = route.set_headers.values().chain(added).chain(bodies).flat_map(Template::variables).any(shows_path);
     route.decode_variables = decodes;
+}
+
+/// Whether `$http_api_key` reads `api_key` too. That is one setting here, so servers that read such a name must agree.
+pub fn takes_underscores(http: &[Directive]) -> Result<bool, ConfigError> {
+    let setting = |block| named(block, "underscores_in_headers").last();
+    let is_on = |server: &Directive| {
+        let own = named(server.children(), "underscores_in_headers").last();
+        own.or(setting(http)).is_some_and(|it| it.word(0).eq_ignore_ascii_case("on"))
+    };
+    let reads_such_name = |server: &Directive| {
+        let words = descendants(server.children()).into_iter().flat_map(|it| &it.args);
+        let mut references = words.flat_map(|word| REFERENCE.captures_iter(word));
+        references.any(|it| referenced(&it).strip_prefix("http_").is_some_and(|name| name.contains('_')))
+    };
+    let is_wanted = named(http, "server").any(is_on);
+    match named(http, "server").find(|server| is_wanted && !is_on(server) && reads_such_name(server)) {
+        Some(server) => Err(server.error("`underscores_in_headers` is on in another server; set it alike in all")),
+        None => Ok(is_wanted),
+    }
 }
