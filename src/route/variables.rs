@@ -3,9 +3,10 @@
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 
 use super::capture::group;
+use super::path::escape;
 use super::scope::{MAX_VALUE, Scope};
 use super::site::site_index;
-use super::trail::Value;
+use super::trail::{Spelling, Value};
 use crate::config::{Map, Piece, Template, Variable};
 use crate::fields;
 
@@ -20,7 +21,7 @@ impl<'t> Scope<'t, '_> {
         let mut text = |text: &str| out.extend_from_slice(text.as_bytes());
         match variable {
             Variable::Group(_) | Variable::Named(_) => out.extend_from_slice(self.captured(variable)),
-            Variable::Header(name) => out.extend(joined(&head.headers, name)),
+            Variable::Header(name) => out.extend(self.header(name)),
             Variable::ClusterDomain => text(&self.config.cluster_domain),
             Variable::Host => text(&self.request.host()),
             Variable::UpstreamHost => {
@@ -37,12 +38,13 @@ impl<'t> Scope<'t, '_> {
             Variable::Query => text(self.query().unwrap_or_default()),
             Variable::QueryMark => text(if self.query().is_some_and(|query| !query.is_empty()) { "?" } else { "" }),
             Variable::DecodedPath => text(&self.path.decoded()),
+            Variable::NormalPath => text(&escape(self.path.normal())),
             Variable::Arg(name) => {
                 let mut pairs = self.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
                 text(pairs.find(|(key, _)| key.eq_ignore_ascii_case(name)).unwrap_or_default().1);
             }
             Variable::Cookie(name) => text(fields::cookie(&head.headers, name).unwrap_or_default()),
-            Variable::Var(name) => out.extend_from_slice(self.variable(name).as_bytes()),
+            Variable::Var(name) => out.extend_from_slice(self.variable(name).spelt(Spelling::Sent)),
             Variable::RequestId => out.extend(head.extensions.get().iter().flat_map(|RequestId(id)| id.as_bytes())),
             Variable::Protocol => text(&format!("{:?}", head.version)),
             Variable::ServerName => {
@@ -57,6 +59,16 @@ impl<'t> Scope<'t, '_> {
         }
     }
 
+    /// All the request's fields of one name, as one value.
+    pub(super) fn header(&self, name: &HeaderName) -> Vec<u8> {
+        let headers = &self.request.head.headers;
+        if !self.config.underscores_in_headers || !name.as_str().contains('-') {
+            return joined(headers, name);
+        }
+        let alike = headers.iter().filter(|(known, _)| known.as_str().replace('_', "-") == name.as_str());
+        alike.map(|(_, value)| value.as_bytes()).collect::<Vec<_>>().join(&b", "[..])
+    }
+
     /// What a step has set, or else what a map gives.
     pub(super) fn variable(&self, name: &str) -> Value<'t> {
         let set = self.trail.and_then(|trail| trail.values.iter().find(|(known, _)| *known == name));
@@ -68,7 +80,10 @@ impl<'t> Scope<'t, '_> {
         match (template.as_literal(), template.pieces()) {
             (Some(text), _) => Value::Listed(text),
             (_, [Piece::Variable(Variable::Var(name))]) => self.variable(name),
-            _ => Value::Computed(self.bytes(template)),
+            _ => match (self.bytes(template), self.tested(template)) {
+                (sent, decoded) if sent == decoded => Value::Computed(sent),
+                (sent, decoded) => Value::Escaped { sent, decoded },
+            },
         }
     }
 

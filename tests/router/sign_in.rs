@@ -229,3 +229,52 @@ fn neither_a_lookalike_nor_a_trailer_stands_in_for_a_header_of_ours() {
     assert_eq!(service.last().header("x_forwarded_uri"), None);
     assert_eq!(received.recv().unwrap().trim(), "0");
 }
+
+#[test]
+fn an_outage_of_the_service_or_a_full_limit_opens_no_fallback() {
+    let (upstream, service, (_socket, closed)) = (Upstream::ok(), service(), closed_port());
+    let (url, down) = (upstream.url(), format!("forwardAuth: {{url: 'http://{closed}'}}"));
+    let limited = format!("forwardAuth: {{url: '{}'}}, rateLimit: {{rate: 1/h, status: 503}}", service.url());
+    let router = Router::native(&format!(
+        "routes:
+  - {{name: a, prefix: /a, upstream: '{url}', {down}, onError: [{{statuses: [502], uri: '/standby{{path}}'}}]}}
+  - {{name: b, exact: /Cargo.toml, upstream: '{url}', {down}, onError: [{{statuses: [502], route: disk}}]}}
+  - {{name: c, prefix: /c, upstream: '{url}', {limited}, onError: [{{statuses: [503], uri: '/standby{{path}}'}}]}}
+  - {{name: standby, prefix: /standby, internal: true, upstream: '{url}'}}
+  - {{name: disk, internal: true, files: {{root: .}}}}"
+    ));
+    assert_eq!(["/a", "/Cargo.toml", "/c", "/c"].map(|path| router.get(path).status()), [502, 502, 401, 503]);
+    assert_eq!(upstream.opened(), 0);
+}
+
+#[test]
+fn the_service_is_told_the_real_client_alone() {
+    let (upstream, service) = (Upstream::ok(), service());
+    let auth = format!("forwardAuth: {{url: '{}'}}", service.url());
+    let forged = "X-Real-IP: 192.0.2.7\r\nX_Real_IP: 192.0.2.7\r\nX-Forwarded-For: 192.0.2.7, 203.0.113.9\r\n";
+    for (top, client) in [("", "127.0.0.1"), ("trustedProxies: [127.0.0.1]", "203.0.113.9")] {
+        proxy_to(&upstream, &auth, top).ask("GET", "/", forged, b"");
+        let asked = service.last();
+        let told = ["x-real-ip", "x-forwarded-for", "x_real_ip"].map(|name| asked.header(name));
+        assert_eq!(told, [Some(client), Some(client), None]);
+    }
+}
+
+#[test]
+fn the_service_sees_one_spelling_of_each_path() {
+    let (upstream, service) = (Upstream::ok(), service());
+    let native = proxy_to(&upstream, &format!("forwardAuth: {{url: '{}'}}", service.url()), "");
+    let nginx = format!(
+        "server {{ location ~ ^/(.*) {{ set $whole $uri; set $rest $1; auth_request /ask; proxy_pass {}; }}
+          location = /ask {{ internal; proxy_pass {}; proxy_set_header X-Uri $whole; proxy_set_header X-Rest $rest; }} }}",
+        upstream.url(),
+        service.url()
+    );
+    let nginx = Router::serve("--nginx", &nginx, &[]);
+    for (path, told) in [("/%61dmin", "/admin"), ("//admin", "/admin"), ("/admin%0aX:1", "/admin%0AX:1")] {
+        native.get(path);
+        assert_eq!(service.last().header("x-forwarded-uri"), Some(told));
+        nginx.get(path);
+        assert_eq!((service.last().header("x-uri"), service.last().header("x-rest")), (Some(told), Some(&told[1..])));
+    }
+}

@@ -135,11 +135,13 @@ fn read_http<'a>(
     naming::name_runtime_routes(&mut config.routes, reader);
     config.listen = listeners::listeners(&servers, reader);
     real_ip::read(&servers, config, &mut reader.report);
+    config.underscores_in_headers = reader.report.keep(variables::takes_underscores(http)).unwrap_or_default();
     config.maps = map::read_used(&servers, reader);
 
     let guards: Vec<Route>;
     (config.sites, guards) = servers.into_iter().map(|server| (server.site, server.guards)).unzip();
     simplify::apply(config, &reader.variables);
+    config.routes.iter_mut().for_each(variables::decode_as_nginx);
     if !has_sites {
         config.steps = config.sites.pop().map(|site| site.steps).unwrap_or_default();
     }
