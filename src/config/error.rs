@@ -71,13 +71,18 @@ impl ConfigError {
 /// The end of a message about an unknown word: the nearest known word, or all of them.
 pub fn did_you_mean<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<&str> = known.into_iter().collect();
-    nearest(word, &known).unwrap_or_else(|| format!("; expected one of: {}", known.join(", ")))
+    suggestion(word, &known).unwrap_or_else(|| format!("; expected one of: {}", known.join(", ")))
 }
 
-/// A suggestion, if a known word is close enough to be what was meant.
-pub fn nearest(word: &str, known: &[&str]) -> Option<String> {
+/// The same, but only if there is a word to suggest.
+pub fn suggestion(word: &str, known: &[&str]) -> Option<String> {
+    nearest(word, known).map(|best| format!("; did you mean `{best}`?"))
+}
+
+/// The known word that is close enough to be what was meant.
+pub fn nearest<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
     let word: String = word.to_lowercase().chars().take(64).collect();
-    let distances = known.iter().map(|other| (strsim::damerau_levenshtein(&word, &other.to_lowercase()), other));
+    let distances = known.iter().map(|other| (strsim::damerau_levenshtein(&word, &other.to_lowercase()), *other));
     let (distance, best) = distances.min()?;
-    (distance <= (word.len() / 3).max(1)).then(|| format!("; did you mean `{best}`?"))
+    (distance <= (word.len() / 3).max(1)).then_some(best)
 }

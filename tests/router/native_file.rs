@@ -127,3 +127,56 @@ fn oversized_and_exploding_files_are_refused() {
         assert!(error.contains(expected), "{error}");
     }
 }
+
+#[test]
+fn an_unknown_key_gets_the_one_that_was_meant() {
+    let cases = [
+        ("path", "did you mean `prefix`?"),
+        ("headers", "did you mean `setHeaders`?"),
+        ("proxy_pass", "did you mean `upstream`?"),
+        ("colour", "`internal-router schema` prints the keys"),
+    ];
+    for (key, hint) in cases {
+        let error = from_native("f", &format!("routes: [{{name: a, {key}: x}}]")).unwrap_err();
+        assert_eq!(error.to_string(), format!("f:1: unknown key `{key}`; {hint}"));
+    }
+}
+
+#[test]
+fn another_proxys_spelling_draws_a_warning_with_ours() {
+    let warnings = |keys: &str| {
+        let text = format!("routes:\n- name: a\n  {}", keys.replace("; ", "\n  "));
+        let (_, of_file) = run_with(&["check", "--config", "-"], &[], &text).unwrap();
+        let (_, of_overrides) = run_with(&["check", "--overrides", &text], &[], "").unwrap();
+        assert_eq!(of_file.replace("standard input", "--overrides"), of_overrides);
+        of_file
+    };
+    let proxied = "prefix: /a; upstream: http://a";
+    let cases = [
+        (
+            format!("setHeaders: {{X-Ip: $remote_addr}}; {proxied}"),
+            "`X-Ip`: $remote_addr is plain text here; write {remoteAddr}",
+        ),
+        (format!("setHeaders: {{A: 'x $http_x_b'}}; {proxied}"), "write {header.x-b}"),
+        (format!("rewrite: [{{regex: '^/a/(.*)$', to: /$1}}]; {proxied}"), "`to`: $1 is plain text here; write {1}"),
+        (format!("setHeaders: {{A: '{{request.host}}'}}; {proxied}"), "write {host}"),
+        (format!("target: '/{{http.request.headers.a}}'; {proxied}"), "write {header.a}"),
+        (format!("denyPaths: [/a/*/b]; {proxied}"), "`*` is no wildcard"),
+        ("prefix: /x/*; respond: {}".into(), "`prefix: /x/`"),
+        ("respond: {location: /b}; prefix: /a".into(), "add `status: 302`"),
+        ("respond: {status: 301}; prefix: /a".into(), "without a `location`"),
+    ];
+    for (keys, expected) in cases {
+        let found = warnings(&keys);
+        assert!(found.starts_with("warning: standard input:3: ") && found.contains(expected), "{keys}: {found}");
+        assert_eq!(found.lines().count(), 1, "{found}");
+    }
+    let meant = [
+        "prefix: /a; respond: {body: 'It costs $5 in $currency. {window.close}'}",
+        "prefix: /a; respond: {body: '{{request.host} is {request.id}'}",
+        "prefix: /a; respond: {status: 302}; setResponseHeaders: {Location: /b}",
+    ];
+    meant.iter().for_each(|keys| assert_eq!(warnings(keys), "", "{keys}"));
+    let config = from_native("f", "log: {line: '$remote_addr {status}'}").unwrap();
+    assert_eq!(config.origins.warnings, ["f:1: `line`: $remote_addr is plain text here; write {client}"]);
+}

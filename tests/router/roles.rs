@@ -110,7 +110,9 @@ fn a_route_that_gets_another_upstream_keeps_every_other_key() {
     routes.iter_mut().filter(|route| route["name"] == "argocd").for_each(|route| route["name"] = "former".into());
     // The option's URL cannot hold the captures of a prefix.
     let is_movable = |route: &&Value| {
-        route["upstream"].is_string() && route["prefix"].as_str().is_some_and(|prefix| !prefix.contains('{'))
+        route["enabled"] != false
+            && route["upstream"].is_string()
+            && route["prefix"].as_str().is_some_and(|prefix| !prefix.contains('{'))
     };
     let mut moved = 0;
     for route in routes.iter().filter(is_movable) {

@@ -10,5 +10,7 @@ mod node;
 pub mod operator;
 pub mod overrides;
 mod spaces;
+mod spelling;
+mod unknown_key;
 pub mod values;
 pub mod yaml;

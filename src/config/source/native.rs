@@ -2,7 +2,7 @@
 
 use super::budget::{self, Budget};
 use super::node::Node;
-use super::{manifest, yaml};
+use super::{manifest, spelling, yaml};
 use crate::config::error::{ConfigError, Place};
 use crate::config::model::{Config, Origins, Role, Route};
 
@@ -17,7 +17,8 @@ pub fn parse(name: &str, text: &str) -> Result<Config, ConfigError> {
     let empty = || file.error("the file is empty; expected `routes`");
     let outline: Node = yaml::parse_one(name, text)?.ok_or_else(empty)?;
     check_cost(&outline, &file, Budget::for_native_file(text))?;
-    let origins = origins(&outline, name);
+    let mut origins = origins(&outline, name);
+    origins.warnings = spelling::warnings(&outline, &file);
     let route_lines: Vec<u64> = outline.get("routes").into_iter().flat_map(Node::items).map(|it| it.line).collect();
     drop(outline);
 

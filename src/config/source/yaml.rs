@@ -5,7 +5,7 @@ use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{DuplicateKeyPolicy, Error, MessageFormatter, NonFiniteFloatPolicy, Spanned, UserMessageFormatter};
 
 use super::node::Node;
-use super::spaces;
+use super::{spaces, unknown_key};
 use crate::config::error::{ConfigError, Place, did_you_mean};
 
 /// Whose file it is. Helm and kubectl let a repeated key win; in our own file it is a mistake.
@@ -78,7 +78,7 @@ fn explain(name: &str, text: &str, error: &Error) -> ConfigError {
     let key = key_before(text, line, column).map(|key| format!("`{key}`: ")).unwrap_or_default();
     let cause = match error.original_error() {
         Error::SerdeUnknownField { field, expected, .. } => {
-            format!("unknown key `{}`{}", field.escape_debug(), did_you_mean(field, expected.iter().copied()))
+            format!("unknown key `{}`{}", field.escape_debug(), unknown_key::hint(field, expected))
         }
         Error::SerdeUnknownVariant { variant, expected, .. } => {
             format!("{key}unknown value{}", did_you_mean(variant, expected.iter().copied()))

@@ -31,6 +31,11 @@ const FIELDS: [(&str, &str); 18] = [
     ("upstream_response_time", "{response_seconds}"),
 ];
 
+/// What stands for a variable in `log.line`.
+pub fn log_field(variable: &str) -> Option<&'static str> {
+    FIELDS.into_iter().find_map(|(known, fields)| (known == variable).then_some(fields))
+}
+
 /// `None` for the nginx image's `main`, which the router writes by faster code. An error says why it cannot be written.
 pub fn read(format: &Directive) -> Result<Option<(LogLine, Option<LogEscape>)>, ConfigError> {
     let words = format.words();
@@ -44,8 +49,8 @@ pub fn read(format: &Directive) -> Result<Option<(LogLine, Option<LogEscape>)>, 
         return Ok(None);
     }
     let instead = "so it writes the nginx image's `main` instead";
-    let line = replace_references(&text, |name| match FIELDS.iter().find(|(known, _)| *known == name) {
-        Some((_, fields)) => Ok(format.parse::<Template>(fields)?.pieces().to_vec()),
+    let line = replace_references(&text, |name| match log_field(name) {
+        Some(fields) => Ok(format.parse::<Template>(fields)?.pieces().to_vec()),
         // It would come from `Authorization`, which is never logged.
         None if name == "remote_user" => Ok(vec![Piece::Text(if escape.is_none() { "-" } else { "" }.into())]),
         None => Err(format.error(format!("the router cannot log ${name}, {instead}"))),

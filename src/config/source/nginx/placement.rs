@@ -4,7 +4,7 @@ use super::directives::{self, Block, Handler, Rule};
 use super::report::Report;
 use super::syntax::Directive;
 use super::tuning::{SWITCHED_OFF, TUNING};
-use crate::config::error::{ConfigError, nearest};
+use crate::config::error::{ConfigError, suggestion};
 
 /// Reports each directive that is refused, and leaves only those that have an effect.
 pub fn check(directives: &mut Vec<Directive>, block: Block, report: &mut Report) {
@@ -64,7 +64,7 @@ fn refusal(directive: &Directive) -> ConfigError {
     }
     let hint = match SWITCHED_OFF.iter().find(|(known, _)| *known == name) {
         Some((_, off)) => format!(", except as `{name} {off}`"),
-        None => nearest(name, &directives::names().collect::<Vec<_>>()).unwrap_or_default(),
+        None => suggestion(name, &directives::names().collect::<Vec<_>>()).unwrap_or_default(),
     };
     directive.error(format!("this directive is not supported{hint}"))
 }

@@ -181,7 +181,7 @@ fn known(directive: &Directive, name: &str) -> Result<Vec<Piece>, ConfigError> {
     })
 }
 
-fn built_in(name: &str) -> Option<Vec<Piece>> {
+pub fn built_in(name: &str) -> Option<Vec<Piece>> {
     let variable = match name {
         "host" => Variable::Host,
         "proxy_host" => Variable::UpstreamHost,
