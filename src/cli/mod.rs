@@ -35,7 +35,8 @@ pub fn main() -> ExitCode {
     );
     dispatch(cli.command, matches).unwrap_or_else(|error| {
         if wants_json {
-            let _ = print_json(&serde_json::json!({"ok": false, "errors": [error.to_string()]}));
+            let _ =
+                print_json(&serde_json::json!({"ok": false, "errors": error.to_string().lines().collect::<Vec<_>>()}));
         }
         let _ = writeln!(std::io::stderr(), "error: {error}");
         ExitCode::FAILURE

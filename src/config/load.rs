@@ -77,8 +77,7 @@ impl Inputs {
         }
         argocd::guard_operator_routes(&mut config, &hints);
         options.apply(&mut config);
-        finish(&mut config)?;
-        body_files::read(&mut config, files)?;
+        finish(&mut config, files)?;
         Ok(config)
     }
 
@@ -130,8 +129,8 @@ impl Options {
     }
 }
 
-/// Resolves the switches that stand for other settings, and validates the result.
-pub(super) fn finish(config: &mut Config) -> Result<(), ConfigError> {
+/// Resolves the switches that stand for other settings, reads the bodies of replies, and validates the result.
+pub(super) fn finish(config: &mut Config, files: &mut Files) -> Result<(), ConfigError> {
     config.routes.retain(|route| route.enabled.0);
     config.cluster_domain = config.cluster_domain.trim_matches('.').to_ascii_lowercase();
     if config.listen.is_empty() {
@@ -143,6 +142,7 @@ pub(super) fn finish(config: &mut Config) -> Result<(), ConfigError> {
     SharedList::merge_equal(config.routes.iter_mut().flat_map(|route| &mut route.allow_from));
     SharedList::merge_equal(config.routes.iter_mut().flat_map(|route| &mut route.access));
     names::note_former_webhook_routes(config);
+    body_files::read(config, files);
     validate(config)
 }
 

@@ -19,8 +19,7 @@ pub use source::yaml::parse_one as parse_yaml;
 /// Reads and validates the text of a native file.
 pub fn from_native(name: &str, text: &str) -> Result<Config, ConfigError> {
     let mut config = source::native::parse(name, text)?;
-    load::finish(&mut config)?;
-    body_files::read(&mut config, &mut Files::default())?;
+    load::finish(&mut config, &mut Files::default())?;
     Ok(config)
 }
 

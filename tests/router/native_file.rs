@@ -100,7 +100,7 @@ fn errors_give_the_line_the_key_and_what_was_expected() {
         (route("prefix: /a; prefix: /b"), "f:7: "),
         ("\ntimeouts:\n  connect: 5".into(), "f:3: `connect`: expected a duration with its unit"),
         ("\nlimits:\n  headFields: 0".into(), "f:3: `limits.headFields`: expected 1 to 10000"),
-        ("limits:\n  connections: 0".into(), "f:2: expected 1 or more"),
+        ("limits:\n  connections: 0".into(), "f:2: `connections`: expected 1 or more"),
         ("listen: [':80', '127.0.0.1:80']".into(), "f:1: `listen`: :80 and 127.0.0.1:80 overlap"),
         ("listen: [{address: ':80', tsl: {}}]".into(), "f:1: unknown key `tsl`; did you mean `tls`?"),
         ("routes: []\n---\nroutes: []".into(), "f:3: expected one YAML document"),
@@ -179,4 +179,87 @@ fn another_proxys_spelling_draws_a_warning_with_ours() {
     meant.iter().for_each(|keys| assert_eq!(warnings(keys), "", "{keys}"));
     let config = from_native("f", "log: {line: '$remote_addr {status}'}").unwrap();
     assert_eq!(config.origins.warnings, ["f:1: `line`: $remote_addr is plain text here; write {client}"]);
+}
+
+#[test]
+fn one_run_reports_every_mistake_and_nothing_that_follows_from_one() {
+    let text = "workers: many
+limits: {headFields: 0}
+timeouts:
+  connect: 5
+  respons: 1s
+routes:
+  - name: a
+    path: /a
+    allowFrom: [10.0.0.0/33, 10.0.0.0/8, home]
+    upstream: a:80
+  - just text
+  - name: b
+    prefix: /b
+    rateLimit: {rate: fast, burst: 2}
+    healthCheck:
+      interval: 1s
+    headers:
+      A: b
+  - {name: c, prefix: /c, onError: [{statuses: [502], route: a}, {statuses: [504], route: nowhere}]}
+  - {name: c, prefix: /d, respond: {bodyFile: no-such-file, location: '{nothing}'}}";
+    let expected = [
+        "1: `workers`: expected a whole number",
+        "2: `limits.headFields`: expected 1 to 10000",
+        "4: `connect`: expected a duration",
+        "5: unknown key `respons`",
+        "8: unknown key `path`",
+        "9: `allowFrom`: expected an address or a network such as 10.0.0.0/8, found \"10.0.0.0/33\"",
+        "9: `allowFrom`: expected an address or a network such as 10.0.0.0/8, found \"home\"",
+        "10: `upstream`: expected a URL",
+        "11: `routes`: expected keys and values",
+        "14: `rate`: expected a whole number above 0",
+        "15: `healthCheck`: missing field `path`",
+        "17: unknown key `headers`",
+        "19: route `c`: expected one of `upstream`",
+        "19: route `c`: `onError`: there is no route `nowhere`",
+        "20: `bodyFile`: no-such-file",
+        "20: route `c`: another route has this name",
+        "20: route `c`: unknown variable {nothing}",
+    ];
+    let output = run_with(&["check", "--json", "--config", "-"], &[], text).unwrap_err();
+    let report: Value = serde_json::from_str(&output[output.find("{\n").unwrap()..]).unwrap();
+    let errors = report["errors"].as_array().unwrap();
+    assert_eq!(errors.len(), expected.len(), "{errors:#?}");
+    for (error, start) in errors.iter().zip(expected) {
+        assert!(error.as_str().unwrap().starts_with(&format!("standard input:{start}")), "{start}: {errors:#?}");
+    }
+}
+
+#[test]
+fn one_run_reports_every_mistake_of_the_overrides() {
+    let overrides = "routes:
+- {name: workflows, stripPrefix: maybe}
+- {name: workflow, bodySize: 1}
+- {name: new, prefx: /new, upstream: 'http://a'}
+- {name: events, timeouts: {connect: 0s}, onError: [{statuses: [502], route: new}]}";
+    let error = run(&["check", "--overrides", overrides]).unwrap_err();
+    let lines: Vec<_> = error.lines().map(|line| line.split("--overrides:").nth(1).unwrap()).collect();
+    let expected =
+        ["2: `stripPrefix`", "3: there is no route", "4: unknown key `prefx`", "5: route `events`: a timeout"];
+    assert!(lines.len() == 4 && lines.iter().zip(expected).all(|(line, start)| line.starts_with(start)), "{error}");
+}
+
+/// A value that is left out in order to read on must never let the rest of the file be served.
+#[test]
+fn a_file_with_any_one_value_spoilt_is_refused_with_its_line() {
+    let values = regex::Regex::new(r"(?m)([\w-]+): [^\[{&*\n][^,}\n]*").unwrap();
+    let mut refused = 0;
+    for found in values.captures_iter(EVERY_KEY) {
+        let (range, key) = (found.get_match().range(), &found[1]);
+        let line = EVERY_KEY[..range.start].matches('\n').count() + 1;
+        let mut text = EVERY_KEY.to_owned();
+        text.replace_range(range, &format!("{key}: [[x]]"));
+        if serde_saphyr::from_str::<Value>(&text).is_ok_and(|tree| tree.to_string().contains(r#"[["x"]]"#)) {
+            let error = from_native("f", &text).unwrap_err().to_string();
+            assert!(error.contains(&format!("f:{line}: `{key}`")), "{key}: {error}");
+            refused += 1;
+        }
+    }
+    assert!(refused > 100, "{refused}");
 }

@@ -50,7 +50,7 @@ pub use self::listener::Listener;
 pub use self::log::{AccessFormat, Log, LogLevel};
 pub use self::log_line::{LogEscape, LogField, LogLine, LogPiece};
 pub use self::on_error::{ErrorRoute, ErrorStatus};
-pub use self::origins::Origins;
+pub use self::origins::{Mistakes, Origins};
 pub use self::reply::{Cors, MethodRule, Reply, ResponseHeader};
 pub use self::rewrite::{RedirectRewrite, Rewrite};
 pub use self::role::Role;

@@ -3,6 +3,7 @@
 pub mod argocd;
 mod budget;
 pub mod manifest;
+mod mistakes;
 pub mod names;
 pub mod native;
 pub mod nginx;

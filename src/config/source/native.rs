@@ -2,30 +2,38 @@
 
 use super::budget::{self, Budget};
 use super::node::Node;
-use super::{manifest, spelling, yaml};
+use super::{manifest, mistakes, spelling, yaml};
 use crate::config::error::{ConfigError, Place};
-use crate::config::model::{Config, Origins, Role, Route};
+use crate::config::model::{Config, Mistakes, Origins, Role, Route};
 
 /// Reads a native file, or the one that a ConfigMap holds.
 pub fn read(name: &str, text: &str) -> Result<Config, ConfigError> {
     parse(name, &manifest::native_file(name, text)?)
 }
 
-/// Reads a native file, and notes the line of each route and setting.
 pub fn parse(name: &str, text: &str) -> Result<Config, ConfigError> {
-    let file = Place::new(name);
-    let empty = || file.error("the file is empty; expected `routes`");
-    let outline: Node = yaml::parse_one(name, text)?.ok_or_else(empty)?;
-    check_cost(&outline, &file, Budget::for_native_file(text))?;
-    let mut origins = origins(&outline, name);
-    origins.warnings = spelling::warnings(&outline, &file);
-    let route_lines: Vec<u64> = outline.get("routes").into_iter().flat_map(Node::items).map(|it| it.line).collect();
-    drop(outline);
+    let outline = yaml::parse_one(name, text)?;
+    from_outline(
+        name,
+        text,
+        &mut outline.ok_or_else(|| Place::new(name).error("the file is empty; expected `routes`"))?,
+    )
+}
 
-    let mut config = Config { origins, ..yaml::parse_one(name, text)?.ok_or_else(empty)? };
+/// Reads a native file, and notes the line of each route and setting. A value that cannot be read is taken out of
+/// `outline` and noted among the origins, so that validation reports it together with all other mistakes.
+pub fn from_outline(name: &str, text: &str, outline: &mut Node) -> Result<Config, ConfigError> {
+    let file = Place::new(name);
+    check_cost(outline, &file, Budget::for_native_file(text))?;
+    let (mut config, mistakes) = match yaml::parse_one::<Config>(name, text) {
+        Ok(config) => (config.unwrap_or_default(), Mistakes::default()),
+        Err(first) => mistakes::read_around(outline, &file, text, first)?,
+    };
+    config.origins = origins(outline, name);
+    (config.origins.warnings, config.origins.mistakes) = (spelling::warnings(outline, &file), mistakes);
     config.routes.shrink_to_fit();
-    for (route, line) in config.routes.iter_mut().zip(route_lines) {
-        (route.role, route.place) = (Role::named(&route.name), file.at(line));
+    for (route, written) in config.routes.iter_mut().zip(outline.get("routes").into_iter().flat_map(Node::items)) {
+        (route.role, route.place) = (Role::named(&route.name), file.at(written.line));
     }
     Ok(config)
 }

@@ -7,6 +7,8 @@ use serde_saphyr::Spanned;
 
 pub struct Node {
     pub line: u64,
+    /// The line of its key, which is an earlier one if the value is a block. Without a key, its own.
+    pub key_line: u64,
     pub value: Value,
 }
 
@@ -54,7 +56,11 @@ impl Node {
 
 impl<'de> Deserialize<'de> for Node {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        Spanned::deserialize(input).map(|spanned| Self { line: spanned.referenced.line(), value: spanned.value })
+        Spanned::deserialize(input).map(|Spanned { value, referenced, .. }| Self {
+            line: referenced.line(),
+            key_line: referenced.line(),
+            value,
+        })
     }
 }
 
@@ -97,8 +103,8 @@ impl<'de> Visitor<'de> for ValueVisitor {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
         let mut entries = Vec::with_capacity(1);
-        while let Some(entry) = map.next_entry()? {
-            entries.push(entry);
+        while let Some((key, node)) = map.next_entry::<Spanned<Box<str>>, Node>()? {
+            entries.push((key.value, Node { key_line: key.referenced.line(), ..node }));
         }
         Ok(Value::Map(entries.into()))
     }

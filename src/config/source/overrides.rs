@@ -25,11 +25,16 @@ const CLOSED_WHEN_EMPTY: [&str; 3] = ["allowFrom", "access", "hosts"];
 /// Mappings merge key by key, routes by name; anything else replaces what was there.
 pub fn apply(mut config: Config, text: &str) -> Result<Config, ConfigError> {
     // The typed reading checks each value at its own line. The untyped one tells which keys were written.
-    let Some(written) = yaml::parse_one::<Node>(NAME, text)? else { return Ok(config) };
-    let mut patch = native::parse(NAME, text)?;
+    let Some(mut written) = yaml::parse_one::<Node>(NAME, text)? else { return Ok(config) };
+    let mut patch = native::from_outline(NAME, text, &mut written)?;
     let (mut routes, changes) = (Routes::new(take(&mut config.routes)), take(&mut patch.routes));
     for (change, written) in changes.into_iter().zip(written.get("routes").into_iter().flat_map(Node::items)) {
-        routes.apply(change, written, &mut config.origins)?;
+        if patch.origins.mistakes.routes.contains(&change.name) && routes.meant_by(&change).is_empty() {
+            // Its path may be what could not be read. Other routes can refer to it all the same.
+            routes.push(change);
+        } else if let Err(error) = routes.apply(change, written, &mut config.origins) {
+            config.origins.mistakes.errors.push(error);
+        }
     }
     let settings = merge(&config, &patch, &written, &[])?;
     config.origins.extend(patch.origins);

@@ -30,6 +30,15 @@ fn max_scalar_bytes(text: &str) -> usize {
 
 /// Reads every document of a file that is not empty.
 pub fn parse_all<T: DeserializeOwned>(name: &str, text: &str, dialect: Dialect) -> Result<Vec<T>, ConfigError> {
+    read(text, dialect).map_err(|fault| fault.locate(name, text))
+}
+
+/// Reads a text that was not written by a person, for a caller who knows where its lines came from.
+pub fn try_parse<T: DeserializeOwned + Default>(text: &str) -> Result<T, Fault> {
+    read(text, Dialect::Native).map(|documents| documents.into_iter().next().unwrap_or_default())
+}
+
+fn read<T: DeserializeOwned>(text: &str, dialect: Dialect) -> Result<Vec<T>, Fault> {
     let options = serde_saphyr::options! {
         with_snippet: false,
         coerce_quoted_scalars: true,
@@ -46,7 +55,7 @@ pub fn parse_all<T: DeserializeOwned>(name: &str, text: &str, dialect: Dialect) 
             max_merge_keys: 50_000,
         },
     };
-    serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| explain(name, text, &error))
+    serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| Fault(error.into()))
 }
 
 /// Reads the documents of another program's file. Unknown keys are ignored there, so a key that is spoilt by a false
@@ -72,39 +81,58 @@ pub fn parse_one<T: DeserializeOwned>(name: &str, text: &str) -> Result<Option<T
     Ok(documents.into_iter().next())
 }
 
-fn explain(name: &str, text: &str, error: &Error) -> ConfigError {
-    let line = error.location().map_or(0, |location| location.line());
-    let column = error.location().map_or(0, |location| location.column());
-    let key = key_before(text, line, column).map(|key| format!("`{key}`: ")).unwrap_or_default();
-    let cause = match error.original_error() {
-        Error::SerdeUnknownField { field, expected, .. } => {
-            format!("unknown key `{}`{}", field.escape_debug(), unknown_key::hint(field, expected))
+/// Why a text cannot be read.
+pub struct Fault(Box<Error>);
+
+impl Fault {
+    pub fn line(&self) -> u64 {
+        self.0.location().map_or(0, |location| location.line())
+    }
+
+    pub fn is_missing_key(&self) -> bool {
+        matches!(self.0.original_error(), Error::SerdeMissingField { .. })
+    }
+
+    fn locate(&self, name: &str, text: &str) -> ConfigError {
+        let (line, column) = (self.line(), self.0.location().map_or(0, |location| location.column()));
+        let cause = self.describe(&key_before(text, line, column).unwrap_or_default(), text);
+        Place::new(name).at(line).error(cause + &spaces::hint(text, line))
+    }
+
+    /// The cause, after the key of the value at fault if that is known.
+    pub fn describe(&self, key: &str, text: &str) -> String {
+        let key = if key.is_empty() { String::new() } else { format!("`{}`: ", key.escape_debug()) };
+        match self.0.original_error() {
+            Error::SerdeUnknownField { field, expected, .. } => {
+                format!("unknown key `{}`{}", field.escape_debug(), unknown_key::hint(field, expected))
+            }
+            Error::SerdeUnknownVariant { variant, expected, .. } => {
+                format!("{key}unknown value{}", did_you_mean(variant, expected.iter().copied()))
+            }
+            Error::SerdeInvalidValue { expected, .. } if expected.contains("nonzero") => {
+                format!("{key}expected 1 or more")
+            }
+            Error::SerdeInvalidType { expected, .. } | Error::SerdeInvalidValue { expected, .. } => {
+                format!("{key}expected {expected}")
+            }
+            Error::InvalidScalar { ty, .. } => match *ty {
+                "boolean" | "bool" => format!("{key}expected true or false"),
+                "u16" => format!("{key}expected a whole number up to 65535"),
+                _ => format!("{key}expected a whole number"),
+            },
+            Error::Unexpected { expected, .. } => match *expected {
+                "sequence start" => format!("{key}expected a list"),
+                "mapping start" => format!("{key}expected keys and values"),
+                other => format!("{key}expected a {other}"),
+            },
+            Error::NullIntoString { .. } => format!("{key}expected a value"),
+            Error::Budget { breach, .. } => exceeded(breach, text),
+            other @ Error::ExternalMessage { .. } => {
+                format!("not valid YAML: {}", UserMessageFormatter.format_message(other))
+            }
+            other => format!("{key}{}", UserMessageFormatter.format_message(other)),
         }
-        Error::SerdeUnknownVariant { variant, expected, .. } => {
-            format!("{key}unknown value{}", did_you_mean(variant, expected.iter().copied()))
-        }
-        Error::SerdeInvalidValue { expected, .. } if expected.contains("nonzero") => format!("{key}expected 1 or more"),
-        Error::SerdeInvalidType { expected, .. } | Error::SerdeInvalidValue { expected, .. } => {
-            format!("{key}expected {expected}")
-        }
-        Error::InvalidScalar { ty, .. } => match *ty {
-            "boolean" | "bool" => format!("{key}expected true or false"),
-            "u16" => format!("{key}expected a whole number up to 65535"),
-            _ => format!("{key}expected a whole number"),
-        },
-        Error::Unexpected { expected, .. } => match *expected {
-            "sequence start" => format!("{key}expected a list"),
-            "mapping start" => format!("{key}expected keys and values"),
-            other => format!("{key}expected a {other}"),
-        },
-        Error::NullIntoString { .. } => format!("{key}expected a value"),
-        Error::Budget { breach, .. } => exceeded(breach, text),
-        other @ Error::ExternalMessage { .. } => {
-            format!("not valid YAML: {}", UserMessageFormatter.format_message(other))
-        }
-        other => format!("{key}{}", UserMessageFormatter.format_message(other)),
-    };
-    Place::new(name).at(line).error(cause + &spaces::hint(text, line))
+    }
 }
 
 fn exceeded(breach: &BudgetBreach, text: &str) -> String {

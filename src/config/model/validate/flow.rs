@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use http::{HeaderValue, header};
 use indexmap::{IndexMap, IndexSet};
 
-use super::rules::{check_header_text, count_given, require};
+use super::rules::{Checks, check_header_text, count_given, require};
 use crate::config::error::{ConfigError, did_you_mean};
 use crate::config::model::address::is_host_name;
 use crate::config::model::reply::Reply;
@@ -23,6 +23,7 @@ const MAX_MAP_DEPTH: usize = 16;
 pub struct Known<'a> {
     config: &'a Config,
     routes: HashSet<&'a str>,
+    sites: HashSet<&'a str>,
     variables: IndexSet<&'a str>,
     /// The routes that another hands requests to by name.
     handed_to: HashSet<&'a str>,
@@ -74,6 +75,7 @@ impl<'a> Known<'a> {
         Self {
             config,
             routes: config.routes.iter().map(|route| route.name.as_str()).collect(),
+            sites: config.sites.iter().map(|site| site.name.as_str()).collect(),
             variables: config.maps.keys().chain(set).map(String::as_str).collect(),
             handed_to: config
                 .all_steps()
@@ -89,47 +91,61 @@ impl<'a> Known<'a> {
         }
     }
 
-    pub fn check_settings(&self) -> Result<(), ConfigError> {
-        let config = self.config;
-        let at = |key: &str, checked: Result<(), String>| checked.map_err(|cause| config.origins.error(key, cause));
+    pub fn check_settings(&self) -> Vec<ConfigError> {
+        let (config, mut errors) = (self.config, Vec::new());
+        let mut at = |key: &str, checked: Result<(), String>| {
+            errors.extend(checked.err().map(|cause| config.origins.error(key, cause)));
+        };
         let headers = &config.set_response_headers;
-        at("setResponseHeaders", check_replaced(headers).and_then(|()| check_header_values(headers.values())))?;
-        at("setResponseHeaders", self.check_variables(headers.values(), &Captures::default()))?;
+        at("setResponseHeaders", check_replaced(headers).and_then(|()| check_header_values(headers.values())));
+        at("setResponseHeaders", self.check_variables(headers.values(), &Captures::default()));
         for (name, map) in &config.maps {
-            at(&format!("maps.{name}"), self.check_map(name, map))?;
+            at(&format!("maps.{name}"), self.check_map(name, map));
         }
         let sites = config.sites.iter().map(|site| ("sites", &site.steps));
         for (key, steps) in [("steps", &config.steps)].into_iter().chain(sites) {
             for step in Step::flatten(steps) {
-                at(key, self.check_step(step).and_then(|()| check_header_values(step.header_templates())))?;
-                at(key, self.check_variables(step.templates(), &self.captures))?;
+                at(key, self.check_step(step).and_then(|()| check_header_values(step.header_templates())));
+                at(key, self.check_variables(step.templates(), &self.captures));
             }
         }
-        Ok(())
+        errors
     }
 
-    pub fn check_route(&self, route: &'a Route) -> Result<(), String> {
-        check_replaced(&route.set_response_headers)?;
-        route.replies().try_for_each(check_reply)?;
-        for step in Step::flatten(&route.steps) {
-            self.check_step(step).map_err(|cause| format!("`steps`: {cause}"))?;
-        }
-        for entry in &route.on_error {
-            self.check_destination(&entry.route, &entry.uri).map_err(|cause| format!("`onError`: {cause}"))?;
-        }
-        self.check_files(route).map_err(|cause| format!("`files`: {cause}"))?;
-        check_auth(route).map_err(|cause| format!("`forwardAuth`: {cause}"))?;
+    pub fn check_route(&self, route: &'a Route) -> Checks {
+        let under = |key: &str, checked: Result<(), String>| checked.map_err(|cause| format!("`{key}`: {cause}"));
         let is_rule = route.rewrite_redirects.iter().all(|rule| rule.prefix.is_some() != rule.regex.is_some());
-        require(is_rule, "each entry of `rewriteRedirects` takes one of `prefix` and `regex`")?;
-        require(route.method.as_ref().is_none_or(|it| it.0 != http::Method::CONNECT), "`method` cannot be CONNECT")?;
-        require(route.uris().all(is_rooted), "a `uri` starts with a slash")?;
-        route.urls().flat_map(|url| url.host.variables()).try_for_each(|variable| self.check_listed_hosts(variable))?;
-        check_header_values(route.header_templates())?;
+        let mut checks = vec![
+            route.site.iter().try_for_each(|name| self.check_site(name)),
+            check_replaced(&route.set_response_headers),
+            route.replies().try_for_each(check_reply),
+            under("files", self.check_files(route)),
+            under("forwardAuth", check_auth(route)),
+            require(is_rule, "each entry of `rewriteRedirects` takes one of `prefix` and `regex`"),
+            require(route.method.as_ref().is_none_or(|it| it.0 != http::Method::CONNECT), "`method` cannot be CONNECT"),
+            require(route.uris().all(is_rooted), "a `uri` starts with a slash"),
+            route
+                .urls()
+                .flat_map(|url| url.host.variables())
+                .try_for_each(|variable| self.check_listed_hosts(variable)),
+            check_header_values(route.header_templates()),
+        ];
+        checks.extend(Step::flatten(&route.steps).into_iter().map(|step| under("steps", self.check_step(step))));
+        checks.extend(route.on_error.iter().map(|it| under("onError", self.check_destination(&it.route, &it.uri))));
 
         let mut own = Captures::default();
         own.add_route(route);
         let inherits = self.reroutes || self.handed_to.contains(route.name.as_str());
-        self.check_variables(route.templates(), if inherits { &self.captures } else { &own })
+        let captures = if inherits { &self.captures } else { &own };
+        checks.extend(route.templates().map(|template| self.check_variables([template].into_iter(), captures)));
+        checks
+    }
+
+    fn check_site(&self, site: &str) -> Result<(), String> {
+        if self.sites.contains(site) {
+            return Ok(());
+        }
+        Err(format!("there is no site `{site}`{}", did_you_mean(site, self.config.sites.iter().map(|it| &*it.name))))
     }
 
     fn check_name(&self, route: &str) -> Result<(), String> {

@@ -1,68 +1,63 @@
 //! The checks on one route's path, upstreams and limits.
 
-use std::collections::HashSet;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use http::uri::PathAndQuery;
 
-use super::rules::{ZERO_TIMEOUT, check_header_text, count_given, require};
-use crate::config::error::did_you_mean;
+use super::rules::{Checks, ZERO_TIMEOUT, check_header_text, count_given, require};
 use crate::config::model::address::{ListenAddress, is_host_name};
 use crate::config::model::route::Route;
 use crate::config::model::settings::Config;
 use crate::config::model::template::{Template, Variable};
 use crate::config::model::url::UpstreamUrl;
 
-pub fn check(route: &Route, config: &Config, sites: &HashSet<&str>) -> Result<(), String> {
+pub fn check(route: &Route, config: &Config) -> Checks {
     let is_name = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
-    require(!route.name.is_empty(), "expected a `name`")?;
-    require(route.name.bytes().all(is_name), "a name takes letters, digits, `-`, `_` and `.`")?;
-
     let is_prefix = route.prefix.is_some() || route.raw_prefix.is_some();
     let paths =
         count_given([route.exact.is_some(), route.prefix.is_some(), route.raw_prefix.is_some(), route.regex.is_some()]);
-    require(
-        paths == 1 || (paths == 0 && route.internal),
-        "expected one of `prefix`, `exact`, `regex` and `rawPrefix`",
-    )?;
     let handlers =
         [route.upstream.is_some(), !route.upstreams.is_empty(), route.respond.is_some(), route.files.is_some()];
-    require(count_given(handlers) == 1, "expected one of `upstream`, `upstreams`, `respond` and `files`")?;
-    check_balancing(route, config)?;
-    check_limits(route)?;
-    require(route.spool != Some(true) || route.is_spooled(), "`spool` needs an upstream")?;
     let strips = route.strip_prefix || route.replace_prefix.is_some();
-    require(!strips || is_prefix || route.exact.is_some(), "`stripPrefix` and `replacePrefix` need a prefix")?;
     let ways = [route.strip_prefix, route.replace_prefix.is_some(), route.target.is_some()];
-    require(count_given(ways) <= 1, "`stripPrefix`, `replacePrefix` and `target` exclude each other")?;
     let is_rule = route.access_rules().iter().all(|rule| rule.allow.is_some() != rule.deny.is_some());
-    require(is_rule, "each entry of `access` takes one of `allow` and `deny`")?;
-    require(
-        route.grpc_packages.iter().all(|it| is_host_name(it)),
-        "`grpcPackages`: expected names such as grpc.health",
-    )?;
     let times = &route.timeouts;
     let waits = [times.connect, times.response, times.silence, times.upload, times.send];
-    require(waits.iter().flatten().all(|wait| !wait.0.is_zero()), ZERO_TIMEOUT)?;
-
-    if let Some(site) = route.site.as_ref().filter(|name| !sites.contains(name.as_str())) {
-        return Err(format!(
-            "there is no site `{site}`{}",
-            did_you_mean(site, config.sites.iter().map(|it| &*it.name))
-        ));
-    }
     let service = route.forward_auth.iter().flat_map(|auth| &auth.url).map(|url| &url.origin);
-    route.urls().chain(service).try_for_each(|url| check_loop(url, config))?;
-    check_texts(route)
+    vec![
+        require(!route.name.is_empty(), "expected a `name`"),
+        require(route.name.bytes().all(is_name), "a name takes letters, digits, `-`, `_` and `.`"),
+        require(
+            paths == 1 || (paths == 0 && route.internal),
+            "expected one of `prefix`, `exact`, `regex` and `rawPrefix`",
+        ),
+        require(count_given(handlers) == 1, "expected one of `upstream`, `upstreams`, `respond` and `files`"),
+        check_upstreams(route, config),
+        check_health_check(route, config),
+        check_limits(route),
+        require(route.spool != Some(true) || route.is_spooled(), "`spool` needs an upstream"),
+        require(!strips || is_prefix || route.exact.is_some(), "`stripPrefix` and `replacePrefix` need a prefix"),
+        require(count_given(ways) <= 1, "`stripPrefix`, `replacePrefix` and `target` exclude each other"),
+        require(is_rule, "each entry of `access` takes one of `allow` and `deny`"),
+        require(
+            route.grpc_packages.iter().all(|it| is_host_name(it)),
+            "`grpcPackages`: expected names such as grpc.health",
+        ),
+        require(waits.iter().flatten().all(|wait| !wait.0.is_zero()), ZERO_TIMEOUT),
+        route.urls().chain(service).try_for_each(|url| check_loop(url, config)),
+        check_texts(route),
+    ]
 }
 
-fn check_balancing(route: &Route, config: &Config) -> Result<(), String> {
-    let has_fixed_hosts =
-        || route.urls().all(|url| url.with_cluster_domain(&config.cluster_domain).host.as_literal().is_some());
+fn has_fixed_hosts(route: &Route, config: &Config) -> bool {
+    route.urls().all(|url| url.with_cluster_domain(&config.cluster_domain).host.as_literal().is_some())
+}
+
+fn check_upstreams(route: &Route, config: &Config) -> Result<(), String> {
     if let [first, ..] = route.upstreams.as_slice() {
         require(route.upstreams.len() <= 64, "`upstreams`: expected at most 64")?;
-        require(has_fixed_hosts(), "`upstreams`: a host cannot hold captures")?;
+        require(has_fixed_hosts(route, config), "`upstreams`: a host cannot hold captures")?;
         require(route.urls().all(|url| url.base == first.url.base), "`upstreams`: all URLs need the same path")?;
         let names_one = route.templates().flat_map(Template::variables).any(|it| *it == Variable::UpstreamHost);
         require(
@@ -72,9 +67,13 @@ fn check_balancing(route: &Route, config: &Config) -> Result<(), String> {
         let has_primary = route.upstreams.iter().any(|member| member.weight > 0 && !member.backup);
         require(has_primary, "`upstreams`: expected one that is no backup and has a weight above 0")?;
     }
+    Ok(())
+}
+
+fn check_health_check(route: &Route, config: &Config) -> Result<(), String> {
     if let Some(check) = &route.health_check {
         require(
-            route.urls().next().is_some() && has_fixed_hosts(),
+            route.urls().next().is_some() && has_fixed_hosts(route, config),
             "`healthCheck` needs an upstream with a fixed host",
         )?;
         require(

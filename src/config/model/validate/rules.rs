@@ -4,6 +4,9 @@ use http::HeaderValue;
 
 pub const ZERO_TIMEOUT: &str = "a timeout of 0 would fail every request";
 
+/// The outcomes of checks that do not depend on each other.
+pub type Checks = Vec<Result<(), String>>;
+
 pub fn require(holds: bool, cause: &str) -> Result<(), String> {
     if holds { Ok(()) } else { Err(cause.into()) }
 }
