@@ -8,23 +8,26 @@ use serde_json::json;
 
 use super::args::CheckArgs;
 use super::inspect::load_whole;
-use super::{Outcome, print, print_json, route_row, route_table, table};
+use super::{Outcome, print, print_json, route_row, route_table, show_remarks, table};
 use crate::check::{expect, replay};
-use crate::config::{Config, Inputs, Source};
+use crate::config::{Config, Files, Inputs, Source};
 use crate::route::lint;
 
 pub async fn check(args: CheckArgs, matches: &clap::ArgMatches) -> Outcome {
-    let inputs = args.setup.inputs(matches)?;
+    let files = &mut Files::default();
+    let (inputs, pod) = args.setup.inputs_of_pod(matches, files)?;
     if readers_of_standard_input(&inputs, [&args.log, &args.expect]) > 1 {
         return Err("only one file can be `-`, since standard input can be read only once".into());
     }
     let defaults = replay::Defaults::new(args.host.as_deref(), &args.header, args.from)?;
-    let compiled = load_whole(&inputs)?;
+    // A variable that could not be read may be why the load fails.
+    let compiled = load_whole(&inputs, files).inspect_err(|_| drop(pod.show()))?;
     let config = compiled.config();
     let expected = args.expect.map(|path| expect::verify(&path, &compiled.table)).transpose()?;
     let log = args.log.map(|path| replay::replay(&path, &defaults, &compiled.table)).transpose()?;
 
-    let mut warnings = lint(&compiled.table);
+    let mut warnings = [pod.warnings, lint(&compiled.table)].concat();
+    let notes = [pod.notes, config.origins.notes.clone()].concat();
     if args.host.is_none() {
         warnings.extend(log.as_ref().and_then(|log| missing_host(log, config)));
     }
@@ -44,18 +47,20 @@ pub async fn check(args: CheckArgs, matches: &clap::ArgMatches) -> Outcome {
             "ok": errors.is_empty(),
             "errors": errors,
             "warnings": warnings,
-            "notes": config.origins.notes,
+            "notes": notes,
             "source": inputs.source.to_string(),
+            "variables": pod.applied,
             "listen": listeners,
             "routes": routes.collect::<Vec<_>>(),
             "expect": expected,
             "log": log,
         }))?;
     } else {
-        warnings.iter().try_for_each(|warning| writeln!(std::io::stderr(), "warning: {warning}"))?;
-        config.origins.notes.iter().try_for_each(|note| writeln!(std::io::stderr(), "note: {note}"))?;
+        show_remarks(&warnings, &notes)?;
+        let variables =
+            if pod.applied.is_empty() { String::new() } else { format!(", with the pod's {}", pod.applied.join(", ")) };
         print(&format!(
-            "{}: {}, listening on {}\n{}{}{}",
+            "{}: {}, listening on {}{variables}\n{}{}{}",
             if errors.is_empty() { "ok" } else { "loaded" },
             inputs.source,
             listeners.join(" and "),

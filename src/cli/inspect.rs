@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::args::ExplainArgs;
+use super::args::{ExplainArgs, Setup};
 use super::probe::{Probed, probe_route};
 use super::{Outcome, print, print_json};
 use crate::config::{self, ConfigError, Files, Inputs};
@@ -16,23 +16,27 @@ use crate::server::{Loader, compile};
 use crate::upstream::Network;
 
 /// Loads all that `serve` would, certificates included.
-pub fn load_whole(inputs: &Inputs) -> Result<Arc<Compiled>, ConfigError> {
-    let files = &mut Files::default();
+pub fn load_whole(inputs: &Inputs, files: &mut Files) -> Result<Arc<Compiled>, ConfigError> {
     let (config, lookup) = Loader::load(inputs, files)?;
     compile(config, &Network::new(lookup), files).map(|(compiled, _)| compiled)
 }
 
-pub fn config(inputs: &Inputs) -> Outcome {
-    print(&config::to_native(&inputs.load(&mut Files::default())?)?)
+pub fn config(setup: Setup, matches: &clap::ArgMatches) -> Outcome {
+    let files = &mut Files::default();
+    let (inputs, pod) = setup.inputs_of_pod(matches, files)?;
+    pod.show()?;
+    print(&config::to_native(&inputs.load(files)?)?)
 }
 
 pub async fn explain(args: ExplainArgs, matches: &clap::ArgMatches) -> Outcome {
-    let inputs = args.setup.inputs(matches)?;
+    let files = &mut Files::default();
+    let (inputs, pod) = args.setup.inputs_of_pod(matches, files)?;
+    pod.show()?;
     // Certificates matter only to a probe, and on a laptop they are seldom where the pod has them.
-    let compiled = args.probe.then(|| load_whole(&inputs)).transpose()?;
+    let compiled = args.probe.then(|| load_whole(&inputs, files)).transpose()?;
     let table = match &compiled {
         Some(compiled) => &compiled.table,
-        None => &Table::new(inputs.load(&mut Files::default())?),
+        None => &Table::new(inputs.load(files)?),
     };
     let question = Question {
         target: &args.path,

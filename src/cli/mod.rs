@@ -4,6 +4,7 @@ mod args;
 mod check;
 mod dev;
 mod inspect;
+mod pod;
 mod probe;
 mod run;
 mod setup;
@@ -50,7 +51,7 @@ fn dispatch(command: Command, matches: &clap::ArgMatches) -> Outcome {
         Command::StandIns { listen } => on_main_thread(run::stand_ins(&listen)),
         Command::Check(args) => on_main_thread(check::check(args, matches)),
         Command::Explain(args) => on_main_thread(inspect::explain(args, matches)),
-        Command::Config(setup) => inspect::config(&setup.inputs(matches)?),
+        Command::Config(setup) => inspect::config(setup, matches),
         Command::Spool(args) => spool::run(args),
         Command::Schema => print(include_str!("../../config/router.schema.json")),
         Command::Completions { shell } => {
@@ -75,6 +76,11 @@ fn print(text: &(impl AsRef<[u8]> + ?Sized)) -> Outcome {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(ExitCode::SUCCESS),
     }
+}
+
+fn show_remarks(warnings: &[String], notes: &[String]) -> std::io::Result<()> {
+    warnings.iter().try_for_each(|warning| writeln!(std::io::stderr(), "warning: {warning}"))?;
+    notes.iter().try_for_each(|note| writeln!(std::io::stderr(), "note: {note}"))
 }
 
 fn print_json(value: &serde_json::Value) -> Outcome {

@@ -57,6 +57,7 @@ impl Setup {
             access_log: self.access_log,
             spool: self.spool,
             overrides: self.overrides,
+            ..Options::default()
         };
         Ok(Inputs { source, options })
     }

@@ -1,5 +1,6 @@
 //! From a source and options to a validated configuration.
 
+use std::collections::HashMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -55,6 +56,10 @@ pub struct Options {
     pub access_log: Option<AccessFormat>,
     pub spool: Option<PathBuf>,
     pub overrides: Option<String>,
+    /// What messages call the overrides, if they do not come from the option.
+    pub overrides_origin: Option<String>,
+    /// For an nginx file's `$VARIABLES`, where the router's own environment lacks them.
+    pub environment: HashMap<String, String>,
 }
 
 /// All that it takes to load a configuration, and to load it again.
@@ -73,7 +78,7 @@ impl Inputs {
             operator::add_routes(&mut config, &Files::name(path), &files.read_text(path)?)?;
         }
         if let Some(text) = &options.overrides {
-            config = overrides::apply(config, text)?;
+            config = overrides::apply(config, options.overrides_origin.as_deref().unwrap_or("--overrides"), text)?;
         }
         argocd::guard_operator_routes(&mut config, &hints);
         options.apply(&mut config);
@@ -88,7 +93,7 @@ impl Inputs {
             Source::Routes(routes) => config = Config { routes: routes.clone(), ..Config::default() },
             Source::BuiltIn => config = native::built_in()?,
             Source::Native(path) => config = native::read(&Files::name(path), &files.read_text(path)?)?,
-            Source::Nginx(path) => (config, hints.server_guards) = read_nginx(path, files)?,
+            Source::Nginx(path) => (config, hints.server_guards) = read_nginx(path, &self.options.environment, files)?,
             Source::Values(paths) => {
                 (config, hints.route) = values::load(paths, files).map(|(it, route)| (it, Some(route)))?
             }
@@ -97,15 +102,24 @@ impl Inputs {
     }
 }
 
-fn read_nginx(path: &Path, files: &mut Files) -> Result<(Config, Vec<Route>), ConfigError> {
+fn read_nginx(
+    path: &Path,
+    environment: &HashMap<String, String>,
+    files: &mut Files,
+) -> Result<(Config, Vec<Route>), ConfigError> {
     let (name, text) = (Files::name(path), files.read_text(path)?);
     let text = manifest::nginx_file(&name, &text)?;
-    nginx::load(path, &nginx::substitute(&text, |variable| std::env::var(variable).ok()), files)
+    let value = |variable: &str| std::env::var(variable).ok().or_else(|| environment.get(variable).cloned());
+    nginx::load(path, &nginx::substitute(&text, value), files)
 }
 
 impl Options {
     fn apply(&self, config: &mut Config) {
         if !self.listen.is_empty() {
+            if config.listen.iter().flat_map(|listener| &listener.tls).any(|tls| tls.client_ca.is_some()) {
+                let text = "--listen: it replaces a listener with `clientCa`, so no client is asked for a certificate";
+                config.origins.warnings.push(text.into());
+            }
             config.listen = self.listen.iter().copied().map(Listener::from).collect();
             // The source's `ipv6` applied to its own listeners, which have just been replaced.
             config.ipv6 = None;

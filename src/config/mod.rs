@@ -9,11 +9,12 @@ mod load;
 mod model;
 mod source;
 
-pub use error::{ConfigError, Place, did_you_mean};
+pub use error::{ConfigError, Place, did_you_mean, nearest};
 pub use file::Files;
 pub use load::{CHART_MOUNT, Inputs, Options, Source};
 pub use model::*;
 pub use source::nginx;
+pub use source::pod::{Pod, PodValue, PodVariable};
 pub use source::yaml::parse_one as parse_yaml;
 
 /// Reads and validates the text of a native file.

@@ -153,3 +153,10 @@ fn the_argocd_option_keeps_the_guards_of_the_route_that_it_moves() {
     let effective = run(&[&["config"], &moved[..]].concat()).unwrap();
     assert!(effective.contains("7/s") && effective.contains("max: 9"), "{effective}");
 }
+
+#[test]
+fn listen_warns_when_it_replaces_a_listener_that_asks_for_certificates() {
+    let file = "listen: [{address: ':8443', tls: {certificates: [{cert: a, key: b}], clientCa: c}}]";
+    let (_, warnings) = run_with(&["check", "--config", "-", "--listen=:8443"], &[], file).unwrap();
+    assert!(warnings.contains("--listen: it replaces a listener with `clientCa`"), "{warnings}");
+}

@@ -30,6 +30,7 @@ mod metrics;
 mod native_file;
 mod nginx_file;
 mod older_files;
+mod pod_variables;
 mod pool;
 mod properties;
 mod recipes;

@@ -12,6 +12,10 @@ use super::node::Node;
 use super::yaml::{self, Dialect};
 use crate::config::error::{ConfigError, Place};
 
+/// The keys under which a ConfigMap holds the router's file.
+pub const NGINX_KEY: &str = "default.conf.template";
+pub const NATIVE_KEY: &str = "router.yaml";
+
 /// The part of one kind of object that is read.
 pub trait Contents: DeserializeOwned + Default {
     const KIND: &str;
@@ -107,7 +111,7 @@ pub fn nginx_file<'a>(name: &str, text: &'a str) -> Result<Cow<'a, str>, ConfigE
     if !has_manifest_keys(text) {
         return Ok(text.into());
     }
-    embedded_file(name, text, "default.conf.template", |data| data.nginx).map(Cow::from)
+    embedded_file(name, text, NGINX_KEY, |data| data.nginx).map(Cow::from)
 }
 
 /// The native file: the text itself, or what the router's ConfigMap in it holds.
@@ -117,10 +121,10 @@ pub fn native_file<'a>(name: &str, text: &'a str) -> Result<Cow<'a, str>, Config
     if !has_manifest_keys(text) || !yaml::parse_foreign(name, text)?.iter().any(is_object) {
         return Ok(text.into());
     }
-    embedded_file(name, text, "router.yaml", |data| data.native).map(Cow::from)
+    embedded_file(name, text, NATIVE_KEY, |data| data.native).map(Cow::from)
 }
 
-fn has_manifest_keys(text: &str) -> bool {
+pub fn has_manifest_keys(text: &str) -> bool {
     let is_key = |line: &str| ["apiVersion:", "kind:", "\"apiVersion\":"].iter().any(|key| line.starts_with(key));
     text.lines().any(|line| is_key(line.trim_start_matches([' ', '\t', '{'])))
 }

@@ -10,6 +10,7 @@ pub mod nginx;
 mod node;
 pub mod operator;
 pub mod overrides;
+pub mod pod;
 mod spaces;
 mod spelling;
 mod unknown_key;

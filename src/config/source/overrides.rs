@@ -10,8 +10,6 @@ use super::{native, yaml};
 use crate::config::error::{ConfigError, Place, did_you_mean};
 use crate::config::model::{Config, Origins, Role, Route, Template};
 
-const NAME: &str = "--overrides";
-
 /// Keys of a route that exclude each other: setting one drops the source's choice.
 const ALTERNATIVES: [&[&str]; 3] = [
     &["exact", "prefix", "rawPrefix", "regex"],
@@ -23,10 +21,10 @@ const ALTERNATIVES: [&[&str]; 3] = [
 const CLOSED_WHEN_EMPTY: [&str; 3] = ["allowFrom", "access", "hosts"];
 
 /// Mappings merge key by key, routes by name; anything else replaces what was there.
-pub fn apply(mut config: Config, text: &str) -> Result<Config, ConfigError> {
+pub fn apply(mut config: Config, name: &str, text: &str) -> Result<Config, ConfigError> {
     // The typed reading checks each value at its own line. The untyped one tells which keys were written.
-    let Some(mut written) = yaml::parse_one::<Node>(NAME, text)? else { return Ok(config) };
-    let mut patch = native::from_outline(NAME, text, &mut written)?;
+    let Some(mut written) = yaml::parse_one::<Node>(name, text)? else { return Ok(config) };
+    let mut patch = native::from_outline(name, text, &mut written)?;
     let (mut routes, changes) = (Routes::new(take(&mut config.routes)), take(&mut patch.routes));
     for (change, written) in changes.into_iter().zip(written.get("routes").into_iter().flat_map(Node::items)) {
         if patch.origins.mistakes.routes.contains(&change.name) && routes.meant_by(&change).is_empty() {
@@ -36,7 +34,7 @@ pub fn apply(mut config: Config, text: &str) -> Result<Config, ConfigError> {
             config.origins.mistakes.errors.push(error);
         }
     }
-    let settings = merge(&config, &patch, &written, &[])?;
+    let settings = merge(&config, &patch, &written, &[]).map_err(|cause| Place::new(name).error(cause))?;
     config.origins.extend(patch.origins);
     Ok(Config { routes: routes.all, origins: config.origins, ..settings })
 }
@@ -65,7 +63,7 @@ impl Routes {
         let positions = self.meant_by(&change);
         for &position in &positions {
             let route = &mut self.all[position];
-            let merged = merge(&*route, &change, written, &ALTERNATIVES)?;
+            let merged = merge(&*route, &change, written, &ALTERNATIVES).map_err(|cause| change.place.error(cause))?;
             *route = Route { name: take(&mut route.name), role: route.role, place: change.place.clone(), ..merged };
         }
         let Route { name, place, .. } = &change;
@@ -111,11 +109,11 @@ fn is_within_regex(route: &Route, others: &[Route]) -> bool {
     others.iter().flat_map(|other| &other.regex).any(|regex| regex.0.is_match(path.as_bytes()))
 }
 
-fn merge<T>(base: &T, patch: &T, written: &Node, alternatives: &[&[&str]]) -> Result<T, ConfigError>
+fn merge<T>(base: &T, patch: &T, written: &Node, alternatives: &[&[&str]]) -> Result<T, String>
 where
     T: serde::Serialize + serde::de::DeserializeOwned + Default,
 {
-    let tree = |typed: &T| serde_json::to_value(typed).map_err(|error| Place::new(NAME).error(error));
+    let tree = |typed: &T| serde_json::to_value(typed).map_err(|error| error.to_string());
     let (mut base, patch) = (tree(base)?, tree(patch)?);
     for keys in alternatives.iter().filter(|keys| keys.iter().any(|key| patch.get(key).is_some())) {
         if let Some(base) = base.as_object_mut() {
@@ -123,7 +121,7 @@ where
         }
     }
     overlay(&mut base, &patch, written);
-    yaml::retype(&base).map_err(|error| Place::new(NAME).error(error))
+    yaml::retype(&base).map_err(|error| error.to_string())
 }
 
 fn overlay(base: &mut Value, patch: &Value, written: &Node) {

@@ -4,7 +4,7 @@ mod tree;
 
 use std::path::PathBuf;
 
-use self::tree::Tree;
+pub(super) use self::tree::Tree;
 use super::argocd;
 use super::native::built_in;
 use crate::config::error::ConfigError;

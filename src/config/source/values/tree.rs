@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use indexmap::IndexSet;
+
 use crate::config::error::{ConfigError, Place};
 use crate::config::file::Files;
 use crate::config::model::Origins;
@@ -91,6 +93,17 @@ impl Tree {
         found
     }
 
+    /// The keys that any file has in the mapping at `key`. A later file may have removed some.
+    pub fn keys(&self, key: &str) -> IndexSet<&str> {
+        let mappings = self.roots(key).into_iter().filter_map(|(_, root)| key.split('/').try_fold(root, Node::get));
+        mappings.flat_map(Node::entries).map(|(name, _)| &**name).collect()
+    }
+
+    /// The value of a key in the last file that sets it.
+    pub fn node<'a>(&'a self, key: &'a str) -> Option<&'a Node> {
+        self.find(key).filter(|found| found.key == key).map(|found| found.node)
+    }
+
     pub fn place(&self, key: &str) -> Place {
         self.find(key).map_or_else(|| self.origins.whole.clone(), |found| found.place)
     }
@@ -108,10 +121,7 @@ impl Tree {
 
     /// Whether the key is a mapping to which some file has given an entry.
     pub fn has_entries(&self, key: &str) -> bool {
-        let in_root = |(_, root): Layer<'_>| {
-            key.split('/').try_fold(root, Node::get).is_some_and(|node| !node.entries().is_empty())
-        };
-        self.find(key).is_some_and(|found| found.node.is_map()) && self.roots(key).into_iter().any(in_root)
+        self.find(key).is_some_and(|found| found.node.is_map()) && !self.keys(key).is_empty()
     }
 
     /// A scalar as text, if the key is set.
