@@ -232,6 +232,17 @@ routes:
 }
 
 #[test]
+fn values_that_are_right_draw_no_error_beside_one_that_is_wrong() {
+    let forms = std::fs::read_to_string("tests/fixtures/native/0.1.0/written/every-form.yaml").unwrap();
+    let words =
+        "log: {access: off}\nipv6: yes\nlimits:\nroutes: [{name: n, prefix: /, final: on, respond: {body: 'null'}}]\n";
+    for text in [EVERY_KEY, &forms, words] {
+        let error = from_native("f", &format!("colour: red\n{text}")).unwrap_err().to_string();
+        assert!(error.starts_with("f:1: unknown key `colour`") && error.lines().count() == 1, "{error}");
+    }
+}
+
+#[test]
 fn one_run_reports_every_mistake_of_the_overrides() {
     let overrides = "routes:
 - {name: workflows, stripPrefix: maybe}

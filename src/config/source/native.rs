@@ -12,7 +12,7 @@ pub fn read(name: &str, text: &str) -> Result<Config, ConfigError> {
 }
 
 pub fn parse(name: &str, text: &str) -> Result<Config, ConfigError> {
-    let outline = yaml::parse_one(name, text)?;
+    let outline = yaml::parse_outline(name, text)?;
     from_outline(
         name,
         text,

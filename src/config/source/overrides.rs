@@ -23,7 +23,7 @@ const CLOSED_WHEN_EMPTY: [&str; 3] = ["allowFrom", "access", "hosts"];
 /// Mappings merge key by key, routes by name; anything else replaces what was there.
 pub fn apply(mut config: Config, name: &str, text: &str) -> Result<Config, ConfigError> {
     // The typed reading checks each value at its own line. The untyped one tells which keys were written.
-    let Some(mut written) = yaml::parse_one::<Node>(name, text)? else { return Ok(config) };
+    let Some(mut written) = yaml::parse_outline(name, text)? else { return Ok(config) };
     let mut patch = native::from_outline(name, text, &mut written)?;
     let (mut routes, changes) = (Routes::new(take(&mut config.routes)), take(&mut patch.routes));
     for (change, written) in changes.into_iter().zip(written.get("routes").into_iter().flat_map(Node::items)) {

@@ -12,6 +12,8 @@ use crate::config::error::{ConfigError, Place, did_you_mean};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Dialect {
     Native,
+    /// A native file that is read without its types, so that words such as `off` must stay words.
+    Outline,
     Foreign,
 }
 
@@ -43,7 +45,8 @@ fn read<T: DeserializeOwned>(text: &str, dialect: Dialect) -> Result<Vec<T>, Fau
         with_snippet: false,
         coerce_quoted_scalars: true,
         non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
-        duplicate_keys: if dialect == Dialect::Native { DuplicateKeyPolicy::Error } else { DuplicateKeyPolicy::LastWins },
+        duplicate_keys: if dialect == Dialect::Foreign { DuplicateKeyPolicy::LastWins } else { DuplicateKeyPolicy::Error },
+        strict_booleans: dialect == Dialect::Outline,
         budget: serde_saphyr::budget! {
             enforce_alias_anchor_ratio: false,
             max_depth: MAX_DEPTH,
@@ -72,7 +75,16 @@ pub fn parse_foreign(name: &str, text: &str) -> Result<Vec<Node>, ConfigError> {
 
 /// Reads a file that is one document, or none.
 pub fn parse_one<T: DeserializeOwned>(name: &str, text: &str) -> Result<Option<T>, ConfigError> {
-    let documents = parse_all(name, text, Dialect::Native)?;
+    only_document(name, text, Dialect::Native)
+}
+
+/// The same, as keys and values with their lines.
+pub fn parse_outline(name: &str, text: &str) -> Result<Option<Node>, ConfigError> {
+    only_document(name, text, Dialect::Outline)
+}
+
+fn only_document<T: DeserializeOwned>(name: &str, text: &str, dialect: Dialect) -> Result<Option<T>, ConfigError> {
+    let documents = parse_all(name, text, dialect)?;
     if documents.len() > 1 {
         let starts = parse_all::<Spanned<IgnoredAny>>(name, text, Dialect::Native)?;
         let line = starts.get(1).map_or(0, |second| second.referenced.line());
