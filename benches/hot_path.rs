@@ -9,7 +9,7 @@ use http::request::Parts;
 use internal_router::config::{AccessFormat, Config, Files, Inputs, Log, Options, Source, from_native, nginx};
 use internal_router::fields::ConnectionOptions;
 use internal_router::proxy::{normalise, outbound};
-use internal_router::route::{Action, Path, Peer, Request, Table};
+use internal_router::route::{Action, Path, Peer, Request, Routing, Table};
 use internal_router::telemetry::Recorder;
 use internal_router::upstream::dns::{Resolver, SystemLookup};
 use internal_router::upstream::http1::HeadReader;
@@ -53,12 +53,14 @@ fn load(source: Source) -> Config {
 fn route(criterion: &mut Criterion, group: &str, case: &str, config: &Config, path: &str) {
     let (table, head, peer) = (Table::new(config.clone()), head(path), peer());
     let request = Request { head: &head, peer: &peer };
-    assert!(table.decide(request).route.is_some(), "{path} has no route in {group}");
+    assert!(Routing::new(&table).decide(request).is_ok(), "{path} has no route in {group}");
     let mut group = criterion.benchmark_group(group);
     group.bench_function(BenchmarkId::new("match", case), |bench| {
         bench.iter(|| Path::parse(black_box(path)).and_then(|path| table.find(request, path.normal())))
     });
-    group.bench_function(BenchmarkId::new("decide", case), |bench| bench.iter(|| table.decide(black_box(request))));
+    group.bench_function(BenchmarkId::new("decide", case), |bench| {
+        bench.iter(|| Routing::new(&table).decide(black_box(request)))
+    });
 }
 
 fn sources(criterion: &mut Criterion) {
@@ -93,7 +95,7 @@ fn table_sizes(criterion: &mut Criterion) {
 fn header_rewriting(criterion: &mut Criterion) {
     let (table, peer, authority) = (Table::new(load(Source::BuiltIn)), peer(), HeaderValue::from_static("ap:3017"));
     let mut head = head(PATHS[0].1);
-    let Action::Forward(forward) = table.decide(Request { head: &head, peer: &peer }).action else {
+    let Ok(Action::Forward(forward)) = Routing::new(&table).decide(Request { head: &head, peer: &peer }) else {
         panic!("no route")
     };
     criterion.bench_function("headers", |bench| {

@@ -3,12 +3,17 @@
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr};
 
+use futures_util::FutureExt;
 use http::request::Parts;
 use http::{HeaderValue, Version, header};
 use serde::Serialize;
 
+use crate::failure::Cause;
 use crate::proxy::{self, outbound};
-use crate::route::{Action, Decision, Forward, Kind, Path, Peer, Request, Route, Table, Trail};
+use crate::route::{
+    Action, Auth, AuthAnswer, Forward, Gate, Kind, OverLimit, Path, Peer, Purpose, Quota, Request, Route, Routed,
+    Routing, Table,
+};
 use crate::upstream::Protocol;
 
 /// A request as a person describes it.
@@ -113,6 +118,37 @@ impl Question<'_> {
     }
 }
 
+/// A gate that lets every request in, and says what it would have done.
+#[derive(Default)]
+struct GuardLines(Vec<(&'static str, String)>);
+
+impl<'t> Gate<'t> for GuardLines {
+    async fn count(&mut self, quota: Quota<'t>) -> Result<(), OverLimit> {
+        self.0.push(match quota {
+            Quota::Rate(rule, _) => ("rate limit", rule.to_string()),
+            Quota::Concurrency(rule, _) => ("in flight", rule.to_string()),
+        });
+        Ok(())
+    }
+
+    async fn ask(&mut self, auth: &'t Auth, _: Result<Action<'t>, Cause>) -> AuthAnswer {
+        self.0.push(("asks", format!("{}, and goes on only after a 2xx", auth.spec.describe_service())));
+        AuthAnswer::default()
+    }
+}
+
+/// Gives what a request comes to if it is let in, with lines on what has become of its path and which guards it meets.
+fn follow<'t>(
+    routing: &mut Routing<'t>,
+    routed: Result<Routed<'t>, Cause>,
+    request: Request<'_>,
+) -> (Result<Action<'t>, Cause>, Vec<(&'static str, String)>) {
+    let mut guards = GuardLines::default();
+    let action = routed.and_then(|routed| routing.dry_run(routed, request, &mut guards));
+    let rewritten = routing.trail.target.iter().map(|target| ("rewritten", target.to_string()));
+    (action, rewritten.chain(guards.0).collect())
+}
+
 impl Explanation {
     pub fn of(mut head: Parts, from: IpAddr, table: &Table) -> Result<Self, String> {
         let config = &table.config;
@@ -129,24 +165,21 @@ impl Explanation {
 
         let checked = proxy::normalise(&mut head, &peer, config);
         let request = Request { head: &head, peer: &peer };
-        let decision = proxy::decide(table, checked, request, redirect, false);
-        let mut explanation = Self::default();
-        explanation.outcome.route = decision.route.map(|route| table.spec(route).name.clone());
-        explanation.add("route", decision.route.map_or("none", |route| &table.spec(route).name));
+        let (mut routing, mut explanation) = (Routing::new(table), Self::default());
+        let routed = proxy::first_route(&mut routing, checked, request, redirect, false);
+        let (action, guards) = follow(&mut routing, routed, request);
+        explanation.outcome.route = routing.route.map(|route| table.spec(route).name.clone());
+        explanation.add("route", routing.route.map_or("none", |route| &table.spec(route).name));
         if let Some(path) = Path::parse(head.uri.path()) {
-            explanation.add_reason(table, request, &path, &decision);
+            explanation.add_reason(table, request, &path, routing.route, action.is_ok());
         }
-        if let Some(quota) = &decision.quota {
-            explanation.lines.extend(quota.rate.map(|(rule, _)| ("rate limit", rule.to_string())));
-            explanation.lines.extend(quota.concurrency.map(|(rule, _)| ("in flight", rule.to_string())));
-        }
-        let decision = explanation.follow_detours(table, request, decision);
-        match explanation.follow_on_error(table, request, decision).action {
-            // The question has been taken as answered.
-            Action::Ask(_) => {}
-            Action::Files(lookup) => explanation.add("files", lookup.to_string()),
-            Action::Forward(forward) => explanation.add_forwarding(table, &forward, request)?,
-            Action::Respond(response) => {
+        explanation.lines.extend(guards);
+        match explanation.follow_on_error(table, &mut routing, request, action) {
+            // A dry run follows steps to their end.
+            Ok(Action::GoOn(_)) => {}
+            Ok(Action::Files(lookup)) => explanation.add("files", lookup.to_string()),
+            Ok(Action::Forward(forward)) => explanation.add_forwarding(table, &forward, request)?,
+            Ok(Action::Respond(response)) => {
                 let location = response.headers().get(header::LOCATION).and_then(|value| value.to_str().ok());
                 explanation.outcome.status = Some(response.status().as_u16());
                 explanation.outcome.location = location.map(String::from);
@@ -155,7 +188,7 @@ impl Explanation {
                     format!("{}{}", response.status(), location.map(|to| format!(", to {to}")).unwrap_or_default()),
                 );
             }
-            Action::Refuse(cause) => {
+            Err(cause) => {
                 let Outcome { status, cause: code, reason, .. } = &mut explanation.outcome;
                 (*status, *code, *reason) = (Some(cause.status().as_u16()), Some(cause.code()), Some(cause.summary()));
                 explanation.add("answer", format!("{}: {}", cause.status(), cause.summary()));
@@ -165,55 +198,67 @@ impl Explanation {
     }
 
     /// A refusal, or a bare status, goes to the route that `onError` names for it. gRPC gets the error as it is.
-    fn follow_on_error<'t>(&mut self, table: &'t Table, request: Request<'_>, decision: Decision<'t>) -> Decision<'t> {
-        let status = match &decision.action {
-            Action::Refuse(cause) => cause.status(),
-            Action::Respond(response) if response.body().is_empty() => response.status(),
-            _ => return decision,
+    fn follow_on_error<'t>(
+        &mut self,
+        table: &Table,
+        routing: &mut Routing<'t>,
+        request: Request<'_>,
+        action: Result<Action<'t>, Cause>,
+    ) -> Result<Action<'t>, Cause> {
+        let status = match &action {
+            Err(cause) => cause.status(),
+            Ok(Action::Respond(response)) if response.body().is_empty() => response.status(),
+            Ok(_) => return action,
         };
-        let Some(fallback) = decision.fallback(status).filter(|_| !request.is_grpc()) else { return decision };
-        let head = proxy::head_for(fallback, request.head);
+        let Some(fallback) = routing.fallback(status).filter(|_| !request.is_grpc()) else { return action };
+        let mut owed = GuardLines::default();
+        if !fallback.is_own_reply && !matches!(routing.pass_owed(request, &mut owed).now_or_never(), Some(Ok(()))) {
+            return action;
+        }
+        let (next, head) =
+            (routing.send_on(request, &fallback.to, Purpose::ReplaceError), proxy::head_for(fallback, request.head));
         let request = Request { head: &head, ..request };
-        let next = table.decide_fallback(request, fallback, decision.trail.as_deref());
-        let name = next.route.map_or("none", |route| &table.spec(route).name);
+        let routed = next.and_then(|next| routing.route(request, next));
+        let (mut action, guards) = follow(routing, routed, request);
+        let name = routing.route.map_or("none", |route| &table.spec(route).name);
+        self.lines.extend(owed.0);
         self.add("on error", format!("{status} goes to route `{name}`"));
-        let mut next = self.follow_detours(table, request, next);
-        match (&mut next.action, fallback.status.map(|wanted| wanted.instead_of(status))) {
-            (Action::Respond(page), Some(status)) if page.status().is_success() || !page.body().is_empty() => {
+        self.lines.extend(guards);
+        match (&mut action, fallback.status.map(|wanted| wanted.instead_of(status))) {
+            (Ok(Action::Respond(page)), Some(status)) if page.status().is_success() || !page.body().is_empty() => {
                 *page.status_mut() = status;
             }
-            (Action::Forward(_) | Action::Files(_), Some(status)) => {
+            (Ok(Action::Forward(_) | Action::Files(_)), Some(status)) => {
                 self.outcome.status = Some(status.as_u16());
                 self.add("status", status.to_string());
             }
             _ => {}
         }
-        next
-    }
-
-    /// Says what has become of the path, and whom the router would ask. Gives what follows if the answer is yes.
-    fn follow_detours<'t>(&mut self, table: &'t Table, request: Request<'_>, decision: Decision<'t>) -> Decision<'t> {
-        if let Some(target) = decision.trail.as_deref().and_then(Trail::target) {
-            self.add("rewritten", target);
-        }
-        if let Action::Ask(question) = &decision.action {
-            self.add("asks", format!("{}, and goes on only after a 2xx", question.auth.spec.describe_service()));
-        }
-        table.assume_admitted(request, decision)
+        action
     }
 
     fn add(&mut self, label: &'static str, text: impl Into<String>) {
         self.lines.push((label, text.into()));
     }
 
-    fn add_reason(&mut self, table: &Table, request: Request<'_>, path: &Path<'_>, decision: &Decision<'_>) {
+    fn add_reason(
+        &mut self,
+        table: &Table,
+        request: Request<'_>,
+        path: &Path<'_>,
+        route: Option<&Route>,
+        is_served: bool,
+    ) {
         if path.normal() != request.head.uri.path() {
             self.add("matched as", path.normal());
         }
-        let found = table.find(request, path.normal());
-        let is_found = |route: &Route| found.as_ref().is_some_and(|found| found.route.index == route.index);
-        if decision.trail.is_some() && !decision.route.is_some_and(is_found) {
-            return self.add("because", if decision.route.is_some() { "steps lead there" } else { "a step answers" });
+        let found = table.look_up(request, path.normal(), false).ok().or_else(|| table.find(request, path.normal()));
+        match route {
+            Some(route) if found.as_ref().is_none_or(|found| found.route.index != route.index) => {
+                return self.add("because", "steps lead there");
+            }
+            None if is_served => return self.add("because", "a step answers"),
+            _ => {}
         }
         let Some(found) = found else { return };
         let spec = table.spec(found.route);

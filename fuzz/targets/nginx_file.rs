@@ -2,7 +2,7 @@
 #![no_main]
 
 use internal_router::config::{from_native, nginx, to_native, validate};
-use internal_router::route::{Peer, Request, Table, lint};
+use internal_router::route::{Peer, Request, Routing, Table, lint};
 
 /// Whatever the file's own `#>` comments ask for reaches its scripts, maps and rewrites.
 fn requests(text: &str) -> Vec<http::request::Parts> {
@@ -35,7 +35,10 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let (table, peer) = (Table::new(config), Peer::new([10, 0, 0, 1].into(), ([0; 4], 8080).into(), false));
     lint(&table);
     for head in requests(&text) {
-        let route = |table: &Table| table.decide(Request { head: &head, peer: &peer }).route.map(|route| route.index);
+        let route = |table: &Table| {
+            let mut routing = Routing::new(table);
+            (routing.decide(Request { head: &head, peer: &peer }).err(), routing.route.map(|route| route.index))
+        };
         // A request's id is random, so a script may well decide otherwise the second time.
         assert!(route(&table) == route(&native) || printed.contains("{request.id}"), "{head:?}\n{printed}");
     }

@@ -4,7 +4,7 @@
 use std::sync::LazyLock;
 
 use internal_router::config::{Files, Inputs, Options, Source};
-use internal_router::route::{Action, Path, Peer, Request, Table};
+use internal_router::route::{Action, Path, Peer, Request, Routing, Table};
 use internal_router::telemetry::redact;
 
 static TABLES: LazyLock<[Table; 2]> = LazyLock::new(|| {
@@ -26,7 +26,7 @@ libfuzzer_sys::fuzz_target!(|target: &str| {
     let (head, peer) = (request.into_parts().0, Peer::new([10, 0, 0, 1].into(), ([0; 4], 8080).into(), false));
     for table in &*TABLES {
         let request = Request { head: &head, peer: &peer };
-        let Action::Forward(forward) = table.decide(request).action else { continue };
+        let Ok(Action::Forward(forward)) = Routing::new(table).decide(request) else { continue };
         if let Some(host) = &forward.host {
             let labels = host.strip_suffix(".svc.cluster.local").unwrap().split_once("-eventsource-svc.").unwrap();
             assert!([labels.0, labels.1].concat().bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-'));

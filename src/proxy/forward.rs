@@ -1,61 +1,22 @@
 //! Sending a request to its route's upstream, and adapting the reply.
 
-use std::time::Duration;
-
 use http::response::Parts;
-use http::{HeaderValue, Response, StatusCode, Version, header};
+use http::{HeaderValue, Method, Response, StatusCode, Version, header};
 use hyper::body::Body;
 
-use super::admission::Refusal;
+use super::failed::Failed;
 use super::outbound::{self, Additions};
 use super::reply_body::Source;
 use super::transaction::Transaction;
 use super::worker::Routes;
 use super::{compress, location};
 use crate::config::Fault;
-use crate::failure::{Cause, Failure};
+use crate::failure::Cause;
 use crate::fields::ConnectionOptions;
 use crate::route::{Forward, Request};
-use crate::upstream::{Delivery, Endpoint, Failover, RequestBody, ResponseBody, SendError, Sender, is_repeatable};
+use crate::upstream::{Endpoint, Failover, RequestBody, ResponseBody, Sender, is_repeatable};
 
-/// Why there is no reply from an upstream.
-pub struct Failed {
-    pub failure: Failure,
-    pub status: StatusCode,
-    pub delivery: Delivery,
-    pub retry_after: Option<Duration>,
-}
-
-impl Failed {
-    /// For a request that has gone nowhere.
-    #[cold]
-    pub fn new(failure: impl Into<Failure>) -> Box<Self> {
-        let failure = failure.into();
-        let (status, retry_after) = (failure.cause.status(), failure.cause.retry_after());
-        Box::new(Self { status, failure, delivery: Delivery::NotSent, retry_after })
-    }
-
-    pub fn with_status(mut self: Box<Self>, status: StatusCode) -> Box<Self> {
-        self.status = status;
-        self
-    }
-}
-
-impl From<Refusal> for Box<Failed> {
-    #[cold]
-    fn from(Refusal { cause, status, retry_after }: Refusal) -> Self {
-        let status = status.map_or(cause.status(), |status| status.0);
-        Box::new(Failed { status, retry_after: retry_after.or(cause.retry_after()), ..*Failed::new(cause) })
-    }
-}
-
-impl From<Box<SendError>> for Box<Failed> {
-    #[cold]
-    fn from(error: Box<SendError>) -> Self {
-        Box::new(Failed { delivery: error.delivery, ..*Failed::new(error.failure) })
-    }
-}
-
+/// Forwards with the method, headers and body that the route asks for.
 #[inline]
 pub async fn forward(
     routes: &Routes,
@@ -64,6 +25,9 @@ pub async fn forward(
     body: &mut Option<RequestBody>,
     transaction: &mut Transaction,
 ) -> Result<Response<Source>, Box<Failed>> {
+    let (changed, asked_for_head) = (changed_head(request.head, forward), request.head.method == Method::HEAD);
+    let request = Request { head: changed.as_deref().unwrap_or(request.head), ..request };
+    let body = if forward.extras.as_ref().is_some_and(|extras| extras.drops_body) { &mut None } else { body };
     if let Some(fault) = &forward.proxy.fault {
         Box::pin(inject(fault)).await?;
     }
@@ -98,6 +62,10 @@ pub async fn forward(
 
     let (mut head, body) = response.into_parts();
     head.version = Version::HTTP_11;
+    // The reply to a HEAD announces a body that a client who sent something else would wait for.
+    if request.head.method == Method::HEAD && !asked_for_head {
+        head.headers.remove(header::CONTENT_LENGTH);
+    }
     let (proxy, table) = (forward.proxy, &routes.compiled.table);
     if head.status != StatusCode::OK {
         name_upgrade(&mut head);
@@ -126,6 +94,26 @@ pub async fn forward(
         None => Source::Upstream(body),
     };
     Ok(Response::from_parts(head, source))
+}
+
+/// `None` if the route sends the client's method, body and headers.
+#[inline]
+pub fn changed_head(original: &http::request::Parts, forward: &Forward<'_>) -> Option<Box<http::request::Parts>> {
+    let extras = forward.extras.as_ref()?;
+    let mut head = if extras.drops_body { without_body(original) } else { original.clone() };
+    head.method = extras.method.unwrap_or(&original.method).clone();
+    for name in &extras.dropped {
+        head.headers.remove(name);
+    }
+    Some(head.into())
+}
+
+/// A copy of the head that announces no body.
+pub fn without_body(head: &http::request::Parts) -> http::request::Parts {
+    let mut head = head.clone();
+    head.headers.remove(header::CONTENT_LENGTH);
+    head.headers.remove(header::TRANSFER_ENCODING);
+    head
 }
 
 #[inline]

@@ -1,4 +1,4 @@
-//! One request, from top to bottom.
+//! One request, from its head to the head of its reply. `exchange` has the loop in between.
 
 use std::rc::Rc;
 
@@ -6,23 +6,18 @@ use bytes::Bytes;
 use http::{Method, Response, StatusCode, header};
 use hyper::body::Incoming;
 
-use super::admission;
 use super::client::Client;
-use super::detour;
-use super::forward::{Failed, forward};
+use super::exchange::Exchange;
 use super::normalise::normalise;
 use super::observer;
-use super::on_error::recover;
 use super::reply_body::{ReplyBody, Source};
 use super::request_body::ClientBody;
 use super::transaction::Transaction;
-use super::webhook::{self, Webhook};
-use super::worker::Routes;
 use crate::failure::Cause;
 use crate::fields;
-use crate::route::{Action, Decision, Request, RequestId, Table, Webhooks};
+use crate::route::{self, Next, Request, RequestId, Routed, Routing};
 use crate::telemetry::{X_REQUEST_ID, step, steps};
-use crate::upstream::{RequestBody, ResponseBody};
+use crate::upstream::ResponseBody;
 
 /// nginx's status for closing the connection without an answer.
 const CLOSE_SILENTLY: u16 = 444;
@@ -59,17 +54,11 @@ pub fn handle(
 
     async move {
         let request = Request { head: &head, peer: &client.peer };
-        let is_draining = !client.worker.is_serving();
-        let mut decision = decide(&routes.compiled.table, checked, request, client.redirect_to_https, is_draining);
-        transaction.record.routed(routes.label(decision.route, &client.worker.recorder));
-        step!(transaction.record.attempt, "routed", route = transaction.record.route_name());
-
-        let response = match carry_out(&routes, &mut decision, request, &mut body, &mut transaction).await {
-            Ok(response) => response,
-            Err(failed) => {
-                Box::pin(recover(&routes, &mut decision, *failed, request, &mut body, &mut transaction)).await
-            }
-        };
+        let mut routing = Routing::new(&routes.compiled.table);
+        let routed = first_route(&mut routing, checked, request, client.redirect_to_https, !client.worker.is_serving());
+        let exchange =
+            Exchange { routes: &routes, routing: &mut routing, body: &mut body, transaction: &mut transaction };
+        let response = exchange.run(routed, request).await;
         // The reply waits inside the box, so that this future needs no room for it.
         let mut response = match &mut transaction.observation {
             Some(observation) => Box::pin(observer::hold(response, &mut **observation, &mut body)).await,
@@ -81,12 +70,8 @@ pub fn handle(
 
         // The configuration has the last word on the id, as on any header.
         let has_id = client.worker.recorder.identify_reply(&mut transaction.record, response.headers_mut());
-        routes.compiled.table.replace_headers(request, decision.trail.as_deref(), response.headers_mut());
-        let may_repeat_id = has_id && !decision.headers.is_empty();
-        for header in decision.headers {
-            header.add_to(&mut response);
-        }
-        if may_repeat_id {
+        routing.add_reply_headers(request, &mut response);
+        if has_id {
             fields::keep_last(response.headers_mut(), &X_REQUEST_ID);
         }
         if head.method == Method::HEAD {
@@ -110,69 +95,24 @@ pub fn handle(
 
 /// The table decides, except for what only the listener and the running server know.
 #[inline]
-pub fn decide<'t>(
-    table: &'t Table,
+pub fn first_route<'t>(
+    routing: &mut Routing<'t>,
     checked: Result<(), Cause>,
     request: Request<'_>,
     redirect_to_https: Option<u16>,
     is_draining: bool,
-) -> Decision<'t> {
-    if let Err(cause) = checked {
-        return Decision::refuse(cause);
-    }
-    let mut decision = table.decide(request);
-    let path = || request.head.uri.path();
+) -> Result<Routed<'t>, Cause> {
+    checked?;
+    let (routed, path) = (routing.route(request, Next::Start), || request.head.uri.path());
     if is_draining && path() == "/readyz" {
         let mut response = Response::new(Bytes::from_static(b"shutting down"));
         *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
-        decision.action = Action::Respond(response.into());
+        Ok(Routed::Answered(response.into()))
     } else if let Some(port) = redirect_to_https.filter(|_| !matches!(path(), "/healthz" | "/readyz")) {
-        decision.action = Action::redirect_to_https(request, port);
+        route::redirect_to_https(request, port).map(Routed::Answered)
+    } else {
+        routed
     }
-    decision
-}
-
-#[inline]
-pub(super) async fn carry_out<'t>(
-    routes: &'t Routes,
-    decision: &mut Decision<'t>,
-    request: Request<'_>,
-    body: &mut Option<RequestBody>,
-    transaction: &mut Transaction,
-) -> Result<Response<Source>, Box<Failed>> {
-    if let Some(route) = decision.route.filter(|route| route.webhooks != Webhooks::NotExpected) {
-        webhook::note_arrival(&mut transaction.record, &routes.compiled.table, decision, request);
-        if let Action::Forward(plan) = &decision.action
-            && route.webhooks == Webhooks::Spooled
-            && request.head.method == Method::POST
-            && let Some(spool) = transaction.client().worker.webhooks.spool.clone()
-        {
-            let webhook = Webhook { routes, decision, plan, request, body, transaction };
-            return Box::pin(webhook.forward_or_store(spool)).await;
-        }
-    }
-    if !admission::is_open_to(transaction.client(), decision) {
-        Box::pin(admission::admit(transaction, &routes.compiled.table, decision, body)).await?;
-    }
-    let sends_webhook = transaction.record.webhook.is_some()
-        && matches!(decision.action, Action::Forward(_))
-        && webhook::is_webhook(&request.head.method);
-    let response = match &decision.action {
-        Action::Forward(plan) if plan.extras.is_none() => forward(routes, plan, request, body, transaction).await,
-        Action::Forward(_) | Action::Ask(_) | Action::Files(_) => {
-            Box::pin(detour::follow(routes, decision, request, body, transaction)).await
-        }
-        Action::Refuse(cause) => Err(Failed::new(*cause)),
-        // As in nginx, a bare error status goes to the route that is there for that error.
-        Action::Respond(response) if response.body().is_empty() && decision.fallback(response.status()).is_some() => {
-            Err(Failed::new(Cause::PathDenied).with_status(response.status()))
-        }
-        Action::Respond(_) => Ok(decision.action.take_response().map(Source::Own)),
-    }?;
-    if sends_webhook {
-        webhook::note_reply(&mut transaction.record, &response);
-    }
-    Ok(response)
 }
 
 /// hyper leaves out the body of a reply to HEAD only over HTTP/1.

@@ -1,18 +1,19 @@
 //! What happens to a request between the client's connection and the upstream's. Start at `handler`.
 
 mod activity;
-mod admission;
-mod auth;
 mod client;
 mod compiled;
 mod compress;
 mod compressor;
-mod detour;
 mod encoder;
 mod eviction;
+mod exchange;
+mod failed;
 mod files;
 mod forward;
+mod gate;
 mod handler;
+mod limits;
 mod location;
 mod normalise;
 pub mod observer;
@@ -30,7 +31,7 @@ mod worker;
 pub use activity::{Held, Stall, State};
 pub use client::Client;
 pub use compiled::Compiled;
-pub use handler::{decide, handle};
+pub use handler::{first_route, handle};
 pub use normalise::{escape_target, normalise};
 pub use on_error::head_for;
 pub use relay::{Outcome, Relay};

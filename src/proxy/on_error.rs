@@ -1,98 +1,92 @@
-//! What a client gets when its request has failed.
+//! An error that a fallback is to replace, and what the client gets if it cannot.
 
 use http::request::Parts;
 use http::{Method, Response, StatusCode, header};
 
-use super::detour::without_body;
-use super::forward::Failed;
-use super::handler::carry_out;
+use super::failed::Failed;
+use super::forward::without_body;
 use super::own_reply;
 use super::reply_body::Source;
-use super::transaction::Transaction;
-use super::worker::Routes;
-use crate::config::ErrorStatus;
 use crate::failure::Cause;
-use crate::route::{Action, AddedHeader, Decision, Destination, Fallback, Handler, Request};
-use crate::telemetry::counters::NO_ROUTE;
-use crate::telemetry::{step, steps};
-use crate::upstream::{Delivery, RequestBody};
+use crate::route::{Action, Destination, Fallback, Request, Route, Routing};
+use crate::telemetry::Record;
+use crate::upstream::Delivery;
 
-/// Answers after a failure: from the route's fallback if it has one, else with an explanation. `decision` is left with
-/// the headers of whichever route has answered.
-pub async fn recover<'t>(
-    routes: &'t Routes,
-    decision: &mut Decision<'t>,
-    Failed { failure, mut status, delivery, retry_after }: Failed,
+pub struct Caught<'t> {
+    pub error: Box<Failed>,
+    /// The route whose error it is.
+    pub route: Option<&'t Route>,
+    pub fallback: &'t Fallback,
+    /// The request as the fallback gets it.
+    pub head: Parts,
+}
+
+/// The fallback that takes an error, if the route has one for it.
+pub fn fallback_for<'t>(routing: &Routing<'t>, cause: Cause, status: StatusCode) -> Option<&'t Fallback> {
+    let is_outage_of_sign_in = matches!(cause, Cause::AuthUnavailable | Cause::AuthFailed);
+    routing.fallback(status).filter(|fallback| fallback.covers_sign_in || !is_outage_of_sign_in)
+}
+
+/// Turns the upstream's reply into an error, if `onError` wants it and can answer in its place.
+#[inline]
+pub fn intercept(
+    routing: &Routing<'_>,
     request: Request<'_>,
-    body: &mut Option<RequestBody>,
-    transaction: &mut Transaction,
-) -> Response<Source> {
-    let (cause, error) = (failure.cause, status);
-    step!(
-        transaction.record.attempt,
-        "failed",
-        cause = cause.code(),
-        error = steps::text(failure.to_string()),
-        ?delivery
-    );
-    // An upstream that answers has not failed, whatever its status.
-    if cause != Cause::Intercepted {
-        transaction.record.fail(failure);
+    delivery: Delivery,
+    status: StatusCode,
+) -> Result<(), Box<Failed>> {
+    let can_answer = |fallback: &Fallback| {
+        delivery == Delivery::NotSent || fallback.is_own_reply || matches!(fallback.to, Destination::Uri(_))
+    };
+    match routing.fallback(status) {
+        Some(fallback) if fallback.from_upstream && can_answer(fallback) && !request.is_grpc() => {
+            Err(Box::new(Failed { delivery, ..*Failed::new(Cause::Intercepted).with_status(status) }))
+        }
+        _ => Ok(()),
     }
-    if request.is_grpc() {
-        AddedHeader::hand_over(&mut decision.headers, Vec::new());
-        return own_reply::explain_to_grpc(cause, &mut transaction.record).map(Source::Own);
-    }
-    let relays_refusals = decision.route.and_then(|route| routes.compiled.table.spec(route).forward_auth.as_ref());
-    let is_outage = cause == Cause::AuthUnavailable
-        && relays_refusals.is_some_and(|auth| auth.refusal == crate::config::Refusal::Relay);
-    if let Some(fallback) = decision.fallback(status).filter(|_| !is_outage) {
-        let head = head_for(fallback, request.head);
-        let request = Request { head: &head, ..request };
-        let is_new_request = matches!(fallback.to, Destination::Uri(_));
-        let next = routes.compiled.table.decide_fallback(request, fallback, decision.trail.as_deref());
-        // A folder that has nothing for the request may hand it to an upstream as well.
-        let may_forward = next.route.is_some_and(|route| match &route.handler {
-            Handler::Proxy(_) => true,
-            Handler::Files(folder) => folder.otherwise.is_some(),
-            Handler::Respond(_) => false,
-        });
-        // A route for refusals is meant for strangers. One for outages and limits is not.
-        let is_refusal =
-            matches!(cause, Cause::AuthRequired | Cause::AuthDenied | Cause::PathDenied | Cause::AddressDenied);
-        let must_stay = delivery != Delivery::NotSent || (decision.lacks_admission() && !is_refusal);
-        match &next.action {
+}
+
+/// The router's own account of an error, with this status.
+pub fn explain(error: &Failed, status: StatusCode, record: &mut Record) -> Response<Source> {
+    record.fail(error.failure.cause.into());
+    own_reply::explain(status, error.failure.cause, error.retry_after, record).map(Source::Own)
+}
+
+impl<'t> Caught<'t> {
+    /// The status with which the error stands, if what the fallback would do cannot replace it.
+    pub fn stands(&self, action: &Action<'_>, routing: &mut Routing<'t>) -> Option<StatusCode> {
+        let is_sent = self.error.delivery != Delivery::NotSent && matches!(self.fallback.to, Destination::Route(_));
+        match action {
             // An error without a body of its own gets ours, and a timeout stays a 504.
             Action::Respond(response) if response.body().is_empty() && response.status().as_u16() >= 400 => {
-                if status != StatusCode::GATEWAY_TIMEOUT || response.status() != StatusCode::BAD_GATEWAY {
-                    status = response.status();
-                }
-                decision.hand_over(next);
+                let statuses = (self.error.status, response.status());
+                Some(if statuses == (StatusCode::GATEWAY_TIMEOUT, StatusCode::BAD_GATEWAY) {
+                    statuses.0
+                } else {
+                    statuses.1
+                })
             }
-            Action::Forward(_) | Action::Files(_)
-                if decision.lacks_admission() && cause.phase() != "auth" && !is_refusal => {}
-            // A request that has been sent goes to no second upstream, and one that has not been let in goes to none.
-            Action::Forward(_) | Action::Ask(_) | Action::Files(_) if may_forward && must_stay && !is_new_request => {}
-            _ => {
-                let route = next.route.map_or(NO_ROUTE, |route| &routes.compiled.table.spec(route).name);
-                step!(transaction.record.attempt, "falling back", route);
-                transaction.record.fall_back(route);
-                decision.hand_over(next);
-                let body = if is_new_request { &mut None } else { body };
-                match carry_out(routes, decision, request, body, transaction).await {
-                    Ok(response) => return with_status(response, fallback.status, error),
-                    Err(second) => {
-                        status = second.status;
-                        if let Some(fallback) = &mut transaction.record.fallback {
-                            fallback.failure = Some(second.failure);
-                        }
-                    }
-                }
+            // A request that has been sent goes to no second upstream.
+            Action::Forward(_) if is_sent => {
+                routing.route = self.route;
+                Some(self.error.status)
             }
+            _ => None,
         }
     }
-    transaction.record.fail(cause.into());
-    own_reply::explain(status, cause, retry_after, &mut transaction.record).map(Source::Own)
+
+    /// Gives the fallback's page the status that `onError` asks for.
+    pub fn restate(&self, response: &mut Response<Source>) {
+        let is_page =
+            response.status().is_success() || matches!(response.body(), Source::Own(body) if !body.is_empty());
+        let Some(wanted) = self.fallback.status.filter(|_| is_page) else { return };
+        *response.status_mut() = wanted.instead_of(self.error.status);
+        // These describe the page, which is not what was asked for.
+        if !response.status().is_success() {
+            response.headers_mut().remove(header::LAST_MODIFIED);
+            response.headers_mut().remove(header::ACCEPT_RANGES);
+        }
+    }
 }
 
 /// The request as the fallback gets it.
@@ -113,16 +107,4 @@ pub fn head_for(fallback: &Fallback, original: &Parts) -> Parts {
         }
     }
     head
-}
-
-fn with_status(mut response: Response<Source>, wanted: Option<ErrorStatus>, error: StatusCode) -> Response<Source> {
-    let is_page = response.status().is_success() || matches!(response.body(), Source::Own(body) if !body.is_empty());
-    let Some(wanted) = wanted.filter(|_| is_page) else { return response };
-    *response.status_mut() = wanted.instead_of(error);
-    // These describe the page, which is not what was asked for.
-    if !response.status().is_success() {
-        response.headers_mut().remove(header::LAST_MODIFIED);
-        response.headers_mut().remove(header::ACCEPT_RANGES);
-    }
-    response
 }

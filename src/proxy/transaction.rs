@@ -14,10 +14,10 @@ use crate::upstream::Diversion;
 
 /// However it ends, even by being dropped half way, it is logged and counted.
 pub struct Transaction {
-    in_flight: InFlight,
+    pub in_flight: InFlight,
     pub record: Record,
-    /// Its place within the route's `concurrency`.
-    pub permit: Option<OwnedSemaphorePermit>,
+    /// Its places within the `concurrency` of its routes.
+    pub permits: Vec<OwnedSemaphorePermit>,
     /// Its place among the webhooks that are served while memory is exhausted.
     pub reserve: Option<Permit>,
     /// Only while a webhook that could be stored instead is being sent.
@@ -33,7 +33,7 @@ impl Transaction {
         Box::new(Self {
             in_flight: InFlight::new(client, Work::Request),
             record,
-            permit: None,
+            permits: Vec::new(),
             reserve: None,
             diversion: None,
             observation: None,

@@ -10,7 +10,7 @@ use super::client::Client;
 use super::own_reply;
 use super::transaction::Transaction;
 use crate::failure::Failure;
-use crate::route::{Request, RequestId};
+use crate::route::{Request, RequestId, Routing};
 
 /// What stands in the log for a method or a target that could not be read.
 const UNKNOWN: &str = "-";
@@ -35,7 +35,7 @@ impl Unparsed {
         let mut response = own_reply::explain(cause.status(), cause, None, &mut transaction.record);
         self.head.extensions.insert(RequestId(transaction.record.id().clone()));
         let request = Request { head: &self.head, peer: &client.peer };
-        client.worker.routes().compiled.table.replace_headers(request, None, response.headers_mut());
+        Routing::new(&client.worker.routes().compiled.table).add_reply_headers(request, &mut response);
         if self.head.method != Method::HEAD {
             transaction.record.bytes_out = response.body().len() as u64;
         }

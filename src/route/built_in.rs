@@ -4,10 +4,11 @@ use http::{Method, StatusCode, header};
 
 use crate::config::{self, Config, MethodName, MethodRule, Reply, Template};
 
-/// The built-in answer to a probe, unless the configuration has a route for that very path.
+/// The built-in answer to a probe, unless the configuration has a route for that very path that every request can reach.
 pub fn probe(name: &str, config: &Config) -> Option<config::Route> {
     let path = format!("/{name}");
-    let is_own = |route: &config::Route| route.hosts.is_empty() && route.path_text() == Some(&path);
+    let is_everywhere = |route: &config::Route| route.hosts.is_empty() && route.site.is_none() && !route.internal;
+    let is_own = |route: &config::Route| is_everywhere(route) && route.path_text() == Some(&path);
     let taken = |name: &str| config.routes.iter().any(|route| route.name == name);
     (!config.routes.iter().any(is_own)).then(|| config::Route {
         name: if taken(name) { format!("{name} (built in)") } else { name.into() },

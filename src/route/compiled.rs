@@ -1,21 +1,25 @@
 //! One route, in the form that requests use. Whatever does not depend on a request is worked out here, at load.
 
+use std::sync::Arc;
+
 use http::{HeaderName, Method, StatusCode};
 
 use super::built_in::{auth_route, cors_route};
 use super::context::{Context, Destination};
 use super::extras::ExtraRules;
 use super::folder::Folder;
-use super::guard::Guard;
-use super::limit::Limits;
+use super::guard::Guard as AccessRules;
+use super::limit::Limit;
 use super::matcher::{Matcher, best_fit};
 use super::reply::Reply;
 use super::reply_header::ReplyHeader;
 use super::rewrite::Rewrite;
+use super::scope::Scope;
 use super::script::Step;
-use super::trail::Spelling;
+use super::trail::{Purpose, Spelling};
+use super::trie::Segments;
 use super::value_template::ValueTemplate;
-use crate::config::{self, Compression, ErrorStatus, Fault, ForwardAuth, HostPattern, UpstreamUrl};
+use crate::config::{self, Compression, ErrorStatus, Fault, ForwardAuth, HostPattern, Refusal, UpstreamUrl};
 
 /// What answers in place of some errors.
 pub struct Fallback {
@@ -24,6 +28,10 @@ pub struct Fallback {
     /// Whether the upstream's own statuses count too.
     pub from_upstream: bool,
     pub status: Option<ErrorStatus>,
+    /// Whether the other route does nothing but give a `respond`, which anybody may see.
+    pub is_own_reply: bool,
+    /// Whether it also stands in for the auth service. Its outage is not the upstream's, even if the status is the same.
+    pub covers_sign_in: bool,
 }
 
 pub struct Route {
@@ -36,17 +44,30 @@ pub struct Route {
     pub webhooks: Webhooks,
     hosts: Vec<HostPattern>,
     pub(super) plain_http: PlainHttp,
-    pub(super) guard: Option<Box<Guard>>,
-    pub(super) limits: Option<Box<Limits>>,
+    pub(super) access: Option<Arc<AccessRules>>,
+    /// In the order that a request meets them.
+    pub(super) guards: Vec<Guard>,
+    pub(super) step_order: StepOrder,
     by_method: Vec<MethodRule>,
-    pub(super) reply_headers: Vec<ReplyHeader>,
+    reply_headers: Vec<ReplyHeader>,
     pub(super) replaced_headers: Vec<ReplyHeader>,
     pub(super) fallbacks: Vec<Fallback>,
     pub(super) steps: Vec<Step>,
-    pub(super) auth: Option<Box<Auth>>,
-    /// Whether its requests may go on elsewhere, or wait for an auth service, and so need a `Trail`.
-    pub(super) needs_trail: bool,
-    pub(super) spelling: Spelling,
+    spelling: Spelling,
+}
+
+pub enum Guard {
+    Access(Arc<AccessRules>),
+    Limit(Box<Limit>),
+    SignIn(Box<Auth>),
+}
+
+/// Whether a request that a route's steps hand on meets that route's guards.
+#[derive(Clone, Copy, PartialEq)]
+pub enum StepOrder {
+    BehindGuards,
+    /// It does not, as in nginx.
+    BeforeGuards,
 }
 
 /// A route's `forwardAuth`.
@@ -75,6 +96,8 @@ pub struct Proxy {
     /// The upstream's URL. Of several upstreams it is the first, and they all have the same path.
     pub url: UpstreamUrl,
     pub(super) rewrite: Rewrite,
+    /// The headers that an auth service supplies to the same upstream on other routes. No client may send them here.
+    pub(super) identity_headers: Vec<HeaderName>,
     pub(super) set_headers: Vec<(HeaderName, ValueTemplate)>,
     pub preserve_host: bool,
     pub forwarded_headers: bool,
@@ -110,12 +133,22 @@ impl Route {
             reply: rule.respond.as_ref().map(|reply| Reply::new(reply, config)),
             reply_headers: ReplyHeader::added(&rule.response_headers),
         };
+        let access = AccessRules::new(spec).map(Arc::from);
+        let sign_in = spec.forward_auth.as_deref().map(|auth| {
+            let service = match auth_route(spec) {
+                Some(own) => Destination::Route(context.position(&own.name)),
+                None => Destination::Uri(auth.uri.clone().unwrap_or_default()),
+            };
+            Guard::SignIn(Box::new(Auth { spec: auth.clone(), service }))
+        });
+        let rules = access.clone().filter(|_| !spec.access.is_empty()).map(Guard::Access);
+        let limits = Limit::of(spec).map(|limit| Guard::Limit(limit.into()));
         Self {
             index,
             matcher: Matcher::new(spec),
             handler: match (spec.urls().next(), &spec.files) {
                 (Some(url), _) => {
-                    Handler::Proxy(Proxy::new(url.with_cluster_domain(&config.cluster_domain), spec).into())
+                    Handler::Proxy(Proxy::new(url.with_cluster_domain(&config.cluster_domain), spec, context).into())
                 }
                 (None, Some(folder)) => Handler::Files(Folder::new(folder, spec, context).into()),
                 (None, None) => {
@@ -134,29 +167,39 @@ impl Route {
                 None if spec.require_https => PlainHttp::Refused,
                 None => PlainHttp::Served,
             },
-            guard: Guard::new(spec),
-            limits: Limits::new(spec),
+            access,
+            guards: rules.into_iter().chain(limits).chain(sign_in).collect(),
+            step_order: if spec.steps_skip_guards { StepOrder::BeforeGuards } else { StepOrder::BehindGuards },
             by_method: spec.by_method.iter().map(method_rule).collect(),
             reply_headers: ReplyHeader::added(&spec.response_headers),
             replaced_headers: ReplyHeader::replacing(&spec.set_response_headers),
             fallbacks: Fallback::compile(spec, context),
             steps: Step::compile(&spec.steps, context),
-            auth: spec.forward_auth.as_deref().map(|auth| {
-                let service = match auth_route(spec) {
-                    Some(own) => Destination::Route(context.position(&own.name)),
-                    None => Destination::Uri(auth.uri.clone().unwrap_or_default()),
-                };
-                Box::new(Auth { spec: auth.clone(), service })
-            }),
             spelling: if spec.decode_variables { Spelling::Decoded } else { Spelling::Sent },
-            needs_trail: !spec.steps.is_empty()
-                || spec.forward_auth.is_some()
-                || spec.files.is_some()
-                || spec
-                    .on_error
-                    .iter()
-                    .any(|entry| entry.uri.is_some() || entry.route.iter().any(|it| context.reads_captures(it))),
         }
+    }
+
+    /// Makes the trail this route's. `segments` are those that its prefix has captured.
+    #[inline]
+    pub(super) fn receive<'t>(&'t self, scope: &mut Scope<'t, '_>, segments: &Segments) {
+        scope.capture_match(&self.matcher, segments);
+        let trail = &mut *scope.trail;
+        (trail.reply_headers, trail.has_left_prefix) = (None, false);
+        (trail.upstream, trail.spelling) = (self.proxy().map(|proxy| &proxy.url), self.spelling);
+        if let Some(auth) = self.auth().filter(|_| trail.purpose != Purpose::Authorize) {
+            trail.auth_headers.extend(auth.spec.copy_headers.iter().map(|name| (&name.header, None)));
+        }
+    }
+
+    #[inline]
+    pub(super) fn auth(&self) -> Option<&Auth> {
+        if let Some(Guard::SignIn(auth)) = self.guards.last() { Some(auth) } else { None }
+    }
+
+    /// The headers that it adds to the reply to a method.
+    #[inline]
+    pub(super) fn reply_headers(&self, method: &Method) -> &[ReplyHeader] {
+        self.rule_for(method).map(|rule| &rule.reply_headers).filter(|it| !it.is_empty()).unwrap_or(&self.reply_headers)
     }
 
     /// What answers in place of an error.
@@ -194,6 +237,8 @@ impl Fallback {
                 to: context.destination(&entry.route, &entry.uri)?,
                 from_upstream: entry.from_upstream,
                 status: entry.status,
+                is_own_reply: entry.route.as_ref().is_some_and(|name| context.only_responds(name)),
+                covers_sign_in: spec.forward_auth.as_ref().is_some_and(|auth| auth.refusal == Refusal::Own),
             })
         });
         let cors = cors_route(spec).map(|route| Self {
@@ -201,17 +246,20 @@ impl Fallback {
             to: Destination::Route(context.position(&route.name)),
             from_upstream: false,
             status: None,
+            is_own_reply: true,
+            covers_sign_in: true,
         });
         listed.chain(cors).collect()
     }
 }
 
 impl Proxy {
-    fn new(url: UpstreamUrl, spec: &config::Route) -> Self {
+    fn new(url: UpstreamUrl, spec: &config::Route, context: &Context<'_>) -> Self {
         let set_headers = spec.set_headers.iter().map(|(name, value)| (name.header.clone(), ValueTemplate::new(value)));
         Self {
             url,
             rewrite: Rewrite::new(spec),
+            identity_headers: context.identity_headers(spec),
             set_headers: set_headers.collect(),
             preserve_host: spec.preserve_host,
             forwarded_headers: spec.forwarded_headers.0,

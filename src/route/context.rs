@@ -2,30 +2,61 @@
 
 use std::collections::HashMap;
 
-use crate::config::{self, Config, Template, Variable};
+use http::{HeaderName, header};
+
+use crate::config::{self, Config, Template, UpstreamUrl};
 
 /// What routes are compiled against.
 pub struct Context<'a> {
     pub config: &'a Config,
     /// The position of each route in `Table::routes`, by its name.
-    pub positions: HashMap<&'a str, usize>,
+    positions: HashMap<&'a str, usize>,
+    /// The `copyHeaders` that each upstream gets from some auth service.
+    trusted_headers: HashMap<(String, u16), Vec<&'a HeaderName>>,
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    pub fn new(config: &'a Config, specs: impl Iterator<Item = &'a config::Route>) -> Self {
+        let positions = specs.enumerate().map(|(index, spec)| (spec.name.as_str(), index)).collect();
+        let mut trusted_headers: HashMap<_, Vec<_>> = HashMap::new();
+        for spec in &config.routes {
+            let copied = spec.forward_auth.iter().flat_map(|auth| &auth.copy_headers).map(|name| &name.header);
+            // An upstream checks these two by itself, so a client may bring its own on another route.
+            for name in copied.filter(|name| !matches!(**name, header::AUTHORIZATION | header::COOKIE)) {
+                for url in spec.urls() {
+                    let names = trusted_headers.entry(server(url)).or_default();
+                    names.extend((!names.contains(&name)).then_some(name));
+                }
+            }
+        }
+        Self { config, positions, trusted_headers }
+    }
+
+    /// The headers that a route's upstream takes for an auth service's word.
+    pub fn identity_headers(&self, spec: &config::Route) -> Vec<HeaderName> {
+        spec.urls().filter_map(|url| self.trusted_headers.get(&server(url))).flatten().copied().cloned().collect()
+    }
+
     /// Validation has made sure that the route exists.
     pub fn position(&self, name: &str) -> usize {
         self.positions.get(name).copied().unwrap_or_default()
     }
 
-    /// Whether a route may need the captures of the one that hands it a request.
-    pub fn reads_captures(&self, name: &str) -> bool {
-        let templates = self.config.routes.get(self.position(name)).into_iter().flat_map(config::Route::templates);
-        templates.flat_map(Template::variables).any(Variable::is_capture)
+    pub fn only_responds(&self, name: &str) -> bool {
+        let hands_on = |step: &config::Step| step.route.is_some() || step.rewrite.is_some() || !step.steps.is_empty();
+        let spec = self.config.routes.get(self.position(name));
+        spec.is_some_and(|spec| {
+            spec.urls().next().is_none() && spec.files.is_none() && !spec.steps.iter().any(hands_on)
+        })
     }
 
     pub fn destination(&self, route: &Option<String>, uri: &Option<Template>) -> Option<Destination> {
         route.as_ref().map(|name| Destination::Route(self.position(name))).or_else(|| uri.clone().map(Destination::Uri))
     }
+}
+
+fn server(url: &UpstreamUrl) -> (String, u16) {
+    (url.host.to_string().to_ascii_lowercase(), url.port)
 }
 
 /// Where a request is sent on to.

@@ -36,7 +36,7 @@ pub enum RedirectRule<'t> {
 }
 
 impl ExtraRules {
-    /// `None` if the route has none, and has no need to look at the upstream's status either.
+    /// `None` if the route has none.
     pub fn new(spec: &config::Route) -> Option<Box<Self>> {
         let rules = Self {
             method: spec.method.as_ref().map(|method| method.0.clone()),
@@ -45,7 +45,7 @@ impl ExtraRules {
             redirects: spec.rewrite_redirects.clone(),
         };
         let is_usual = rules.method.is_none() && rules.send_body && rules.send_headers && rules.redirects.is_empty();
-        (!is_usual || spec.on_error.iter().any(|entry| entry.from_upstream)).then(|| rules.into())
+        (!is_usual).then(|| rules.into())
     }
 }
 
@@ -57,7 +57,8 @@ impl<'t> Extras<'t> {
         scope: &Scope<'t, '_>,
         set: impl Iterator<Item = &'t HeaderName>,
     ) -> Option<Box<Self>> {
-        if rules.is_none() && scope.trail.is_none() {
+        let has_underscore = |name: &HeaderName| name.as_str().contains('_');
+        if rules.is_none() && !scope.request.head.headers.keys().any(has_underscore) {
             None
         } else {
             Self::work_out(rules, scope, &set.collect::<Vec<_>>())

@@ -5,7 +5,7 @@ use std::fmt;
 use http::HeaderValue;
 
 use super::context::{Context, Destination};
-use super::path::{Path, escape};
+use super::path::{Path, decode_fully, escape, merge_slashes};
 use super::rewrite::{MatchedPrefix, Rewrite};
 use super::scope::Scope;
 use crate::config::{self, Compression, Piece, Template};
@@ -29,6 +29,8 @@ pub struct Lookup<'t> {
     pub path: String,
     /// The query, with its question mark, if there is one.
     pub query: String,
+    /// The same path, as it is looked for under the root.
+    inside: String,
 }
 
 #[derive(Clone)]
@@ -55,6 +57,15 @@ impl fmt::Display for Lookup<'_> {
     }
 }
 
+impl Lookup<'_> {
+    /// The path by which a client would ask for a file that `index` or `try` has found by adding to the request's.
+    pub(super) fn public_path(&self, file: &str) -> Option<String> {
+        let added = file.strip_prefix(self.inside.trim_matches('/'))?;
+        let separator = if self.inside.ends_with('/') { "/" } else { "" };
+        Some(merge_slashes(&format!("{}{separator}{added}", decode_fully(&self.path))))
+    }
+}
+
 impl Folder {
     pub(super) fn new(spec: &config::Folder, route: &config::Route, context: &Context<'_>) -> Self {
         let default_type = spec.default_type.as_deref().and_then(|text| text.parse().ok());
@@ -75,7 +86,7 @@ impl Folder {
         let target = self.rewrite.apply(scope, "", prefix)?;
         let own = target.as_ref().map_or(scope.path.sent(), |target| target.path_and_query.path());
         let path = Path::parse(own).ok_or(Cause::BadPath)?;
-        let inside = Scope::new(scope.config, scope.request, &path, scope.trail);
+        let inside = Scope { path: &path, trail: scope.trail, ..*scope };
         let candidate = |template: &Template| {
             let names_folder = matches!(template.pieces().last(), Some(Piece::Text(text)) if text.ends_with('/'));
             let mut path = Vec::new();
@@ -87,6 +98,12 @@ impl Folder {
             listed => listed.iter().map(candidate).collect(),
         };
         let query = scope.query_with_mark();
-        Ok(Lookup { folder: self, candidates, path: escape(scope.path.normal()).into(), query })
+        Ok(Lookup {
+            folder: self,
+            candidates,
+            path: escape(scope.path.normal()).into(),
+            query,
+            inside: path.decoded().into(),
+        })
     }
 }

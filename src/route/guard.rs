@@ -28,8 +28,8 @@ impl Guard {
         Some(Box::new(Self { denied, allow_from: spec.allow_from.clone(), access: spec.access.clone() }))
     }
 
-    pub fn check(&self, path: &str, client: IpAddr, method: &Method) -> Result<(), Cause> {
-        self.check_lists(path, client)?;
+    /// Checks `access`.
+    pub fn check_rules(&self, client: IpAddr, method: &Method) -> Result<(), Cause> {
         let rule = self.access.iter().find(|rule| rule.applies_to(client, method));
         if rule.is_none_or(|rule| rule.allow.is_some()) { Ok(()) } else { Err(Cause::AddressDenied) }
     }

@@ -12,65 +12,59 @@ use crate::config::{self, Concurrency, Per, RateLimit};
 /// It is seeded at random, so that nobody can choose a key that shares another client's count.
 static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 
-pub struct Limits {
-    rate: Option<Limit<RateLimit>>,
-    concurrency: Option<Limit<Concurrency>>,
-}
-
-struct Limit<Rule> {
+pub struct Limit {
     rule: Rule,
-    per: Per,
-    zone: u64,
+    /// Routes that name the same zone share their counts.
+    pub(super) zone: u64,
 }
 
-/// The limits that apply to one request, each with the key of its count.
-pub struct Quota<'t> {
-    pub rate: Option<(&'t RateLimit, u64)>,
-    pub concurrency: Option<(&'t Concurrency, u64)>,
+enum Rule {
+    Rate(RateLimit),
+    Concurrency(Concurrency),
 }
 
-impl Limits {
-    /// `None` if the route has none.
-    pub fn new(spec: &config::Route) -> Option<Box<Self>> {
-        let zone = |named: &Option<String>| HASHER.hash_one(named.as_ref().ok_or(&spec.name));
-        let rate = spec.rate_limit.as_deref().map(|rule| Limit {
-            per: rule.counted_per().clone(),
-            zone: zone(&rule.zone),
-            rule: rule.clone(),
-        });
-        let concurrency = spec.concurrency.as_deref().map(|rule| Limit {
-            per: rule.counted_per().clone(),
-            zone: zone(&rule.zone),
-            rule: rule.clone(),
-        });
-        (rate.is_some() || concurrency.is_some()).then(|| Self { rate, concurrency }.into())
+/// A limit that applies to one request, with the key of its count.
+#[derive(Clone, Copy)]
+pub enum Quota<'t> {
+    Rate(&'t RateLimit, u64),
+    Concurrency(&'t Concurrency, u64),
+}
+
+impl Limit {
+    /// A route's limits, in the order that they apply.
+    pub fn of(spec: &config::Route) -> impl Iterator<Item = Self> {
+        let zone = |kind: &str, named: &Option<String>| HASHER.hash_one((kind, named.as_ref().ok_or(&spec.name)));
+        let rate =
+            spec.rate_limit.as_deref().map(|it| Self { zone: zone("rate", &it.zone), rule: Rule::Rate(it.clone()) });
+        let concurrency = spec.concurrency.as_deref();
+        let concurrency =
+            concurrency.map(|it| Self { zone: zone("concurrency", &it.zone), rule: Rule::Concurrency(it.clone()) });
+        rate.into_iter().chain(concurrency)
     }
 
-    pub fn quota(&self, scope: &Scope<'_, '_>) -> Box<Quota<'_>> {
-        Box::new(Quota {
-            rate: self.rate.as_ref().and_then(|limit| limit.keyed(scope)),
-            concurrency: self.concurrency.as_ref().and_then(|limit| limit.keyed(scope)),
-        })
-    }
-}
-
-impl<Rule> Limit<Rule> {
     /// `None` if the request is not counted.
-    fn keyed(&self, scope: &Scope<'_, '_>) -> Option<(&Rule, u64)> {
+    pub(super) fn quota(&self, scope: &Scope<'_, '_>) -> Option<Quota<'_>> {
+        match &self.rule {
+            Rule::Rate(rule) => Some(Quota::Rate(rule, self.key(rule.counted_per(), scope)?)),
+            Rule::Concurrency(rule) => Some(Quota::Concurrency(rule, self.key(rule.counted_per(), scope)?)),
+        }
+    }
+
+    fn key(&self, per: &Per, scope: &Scope<'_, '_>) -> Option<u64> {
         let mut key = HASHER.build_hasher();
         self.zone.hash(&mut key);
         let client = || subscriber(scope.client());
-        match &self.per {
+        match per {
             Per::Route => {}
             Per::Client => client().hash(&mut key),
-            Per::Upstream => scope.upstream.and_then(|url| scope.host_name(&url.host).ok()).hash(&mut key),
+            Per::Upstream => scope.trail.upstream.and_then(|url| scope.host_name(&url.host).ok()).hash(&mut key),
             Per::Header(name) => {
                 let value = scope.request.head.headers.get(&name.header).filter(|value| !value.is_empty());
                 value.ok_or_else(client).hash(&mut key);
             }
             Per::Text(template) => Some(scope.tested(template)).filter(|text| !text.is_empty())?.hash(&mut key),
         }
-        Some((&self.rule, key.finish()))
+        Some(key.finish())
     }
 }
 

@@ -93,7 +93,7 @@ fn misplaced_denial(table: &Table, route: &Route) -> Option<String> {
     let own = decode_fully(literal.filter(|_| table.spec(route).grpc_packages.is_empty())?).to_ascii_lowercase();
     let is_inside = |denied: &str| denied.to_ascii_lowercase().starts_with(own.trim_end_matches('/'));
     let outside =
-        route.guard.as_ref()?.denied.iter().find(|denied| !is_inside(denied) && !is_at_or_below(&own, denied))?;
+        route.access.as_ref()?.denied.iter().find(|denied| !is_inside(denied) && !is_at_or_below(&own, denied))?;
     Some(format!("denies {outside}, which it never takes; write denied paths as the client sees them"))
 }
 

@@ -1,26 +1,28 @@
-//! Decides what happens to a request. Everything here is pure: `serve` and `explain` share it. Start at `decide`.
+//! Decides what happens to a request. Everything here is pure: `serve` and `explain` share it.
 //!
-//! Imports go one way. `decide`, `walk`, `access` and `auth` add their methods to the `Table`, which holds the routes of
-//! `compiled`. The parts of a route fill in their templates from a `Scope`, which reads the request and its `Trail`.
+//! A request's `Routing` takes it to a route (`routing`), through that route's `guards`, and gives the `action` of its
+//! handler. The `Table` holds the routes of `compiled`, whose parts fill in their templates from a `Scope`, which reads
+//! the request and its `Trail`.
 
-mod access;
-mod auth;
+mod action;
 mod built_in;
 mod capture;
 mod compiled;
 mod context;
-mod decide;
 mod extras;
 mod folder;
 mod guard;
+mod guards;
 mod limit;
 mod lint;
 mod matcher;
 mod path;
+mod readings;
 mod reply;
 mod reply_header;
 mod request;
 mod rewrite;
+mod routing;
 mod scope;
 mod script;
 mod site;
@@ -29,21 +31,22 @@ mod trail;
 mod trie;
 mod value_template;
 mod variables;
-mod walk;
 
-pub use compiled::{Fallback, Handler, Proxy, Route, Webhooks};
+pub use action::{Action, Forward};
+pub use compiled::{Auth, Fallback, Handler, Proxy, Route, Webhooks};
 pub use context::Destination;
-pub use decide::{Action, Decision, Forward, Question};
 pub use extras::Extras;
 pub use folder::{Candidate, Lookup, Wanted};
+pub use guards::{Admitted, Gate, OverLimit, Stopped};
 pub use limit::Quota;
 pub use lint::lint;
 pub use matcher::Kind;
 pub use path::Path;
-pub use reply::{media_type, redirect};
+pub use reply::{media_type, redirect, redirect_to_https};
 pub use reply_header::AddedHeader;
 pub use request::{Peer, Request, X_FORWARDED_FOR, X_FORWARDED_HOST, X_FORWARDED_PROTO, split_port};
 pub use rewrite::PrefixSwap;
+pub use routing::{Next, Routed, Routing, Visit};
 pub use table::{Found, Table};
-pub use trail::{AuthAnswer, Trail};
+pub use trail::{AuthAnswer, Purpose};
 pub use variables::RequestId;

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use http::{HeaderName, HeaderValue, Response, StatusCode, header};
 
 use super::reply_header::{AddedHeader, Change, ReplyHeader, Value};
+use super::request::Request;
 use super::scope::Scope;
 use super::value_template::{ValueTemplate, header_value};
 use crate::config::{self, Config, Template};
@@ -72,17 +73,17 @@ pub fn redirect(status: StatusCode, location: Vec<u8>) -> Result<Box<Response<By
     response.map(Box::new).map_err(|_| Cause::BadPath)
 }
 
-impl ReplyHeader {
-    #[inline]
-    pub fn render_all<'a>(headers: impl Iterator<Item = &'a Self>, scope: &Scope<'_, '_>) -> Vec<AddedHeader> {
-        let mut out = Vec::new();
-        headers.for_each(|header| header.render(scope, &mut out));
-        out
-    }
+/// Sends the client to the same URL over https. 308 keeps the method and body of a webhook.
+pub fn redirect_to_https(request: Request<'_>, port: u16) -> Result<Box<Response<Bytes>>, Cause> {
+    let port = if port == 443 { String::new() } else { format!(":{port}") };
+    let host = Some(request.host()).filter(|host| !host.is_empty()).ok_or(Cause::BadHost)?;
+    redirect(StatusCode::PERMANENT_REDIRECT, format!("https://{host}{port}{}", request.target()).into())
+}
 
-    fn render(&self, scope: &Scope<'_, '_>, out: &mut Vec<AddedHeader>) {
-        let mut push =
-            |name: &HeaderName, change| out.push(AddedHeader { name: name.clone(), change, reach: self.reach });
+impl ReplyHeader {
+    /// Gives `apply` each change that this header makes to the request's reply.
+    pub(super) fn render(&self, scope: &Scope<'_, '_>, mut apply: impl FnMut(AddedHeader)) {
+        let mut push = |name: &HeaderName, change| apply(AddedHeader { name: name.clone(), change, reach: self.reach });
         let value = match &self.value {
             Value::Added(template) => template.render(scope).map(Cow::into_owned),
             Value::Replacing(template) => {
@@ -93,7 +94,7 @@ impl ReplyHeader {
                 allowed_origin(allowed, scope.request.head.headers.get(header::ORIGIN))
             }
             Value::AuthCookies => {
-                let answer = scope.trail.and_then(|trail| trail.auth.as_ref());
+                let answer = scope.trail.auth.as_ref();
                 let cookies = answer.iter().flat_map(|answer| answer.headers.get_all(header::SET_COOKIE));
                 return cookies.for_each(|cookie| push(&self.name, Change::Append(cookie.clone())));
             }

@@ -28,19 +28,18 @@ pub enum Value {
 pub enum Reach {
     /// Successes and redirects, as with nginx's `add_header`.
     Successes,
-    /// Every reply, unless the request is handed to another route.
-    Route,
-    /// Every reply, whichever route gives it.
-    Request,
+    All,
 }
 
 /// A change to one request's reply.
+#[derive(Clone)]
 pub struct AddedHeader {
     pub(super) name: HeaderName,
     pub(super) change: Change,
     pub(super) reach: Reach,
 }
 
+#[derive(Clone)]
 pub enum Change {
     Append(HeaderValue),
     Replace(Option<HeaderValue>),
@@ -53,7 +52,7 @@ impl ReplyHeader {
             let name = spec.name.header.clone();
             let value = match (spec.value.as_literal(), spec.value.pieces()) {
                 (Some(""), _) => {
-                    return Self { name, value: Value::Replacing(ValueTemplate::Constant(None)), reach: Reach::Route };
+                    return Self { name, value: Value::Replacing(ValueTemplate::Constant(None)), reach: Reach::All };
                 }
                 (Some(list), _) if name == header::ACCESS_CONTROL_ALLOW_ORIGIN && list.contains(',') => {
                     let origins = list.split(',').map(|entry| entry.trim().trim_end_matches('/').to_owned());
@@ -62,7 +61,7 @@ impl ReplyHeader {
                 (_, [Piece::Variable(Variable::AuthHeader(header::SET_COOKIE))]) => Value::AuthCookies,
                 _ => Value::Added(ValueTemplate::new(&spec.value)),
             };
-            Self { name, value, reach: if spec.always { Reach::Route } else { Reach::Successes } }
+            Self { name, value, reach: if spec.always { Reach::All } else { Reach::Successes } }
         };
         // The router frames its replies itself.
         let is_framing = |name: &HeaderName| name == header::CONTENT_LENGTH || name == header::TRANSFER_ENCODING;
@@ -74,7 +73,7 @@ impl ReplyHeader {
         let compile = |(name, value): (&FieldName, &Template)| Self {
             name: name.header.clone(),
             value: Value::Replacing(ValueTemplate::new(value)),
-            reach: Reach::Request,
+            reach: Reach::All,
         };
         specs.iter().map(compile).collect()
     }
@@ -83,7 +82,7 @@ impl ReplyHeader {
 impl AddedHeader {
     /// A header that the reply gets, whichever route gives it.
     pub fn lasting(name: HeaderName, value: HeaderValue) -> Self {
-        Self { name, change: Change::Append(value), reach: Reach::Request }
+        Self { name, change: Change::Append(value), reach: Reach::All }
     }
 
     /// A lasting header for each field of this name.
@@ -91,27 +90,13 @@ impl AddedHeader {
         headers.get_all(&name).into_iter().map(move |value| Self::lasting(name.clone(), value.clone()))
     }
 
-    /// Replaces one route's headers by those of the route that takes over.
-    pub fn hand_over(headers: &mut Vec<Self>, next: Vec<Self>) {
-        headers.retain(|header| header.reach == Reach::Request);
-        headers.extend(next);
-    }
-
     pub fn add_to<B>(self, response: &mut Response<B>) {
         let is_success = matches!(response.status().as_u16(), 200 | 201 | 204 | 206 | 301..=304 | 307 | 308);
         match self.change {
             _ if self.reach == Reach::Successes && !is_success => {}
             Change::Append(value) => drop(response.headers_mut().try_append(self.name, value)),
-            Change::Replace(value) => replace(response.headers_mut(), &self.name, value),
+            Change::Replace(Some(value)) => drop(response.headers_mut().try_insert(self.name, value)),
+            Change::Replace(None) => drop(response.headers_mut().remove(self.name)),
         }
-    }
-}
-
-/// Sets a header or, without a value, removes it. If the map is full, the header is left out.
-#[inline]
-pub fn replace(headers: &mut HeaderMap, name: &HeaderName, value: Option<HeaderValue>) {
-    match value {
-        Some(value) => drop(headers.try_insert(name, value)),
-        None => drop(headers.remove(name)),
     }
 }

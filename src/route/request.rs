@@ -7,6 +7,7 @@ use http::request::Parts;
 use http::{HeaderName, HeaderValue, Version, header};
 
 use crate::config::Config;
+use crate::fields::all_tokens;
 
 pub static X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 pub static X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
@@ -61,6 +62,14 @@ impl<'a> Request<'a> {
     pub fn is_grpc(&self) -> bool {
         let subtype = || self.head.headers.get(header::CONTENT_TYPE)?.as_bytes().strip_prefix(b"application/grpc");
         self.head.version == Version::HTTP_2 && subtype().is_some_and(|rest| matches!(rest, [] | [b'+' | b';', ..]))
+    }
+
+    /// Whether a browser is loading a page, as opposed to a script or a program asking for data.
+    pub fn is_navigation(&self) -> bool {
+        let headers = &self.head.headers;
+        // Browsers send `Sec-Fetch-Mode` only to https and to localhost.
+        let wants_page = || all_tokens(headers, header::ACCEPT).any(|it| it.starts_with(b"text/html"));
+        headers.get("sec-fetch-mode").map_or_else(wants_page, |mode| mode == "navigate")
     }
 
     /// Whether the client used TLS, to us or to a proxy in front.

@@ -62,7 +62,7 @@ impl Rewrite {
         base: &'t str,
         prefix: MatchedPrefix<'t>,
     ) -> Result<Option<Target<'t>>, Cause> {
-        if matches!(self, Self::Keep) && base.is_empty() && !scope.path.was_changed() && !scope.is_rewritten() {
+        if matches!(self, Self::Keep) && base.is_empty() && !scope.path.was_changed() && scope.trail.target.is_none() {
             return Ok(None);
         }
         self.rewrite(scope, base, prefix).map(Some)
@@ -79,7 +79,7 @@ impl Rewrite {
             out.extend_from_slice(base.as_bytes());
             out
         };
-        let query = scope.query();
+        let query = scope.query;
         match self {
             Self::Keep => {
                 let mut out = start(scope);
@@ -88,7 +88,7 @@ impl Rewrite {
                 let swap = (!base.is_empty()).then(|| PrefixSwap { public: "".into(), internal: base.into() });
                 finish(out, base, "", swap)
             }
-            Self::StripPrefix | Self::ReplacePrefix(_) if scope.trail.is_some_and(|trail| trail.has_left_prefix) => {
+            Self::StripPrefix | Self::ReplacePrefix(_) if scope.trail.has_left_prefix => {
                 Self::Keep.rewrite(scope, base, prefix)
             }
             Self::StripPrefix | Self::ReplacePrefix(_) => {
@@ -139,7 +139,7 @@ pub fn rewritten_target(scope: &Scope<'_, '_>, to: &Template) -> Result<PathAndQ
 
 fn rewritten(scope: &Scope<'_, '_>, to: &Template, mut out: Vec<u8>) -> Vec<u8> {
     scope.write_rewritten(to, &mut out);
-    append_query(&mut out, scope.query(), true);
+    append_query(&mut out, scope.query, true);
     out
 }
 

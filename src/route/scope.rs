@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::net::IpAddr;
-use std::ops::Range;
 
 use http::HeaderValue;
 use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_encode};
@@ -15,7 +14,7 @@ use super::request::Request;
 use super::trail::{Spelling, Trail, Value};
 use super::trie::Segments;
 use super::value_template::{ValueTemplate, header_value};
-use crate::config::{Config, Pattern, Piece, Template, UpstreamUrl, Variable, is_host_name};
+use crate::config::{Config, Pattern, Piece, Template, Variable, is_host_name};
 use crate::failure::Cause;
 
 /// The longest value that a step or a map makes.
@@ -24,81 +23,68 @@ pub const MAX_VALUE: usize = 1 << 20;
 /// All that the variables of a template can refer to, for one request.
 pub struct Scope<'t, 'r> {
     pub config: &'t Config,
-    pub upstream: Option<&'t UpstreamUrl>,
     pub request: Request<'r>,
+    /// These two are as the trail had them when the scope was made.
     pub path: &'r Path<'r>,
-    pub trail: Option<&'r Trail<'t>>,
-    /// How the route's headers and replies spell the path.
-    pub spelling: Spelling,
-    /// Ranges of the normal path. A later entry hides an earlier one, and any of them hides the trail's.
-    captures: SmallVec<[(Key<'t>, Range<usize>); 4]>,
+    pub query: Option<&'r str>,
+    pub trail: &'r mut Trail<'t>,
 }
 
-impl<'t, 'r> Scope<'t, 'r> {
+impl<'t> Trail<'t> {
+    /// Runs `work` on the request as it stands now. A step may change the path, so each phase reads it anew.
     #[inline]
-    pub fn new(config: &'t Config, request: Request<'r>, path: &'r Path<'r>, trail: Option<&'r Trail<'t>>) -> Self {
-        Self { config, upstream: None, request, path, trail, spelling: Spelling::Sent, captures: SmallVec::new() }
+    pub(super) fn scope<T>(
+        &mut self,
+        config: &'t Config,
+        request: Request<'_>,
+        work: impl FnOnce(&mut Scope<'t, '_>) -> Result<T, Cause>,
+    ) -> Result<T, Cause> {
+        let (target, uri) = (self.target.clone(), &request.head.uri);
+        let (path, query) = target.as_ref().map_or_else(|| (uri.path(), uri.query()), |it| (it.path(), it.query()));
+        let path = Path::parse(path).ok_or(Cause::BadPath)?;
+        work(&mut Scope { config, request, path: &path, query, trail: self })
     }
+}
 
+impl<'t> Scope<'t, '_> {
     #[inline]
     pub fn client(&self) -> IpAddr {
         self.request.client(self.config)
     }
 
-    /// Whether the path and query are no longer the client's.
-    #[inline]
-    pub fn is_rewritten(&self) -> bool {
-        self.trail.is_some_and(|trail| trail.target.is_some())
-    }
-
-    #[inline]
-    pub fn query(&self) -> Option<&'r str> {
-        self.trail
-            .and_then(|trail| trail.target.as_ref())
-            .map_or(self.request.head.uri.query(), |target| target.query())
-    }
-
     /// The query with its question mark, or nothing if there is none.
     pub fn query_with_mark(&self) -> String {
-        self.query().map(|query| format!("?{query}")).unwrap_or_default()
+        self.query.map(|query| format!("?{query}")).unwrap_or_default()
     }
 
     /// Takes the captures of the prefix or regex by which a route was found.
     #[inline]
     pub fn capture_match(&mut self, matcher: &'t Matcher, segments: &Segments) {
         for (segment, name) in segments.iter().zip(matcher.segment_names()) {
-            self.captures.push((Key::Named(name), segment.clone()));
+            self.trail.captures.push((Key::Named(name), SmallVec::from_slice(self.path.sent_part(segment.clone()))));
         }
         if let Some(regex) = matcher.regex().filter(|regex| regex.0.captures_len() > 1) {
             self.capture(regex);
         }
     }
 
-    /// Runs a regex on the path. As in nginx, a match replaces the numbered groups of the one before.
+    /// Runs a regex on the path, and keeps its groups if it matches.
     pub fn capture(&mut self, regex: &'t Pattern) -> bool {
         let Some(groups) = groups(regex, self.path.normal().as_bytes()) else { return false };
-        self.captures.retain(|(key, _)| matches!(key, Key::Named(_)));
-        self.captures.extend(groups);
+        self.trail.keep_groups(groups.map(|(key, range)| (key, self.path.sent_part(range))));
         true
-    }
-
-    /// The captures in a form that outlasts the path.
-    pub fn copy_captures(&self) -> Vec<(Key<'t>, Vec<u8>)> {
-        self.captures.iter().map(|(key, range)| (*key, self.path.sent_part(range.clone()).to_vec())).collect()
-    }
-
-    fn range(&self, variable: &Variable) -> Option<Range<usize>> {
-        self.captures.iter().rfind(|(key, _)| key.is(variable)).map(|(_, range)| range.clone())
     }
 
     /// A capture, with the client's own escapes.
     pub(super) fn captured(&self, variable: &Variable) -> &[u8] {
-        let earlier = || {
-            let is_hidden = matches!(variable, Variable::Group(_)) && self.range(&Variable::Group(0)).is_some();
-            let (_, bytes) = self.trail.filter(|_| !is_hidden)?.captures.iter().rfind(|(key, _)| key.is(variable))?;
-            Some(bytes.as_slice())
-        };
-        self.range(variable).map(|range| self.path.sent_part(range)).or_else(earlier).unwrap_or_default()
+        self.trail.captures.iter().rfind(|(key, _)| key.is(variable)).map_or(&[], |(_, text)| text)
+    }
+
+    fn decoded_capture(&self, variable: &Variable) -> Cow<'_, [u8]> {
+        match self.captured(variable) {
+            plain if !plain.contains(&b'%') => plain.into(),
+            escaped => decode_fully(&String::from_utf8_lossy(escaped)).into_bytes().into(),
+        }
     }
 
     /// A host name. What comes from the request must be one DNS label, so no path can add a dot, a port or a user.
@@ -111,10 +97,7 @@ impl<'t, 'r> Scope<'t, 'r> {
                     Value::Listed(text) if is_host_name(text) => host.push_str(text),
                     value => host.push_str(label(value.spelt(Spelling::Decoded))?),
                 },
-                Piece::Variable(variable) => {
-                    let normal = self.range(variable).and_then(|range| self.path.normal().as_bytes().get(range));
-                    host.push_str(label(normal.unwrap_or_else(|| self.captured(variable)))?);
-                }
+                Piece::Variable(variable) => host.push_str(label(&self.decoded_capture(variable))?),
             }
         }
         if host.len() > 63 && (host.len() > 253 || host.split('.').any(|label| label.len() > 63)) {
@@ -164,9 +147,7 @@ impl<'t, 'r> Scope<'t, 'r> {
         self.write_each(template, &mut out, |variable, out| match variable {
             Variable::Path => self.write_variable(&Variable::DecodedPath, out),
             Variable::Var(name) => out.extend_from_slice(self.variable(name).spelt(Spelling::Decoded)),
-            _ if variable.is_capture() => {
-                out.extend(decode_fully(&String::from_utf8_lossy(self.captured(variable))).bytes())
-            }
+            _ if variable.is_capture() => out.extend_from_slice(&self.decoded_capture(variable)),
             _ => self.write_variable(variable, out),
         });
         out
@@ -174,7 +155,7 @@ impl<'t, 'r> Scope<'t, 'r> {
 
     /// The text of a header or of a reply's body.
     pub fn text(&self, template: &Template) -> Vec<u8> {
-        match self.spelling {
+        match self.trail.spelling {
             Spelling::Sent => self.bytes(template),
             Spelling::Decoded => self.tested(template),
         }

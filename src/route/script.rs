@@ -10,7 +10,7 @@ use super::reply_header::ReplyHeader;
 use super::request::Request;
 use super::rewrite::{rewritten_link, rewritten_target};
 use super::scope::{MAX_VALUE, Scope};
-use super::trail::{Spelling, Trail, current_path};
+use super::trail::{Spelling, Trail};
 use crate::config::{self, Condition, Config, Pattern, Rewrite, Template, Then};
 use crate::failure::Cause;
 
@@ -69,6 +69,7 @@ pub struct Script<'t, 'r> {
 }
 
 impl<'t> Script<'t, '_> {
+    #[inline]
     pub fn run(&mut self, steps: &'t [Step]) -> Result<End, Cause> {
         for step in steps {
             match self.take(step)? {
@@ -135,7 +136,7 @@ impl<'t> Script<'t, '_> {
     fn capture_from(&mut self, regex: &'t Pattern, value: &[u8]) -> bool {
         let Some(groups) = groups(regex, value) else { return false };
         if regex.0.captures_len() > 1 {
-            self.trail.keep(groups.map(|(key, range)| (key, value[range].to_vec())).collect());
+            self.trail.keep_groups(groups.map(|(key, range)| (key, &value[range])));
         }
         true
     }
@@ -143,15 +144,10 @@ impl<'t> Script<'t, '_> {
     /// Whether the regex of a rewrite matches. Other work has none.
     fn matches(&mut self, work: &'t Work) -> Result<bool, Cause> {
         let (Work::Rewrite(rule) | Work::Redirect(rule, _)) = work else { return Ok(true) };
-        let captures = self.read(|scope| scope.capture(&rule.regex).then(|| scope.copy_captures()))?;
-        let Some(captures) = captures else { return Ok(false) };
-        self.trail.keep(captures);
-        Ok(true)
+        self.read(|scope| scope.capture(&rule.regex))
     }
 
-    /// Each step may change the path, so each reads it anew.
-    fn read<T>(&self, read: impl FnOnce(&mut Scope<'t, '_>) -> T) -> Result<T, Cause> {
-        let path = current_path(self.request, self.trail.target.as_ref())?;
-        Ok(read(&mut Scope::new(self.config, self.request, &path, Some(self.trail))))
+    fn read<T>(&mut self, read: impl FnOnce(&mut Scope<'t, '_>) -> T) -> Result<T, Cause> {
+        self.trail.scope(self.config, self.request, |scope| Ok(read(scope)))
     }
 }

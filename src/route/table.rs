@@ -1,24 +1,18 @@
 //! All the compiled routes, and the precedence rule that picks one.
 
-use std::borrow::Cow;
 use std::sync::Arc;
-
-use http::{HeaderMap, HeaderName};
 
 use super::built_in::{auth_route, cors_route, probe};
 use super::compiled::{Handler, Route};
 use super::context::Context;
 use super::matcher::{Kind, Matcher};
-use super::path::Path;
-use super::reply_header::replace;
+use super::reply_header::ReplyHeader;
 use super::request::Request;
-use super::scope::Scope;
 use super::script::Step;
 use super::site::site_index;
-use super::trail::{Trail, current_path};
 use super::trie::{Node, Segments};
-use super::value_template::ValueTemplate;
 use crate::config::{self, Config, Variable};
+use crate::failure::Cause;
 
 /// The route that wins for a path.
 #[derive(Clone)]
@@ -56,7 +50,7 @@ pub struct Table {
     /// The top-level steps.
     steps: Vec<Step>,
     pub(super) has_steps_before_routing: bool,
-    replaced_headers: Vec<(HeaderName, ValueTemplate)>,
+    pub(super) replaced_headers: Vec<ReplyHeader>,
     /// Whether a template reads `{request.id}`.
     pub needs_request_id: bool,
 }
@@ -69,17 +63,13 @@ impl Table {
         let helpers = config.routes.iter().flat_map(|spec| [cors_route(spec), auth_route(spec)]).flatten();
         let built_in: Vec<_> = probes.chain(helpers).collect();
         let specs = || config.routes.iter().chain(&built_in);
-        let positions = specs().enumerate().map(|(index, spec)| (spec.name.as_str(), index)).collect();
-        let context = Context { config: &config, positions };
+        let context = Context::new(&config, specs());
         let mut routes = Vec::with_capacity(config.routes.len() + built_in.len());
         routes.extend(specs().enumerate().map(|(index, spec)| Route::new(index, spec, &context)));
         let sites = config.sites.iter().map(Some).chain(config.sites.is_empty().then_some(None));
-        let indexes: Vec<_> = sites.map(|site| Index::new(routes.iter().zip(specs()), site, &context)).collect();
-        let replaced_headers = config
-            .set_response_headers
-            .iter()
-            .map(|(name, it)| (name.header.clone(), ValueTemplate::new(it)))
-            .collect();
+        let index = |site| Index::new(routes.iter().zip(&config.routes), site, &context);
+        let indexes: Vec<_> = sites.map(index).collect();
+        let replaced_headers = ReplyHeader::replacing(&config.set_response_headers);
         let needs_request_id = config.templates().any(|it| it.variables().any(|it| *it == Variable::RequestId));
         let has_steps_before_routing = config.steps_before_routing().next().is_some();
         Self {
@@ -110,23 +100,23 @@ impl Table {
         [&self.steps, &self.indexes[site_index(&self.config, request.peer.local, &request.host())].steps]
     }
 
-    /// Applies the top-level `setResponseHeaders`.
+    /// The route for a path. Only the configuration can lead a request to an internal one, by changing its target.
     #[inline]
-    pub fn replace_headers(&self, request: Request<'_>, trail: Option<&Trail<'_>>, headers: &mut HeaderMap) {
-        for (name, value) in &self.replaced_headers {
-            let value = match value {
-                ValueTemplate::Constant(value) => value.clone(),
-                ValueTemplate::Variable(_) => {
-                    // The reply to a malformed path gets its headers too.
-                    let path = current_path(request, trail.and_then(|trail| trail.target.as_ref())).ok();
-                    let path = path.or_else(|| Path::parse("/"));
-                    path.and_then(|path| {
-                        value.render(&Scope::new(&self.config, request, &path, trail)).map(Cow::into_owned)
-                    })
-                }
-            };
-            replace(headers, name, value);
+    pub fn look_up(&self, request: Request<'_>, path: &str, is_rewritten: bool) -> Result<Found<'_>, Cause> {
+        let configured = || self.find(request, path).filter(|found| is_rewritten || !found.route.is_internal);
+        self.find_probe(request, path).or_else(configured).ok_or(Cause::NoRoute)
+    }
+
+    /// The built-in answer to a probe, unless the request can reach a route that is written for that very path.
+    #[inline]
+    pub(super) fn find_probe(&self, request: Request<'_>, path: &str) -> Option<Found<'_>> {
+        if !matches!(path, "/healthz" | "/readyz") {
+            return None;
         }
+        let is_for_path = |route: &Route| !route.is_internal && route.matcher.written() == path;
+        let probe = self.routes[self.config.routes.len()..].iter().take(2).find(|route| is_for_path(route))?;
+        let has_own = self.find(request, path).is_some_and(|found| is_for_path(found.route));
+        (!has_own).then(|| Found { kind: Kind::Exact, ..Found::by_name(probe) })
     }
 
     /// nginx's rule: an exact match; else the first regex, unless the longest prefix is final; else that prefix.

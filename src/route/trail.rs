@@ -1,38 +1,33 @@
-//! What a request picks up on its way through steps, sign-in and other routes. Most requests have no trail.
+//! What a request picks up on its way through steps, sign-in and other routes, for templates to read.
 
 use http::uri::PathAndQuery;
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use smallvec::SmallVec;
 
 use super::capture::Key;
-use super::path::Path;
 use super::reply_header::ReplyHeader;
-use super::request::Request;
-use crate::config::FieldName;
+use crate::config::UpstreamUrl;
 use crate::failure::Cause;
-
-/// How often one request may be routed again.
-const MAX_HOPS: u8 = 10;
 
 #[derive(Clone, Default)]
 pub struct Trail<'t> {
-    pub(super) purpose: Purpose,
+    pub purpose: Purpose,
     /// The path and query, if they are no longer the client's.
-    pub(super) target: Option<PathAndQuery>,
+    pub target: Option<PathAndQuery>,
     /// Whether the path has changed since its route was found, so that it no longer has that route's prefix.
     pub(super) has_left_prefix: bool,
     /// The captures of the routes and steps so far. A later entry hides an earlier one.
-    pub(super) captures: Vec<(Key<'t>, Vec<u8>)>,
+    pub(super) captures: Vec<(Key<'t>, SmallVec<[u8; 24]>)>,
     /// The variables that steps have set.
     pub(super) values: Vec<(&'t str, Value<'t>)>,
     /// The reply headers of a step, which replace the route's.
     pub(super) reply_headers: Option<&'t [ReplyHeader]>,
-    /// The headers that only an auth service may supply, on whichever route the request ends.
-    pub(super) auth_only_headers: Vec<&'t FieldName>,
-    pub(super) auth: Option<AuthAnswer>,
-    /// Whether a route's limits have counted the request. Later routes do not count it again, because it could then
-    /// wait for the slot that it already holds.
-    pub(super) is_counted: bool,
-    hops: u8,
+    /// The headers that only an auth service may supply, on whichever route the request ends. A later entry wins.
+    pub(super) auth_headers: Vec<(&'t HeaderName, Option<HeaderValue>)>,
+    pub auth: Option<Box<AuthAnswer>>,
+    /// These two are the present route's.
+    pub(super) upstream: Option<&'t UpstreamUrl>,
+    pub(super) spelling: Spelling,
 }
 
 /// The value of a `{var.NAME}`.
@@ -67,14 +62,16 @@ impl Value<'_> {
     }
 }
 
-/// Why a request is being routed.
-#[derive(Clone, Copy, Default, PartialEq)]
+/// Why a request is being routed. It never goes back to an earlier one of these.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Purpose {
     #[default]
     Serve,
+    /// To find what a folder has sent it on to. The log keeps the folder's route.
+    Substitute,
     /// To find what answers in place of an error. A second error is not handed on.
     ReplaceError,
-    /// To find the service that is asked about it. No access rule applies, since the client never sees the route.
+    /// To find the service that is asked about it. No guard applies, since the client never sees the route.
     Authorize,
 }
 
@@ -98,26 +95,9 @@ impl AuthAnswer {
 }
 
 impl<'t> Trail<'t> {
-    pub fn target(&self) -> Option<&str> {
-        self.target.as_ref().map(PathAndQuery::as_str)
+    /// Adds the groups of a regex. As in nginx, they replace the numbered groups of the match before.
+    pub(super) fn keep_groups<'a>(&mut self, groups: impl Iterator<Item = (Key<'t>, &'a [u8])>) {
+        self.captures.retain(|(key, _)| matches!(key, Key::Named(_)));
+        self.captures.extend(groups.map(|(key, text)| (key, SmallVec::from_slice(text))));
     }
-
-    /// Counts one more routing.
-    pub(super) fn hop(&mut self) -> Result<(), Cause> {
-        self.hops += 1;
-        if self.hops > MAX_HOPS { Err(Cause::RewriteLoop) } else { Ok(()) }
-    }
-
-    /// Adds captures. As in nginx, a match replaces the numbered groups of the one before.
-    pub(super) fn keep(&mut self, captures: Vec<(Key<'t>, Vec<u8>)>) {
-        if captures.iter().any(|(key, _)| matches!(key, Key::Group(_))) {
-            self.captures.retain(|(key, _)| matches!(key, Key::Named(_)));
-        }
-        self.captures.extend(captures);
-    }
-}
-
-/// The path that a request has now, given its trail's target.
-pub fn current_path<'a>(request: Request<'a>, target: Option<&'a PathAndQuery>) -> Result<Path<'a>, Cause> {
-    Path::parse(target.map_or(request.head.uri.path(), PathAndQuery::path)).ok_or(Cause::BadPath)
 }

@@ -17,7 +17,7 @@ pub struct RequestId(pub HeaderValue);
 impl<'t> Scope<'t, '_> {
     pub(super) fn write_variable(&self, variable: &Variable, out: &mut Vec<u8>) {
         let (head, peer) = (self.request.head, self.request.peer);
-        let auth = || self.trail?.auth.as_ref();
+        let auth = || self.trail.auth.as_ref();
         let mut text = |text: &str| out.extend_from_slice(text.as_bytes());
         match variable {
             Variable::Group(_) | Variable::Named(_) => out.extend_from_slice(self.captured(variable)),
@@ -25,7 +25,7 @@ impl<'t> Scope<'t, '_> {
             Variable::ClusterDomain => text(&self.config.cluster_domain),
             Variable::Host => text(&self.request.host()),
             Variable::UpstreamHost => {
-                if let Some(url) = self.upstream {
+                if let Some(url) = self.trail.upstream {
                     text(&(self.host_name(&url.host).unwrap_or_default() + &url.port_suffix()));
                 }
             }
@@ -35,12 +35,12 @@ impl<'t> Scope<'t, '_> {
             Variable::ForwardedFor => out.extend_from_slice(self.request.forwarded_for().as_bytes()),
             Variable::RequestUri => text(self.request.target()),
             Variable::Path => text(self.path.sent()),
-            Variable::Query => text(self.query().unwrap_or_default()),
-            Variable::QueryMark => text(if self.query().is_some_and(|query| !query.is_empty()) { "?" } else { "" }),
+            Variable::Query => text(self.query.unwrap_or_default()),
+            Variable::QueryMark => text(if self.query.is_some_and(|query| !query.is_empty()) { "?" } else { "" }),
             Variable::DecodedPath => text(&self.path.decoded()),
             Variable::NormalPath => text(&escape(self.path.normal())),
             Variable::Arg(name) => {
-                let mut pairs = self.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
+                let mut pairs = self.query.unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
                 text(pairs.find(|(key, _)| key.eq_ignore_ascii_case(name)).unwrap_or_default().1);
             }
             Variable::Cookie(name) => text(fields::cookie(&head.headers, name).unwrap_or_default()),
@@ -71,7 +71,7 @@ impl<'t> Scope<'t, '_> {
 
     /// What a step has set, or else what a map gives.
     pub(super) fn variable(&self, name: &str) -> Value<'t> {
-        let set = self.trail.and_then(|trail| trail.values.iter().find(|(known, _)| *known == name));
+        let set = self.trail.values.iter().find(|(known, _)| *known == name);
         let mapped = || self.config.maps.get(name).map(|map| self.look_up(map));
         set.map(|(_, value)| value.clone()).or_else(mapped).unwrap_or(Value::Listed(""))
     }

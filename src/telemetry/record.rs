@@ -197,6 +197,13 @@ impl Record {
         self.fallback = Some(Box::new(Fallback { route: route.into(), first_upstream, failure: None }));
     }
 
+    /// The fallback cannot have the request after all.
+    pub fn cancel_fallback(&mut self) {
+        if let Some(fallback) = self.fallback.take() {
+            self.attempt.upstream = fallback.first_upstream;
+        }
+    }
+
     /// The first failure is the cause; what follows is its effect.
     pub fn fail(&mut self, failure: Failure) {
         self.failure.get_or_insert_with(|| failure.into());
@@ -226,7 +233,10 @@ impl Record {
         if let Some(tally) = &label.tally {
             tally.on_routed();
         }
-        self.route = Some(label.clone());
+        // Steps may hand it on from a route whose guards it has passed.
+        if let Some(tally) = self.route.replace(label.clone()).as_ref().and_then(|earlier| earlier.tally.as_ref()) {
+            tally.on_handed_on();
+        }
     }
 
     /// The headers that pass the request's trace on, if traces are on.

@@ -54,6 +54,10 @@ impl RouteTally {
         self.counts.open_requests.inc();
     }
 
+    pub(super) fn on_handed_on(&self) {
+        self.counts.open_requests.dec();
+    }
+
     #[inline]
     pub(super) fn on_responded(&self, record: &Record) {
         let counts = &self.counts;

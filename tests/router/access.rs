@@ -79,3 +79,16 @@ fn a_route_can_insist_on_https() {
     assert_eq!(refusing.get("/").status(), 403);
     assert_eq!(refusing.ask("GET", "/", "X-Forwarded-Proto: https\r\n", b"").status(), 200);
 }
+
+#[test]
+fn neither_an_index_nor_an_answer_by_method_gets_round_the_lists() {
+    let site = "root: tests/fixtures/nginx-directives/site";
+    let router = Router::native(&format!(
+        "routes:
+  - {{name: a, prefix: /a, stripPrefix: true, files: {{{site}}}, denyPaths: [/a/docs/index.html]}}
+  - {{name: b, prefix: /b, stripPrefix: true, files: {{{site}, try: ['{{path}}.html']}}, denyPaths: [/b/docs/start.html]}}
+  - {{name: c, prefix: /c, allowFrom: [192.0.2.0/24], byMethod: {{GET: {{respond: {{body: secret}}}}}}, respond: {{}}}}"
+    ));
+    let paths = ["/a/docs/", "/a/app/", "/a/", "/b/docs/start", "/b/docs/index", "/c"];
+    assert_eq!(paths.map(|path| router.get(path).status()), [403, 200, 200, 403, 200, 403]);
+}

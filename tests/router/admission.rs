@@ -217,3 +217,17 @@ fn a_header_with_underscores_counts_where_nginx_reads_it() {
         assert_eq!(["a", "a", "bad"].map(with_key), statuses);
     }
 }
+
+#[test]
+fn a_zone_that_a_route_shares_with_its_fallback_counts_a_request_once() {
+    let (upstream, (_socket, closed)) = (Upstream::ok(), closed_port());
+    let limits = "concurrency: {max: 1, zone: shared}, rateLimit: {rate: 1/h, burst: 2, zone: shared}";
+    let router = Router::native(&format!(
+        "timeouts: {{refused: 0s}}
+routes:
+  - {{name: main, prefix: /, upstream: 'http://{closed}', {limits}, onError: [{{statuses: [502], route: standby}}]}}
+  - {{name: standby, internal: true, upstream: '{}', {limits}}}",
+        upstream.url()
+    ));
+    assert_eq!([(); 3].map(|()| router.get("/").status()), [200, 200, 429]);
+}

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use internal_router::config::{Config, Files, Inputs, Options, Source, Template, from_native, nginx, to_native};
-use internal_router::route::{Action, Path, Peer, Request, Table};
+use internal_router::route::{Action, Path, Peer, Request, Routing, Table};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -56,18 +56,17 @@ fn outcome(table: &Table, method: &str, host: &str, path: &str) -> (Option<Strin
         http::Request::builder().method(method).uri(path).header("host", host).body(()).unwrap().into_parts();
     let peer = Peer::new([127, 0, 0, 1].into(), ([0; 4], 8080).into(), false);
     let request = Request { head: &head, peer: &peer };
-    let decision = table.decide(request);
-    let decision = table.assume_admitted(request, decision);
-    let result = match decision.action {
-        Action::Ask(_) => unreachable!("the request has been admitted"),
-        Action::Files(lookup) => Ok(("files".into(), lookup.to_string())),
-        Action::Forward(to) => {
+    let mut routing = Routing::new(table);
+    let result = match routing.decide(request) {
+        Ok(Action::GoOn(_)) => unreachable!("a dry run follows steps to their end"),
+        Ok(Action::Files(lookup)) => Ok(("files".into(), lookup.to_string())),
+        Ok(Action::Forward(to)) => {
             Ok((to.host.clone().unwrap_or_else(|| to.proxy.url.to_string()), to.target(request).into()))
         }
-        Action::Respond(response) => Err(response.status().as_u16()),
-        Action::Refuse(cause) => Err(cause.status().as_u16()),
+        Ok(Action::Respond(response)) => Err(response.status().as_u16()),
+        Err(cause) => Err(cause.status().as_u16()),
     };
-    (decision.route.map(|route| table.spec(route).name.clone()), result)
+    (routing.route.map(|route| table.spec(route).name.clone()), result)
 }
 
 fn load(source: Source, overrides: &str, argocd: Option<&str>) -> Config {
@@ -285,8 +284,9 @@ fn routing_a_clean_prefix_path_allocates_nothing() {
     let peer = Peer::new([127, 0, 0, 1].into(), ([0; 4], 8080).into(), false);
     for path in ["/app-proxy/api/graphql?x=1", "/argocd/api/v1/applications"] {
         let (head, ()) = http::Request::get(path).body(()).unwrap().into_parts();
-        let decide =
-            || assert!(matches!(table.decide(Request { head: &head, peer: &peer }).action, Action::Forward(_)));
+        let decide = || {
+            assert!(matches!(Routing::new(&table).decide(Request { head: &head, peer: &peer }), Ok(Action::Forward(_))))
+        };
         assert_eq!(allocation_counter::measure(decide).count_total, 0, "{path}");
     }
 }

@@ -116,3 +116,19 @@ fn a_route_can_inject_errors_and_a_request_cannot() {
     assert_eq!(never.ask("GET", "/?status=429", "X-Fault: 429\r\n", b"").status(), 200);
     assert_eq!(upstream.requests().len(), 1);
 }
+
+#[test]
+fn a_probe_is_answered_wherever_no_route_for_it_can_be_reached() {
+    let router = Router::native(
+        "sites: [{name: one, listen: [':8080'], hosts: [one.example]}, {name: two, listen: [':8080'], hosts: [two.example]}]
+listen: ['127.0.0.1:0']
+routes:
+  - {name: hidden, exact: /readyz, internal: true, respond: {body: hidden}}
+  - {name: own, site: one, prefix: /healthz, respond: {body: own}}",
+    );
+    let ask = |host, path| router.ask("GET", path, &format!("Host: {host}\r\n"), b"").text();
+    assert_eq!(
+        [ask("one.example", "/healthz"), ask("two.example", "/healthz"), ask("one.example", "/readyz")],
+        ["own", "ok", "ok"]
+    );
+}

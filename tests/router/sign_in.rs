@@ -68,10 +68,15 @@ fn any_other_answer_goes_to_the_client() {
 fn a_401_can_lead_to_a_sign_in_page() {
     let (upstream, service) = (Upstream::ok(), service());
     let router = guarded(&upstream, &service.url(), "signIn: '/start?rd={requestUri}'");
-    let reply = router.get("/app/a%20b?c=1&d=2");
+    let reply = router.ask("GET", "/app/a%20b?c=1&d=2", "Accept: text/html,*/*;q=0.8\r\n", b"");
     assert_eq!((reply.status(), reply.header("location")), (302, Some("/start?rd=%2Fapp%2Fa%2520b%3Fc%3D1%26d%3D2")));
     assert_eq!(reply.all("set-cookie").len(), 2);
     assert_eq!(saying(&router, "/app", 403).status(), 403);
+
+    let status = |headers: &str| router.ask("GET", "/app", headers, b"").status();
+    let script = "Accept: text/html\r\nSec-Fetch-Mode: cors\r\n";
+    let clients = ["Sec-Fetch-Mode: navigate\r\n", script, "Accept: application/json\r\n", "Accept: */*\r\n", ""];
+    assert_eq!(clients.map(status), [302, 401, 401, 401, 401]);
 }
 
 #[test]
@@ -277,4 +282,54 @@ fn the_service_sees_one_spelling_of_each_path() {
         nginx.get(path);
         assert_eq!((service.last().header("x-uri"), service.last().header("x-rest")), (Some(told), Some(&told[1..])));
     }
+}
+
+#[test]
+fn a_request_that_a_step_hands_on_has_passed_the_guards_of_its_route() {
+    let (upstream, service) = (Upstream::ok(), service());
+    let (url, auth) = (upstream.url(), format!("forwardAuth: {{url: '{}', copyHeaders: [X-User]}}", service.url()));
+    let router = Router::native(&format!(
+        "routes:
+  - {{name: a, prefix: /a, upstream: '{url}', {auth}, steps: [{{route: canary}}]}}
+  - {{name: b, prefix: /b, upstream: '{url}', {auth}, steps: [{{rewrite: {{regex: ^, to: /canary}}}}]}}
+  - {{name: c, prefix: /c, upstream: '{url}', {auth}, steps: [{{respond: {{status: 418}}}}],
+     onError: [{{statuses: [418], route: canary}}]}}
+  - {{name: d, prefix: /d, upstream: '{url}', access: [{{deny: all}}], steps: [{{route: canary}}]}}
+  - {{name: e, prefix: /e, upstream: '{url}', {auth}, steps: [{{route: canary}}], stepsSkipGuards: true}}
+  - {{name: canary, prefix: /canary, internal: true, upstream: '{url}'}}"
+    ));
+    assert_eq!(["/a", "/b", "/c", "/d"].map(|path| router.get(path).status()), [401, 401, 418, 403]);
+    assert_eq!(upstream.opened(), 0);
+    for path in ["/a", "/b", "/c"] {
+        assert_eq!((saying(&router, path, 200).status(), upstream.last().header("x-user")), (200, Some("ann")));
+    }
+    assert_eq!(router.json(r#""path":"/a","protocol":"HTTP/1.1","status":200"#)["route"], "canary");
+    assert_eq!((router.get("/e").status(), upstream.last().header("x-user")), (200, None));
+}
+
+#[test]
+fn no_route_to_the_same_upstream_takes_a_copied_header_from_the_client() {
+    let (upstream, service) = (Upstream::ok(), service());
+    guarded(&upstream, &service.url(), "").ask("GET", "/open", "X-User: root\r\nX_Role: admin\r\nX-Other: 1\r\n", b"");
+    assert_eq!(
+        ["x-user", "x_role", "x-other"].map(|name| upstream.last().header(name).is_some()),
+        [false, false, true]
+    );
+}
+
+#[test]
+fn a_signed_in_client_gets_the_fallback_of_a_limit_and_a_page_still_sees_an_outage() {
+    let (upstream, service, (_socket, closed)) = (Upstream::ok(), service(), closed_port());
+    let router = Router::native(&format!(
+        "routes:
+  - {{name: a, prefix: /a, upstream: '{0}', forwardAuth: {{url: '{1}'}}, rateLimit: {{rate: 1/h}},
+     onError: [{{statuses: [429], route: standby}}]}}
+  - {{name: b, prefix: /b, upstream: '{0}', forwardAuth: {{url: 'http://{closed}'}}, corsOnError: {{origins: ['*']}}}}
+  - {{name: standby, internal: true, upstream: '{0}'}}",
+        upstream.url(),
+        service.url()
+    ));
+    assert_eq!([200, 200, 401].map(|status| saying(&router, "/a", status).status()), [200, 200, 429]);
+    let outage = router.get("/b");
+    assert_eq!((outage.status(), outage.header("access-control-allow-origin")), (502, Some("*")));
 }

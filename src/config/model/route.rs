@@ -155,6 +155,9 @@ pub struct Route {
     pub access: Vec<AccessRule>,
     #[serde(skip_serializing_if = "is_default")]
     pub forward_auth: Option<Box<ForwardAuth>>,
+    /// A request that a step hands on meets neither `access`, the limits nor `forwardAuth` of this route, as in nginx.
+    #[serde(skip_serializing_if = "is_default")]
+    pub steps_skip_guards: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub rate_limit: Option<Box<RateLimit>>,
     #[serde(skip_serializing_if = "is_default")]

@@ -14,30 +14,31 @@ use tower_http::services::ServeFile;
 use self::body::FileBody;
 use self::find::{Found, Search};
 use super::compress;
-use super::detour::Progress;
-use super::forward::Failed;
+use super::failed::Failed;
 use super::reply_body::Source;
+use super::worker::Routes;
 use crate::config::Template;
 use crate::failure::{Cause, Failure};
-use crate::route::{AddedHeader, Decision, Destination, Lookup, Request, Table, media_type, redirect};
+use crate::route::{AddedHeader, Destination, Lookup, Next, Purpose, Request, Routing, media_type, redirect};
 use crate::upstream::ResponseBody;
 
 /// What a download holds in memory at a time.
 const CHUNK: usize = 32 << 10;
 
-/// `decision` is the one that has led to `lookup`. It becomes the next one if the request goes on elsewhere.
-pub async fn serve<'t>(
-    table: &'t Table,
-    lookup: &Lookup<'t>,
-    decision: &mut Decision<'t>,
+pub enum Served {
+    Reply(Response<Source>),
+    Elsewhere(Result<Next, Cause>),
+}
+
+pub async fn serve(
+    routes: &Routes,
+    lookup: &Lookup<'_>,
+    routing: &mut Routing<'_>,
     request: Request<'_>,
-) -> Result<Progress, Box<Failed>> {
+) -> Result<Served, Box<Failed>> {
     let (folder, search) = (lookup.folder, Search::new(lookup));
     let found = tokio::task::spawn_blocking(move || search.run()).await.map_err(io::Error::other).flatten();
-    let mut go_on = |to: &Destination| {
-        decision.hand_over(table.decide_next(request, to, decision.trail.as_deref()));
-        Ok(Progress::Continues)
-    };
+    let mut go_on = |to: &Destination| Ok(Served::Elsewhere(routing.send_on(request, to, Purpose::Substitute)));
     let file = match found.map_err(|error| Failed::new(failure(&error)))? {
         Found::Nothing => {
             return folder.otherwise.as_ref().map_or_else(|| Err(Failed::new(Cause::FileNotFound)), go_on);
@@ -50,24 +51,25 @@ pub async fn serve<'t>(
         Found::FolderWithoutSlash => {
             let location = format!("{}/{}", lookup.path, lookup.query);
             let response = redirect(StatusCode::MOVED_PERMANENTLY, location.into()).map_err(Failed::new)?;
-            return Ok(Progress::Answered(response.map(Source::Own)));
+            return Ok(Served::Reply(response.map(Source::Own)));
         }
         Found::File(file) | Found::Index { file, .. } => file,
     };
+    routing.check_file(lookup, &file.named.to_string_lossy().replace('\\', "/"), request).map_err(Failed::new)?;
     if !matches!(request.head.method, Method::GET | Method::HEAD) {
-        decision.headers.push(AddedHeader::lasting(header::ALLOW, HeaderValue::from_static("GET, HEAD")));
+        routing.lasting.push(AddedHeader::lasting(header::ALLOW, HeaderValue::from_static("GET, HEAD")));
         return Err(Failed::new(Cause::MethodNotAllowed));
     }
     let (mut head, body) = open(&file.real, request).await.map_err(Failed::new)?.into_parts();
     if let Some(value) = head.headers.get_mut(header::CONTENT_TYPE) {
         *value = media_type(&file.named).unwrap_or_else(|| folder.default_type.clone());
     }
-    let rules = folder.compression.as_ref().unwrap_or(&table.config.compression);
+    let rules = folder.compression.as_ref().unwrap_or(&routes.compiled.config().compression);
     let source = match compress::negotiate(rules, request.head, &mut head, body.size_hint().exact()) {
         Some(compressor) => Source::Compressed(body, compressor),
         None => Source::Upstream(body),
     };
-    Ok(Progress::Answered(Response::from_parts(head, source)))
+    Ok(Served::Reply(Response::from_parts(head, source)))
 }
 
 async fn open(file: &Path, request: Request<'_>) -> Result<Response<ResponseBody>, Failure> {

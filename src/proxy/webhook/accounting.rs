@@ -5,7 +5,7 @@ use http::{HeaderName, HeaderValue, Method, Response, StatusCode};
 use super::WebhookServices;
 use crate::config::UpstreamUrl;
 use crate::failure::Cause;
-use crate::route::{Action, AuthAnswer, Decision, Request, Table};
+use crate::route::Request;
 use crate::telemetry::{Fate, Record, WebhookNote};
 use crate::webhook::{Loss, Standing, identify};
 
@@ -15,7 +15,7 @@ pub static NO_SUCH_SOURCE: (HeaderName, HeaderValue) =
     (HeaderName::from_static("proxy-status"), HeaderValue::from_static("internal-router; error=dns_error"));
 
 /// Someone who only looks at the URL has sent no webhook, and neither has `onError` when it asks for a page.
-pub fn is_webhook(method: &Method) -> bool {
+fn is_webhook(method: &Method) -> bool {
     !matches!(*method, Method::GET | Method::HEAD | Method::OPTIONS)
 }
 
@@ -26,30 +26,18 @@ pub fn source_name(url: &UpstreamUrl, named_host: Option<&str>) -> String {
 }
 
 /// For a request on a route that takes webhooks.
-pub fn note_arrival(record: &mut Record, table: &Table, decision: &Decision<'_>, request: Request<'_>) {
+pub fn note_arrival(record: &mut Record, url: &UpstreamUrl, named_host: Option<&str>, request: Request<'_>) {
     // A fallback gets the same webhook, which still belongs to its first source.
-    if record.webhook.is_some() || !is_webhook(&request.head.method) {
-        return;
+    if record.webhook.is_none() && is_webhook(&request.head.method) {
+        record.webhook = Some(WebhookNote::new(source_name(url, named_host), identify(&request.head.headers)));
     }
-    let source_of = |action: &Action<'_>| match action {
-        Action::Forward(plan) => Some(source_name(&plan.proxy.url, plan.host.as_deref())),
-        _ => None,
-    };
-    let source = match &decision.action {
-        // It is lost too if the auth service fails.
-        Action::Ask(question) => {
-            let admitted = table.decide_answered(request, question, decision.trail.as_deref(), &AuthAnswer::default());
-            source_of(&admitted.action)
-        }
-        action => source_of(action),
-    };
-    let Some(source) = source else { return };
-    record.webhook = Some(WebhookNote::new(source, identify(&request.head.headers)));
 }
 
-/// The webhook was forwarded, and this is the answer.
-pub fn note_reply<B>(record: &mut Record, reply: &Response<B>) {
-    let Some(note) = record.webhook.as_mut().filter(|note| note.fate == Fate::Open) else { return };
+/// A request was forwarded, and this is the answer.
+#[inline]
+pub fn note_reply<B>(record: &mut Record, request: Request<'_>, reply: &Response<B>) {
+    let is_open = |note: &&mut Box<WebhookNote>| note.fate == Fate::Open && is_webhook(&request.head.method);
+    let Some(note) = record.webhook.as_mut().filter(is_open) else { return };
     let (name, no_such_source) = &NO_SUCH_SOURCE;
     if reply.status().is_success() {
         note.fate = Fate::Delivered;
@@ -84,7 +72,8 @@ fn count_loss(webhooks: &WebhookServices, record: &mut Record) {
     };
     note.fate = Fate::Disregarded;
     match webhooks.standing(&note.source) {
-        _ if matches!(cause, Some(Cause::AuthRequired | Cause::AuthDenied)) => {}
+        _ if matches!(cause, Some(Cause::AuthRequired | Cause::AuthDenied | Cause::AddressDenied | Cause::BadPath)) => {
+        }
         Standing::Real => {
             note.fate = Fate::Lost;
             webhooks.ledger.add(loss);

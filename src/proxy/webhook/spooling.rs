@@ -8,15 +8,16 @@ use http::{HeaderName, HeaderValue, Response, StatusCode, header};
 use hyper::body::Body;
 use tokio::time::{Instant, timeout_at};
 
-use super::accounting::{note_reply, source_name};
+use super::accounting::source_name;
 use crate::failure::{Cause, Failure, Side};
-use crate::proxy::detour::{changed_head, forward_changed, intercept};
-use crate::proxy::forward::{Failed, additions, check_body};
+use crate::proxy::failed::Failed;
+use crate::proxy::forward::{additions, changed_head, check_body, forward};
+use crate::proxy::limits::Wait;
+use crate::proxy::outbound;
 use crate::proxy::reply_body::Source;
 use crate::proxy::transaction::Transaction;
 use crate::proxy::worker::Routes;
-use crate::proxy::{admission, outbound};
-use crate::route::{Decision, Forward, Request};
+use crate::route::{Forward, Request};
 use crate::spool::store::{Envelope, encode_fields};
 use crate::spool::{self, Arrival, Spool, Upload};
 use crate::telemetry::{Fate, Record, step};
@@ -29,7 +30,8 @@ static X_SPOOL_ID: HeaderName = HeaderName::from_static("x-spool-id");
 /// One webhook, with all that either way needs.
 pub struct Webhook<'a, 't> {
     pub routes: &'t Routes,
-    pub decision: &'a Decision<'t>,
+    /// What it must wait for before it goes to its source.
+    pub waits: &'a [Wait<'t>],
     pub plan: &'a Forward<'t>,
     pub request: Request<'a>,
     pub body: &'a mut Option<RequestBody>,
@@ -47,7 +49,9 @@ fn is_worth_storing(failed: &Failed) -> bool {
 }
 
 impl Webhook<'_, '_> {
-    pub async fn forward_or_store(mut self, spool: Arc<Spool>) -> Outcome {
+    pub async fn forward_or_store(mut self) -> Outcome {
+        let spool = self.transaction.client().worker.webhooks.spool.clone();
+        let spool = spool.ok_or_else(|| Failed::new(Cause::SpoolUnavailable))?;
         let (arrived_us, deadline) = (spool.next_arrival_us(), Instant::now() + PATIENCE);
         let arrival = self.find_source(&spool).await.map(|source| Arrival::new(source, arrived_us));
         let Some(arrival) = arrival else {
@@ -84,8 +88,8 @@ impl Webhook<'_, '_> {
 
     /// A route may let requests queue for longer than a webhook's sender waits.
     async fn admit_by(&mut self, deadline: Instant) -> Result<(), Box<Failed>> {
-        if self.decision.quota.is_none() {
-            return self.admit().await;
+        if self.waits.is_empty() {
+            return Ok(());
         }
         let admitted = timeout_at(deadline, self.admit()).await;
         self.transaction.record.queue_wait.stop();
@@ -93,9 +97,8 @@ impl Webhook<'_, '_> {
     }
 
     async fn admit(&mut self) -> Result<(), Box<Failed>> {
-        if !admission::is_open_to(self.transaction.client(), self.decision) {
-            let table = &self.routes.compiled.table;
-            Box::pin(admission::admit(self.transaction, table, self.decision, self.body)).await?;
+        for wait in self.waits {
+            Box::pin(wait.pass(self.transaction)).await?;
         }
         Ok(())
     }
@@ -112,11 +115,9 @@ impl Webhook<'_, '_> {
 
     async fn forward(&mut self, diversion: Option<Diversion>) -> Outcome {
         self.transaction.diversion = diversion.map(Box::new);
-        let sent = forward_changed(self.routes, self.plan, self.request, self.body, self.transaction).await;
+        let sent = forward(self.routes, self.plan, self.request, self.body, self.transaction).await;
         self.transaction.diversion = None;
-        let response = intercept(self.routes, self.decision, self.request, Delivery::Sent, sent?)?;
-        note_reply(&mut self.transaction.record, &response);
-        Ok(response)
+        sent
     }
 
     /// `reason` is why the source cannot have it now, if that is more than its backlog.
@@ -143,8 +144,8 @@ impl Webhook<'_, '_> {
 
     /// The request as its source would get it now.
     fn describe(&mut self, arrival: &Arrival) -> (Envelope, Bytes) {
-        let changed = self.plan.extras.as_ref().map(|extras| changed_head(self.request.head, extras));
-        let request = Request { head: changed.as_ref().unwrap_or(self.request.head), ..self.request };
+        let changed = changed_head(self.request.head, self.plan);
+        let request = Request { head: changed.as_deref().unwrap_or(self.request.head), ..self.request };
         // The upstream's own name is left out, since the route may have another upstream by the time of delivery.
         let (unnamed, additions) = (HeaderValue::from_static(""), additions(request, self.transaction));
         let outbound = outbound::build(request, true, self.plan, &unnamed, &additions);

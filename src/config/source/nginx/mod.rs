@@ -138,7 +138,13 @@ fn read_http<'a>(
     let guards: Vec<Route>;
     (config.sites, guards) = servers.into_iter().map(|server| (server.site, server.guards)).unzip();
     simplify::apply(config, &reader.variables);
-    config.routes.iter_mut().for_each(variables::decode_as_nginx);
+    for route in &mut config.routes {
+        variables::decode_as_nginx(route);
+        // nginx runs a location's script before it checks access, limits or `auth_request`.
+        let has_limits = route.rate_limit.is_some() || route.concurrency.is_some();
+        let has_guards = has_limits || route.forward_auth.is_some() || !route.access.is_empty();
+        route.steps_skip_guards = has_guards && !route.steps.is_empty();
+    }
     if !has_sites {
         config.steps = config.sites.pop().map(|site| site.steps).unwrap_or_default();
     }

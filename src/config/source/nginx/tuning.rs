@@ -15,8 +15,6 @@ pub const TUNING: &[&str] = &[
     "http2_recv_buffer_size", "ignore_invalid_headers", "keepalive_disable", "keepalive_requests", "keepalive_time",
     "keepalive_timeout", "lingering_close", "lingering_time", "lingering_timeout", "reset_timedout_connection",
     "send_lowat", "send_timeout", "tcp_nodelay", "tcp_nopush",
-    // `variables` reads this one, for the whole file.
-    "underscores_in_headers",
     // nginx's own replies.
     "absolute_redirect", "msie_padding", "port_in_redirect", "server_tokens",
     // Buffers and temporary files.

@@ -1,31 +1,30 @@
-//! Whether a route lets a request in, however its path is read.
+//! `denyPaths`, `allowFrom` and the rules of other routes, held against each way in which an upstream may read a path.
 
 use super::compiled::Route;
 use super::matcher::Kind;
-use super::path::{Path, escape_reading};
+use super::path::escape_reading;
 use super::scope::Scope;
 use super::script::{End, Script};
 use super::table::{Found, Table};
+use super::trail::Trail;
 use crate::failure::Cause;
 
 impl Table {
-    /// Checks `denyPaths` and `allowFrom` before a route's steps run, so that no step can get round them.
+    /// Checks `denyPaths` and `allowFrom`. They come before a route's steps, so that no step can get round them.
+    #[inline]
     pub(super) fn check_lists(&self, scope: &Scope<'_, '_>, route: &Route) -> Result<(), Cause> {
-        let Some(guard) = route.guard.as_ref().filter(|_| !route.steps.is_empty()) else { return Ok(()) };
+        let Some(rules) = &route.access else { return Ok(()) };
         let (client, readings) = (scope.client(), scope.path.other_readings().ok_or(Cause::BadPath)?);
-        guard.check_lists(scope.path.normal(), client)?;
-        readings.iter().try_for_each(|reading| guard.check_lists(reading, client))
+        rules.check_lists(scope.path.normal(), client)?;
+        readings.iter().try_for_each(|reading| rules.check_lists(reading, client))
     }
 
-    /// Checks the route's rules against the path, and then every other reading of the path against the route's rules
-    /// and those of the route that the reading would take.
+    /// Checks every other reading of the path against the route that the reading would take.
     #[inline]
-    pub(super) fn check_access<'t>(&'t self, scope: &Scope<'t, '_>, route: &Route) -> Result<(), Cause> {
-        check_guard(scope, route, scope.path.normal())?;
+    pub(super) fn check_readings<'t>(&'t self, scope: &Scope<'t, '_>, route: &Route) -> Result<(), Cause> {
         for reading in scope.path.other_readings().ok_or(Cause::BadPath)? {
-            check_guard(scope, route, &reading)?;
             // An auth service may judge by the path, and would take `/open/..%2Fsecret` for an open one.
-            if route.auth.is_some() && reading.split('/').any(|segment| segment == "..") {
+            if route.auth().is_some() && reading.split('/').any(|segment| segment == "..") {
                 return Err(Cause::BadPath);
             }
             let found = self.find(scope.request, &reading).filter(|found| found.kind != Kind::BareName);
@@ -44,7 +43,10 @@ impl Table {
         reading: &str,
     ) -> Result<(), Cause> {
         let other = found.route;
-        check_guard(scope, other, reading)?;
+        if let Some(rules) = &other.access {
+            rules.check_lists(reading, scope.client())?;
+            rules.check_rules(scope.client(), &scope.request.head.method)?;
+        }
         let answer = self.answer_of_steps(scope, found, reading)?;
         // A route that answers with an error is a refusal too: nginx users write `return 403`.
         match answer.or(other.reply_for(&scope.request.head.method).map(|reply| reply.status.as_u16())) {
@@ -52,7 +54,7 @@ impl Table {
             Some(404) => Err(Cause::NoRoute),
             Some(400..) => Err(Cause::PathDenied),
             // Only the auth service of the request's own route will be asked, so a reading that needs another is refused.
-            _ if other.auth.is_some() && self.spec(other).forward_auth != self.spec(own).forward_auth => {
+            _ if other.auth().is_some() && self.spec(other).forward_auth != self.spec(own).forward_auth => {
                 Err(Cause::PathDenied)
             }
             _ => Ok(()),
@@ -69,12 +71,12 @@ impl Table {
         if found.route.steps.is_empty() {
             return Ok(None);
         }
-        let (path, mut trail) = (Path::parse(reading).ok_or(Cause::BadPath)?, scope.trail.cloned().unwrap_or_default());
-        let mut matched = Scope::new(&self.config, scope.request, &path, None);
-        matched.capture_match(&found.route.matcher, &found.segments);
-        trail.keep(matched.copy_captures());
-        let target = format!("{}?{}", escape_reading(reading), scope.query().unwrap_or_default());
-        trail.target = Some(target.parse().map_err(|_| Cause::BadPath)?);
+        let target = format!("{}{}", escape_reading(reading), scope.query_with_mark());
+        let mut trail = Trail { target: Some(target.parse().map_err(|_| Cause::BadPath)?), ..scope.trail.clone() };
+        trail.scope(&self.config, scope.request, |scope| {
+            found.route.receive(scope, &found.segments);
+            Ok(())
+        })?;
         let end = Script { config: &self.config, request: scope.request, trail: &mut trail }.run(&found.route.steps)?;
         match end {
             End::Answer(response) => Ok(Some(response.status().as_u16())),
@@ -84,9 +86,4 @@ impl Table {
             End::RanOut | End::Reroute | End::Route(_) => Err(Cause::PathDenied),
         }
     }
-}
-
-#[inline]
-fn check_guard(scope: &Scope<'_, '_>, route: &Route, path: &str) -> Result<(), Cause> {
-    route.guard.as_ref().map_or(Ok(()), |guard| guard.check(path, scope.client(), &scope.request.head.method))
 }

@@ -1,0 +1,235 @@
+//! The loop that takes a request from its route to its reply: route, guard, handle, and round again for a fallback.
+
+use http::{Method, Response};
+
+use super::failed::Failed;
+use super::forward::forward;
+use super::gate::Gate;
+use super::limits::{Wait, has_room};
+use super::on_error::{self, Caught};
+use super::reply_body::Source;
+use super::transaction::Transaction;
+use super::webhook::{self, Webhook};
+use super::worker::Routes;
+use super::{files, own_reply};
+use crate::failure::Cause;
+use crate::route::{
+    Action, Admitted, Destination, Forward, Next, Purpose, Request, Route, Routed, Routing, Visit, Webhooks,
+};
+use crate::telemetry::counters::NO_ROUTE;
+use crate::telemetry::{step, steps};
+use crate::upstream::{Delivery, RequestBody, is_repeatable};
+
+/// One request, while it has no reply.
+pub struct Exchange<'a, 't> {
+    pub routes: &'t Routes,
+    pub routing: &'a mut Routing<'t>,
+    pub body: &'a mut Option<RequestBody>,
+    pub transaction: &'a mut Transaction,
+}
+
+/// How one round has ended, unless it has failed.
+enum Outcome {
+    Reply(Response<Source>),
+    GoOn(Result<Next, Cause>),
+}
+
+impl<'t> Exchange<'_, 't> {
+    /// `routed` is where routing has first led. The rarer phases are boxed, so that this future stays small.
+    #[inline]
+    pub async fn run(mut self, mut routed: Result<Routed<'t>, Cause>, original: Request<'_>) -> Response<Source> {
+        let mut caught: Option<Box<Caught<'t>>> = None;
+        loop {
+            let request = caught.as_ref().map_or(original, |caught| Request { head: &caught.head, ..original });
+            self.note_route();
+            let next = match (self.serve(routed, request, caught.as_deref()).await, &caught) {
+                (Ok(Outcome::Reply(response)), None) => return response,
+                (Ok(Outcome::Reply(mut response)), Some(caught)) => {
+                    caught.restate(&mut response);
+                    return response;
+                }
+                (Ok(Outcome::GoOn(next)), _) => next,
+                (Err(second), Some(caught)) => return self.fail_again(caught, *second),
+                (Err(error), None) => match Box::pin(self.catch(error, request)).await {
+                    Ok(error) => {
+                        let to = &caught.insert(error).fallback.to;
+                        self.routing.send_on(original, to, Purpose::ReplaceError)
+                    }
+                    Err(response) => return response,
+                },
+            };
+            let request = caught.as_ref().map_or(original, |caught| Request { head: &caught.head, ..original });
+            routed = next.and_then(|next| self.routing.route(request, next));
+        }
+    }
+
+    /// One round: the route's guards, and then its handler.
+    #[inline]
+    async fn serve(
+        &mut self,
+        routed: Result<Routed<'t>, Cause>,
+        request: Request<'_>,
+        caught: Option<&Caught<'t>>,
+    ) -> Result<Outcome, Box<Failed>> {
+        let mut put_off = Vec::new();
+        let action = match routed.map_err(Failed::new)? {
+            Routed::Answered(response) => Action::Respond(response),
+            Routed::Reached(visit) => {
+                let admitted = match if has_room(self.transaction.client()) { visit.unguarded() } else { Err(visit) } {
+                    Ok(admitted) => admitted,
+                    Err(visit) => Box::pin(self.guard(visit, request, &mut put_off)).await?,
+                };
+                self.routing.handle(admitted, request).map_err(Failed::new)?
+            }
+        };
+        if let Some(caught) = caught
+            && let Some(status) = caught.stands(&action, self.routing)
+        {
+            self.transaction.record.cancel_fallback();
+            return Err(Failed::new(caught.error.failure.cause).with_status(status));
+        }
+        match action {
+            Action::Forward(ref plan) => self.forward(plan, request, &put_off).await.map(Outcome::Reply),
+            Action::Files(lookup) => {
+                Ok(match Box::pin(files::serve(self.routes, &lookup, self.routing, request)).await? {
+                    files::Served::Reply(response) => Outcome::Reply(response),
+                    files::Served::Elsewhere(next) => Outcome::GoOn(next),
+                })
+            }
+            // As in nginx, a bare error status goes to the route that is there for that error.
+            Action::Respond(response)
+                if response.body().is_empty() && self.routing.fallback(response.status()).is_some() =>
+            {
+                Err(Failed::new(Cause::PathDenied).with_status(response.status()))
+            }
+            Action::Respond(response) => Ok(Outcome::Reply(response.map(Source::Own))),
+            Action::GoOn(next) => {
+                for wait in put_off {
+                    Box::pin(wait.pass(self.transaction)).await?;
+                }
+                Ok(Outcome::GoOn(Ok(next)))
+            }
+        }
+    }
+
+    async fn guard(
+        &mut self,
+        visit: Visit<'t>,
+        request: Request<'_>,
+        put_off: &mut Vec<Wait<'t>>,
+    ) -> Result<Admitted<'t>, Box<Failed>> {
+        // A webhook is lost too if a limit or the auth service fails it, or if its sender gives up meanwhile.
+        if let Some(proxy) = visit.route.proxy().filter(|_| visit.route.webhooks != Webhooks::NotExpected)
+            && let Some(host) = self.routing.upstream_host(proxy, request)
+        {
+            webhook::note_arrival(&mut self.transaction.record, &proxy.url, Some(&host), request);
+        }
+        let put_off = self.is_spooled(visit.route, request).then_some(put_off);
+        Gate::new(self.routes, request, self.transaction, put_off).admit(self.routing, visit, self.body).await
+    }
+
+    #[inline]
+    fn is_spooled(&self, route: &Route, request: Request<'_>) -> bool {
+        route.webhooks == Webhooks::Spooled
+            && request.head.method == Method::POST
+            && self.transaction.client().worker.webhooks.spool.is_some()
+    }
+
+    #[inline]
+    async fn forward(
+        &mut self,
+        plan: &Forward<'t>,
+        request: Request<'_>,
+        put_off: &[Wait<'t>],
+    ) -> Result<Response<Source>, Box<Failed>> {
+        if plan.route.webhooks != Webhooks::NotExpected {
+            webhook::note_arrival(&mut self.transaction.record, &plan.proxy.url, plan.host.as_deref(), request);
+        }
+        // Nothing can have come of a request that is safe to repeat, so it counts as one that was never sent.
+        let method = plan.extras.as_ref().and_then(|extras| extras.method).unwrap_or(&request.head.method);
+        let delivery = if is_repeatable(method, self.body) { Delivery::NotSent } else { Delivery::Sent };
+        let response = if self.is_spooled(plan.route, request) {
+            let Self { routes, body, transaction, .. } = self;
+            Box::pin(Webhook { routes, plan, request, waits: put_off, body, transaction }.forward_or_store()).await?
+        } else {
+            forward(self.routes, plan, request, self.body, self.transaction).await?
+        };
+        if !matches!(response.body(), Source::Own(_)) {
+            on_error::intercept(self.routing, request, delivery, response.status())?;
+            webhook::note_reply(&mut self.transaction.record, request, &response);
+        }
+        Ok(response)
+    }
+
+    /// Finds the fallback for a request's first error, or else gives the reply that explains the error.
+    async fn catch(
+        &mut self,
+        mut error: Box<Failed>,
+        request: Request<'_>,
+    ) -> Result<Box<Caught<'t>>, Response<Source>> {
+        let (cause, record) = (error.failure.cause, &mut self.transaction.record);
+        let delivery = error.delivery;
+        step!(
+            record.attempt,
+            "failed",
+            cause = cause.code(),
+            error = steps::text(error.failure.to_string()),
+            ?delivery
+        );
+        // An upstream that answers has not failed, whatever its status.
+        if cause != Cause::Intercepted {
+            record.fail(error.failure.clone());
+        }
+        if let Some(reply) = error.reply.take() {
+            return Err(reply);
+        }
+        if request.is_grpc() {
+            self.routing.leave_route(request);
+            return Err(own_reply::explain_to_grpc(cause, record).map(Source::Own));
+        }
+        let Some(fallback) = on_error::fallback_for(self.routing, cause, error.status) else {
+            return Err(on_error::explain(&error, error.status, record));
+        };
+        // What stands in for a guarded route is guarded as well, unless it is only a notice.
+        let mut gate = Gate::new(self.routes, request, self.transaction, None);
+        if !fallback.is_own_reply && self.routing.pass_owed(request, &mut gate).await.is_err() {
+            drop(gate);
+            return Err(on_error::explain(&error, error.status, &mut self.transaction.record));
+        }
+        if matches!(fallback.to, Destination::Uri(_)) {
+            *self.body = None;
+        }
+        Ok(Box::new(Caught {
+            error,
+            route: self.routing.route,
+            fallback,
+            head: on_error::head_for(fallback, request.head),
+        }))
+    }
+
+    /// The fallback has no reply either, so the client is told of the first error.
+    fn fail_again(&mut self, caught: &Caught<'_>, second: Failed) -> Response<Source> {
+        if let Some(fallback) = &mut self.transaction.record.fallback {
+            fallback.failure = Some(second.failure);
+        }
+        second.reply.unwrap_or_else(|| on_error::explain(&caught.error, second.status, &mut self.transaction.record))
+    }
+
+    /// Tells the log which route has the request.
+    #[inline]
+    fn note_route(&mut self) {
+        let Transaction { record, in_flight, .. } = &mut *self.transaction;
+        match self.routing.trail.purpose {
+            Purpose::Serve => {
+                record.routed(self.routes.label(self.routing.route, &in_flight.client.worker.recorder));
+                step!(record.attempt, "routed", route = record.route_name());
+            }
+            Purpose::ReplaceError if record.fallback.is_none() => {
+                let route = self.routing.route.map_or(NO_ROUTE, |route| &self.routes.compiled.table.spec(route).name);
+                step!(record.attempt, "falling back", route);
+                record.fall_back(route);
+            }
+            Purpose::Substitute | Purpose::ReplaceError | Purpose::Authorize => {}
+        }
+    }
+}

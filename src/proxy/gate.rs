@@ -1,0 +1,141 @@
+//! The work behind a route's guards: waiting for limits, and asking the service of `forwardAuth`.
+
+use http::{Method, Response, StatusCode, Version, header};
+use hyper::body::Body;
+
+use super::activity::Held;
+use super::failed::Failed;
+use super::forward::{forward, without_body};
+use super::limits::{Wait, has_room};
+use super::reply_body::Source;
+use super::transaction::Transaction;
+use super::worker::Routes;
+use crate::config::Refusal;
+use crate::failure::{Cause, Failure};
+use crate::route::{
+    self, Action, AddedHeader, Admitted, Auth, AuthAnswer, Handler, OverLimit, Quota, Request, Routing, Stopped, Visit,
+    Webhooks,
+};
+use crate::telemetry::step;
+use crate::upstream::RequestBody;
+
+pub struct Gate<'a, 't> {
+    routes: &'t Routes,
+    request: Request<'a>,
+    transaction: &'a mut Transaction,
+    /// Only for a webhook that can be stored. It does not wait here, since the spool is a better place than a queue.
+    put_off: Option<&'a mut Vec<Wait<'t>>>,
+    /// What has come of asking the auth service.
+    asked: Option<Result<Response<Source>, Failure>>,
+}
+
+impl<'a, 't> Gate<'a, 't> {
+    pub fn new(
+        routes: &'t Routes,
+        request: Request<'a>,
+        transaction: &'a mut Transaction,
+        put_off: Option<&'a mut Vec<Wait<'t>>>,
+    ) -> Self {
+        Self { routes, request, transaction, put_off, asked: None }
+    }
+
+    /// Finds room for the request in the router, and takes it through its route's guards.
+    pub async fn admit(
+        mut self,
+        routing: &mut Routing<'t>,
+        visit: Visit<'t>,
+        body: &Option<RequestBody>,
+    ) -> Result<Admitted<'t>, Box<Failed>> {
+        // The router's own answers, the probes among them, cost no more than a refusal would.
+        if !has_room(self.transaction.client()) && !matches!(visit.route.handler, Handler::Respond(_)) {
+            let is_small = body.as_ref().is_none_or(|body| Held::of_upload(body.size_hint().upper()) == Held::Little);
+            let is_webhook = visit.route.webhooks != Webhooks::NotExpected;
+            self.wait(if is_webhook && is_small { Wait::Reserve } else { Wait::Room }).await?;
+        }
+        match routing.guard(visit, self.request, &mut self).await {
+            Ok(admitted) => Ok(admitted),
+            Err(Stopped::Denied(cause)) => Err(Failed::new(cause)),
+            Err(Stopped::OverLimit(over)) => Err(over.into()),
+            Err(Stopped::NotSignedIn(auth, cause)) => Err(self.refuse_sign_in(routing, auth, cause)),
+        }
+    }
+
+    async fn wait(&mut self, wait: Wait<'t>) -> Result<(), OverLimit> {
+        match &mut self.put_off {
+            Some(later) => later.push(wait),
+            None => wait.pass(self.transaction).await?,
+        }
+        Ok(())
+    }
+
+    /// The service gets the client's headers in a plain GET, whatever the request is.
+    async fn send_question(&mut self, question: Action<'t>) -> Result<Response<Source>, Failure> {
+        let plan = match question {
+            Action::Forward(plan) => plan,
+            Action::Respond(response) => return Ok(response.map(Source::Own)),
+            Action::Files(_) | Action::GoOn(_) => return Err(Cause::NoRoute.with("files cannot say who may pass")),
+        };
+        let mut head = without_body(self.request.head);
+        (head.method, head.version) = (Method::GET, Version::HTTP_11);
+        // These are about the resource, and could make the service answer 101, 206 or 304.
+        for name in [header::UPGRADE, header::RANGE, header::IF_NONE_MATCH, header::IF_MODIFIED_SINCE] {
+            head.headers.remove(name);
+        }
+        let sent =
+            forward(self.routes, &plan, Request { head: &head, ..self.request }, &mut None, self.transaction).await;
+        sent.map_err(|failed| failed.failure)
+    }
+
+    fn refuse_sign_in(self, routing: &mut Routing<'t>, auth: &Auth, cause: Cause) -> Box<Failed> {
+        let relays = auth.spec.refusal == Refusal::Relay;
+        let reply = match self.asked.unwrap_or_else(|| Err(cause.into())) {
+            Ok(reply) => reply,
+            Err(failure) => {
+                let status = if relays { outage_status(&failure) } else { StatusCode::INTERNAL_SERVER_ERROR };
+                let unavailable = Failure { address: failure.address, ..Cause::AuthUnavailable.with(&failure) };
+                return Failed::new(unavailable).with_status(status);
+            }
+        };
+        // A redirect is how some services say that the client must sign in.
+        let shown = if reply.status().is_redirection() && relays { Cause::AuthRequired } else { cause };
+        let mut failed = Failed::new(shown.with(format!("it answered {}", reply.status())));
+        if cause == Cause::AuthRequired
+            && let Some(redirect) = routing.sign_in_redirect(auth, self.request)
+        {
+            failed.reply = Some(redirect.map(Source::Own));
+        } else if relays && !self.request.is_grpc() {
+            failed.reply = Some(reply);
+        } else {
+            routing.lasting.extend(AddedHeader::copies(reply.headers(), header::WWW_AUTHENTICATE));
+        }
+        failed
+    }
+}
+
+impl<'t> route::Gate<'t> for Gate<'_, 't> {
+    async fn count(&mut self, quota: Quota<'t>) -> Result<(), OverLimit> {
+        self.wait(Wait::within(quota)?).await
+    }
+
+    async fn ask(&mut self, _: &'t Auth, question: Result<Action<'t>, Cause>) -> AuthAnswer {
+        step!(self.transaction.record.attempt, "asking the auth service");
+        let asked = match question {
+            Ok(question) => Box::pin(self.send_question(question)).await,
+            Err(cause) => Err(cause.into()),
+        };
+        let answer = match &asked {
+            Ok(reply) => AuthAnswer { status: reply.status(), headers: reply.headers().clone() },
+            Err(failure) => AuthAnswer { status: outage_status(failure), ..AuthAnswer::default() },
+        };
+        match answer.refusal() {
+            Some(_) => self.asked = Some(asked),
+            // The log names the upstream that serves the request.
+            None => self.transaction.record.attempt.start_over(),
+        }
+        answer
+    }
+}
+
+fn outage_status(failure: &Failure) -> StatusCode {
+    failure.cause.status().max(StatusCode::BAD_GATEWAY)
+}
