@@ -49,7 +49,7 @@ impl Endpoint {
             address,
             label: UpstreamLabel::new(host, settings.url.port, Some(address)),
             token: format!("{:016x}", hasher.finish()),
-            http1: http1::Pool::new(&settings.pool).into(),
+            http1: http1::Pool::new(&settings.pool, format!("{host}{}", settings.url.port_suffix())).into(),
             http2: http2::Pool::new(&settings.pool),
             witness: settings.network.is_watched.load(Ordering::Relaxed).then(witness),
             health,

@@ -41,5 +41,6 @@ mod sign_in;
 mod spool;
 mod steps;
 mod tls;
+mod unread_bodies;
 mod values;
 mod webhooks;

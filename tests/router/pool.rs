@@ -21,7 +21,7 @@ fn pair() -> [Upstream; 2] {
 fn connections_are_reused_until_they_are_idle() {
     let upstream = Upstream::ok();
     let router = proxy_to(&upstream, "", "pool: {idle: 1s, freshFor: 1m}");
-    (0..5).for_each(|_| assert_eq!(router.ask("POST", "/", "", b"x").status(), 200));
+    (0..5).for_each(|_| assert_eq!(router.ask("POST", "/", "", b"").status(), 200));
     assert_eq!(upstream.opened(), 1);
     until("the idle connection to be dropped", || upstream.closed() == 1);
 }
@@ -148,7 +148,7 @@ fn a_post_takes_only_a_fresh_connection_and_leaves_no_pile_of_old_ones() {
     let upstream = Upstream::ok();
     let router = proxy_to(&upstream, "", "pool: {idle: 1m, maxAge: 1m}");
     for _ in 0..3 {
-        assert_eq!(router.ask("POST", "/", "", b"x").status(), 200);
+        assert_eq!(router.ask("POST", "/", "", b"").status(), 200);
         std::thread::sleep(Duration::from_millis(250));
     }
     assert_eq!((router.get("/").status(), upstream.opened()), (200, 3));

@@ -28,6 +28,8 @@ pub struct Connection {
     pub(super) idle_until: Moment,
     /// Whether the upstream may have answered the last request without reading all of it yet. A reset would drop the rest.
     pub(super) may_be_sending: bool,
+    /// Whether the last request had a body, which the upstream may have left unread.
+    pub(super) carried_body: bool,
 }
 
 impl Connection {
@@ -40,6 +42,7 @@ impl Connection {
             retires_at,
             idle_until: retires_at,
             may_be_sending: false,
+            carried_body: false,
         })
     }
 

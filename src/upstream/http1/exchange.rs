@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Method, Response, StatusCode, header};
+use http::{HeaderValue, Method, Response, StatusCode, header};
 
 use super::body::{Streaming, Transfer};
 use super::connection::Connection;
@@ -14,13 +14,14 @@ use super::download::Download;
 use super::duplex::Duplex;
 use super::head::{Head, HeadReader, Reuse};
 use super::pool::Pool;
-use super::upload::Upload;
+use super::unread::is_parser_error;
+use super::upload::{Content, Upload};
 use crate::failure::{Cause, Failure};
 use crate::fields::has_token;
 use crate::health::Wait;
 use crate::net::Socket;
 use crate::upstream::error::{Delivery, SendError, connection_failure, expiry_cause};
-use crate::upstream::request::{Protocol, Request, RequestBody};
+use crate::upstream::request::{Protocol, Request, RequestBody, is_repeatable};
 use crate::upstream::settings::Settings;
 
 /// A body up to this size fits the upstream's receive buffer, whether it reads or not.
@@ -48,10 +49,11 @@ pub async fn exchange(
     body: Option<RequestBody>,
     wait: Option<&Wait>,
 ) -> Result<Response<Received>, Box<SendError>> {
+    let may_repeat = is_repeatable(&request.head.method, &body);
     let mut upload = Upload::new(request, body, settings.body_size);
     let mut reader = ReplyReader { head: HeadReader::new(&request.head.method, settings.head_size), is_heard: false };
     let socket = &mut connection.socket;
-    let (mut head, start) = poll_fn(|cx| {
+    let reply = poll_fn(|cx| {
         if let Poll::Ready(Err(cause)) = upload.poll(socket, cx) {
             return Poll::Ready(Err(SendError::new(cause, Delivery::Sent)));
         }
@@ -64,8 +66,18 @@ pub async fn exchange(
         }
         socket.poll_expiry(cx, limit).map(|expiry| Err(reader.error(expiry_cause(expiry, timeout).into())))
     })
-    .await?;
+    .await;
 
+    if connection.carried_body
+        && reply
+            .as_ref()
+            .map_or_else(|error| error.failure.cause == Cause::BadResponse, |(head, _)| is_parser_error(head))
+    {
+        pool.on_unread_body();
+        return withhold(reply.ok().filter(|_| !may_repeat).map(|(head, _)| head.status));
+    }
+    let (mut head, start) = reply?;
+    connection.carried_body = upload.content != Content::Nothing;
     connection.may_be_sending = upload.body_length() > SURELY_DELIVERED;
     let reuse =
         if upload.is_done() && !may_be_unread(&upload, request, head.status) { head.reuse } else { Reuse::Never };
@@ -102,12 +114,29 @@ pub async fn exchange(
     Ok(response)
 }
 
-/// Some servers answer without reading a body that they have no use for, and then take it for the next request. Another
-/// user would get the reply to that.
+/// Stands in for a reply that may quote the body of the request before. It may as well be the true answer, so a request
+/// that cannot be sent again gets its status.
+#[cold]
+fn withhold(status: Option<StatusCode>) -> Result<Response<Received>, Box<SendError>> {
+    let Some(status) = status else {
+        let failure = Cause::BadResponse.with("it may have taken an earlier request's body for a request");
+        return Err(SendError::new(failure, Delivery::Unknown));
+    };
+    let mut response = Response::new(Received::Whole(Bytes::new()));
+    *response.status_mut() = status;
+    response.headers_mut().insert(header::CONTENT_LENGTH, HeaderValue::from(0));
+    Ok(response)
+}
+
+/// Whether the body is too great a risk for the next request, even at an address that has passed the drain check.
 #[inline]
 fn may_be_unread(upload: &Upload, request: &Request<'_>, status: StatusCode) -> bool {
     let expects_body = || !matches!(request.head.method, Method::GET | Method::HEAD | Method::OPTIONS | Method::DELETE);
-    upload.body_length() > 0 && !(status.is_success() && expects_body())
+    match upload.content {
+        Content::Nothing => false,
+        Content::Data => !(status.is_success() && expects_body()),
+        Content::LikeRequest => true,
+    }
 }
 
 struct ReplyReader {

@@ -1,7 +1,7 @@
 //! HTTP/1.1 to an upstream, in the request's own task. Start at `exchange`.
 //!
 //! `head` and `decoder` read a reply without any I/O. `upload` writes the request, `body` streams the rest of a reply
-//! that did not come with its head, and `pool` keeps the connection afterwards.
+//! that did not come with its head, and `pool` keeps the connection afterwards, if `unread` allows that.
 
 mod body;
 mod connection;
@@ -11,6 +11,7 @@ mod duplex;
 mod exchange;
 mod head;
 mod pool;
+mod unread;
 mod upload;
 
 pub use body::Streaming;

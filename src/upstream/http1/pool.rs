@@ -5,10 +5,12 @@
 //! a pod which was in its Service a moment ago, and no idle timeout is so short.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 use std::time::Duration;
 
 use super::connection::Connection;
 use super::head::Reuse;
+use super::unread::Draining;
 use crate::config;
 use crate::net::alarm::Moment;
 
@@ -35,11 +37,13 @@ pub struct Pool {
     idle_limit: Duration,
     fresh_for: Duration,
     idle: RefCell<Idle>,
+    draining: Rc<Draining>,
 }
 
 impl Pool {
-    pub fn new(settings: &config::Pool) -> Self {
-        Self { idle_limit: settings.idle.0, fresh_for: settings.fresh_for.0, idle: RefCell::default() }
+    pub fn new(settings: &config::Pool, authority: String) -> Self {
+        let draining = Draining::new(authority);
+        Self { idle_limit: settings.idle.0, fresh_for: settings.fresh_for.0, idle: RefCell::default(), draining }
     }
 
     #[inline]
@@ -85,7 +89,13 @@ impl Pool {
         };
         let now = Moment::now();
         connection.idle_until = connection.retires_at.min(now + idle_limit);
-        if now < connection.idle_until { self.idle.borrow_mut().unsorted.push(connection) } else { connection.close() }
+        if connection.idle_until <= now {
+            connection.close();
+        } else if connection.carried_body && !self.draining.is_proven() {
+            self.draining.retire(connection);
+        } else {
+            self.idle.borrow_mut().unsorted.push(connection);
+        }
     }
 
     /// Closes the connections that are too old, or that the upstream has closed.
@@ -95,6 +105,12 @@ impl Pool {
         for list in [unsorted, aged] {
             list.extract_if(.., |it| it.idle_until <= now || !it.socket.seems_quiet()).for_each(|it| it.close());
         }
+    }
+
+    /// The upstream seems to have taken a body for a request, and the other connections may hold such bodies too.
+    pub(super) fn on_unread_body(&self) {
+        self.draining.distrust();
+        self.clear();
     }
 
     pub fn clear(&self) {

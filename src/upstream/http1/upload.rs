@@ -12,6 +12,7 @@ use hyper::body::Frame;
 use smallvec::SmallVec;
 use tokio::io::AsyncWrite;
 
+use super::unread::may_begin_request;
 use crate::failure::Cause;
 use crate::fields::{all_tokens, is_hop_by_hop, write_field};
 use crate::net::Socket;
@@ -34,6 +35,16 @@ pub struct Upload {
     /// How much of the body has been taken, and how much of a chunked one may be.
     taken: u64,
     limit: u64,
+    pub content: Content,
+}
+
+/// What an upstream that leaves the body unread would find in the place of the next request.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Content {
+    Nothing,
+    /// Bytes that no server takes for a request, such as the size of a chunk.
+    Data,
+    LikeRequest,
 }
 
 enum State {
@@ -76,7 +87,8 @@ impl Upload {
             }
         };
         head.extend_from_slice(b"\r\n");
-        Self { queue: Cursor::new(head).chain(Bytes::new()).chain(&[][..]), state, taken: 0, limit }
+        let content = if matches!(state, State::Reading(..)) { Content::Data } else { Content::Nothing };
+        Self { queue: Cursor::new(head).chain(Bytes::new()).chain(&[][..]), state, taken: 0, limit, content }
     }
 
     pub fn is_done(&self) -> bool {
@@ -128,6 +140,11 @@ impl Upload {
         match (frame, framing) {
             (Some(Ok(data)), _) if data.is_empty() => {}
             (Some(Ok(data)), framing) => {
+                if let (0, Framing::Length(length)) = (self.taken, &framing)
+                    && may_begin_request(&data, data.len() as u64 == *length)
+                {
+                    self.content = Content::LikeRequest;
+                }
                 self.taken += data.len() as u64;
                 match framing {
                     Framing::Length(length) if self.taken > *length => return Poll::Ready(Err(Cause::UploadBroken)),

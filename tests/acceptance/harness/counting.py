@@ -83,6 +83,8 @@ class CountingUpstream:
         await server.shutdown(timeout=1)
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        if request.path == "*":  # The router's drain check is no client's request.
+            return web.Response()
         if self.sickness == "hangs":
             await self.stopping.wait()
         if self.sickness:

@@ -128,7 +128,8 @@ class Recorder:
                 service += " over TLS"
             reader = stack.enter_context(connection.makefile("rb"))
             while request := _read_request(service, reader):
-                self.journal.requests.append(request)
+                if request.target != "*":  # The router's drain check is no client's request.
+                    self.journal.requests.append(request)
                 for data in self._answer(request, reader):
                     if data is None:
                         return

@@ -91,7 +91,7 @@ impl Connection {
         Ok(String::from_utf8_lossy(text).into_owned())
     }
 
-    fn fields(&mut self, message: &mut Message) -> io::Result<()> {
+    pub fn fields(&mut self, message: &mut Message) -> io::Result<()> {
         while let Some((name, value)) = self.line()?.split_once(':') {
             message.headers.push((name.to_lowercase(), value.trim().into()));
         }

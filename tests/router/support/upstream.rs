@@ -20,9 +20,12 @@ pub struct Seen {
 }
 
 impl Seen {
-    /// Reads and records the next request.
+    /// Reads and records the next request. Like Go's server, it answers `OPTIONS *` by itself.
     pub fn next(&self, connection: &mut Connection) -> Option<Message> {
-        let request = connection.receive().ok()?;
+        let mut request = connection.receive().ok()?;
+        while request.line == "OPTIONS * HTTP/1.1" {
+            request = connection.reply(200, "", "").receive().ok()?;
+        }
         self.requests.lock().unwrap().push(request.clone());
         Some(request)
     }
