@@ -96,10 +96,15 @@ impl Sender<'_, '_> {
 
     async fn send_call(&mut self, body: &mut Option<RequestBody>) -> Result<Reply, Box<SendError>> {
         let replay = Replay::new(body.take());
-        self.call(&replay).await.inspect_err(|error| {
+        self.call(&replay).await.map_err(|error| {
+            // Part of the body is gone, so no other upstream can have the call either.
+            if !replay.can_repeat() {
+                return SendError::new(error.failure, Delivery::Unknown);
+            }
             if error.delivery == Delivery::NotSent {
                 *body = Some(Box::pin(replay.begin_attempt()));
             }
+            error
         })
     }
 
@@ -130,8 +135,6 @@ impl Sender<'_, '_> {
                 {
                     self.attempt.retried = true;
                 }
-                // Part of the body is gone, so no other upstream can have the call either.
-                Err(error) if !body.can_repeat() => return Err(SendError::new(error.failure, Delivery::Unknown)),
                 Err(error) => return Err(error),
             }
         }
@@ -248,9 +251,11 @@ impl Sender<'_, '_> {
         }
     }
 
-    /// A second attempt that finds no connection leaves the fate of the first one unknown.
+    /// A second attempt that finds no connection leaves the fate of the first one as it was. A call goes again only if the
+    /// server has not run it, and any other request only if nobody knows.
     fn unconnected(&self, failure: Failure) -> Box<SendError> {
-        SendError::new(failure, if self.attempt.retried { Delivery::Unknown } else { Delivery::NotSent })
+        let may_have_run = self.attempt.retried && self.request.protocol != Protocol::Grpc;
+        SendError::new(failure, if may_have_run { Delivery::Unknown } else { Delivery::NotSent })
     }
 }
 

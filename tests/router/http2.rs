@@ -249,19 +249,27 @@ fn a_closing_connection_still_takes_what_the_client_sends() {
     }
 }
 
-/// A server whose first connection turns the call away with `refusal`, once it has the call's whole body.
-async fn turning_away_once(refusal: &'static [u8]) -> SocketAddr {
+/// Turns a call away with `refusal`, once it has the call's whole body.
+async fn turn_away(connection: &mut TcpStream, refusal: &[u8]) {
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    let mut seen = Vec::new();
+    connection.write_all(b"\0\0\0\x04\0\0\0\0\0").await.unwrap();
+    while !seen.windows(7).any(|bytes| bytes == b"message") {
+        assert!(connection.read_buf(&mut seen).await.unwrap() > 0);
+    }
+    connection.write_all(refusal).await.unwrap();
+    connection.shutdown().await.unwrap();
+}
+
+const GOAWAY_BEFORE_THE_CALL: &[u8] = b"\0\0\x08\x07\0\0\0\0\0\0\0\0\0\0\0\0\0";
+
+/// A server whose first connection turns the call away.
+async fn turning_away_once(refusal: &'static [u8]) -> SocketAddr {
     let (listener, behind) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), grpc_server().await);
     let address = listener.local_addr().unwrap();
     tokio::spawn(async move {
-        let (mut first, mut seen) = (listener.accept().await.unwrap().0, Vec::new());
-        first.write_all(b"\0\0\0\x04\0\0\0\0\0").await.unwrap();
-        while !seen.windows(7).any(|bytes| bytes == b"message") {
-            assert!(first.read_buf(&mut seen).await.unwrap() > 0);
-        }
-        first.write_all(refusal).await.unwrap();
-        first.shutdown().await.unwrap();
+        let mut first = listener.accept().await.unwrap().0;
+        turn_away(&mut first, refusal).await;
         let (mut second, mut behind) = (listener.accept().await.unwrap().0, TcpStream::connect(behind).await.unwrap());
         tokio::io::copy_bidirectional(&mut second, &mut behind).await
     });
@@ -270,12 +278,11 @@ async fn turning_away_once(refusal: &'static [u8]) -> SocketAddr {
 
 #[tokio::test]
 async fn only_a_call_that_the_server_never_ran_is_sent_again() {
-    let goaway_before_it = b"\0\0\x08\x07\0\0\0\0\0\0\0\0\0\0\0\0\0";
     let goaway_after_it = b"\0\0\x08\x07\0\0\0\0\0\0\0\0\x01\0\0\0\x02";
     let refused_stream = b"\0\0\x04\x03\0\0\0\0\x01\0\0\0\x07";
     let internal_error = b"\0\0\x04\x03\0\0\0\0\x01\0\0\0\x02";
     let cases: [(&[u8], bool); 4] =
-        [(goaway_before_it, true), (refused_stream, true), (goaway_after_it, false), (internal_error, false)];
+        [(GOAWAY_BEFORE_THE_CALL, true), (refused_stream, true), (goaway_after_it, false), (internal_error, false)];
     for (refusal, is_repeated) in cases {
         let router = argocd(turning_away_once(refusal).await);
         let (response, mut upload) = call(&connect(&router).await, "/session.SessionService/Create").await;
@@ -287,6 +294,22 @@ async fn only_a_call_that_the_server_never_ran_is_sent_again() {
             assert_eq!(response.headers()["grpc-status"], "14");
         }
     }
+}
+
+#[tokio::test]
+async fn a_call_that_a_stopping_member_never_ran_goes_to_another() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (stopping, other) = (listener.local_addr().unwrap(), grpc_server().await);
+    let members = format!("['http://{stopping}', {{url: 'http://{other}', backup: true}}]");
+    let router = Router::native(&format!("routes: [{{name: all, prefix: /, upstreams: {members}}}]"));
+    let (response, mut upload) = call(&connect(&router).await, "/test.Echo/Echo").await;
+    upload.send_data("message".into(), true).unwrap();
+    let mut connection = listener.accept().await.unwrap().0;
+    drop(listener);
+    turn_away(&mut connection, GOAWAY_BEFORE_THE_CALL).await;
+    let response = response.await.unwrap();
+    assert_eq!(response.headers().get("grpc-status"), None);
+    assert_eq!(response.into_body().data().await.unwrap().unwrap(), "message");
 }
 
 #[tokio::test]
