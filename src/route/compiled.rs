@@ -141,7 +141,7 @@ impl Route {
             };
             Guard::SignIn(Box::new(Auth { spec: auth.clone(), service }))
         });
-        let rules = access.clone().filter(|_| !spec.access.is_empty()).map(Guard::Access);
+        let rules = access.clone().filter(|_| spec.access.is_some()).map(Guard::Access);
         let limits = Limit::of(spec).map(|limit| Guard::Limit(limit.into()));
         Self {
             index,

@@ -5,45 +5,54 @@ use std::net::IpAddr;
 use http::Method;
 
 use super::path::{decode_fully, merge_slashes};
-use crate::config::{self, AccessRule, Network};
+use crate::config::{self, AccessRule, Network, SharedList};
 use crate::failure::Cause;
 
 /// What can refuse a request that a route has taken.
 pub struct Guard {
     /// Decoded, and without a final slash.
     pub(super) denied: Vec<String>,
-    allow_from: Vec<Network>,
-    access: Vec<AccessRule>,
+    allow_from: Option<SharedList<Network>>,
+    access: SharedList<AccessRule>,
+    /// Whether `access` lets in a request that none of its rules names.
+    admits_unnamed: bool,
 }
 
 impl Guard {
     /// `None` if the route is open to all.
     pub fn new(spec: &config::Route) -> Option<Box<Self>> {
-        if spec.deny_paths.is_empty() && spec.allow_from.is_empty() && spec.access.is_empty() {
+        if spec.deny_paths.is_empty() && spec.allow_from.is_none() && spec.access.is_none() {
             return None;
         }
-        let deny =
-            |path: &config::UrlPath| merge_slashes(&decode_fully(path.as_str())).trim_end_matches('/').to_owned();
-        let denied = spec.deny_paths.iter().map(deny).collect();
-        Some(Box::new(Self { denied, allow_from: spec.allow_from.clone(), access: spec.access.clone() }))
+        let denied = spec.deny_paths.iter().map(|path| denied_path(path.as_str())).collect();
+        // A list that denies nobody by name can only be meant to keep all others out.
+        let admits_unnamed = spec.access.as_ref().is_none_or(|rules| rules.iter().any(|rule| rule.deny.is_some()));
+        let access = spec.access.clone().unwrap_or_default();
+        Some(Box::new(Self { denied, allow_from: spec.allow_from.clone(), access, admits_unnamed }))
     }
 
     /// Checks `access`.
     pub fn check_rules(&self, client: IpAddr, method: &Method) -> Result<(), Cause> {
         let rule = self.access.iter().find(|rule| rule.applies_to(client, method));
-        if rule.is_none_or(|rule| rule.allow.is_some()) { Ok(()) } else { Err(Cause::AddressDenied) }
+        if rule.map_or(self.admits_unnamed, |rule| rule.allow.is_some()) { Ok(()) } else { Err(Cause::AddressDenied) }
     }
 
     /// Checks `denyPaths` and `allowFrom`.
     pub fn check_lists(&self, path: &str, client: IpAddr) -> Result<(), Cause> {
         if self.denied.iter().any(|denied| is_at_or_below(path, denied)) {
             Err(Cause::PathDenied)
-        } else if self.allow_from.is_empty() || self.allow_from.iter().any(|network| network.contains(client)) {
+        } else if self.allow_from.as_ref().is_none_or(|networks| networks.iter().any(|it| it.contains(client))) {
             Ok(())
         } else {
             Err(Cause::AddressDenied)
         }
     }
+}
+
+/// Other tools write "everything below" as `/admin/*`. Taken as a name, that star would deny nothing.
+fn denied_path(written: &str) -> String {
+    let path = written.strip_suffix("/*").or(written.strip_suffix("/**")).unwrap_or(written);
+    merge_slashes(&decode_fully(path)).trim_end_matches('/').to_owned()
 }
 
 pub fn is_at_or_below(path: &str, parent: &str) -> bool {

@@ -92,3 +92,12 @@ fn neither_an_index_nor_an_answer_by_method_gets_round_the_lists() {
     let paths = ["/a/docs/", "/a/app/", "/a/", "/b/docs/start", "/b/docs/index", "/c"];
     assert_eq!(paths.map(|path| router.get(path).status()), [403, 200, 200, 403, 200, 403]);
 }
+
+#[test]
+fn a_denied_path_that_ends_in_a_star_covers_all_below_it() {
+    let overrides = ["--overrides", "routes: [{name: workflows, denyPaths: ['/workflows/a/*', '/workflows/b/**']}]"];
+    for path in ["/workflows/a/x", "/workflows/b/x/y"] {
+        assert!(explain(&overrides, path).starts_with("403"), "{path}");
+    }
+    assert_eq!(explain(&overrides, "/workflows/ab"), "http://argo-server:2746/ab");
+}

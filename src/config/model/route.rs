@@ -5,19 +5,21 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::access::AccessRule;
-use super::address::{HostPattern, Network};
+use super::address::{HostPattern, Network, deserialize_hosts, serialize_hosts};
 use super::auth::ForwardAuth;
 use super::balancing::{HealthCheck, Member, MemberEntry};
 use super::compression::Compression;
 use super::fault::Fault;
 use super::folder::Folder;
-use super::forms::{OnByDefault, is_default, or_default, short_or_long};
+use super::forms::{OnByDefault, is_default, not_null, or_default, short_or_long, written};
 use super::limit::{Concurrency, RateLimit};
 use super::on_error::ErrorRoute;
 use super::reply::{Cors, MethodRule, Reply, ResponseHeader};
 use super::rewrite::{RedirectRewrite, Rewrite};
+use super::role::Role;
 use super::scalar::{FieldName, MethodName, Pattern, UrlPath};
 use super::script::Step;
+use super::shared_list::SharedList;
 use super::template::Template;
 use super::timeouts::RouteTimeouts;
 use super::tls::UpstreamTls;
@@ -36,10 +38,15 @@ pub struct Route {
     #[serde(skip_serializing_if = "is_default")]
     pub enabled: OnByDefault,
     /// The site that the route belongs to. Without one, it belongs to all.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "not_null")]
+    #[schemars(with = "String")]
     pub site: Option<String>,
-    /// Take only requests for one of these hosts.
-    #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
+    /// Take only requests for one of these hosts. With an empty list the route takes none.
+    #[serde(
+        skip_serializing_if = "is_default",
+        deserialize_with = "deserialize_hosts",
+        serialize_with = "serialize_hosts"
+    )]
     pub hosts: Vec<HostPattern>,
 
     /// Take this path alone.
@@ -133,7 +140,8 @@ pub struct Route {
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
     pub rewrite_redirects: Vec<RedirectRewrite>,
     /// Redirect requests that came neither over TLS nor with `X-Forwarded-Proto: https` to this port.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "not_null")]
+    #[schemars(with = "u16")]
     pub redirect_to_https: Option<u16>,
     /// Give such requests 403 instead.
     #[serde(skip_serializing_if = "is_default")]
@@ -147,23 +155,28 @@ pub struct Route {
     /// Paths that get 403, as the client writes them. They end at segment boundaries and ignore case.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
     pub deny_paths: Vec<UrlPath>,
-    /// If given, every other client gets 403.
-    #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
-    pub allow_from: Vec<Network>,
-    /// Rules in order, as in nginx: the first that names the client decides. `allowFrom` applies as well.
-    #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
-    pub access: Vec<AccessRule>,
-    #[serde(skip_serializing_if = "is_default")]
+    /// If given, every other client gets 403. An empty list lets nobody in.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "written")]
+    #[schemars(with = "Vec<Network>")]
+    pub allow_from: Option<SharedList<Network>>,
+    /// Rules in order: the first that names the client decides. Without any `deny`, only those named get in.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "written")]
+    #[schemars(with = "Vec<AccessRule>")]
+    pub access: Option<SharedList<AccessRule>>,
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "not_null")]
+    #[schemars(with = "ForwardAuth")]
     pub forward_auth: Option<Box<ForwardAuth>>,
     /// A request that a step hands on meets neither `access`, the limits nor `forwardAuth` of this route, as in nginx.
     #[serde(skip_serializing_if = "is_default")]
     pub steps_skip_guards: bool,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "not_null")]
+    #[schemars(with = "RateLimit")]
     pub rate_limit: Option<Box<RateLimit>>,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "not_null")]
+    #[schemars(with = "Concurrency")]
     pub concurrency: Option<Box<Concurrency>>,
 
-    /// Whether the spool stores its POSTs while the upstream is down. The default is `true` if its name starts with `events`.
+    /// Whether the spool stores its POSTs while the upstream is down. The default is `true` for the route `events`.
     #[serde(skip_serializing_if = "is_default")]
     pub spool: Option<bool>,
 
@@ -188,6 +201,8 @@ pub struct Route {
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
     pub fault: Fault,
 
+    #[serde(skip)]
+    pub role: Role,
     /// Where the route was written, for error messages.
     #[serde(skip)]
     pub place: Place,
@@ -205,14 +220,29 @@ impl Route {
         self.upstream.iter().chain(self.upstreams.iter().map(|member| &member.url))
     }
 
+    /// Makes `url` the route's only upstream, in place of whatever served its requests. All other keys stay.
+    pub fn send_to(&mut self, url: UpstreamUrl) {
+        (self.upstream, self.upstreams, self.respond, self.files) = (Some(url), Vec::new(), None, None);
+    }
+
+    /// The names by which options mean this route: its own, and that of its role. An nginx file may have several routes
+    /// of one role, as when two servers both lead to Workflows.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.role.name().filter(|name| *name != self.name).into_iter().chain([self.name.as_str()])
+    }
+
     /// Whether it takes webhooks, which their senders never send again.
     pub fn takes_webhooks(&self) -> bool {
-        self.name.starts_with("events") || self.spool == Some(true)
+        self.role == Role::Events || self.spool == Some(true)
     }
 
     /// Whether the spool, if there is one, stores its webhooks.
     pub fn is_spooled(&self) -> bool {
         self.takes_webhooks() && self.spool != Some(false) && self.urls().next().is_some()
+    }
+
+    pub fn access_rules(&self) -> &[AccessRule] {
+        self.access.as_deref().unwrap_or_default()
     }
 
     /// The answers that it gives itself, without those of its steps.

@@ -3,12 +3,14 @@
 pub mod argocd;
 mod budget;
 pub mod manifest;
-mod names;
+pub mod names;
 pub mod native;
 pub mod nginx;
 mod node;
 pub mod operator;
 pub mod overrides;
 mod spaces;
+mod spelling;
+mod unknown_key;
 pub mod values;
 pub mod yaml;

@@ -5,7 +5,7 @@ use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{DuplicateKeyPolicy, Error, MessageFormatter, NonFiniteFloatPolicy, Spanned, UserMessageFormatter};
 
 use super::node::Node;
-use super::spaces;
+use super::{spaces, unknown_key};
 use crate::config::error::{ConfigError, Place, did_you_mean};
 
 /// Whose file it is. Helm and kubectl let a repeated key win; in our own file it is a mistake.
@@ -20,12 +20,12 @@ const MAX_DOCUMENTS: usize = 1024;
 
 /// How many keys and values a file may hold once its aliases are expanded. A small file gets a small allowance.
 fn max_nodes(text: &str) -> usize {
-    text.len().saturating_mul(8).clamp(50_000, 1_000_000)
+    text.len().saturating_mul(64).clamp(50_000, 1_000_000)
 }
 
 /// The same for the bytes of its scalars.
 fn max_scalar_bytes(text: &str) -> usize {
-    text.len().saturating_mul(128).clamp(4 << 20, 32 << 20)
+    text.len().saturating_mul(2048).clamp(4 << 20, 64 << 20)
 }
 
 /// Reads every document of a file that is not empty.
@@ -78,7 +78,7 @@ fn explain(name: &str, text: &str, error: &Error) -> ConfigError {
     let key = key_before(text, line, column).map(|key| format!("`{key}`: ")).unwrap_or_default();
     let cause = match error.original_error() {
         Error::SerdeUnknownField { field, expected, .. } => {
-            format!("unknown key `{}`{}", field.escape_debug(), did_you_mean(field, expected.iter().copied()))
+            format!("unknown key `{}`{}", field.escape_debug(), unknown_key::hint(field, expected))
         }
         Error::SerdeUnknownVariant { variant, expected, .. } => {
             format!("{key}unknown value{}", did_you_mean(variant, expected.iter().copied()))

@@ -27,7 +27,9 @@ mod location;
 mod log_format;
 mod logging;
 mod map;
+mod naming;
 mod pass;
+mod pcre;
 mod placement;
 mod proxy;
 mod proxy_pass;
@@ -39,6 +41,7 @@ mod scope;
 mod script;
 mod server;
 mod simplify;
+mod spelling;
 mod syntax;
 mod tls;
 mod tuning;
@@ -52,10 +55,12 @@ use std::path::Path;
 use self::directives::Block;
 pub use self::environment::substitute;
 use self::include::Includes;
+pub(super) use self::log_format::log_field;
 use self::reader::Reader;
 use self::report::Report;
 use self::scope::Scope;
 pub(super) use self::server::UNMATCHED;
+pub(super) use self::spelling::{native_spelling, references};
 use self::syntax::{Directive, descendants, named};
 use self::upstream::Groups;
 use self::variables::Variables;
@@ -109,7 +114,7 @@ fn translate(
         report,
     };
     let guards = read_http(http, &mut config, &mut reader)?;
-    config.origins.warnings = reader.report.finish()?;
+    reader.report.finish(&mut config.origins)?;
     Ok((config, guards))
 }
 
@@ -130,6 +135,7 @@ fn read_http<'a>(
     if servers.is_empty() {
         reader.report.refuse(config.origins.whole.error("expected a `server` block"));
     }
+    naming::name_runtime_routes(&mut config.routes, reader);
     config.listen = listeners::listeners(&servers, reader);
     real_ip::read(&servers, config, &mut reader.report);
     config.underscores_in_headers = reader.report.keep(variables::takes_underscores(http)).unwrap_or_default();
@@ -142,7 +148,7 @@ fn read_http<'a>(
         variables::decode_as_nginx(route);
         // nginx runs a location's script before it checks access, limits or `auth_request`.
         let has_limits = route.rate_limit.is_some() || route.concurrency.is_some();
-        let has_guards = has_limits || route.forward_auth.is_some() || !route.access.is_empty();
+        let has_guards = has_limits || route.forward_auth.is_some() || route.access.is_some();
         route.steps_skip_guards = has_guards && !route.steps.is_empty();
     }
     if !has_sites {
