@@ -44,15 +44,29 @@ def site(tmp_path):
         settings += ["--client-secret=secret", f"--cookie-secret={'k' * 32}", "--email-domain=example.com"]
         # The test has no TLS in front of the router.
         settings += ["--cookie-secure=false"]
+        settings += ["--trusted-ip=192.0.2.0/24"]
         proxy = Process(["oauth2-proxy", *settings, *block("text").split()], tmp_path / "oauth2-proxy.log")
         stack.enter_context(proxy).wait_for_port(4180)
         stack.enter_context(Router("serve", "--overrides", block("yaml"), log=tmp_path / "router.log"))
         yield SimpleNamespace(provider=provider, workflows=workflows, proxy=proxy)
 
 
+class RuntimeIngress(urllib.request.BaseHandler):
+    """The runtime's Ingress forwards three prefixes, and nothing else."""
+
+    def http_request(self, request):
+        if request.full_url.startswith(ROUTER):
+            assert request.selector.startswith(("/workflows", "/app-proxy", "/webhooks")), request.selector
+        return request
+
+
 def browser():
     """Keeps cookies and follows redirects. It gives the last reply's status, URL and body."""
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor())
+    opener = urllib.request.build_opener(
+        urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor(), RuntimeIngress()
+    )
+
+    opener.addheaders = [("Accept", "text/html")]
 
     def visit(path, headers=None):
         try:
@@ -88,3 +102,9 @@ def test_a_session_is_no_use_while_oauth2_proxy_is_down(site):
     site.proxy.stop()
     assert visit("/workflows/")[0] == 502
     assert site.workflows.requests == 1
+
+
+def test_a_program_gets_401_whatever_address_it_claims(site):
+    claims = {"X-Real-IP": "192.0.2.7", "X-Forwarded-For": "192.0.2.7"}
+    assert browser()("/workflows/api/v1/info", {"Accept": "application/json", **claims})[0] == 401
+    assert site.workflows.requests == 0

@@ -166,6 +166,9 @@ pub struct Route {
     #[serde(skip_serializing_if = "is_default", deserialize_with = "not_null")]
     #[schemars(with = "ForwardAuth")]
     pub forward_auth: Option<Box<ForwardAuth>>,
+    /// A request that a step hands on meets neither `access`, the limits nor `forwardAuth` of this route, as in nginx.
+    #[serde(skip_serializing_if = "is_default")]
+    pub steps_skip_guards: bool,
     #[serde(skip_serializing_if = "is_default", deserialize_with = "not_null")]
     #[schemars(with = "RateLimit")]
     pub rate_limit: Option<Box<RateLimit>>,
