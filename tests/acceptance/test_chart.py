@@ -31,7 +31,7 @@ from harness.numbered_load import Load
 from harness.packet_rules import Service
 from harness.pod import RouterContainer
 from harness.process import Process, wait_for
-from harness.router import ROOT, binary
+from harness.router import ROOT, binary, command
 
 OPENSHIFT_DNS = {"dnsService": "dns-default", "dnsNamespace": "openshift-dns"}
 
@@ -141,6 +141,30 @@ def test_every_key_of_the_native_file_has_a_value():
     native = json.loads((ROOT / "config/router.schema.json").read_text())["properties"]
     under_config = json.loads((CHART / "values.schema.json").read_text())["properties"]["config"]["properties"]
     assert native.keys() - under_config.keys() == {"listen", "ipv6", "admin", "clusterDomain", "shutdown", "routes"}
+
+
+def check_rendering(values):
+    return command("check", "--strict", "--config=-", stdin=yaml.safe_dump_all(helm(values)))
+
+
+def test_the_chart_renders_no_empty_guard_of_its_own():
+    for values in [{}, yaml.safe_load((DEPLOY / "webhook-spool/values.yaml").read_text())]:
+        checked = check_rendering(values)
+        assert (checked.returncode, checked.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("key", ["allowFrom", "access", "hosts", "forwardAuth"])
+@pytest.mark.parametrize("empty", [[], None])
+def test_an_empty_guard_in_the_values_is_not_lost_on_its_way_to_the_router(key, empty):
+    checked = check_rendering({"routes": [{"name": "workflows", key: empty}]})
+    assert checked.returncode == 1
+    assert f"`{key}`" in checked.stderr
+
+
+def test_check_applies_the_variables_of_the_rendered_pod():
+    checked = check_rendering({"env": {"ROUTER_OVERRIDES": "limts: {}"}})
+    assert checked.returncode == 1
+    assert "ROUTER_OVERRIDES:1: unknown key `limts`" in checked.stderr
 
 
 def test_the_deployment_guides_example_for_production_guards_argo_cd(tmp_path):
