@@ -26,11 +26,9 @@ pub fn from_native(name: &str, text: &str) -> Result<Config, ConfigError> {
 
 /// Writes a configuration as a native file.
 pub fn to_native(config: &Config) -> Result<String, ConfigError> {
-    // In a native file only the name gives a role, so a second route to the event sources has to say what it takes.
     let mut config = config.clone();
-    for route in config.routes.iter_mut().filter(|route| route.is_spooled() && route.role != Role::named(&route.name)) {
-        route.spool = Some(true);
-    }
+    // A role that the name gives goes without saying.
+    config.routes.iter_mut().filter(|it| it.role == Role::named(&it.name)).for_each(|route| route.role = Role::Other);
     serde_saphyr::to_string(&config).map_err(|error| Place::default().error(error))
 }
 

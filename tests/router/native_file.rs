@@ -61,7 +61,7 @@ fn files_work_as_people_save_them() {
         format!("\u{feff}{}", clean.replace('\n', "\r\n")).into_bytes(),
         format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
         format!("# note\n---\n{clean}...\n---\n").into_bytes(),
-        format!("{clean}dns:\nlimits: {{}}\ntrustedProxies:\nadmin:\n").into_bytes(),
+        format!("{clean}dns:\npool:\ncompression:\nlimits: {{}}\ntrustedProxies:\nadmin:\n").into_bytes(),
         clean.replace('2', "\"2\"").replace("true", "'true'").replace("':9000'", "9000").into_bytes(),
         clean.replace("{name: a, prefix: /a,", "{<<: &shared {prefix: /a}, name: a, denyPaths: null,").into_bytes(),
     ];

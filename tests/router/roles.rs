@@ -55,7 +55,7 @@ fn an_override_reaches_the_runtimes_route_in_every_server() {
     }
     let config = from_nginx(&text, "");
     assert_eq!(spooled(&config), ["events", "events-2"]);
-    assert_eq!(spooled(&from_native("printed", &to_native(&config).unwrap()).unwrap()), ["events", "events-2"]);
+    assert_eq!(from_native("printed", &to_native(&config).unwrap()).unwrap(), config);
 }
 
 #[test]
@@ -71,6 +71,14 @@ fn a_native_route_takes_webhooks_only_as_events_or_with_spool() {
     let (_, notes) = run_with(&["check", "--strict", "--config", "-"], &[], file).unwrap();
     assert!(notes.starts_with("note: standard input:3: route `events-api` takes no webhooks"), "{notes}");
     assert_eq!(notes.lines().count(), 1);
+}
+
+#[test]
+fn a_declared_role_counts_as_the_name_does_and_cannot_contradict_it() {
+    let route = |keys: &str| from_native("f", &format!("routes: [{{prefix: /, upstream: 'http://a', {keys}}}]"));
+    let counted = &route("name: events-direct, role: events, spool: false").unwrap().routes[0];
+    assert!(counted.takes_webhooks() && !counted.is_spooled());
+    assert!(route("name: argocd, role: events").unwrap_err().to_string().contains("no other `role`"));
 }
 
 #[test]
@@ -117,7 +125,7 @@ fn a_route_that_gets_another_upstream_keeps_every_other_key() {
     let mut moved = 0;
     for route in routes.iter().filter(is_movable) {
         let mut twin = route.clone();
-        twin["name"] = "argocd".into();
+        (twin["name"], twin["role"]) = ("argocd".into(), "argocd".into());
         file["routes"] = [vec![twin], routes.clone()].concat().into();
         let path = folder.file("router.yaml", file.to_string());
         let option = format!("--argocd=http://new{}", route["prefix"].as_str().unwrap());

@@ -1,17 +1,26 @@
 //! Which of a runtime's services a route leads to.
+//!
+//! The source that makes a route sets its role. No code after that reads a name to learn it.
 
-/// The source that makes a route sets its role. No code after that reads a name to learn it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// One of a runtime's services.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
 pub enum Role {
     /// None of the runtime's.
     #[default]
+    #[serde(skip)]
     Other,
     AppProxy,
     Workflows,
     /// The event sources, which take webhooks.
     Events,
+    #[serde(rename = "argocd")]
     ArgoCd,
     /// A server that the operator's `ArgoCD` resource describes. Its route is named after the resource.
+    #[serde(rename = "argocd-resource")]
     OperatorArgoCd,
 }
 

@@ -34,6 +34,9 @@ use crate::config::error::Place;
 pub struct Route {
     /// Names the route in logs, metrics and overrides.
     pub name: String,
+    /// Makes it one more route to that service of the runtime. A route that has such a name needs none.
+    #[serde(skip_serializing_if = "is_default")]
+    pub role: Role,
     /// `false` removes the route; useful in overrides.
     #[serde(skip_serializing_if = "is_default")]
     pub enabled: OnByDefault,
@@ -201,8 +204,6 @@ pub struct Route {
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
     pub fault: Fault,
 
-    #[serde(skip)]
-    pub role: Role,
     /// Where the route was written, for error messages.
     #[serde(skip)]
     pub place: Place,

@@ -55,14 +55,17 @@ pub struct Config {
     /// `{header.NAME}` also reads a header that has underscores in the place of the name's dashes.
     #[serde(skip_serializing_if = "is_default")]
     pub underscores_in_headers: bool,
+    #[serde(deserialize_with = "or_default")]
     pub limits: Limits,
     #[serde(deserialize_with = "or_default")]
     pub timeouts: Timeouts,
+    #[serde(deserialize_with = "or_default")]
     pub pool: Pool,
     #[serde(deserialize_with = "or_default")]
     pub shutdown: Shutdown,
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
     pub spool: Spool,
+    #[serde(deserialize_with = "or_default")]
     pub compression: Compression,
     #[serde(deserialize_with = "or_default")]
     pub log: Log,

@@ -33,7 +33,10 @@ pub fn from_outline(name: &str, text: &str, outline: &mut Node) -> Result<Config
     (config.origins.warnings, config.origins.mistakes) = (spelling::warnings(outline, &file), mistakes);
     config.routes.shrink_to_fit();
     for (route, written) in config.routes.iter_mut().zip(outline.get("routes").into_iter().flat_map(Node::items)) {
-        (route.role, route.place) = (Role::named(&route.name), file.at(written.line));
+        route.place = file.at(written.line);
+        if route.role == Role::Other {
+            route.role = Role::named(&route.name);
+        }
     }
     Ok(config)
 }

@@ -64,7 +64,7 @@ impl Routes {
         for &position in &positions {
             let route = &mut self.all[position];
             let merged = merge(&*route, &change, written, &ALTERNATIVES).map_err(|cause| change.place.error(cause))?;
-            *route = Route { name: take(&mut route.name), role: route.role, place: change.place.clone(), ..merged };
+            *route = Route { name: take(&mut route.name), place: change.place.clone(), ..merged };
         }
         let Route { name, place, .. } = &change;
         if !positions.is_empty() {

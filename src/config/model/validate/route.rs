@@ -7,6 +7,7 @@ use http::uri::PathAndQuery;
 
 use super::rules::{Checks, ZERO_TIMEOUT, check_header_text, count_given, require};
 use crate::config::model::address::{ListenAddress, is_host_name};
+use crate::config::model::role::Role;
 use crate::config::model::route::Route;
 use crate::config::model::settings::Config;
 use crate::config::model::template::{Template, Variable};
@@ -25,9 +26,12 @@ pub fn check(route: &Route, config: &Config) -> Checks {
     let times = &route.timeouts;
     let waits = [times.connect, times.response, times.silence, times.upload, times.send];
     let service = route.forward_auth.iter().flat_map(|auth| &auth.url).map(|url| &url.origin);
+    let named = Role::named(&route.name);
+    let fits_name = named == Role::Other || route.role == Role::Other || route.role == named;
     vec![
         require(!route.name.is_empty(), "expected a `name`"),
         require(route.name.bytes().all(is_name), "a name takes letters, digits, `-`, `_` and `.`"),
+        require(fits_name, "this name means one of the runtime's routes, so it can have no other `role`"),
         require(
             paths == 1 || (paths == 0 && route.internal),
             "expected one of `prefix`, `exact`, `regex` and `rawPrefix`",
