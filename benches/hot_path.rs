@@ -4,15 +4,13 @@ use std::hint::black_box;
 use std::sync::Arc;
 
 use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
-use http::HeaderValue;
-use http::request::Parts;
 use internal_router::config::{AccessFormat, Config, Files, Inputs, Log, Options, Source, from_native, nginx};
-use internal_router::fields::ConnectionOptions;
+use internal_router::http1::{ReplyReader, RequestReader};
+use internal_router::message::RequestHead;
 use internal_router::proxy::{normalise, outbound};
 use internal_router::route::{Action, Path, Peer, Request, Routing, Table};
 use internal_router::telemetry::Recorder;
 use internal_router::upstream::dns::{Resolver, SystemLookup};
-use internal_router::upstream::http1::HeadReader;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -24,7 +22,7 @@ const PATHS: [(&str, &str); 4] = [
     ("argocd", "/argocd/api/v1/applications"),
 ];
 
-fn head(path: &str) -> Parts {
+fn head_text(path: &str) -> String {
     let fields = [
         ("host", "runtime.example.com"),
         ("connection", "keep-alive"),
@@ -36,8 +34,16 @@ fn head(path: &str) -> Parts {
         ("cookie", "theme=dark; session=0123456789abcdef0123456789abcdef"),
         ("x-forwarded-for", "203.0.113.7"),
     ];
-    let request = fields.iter().fold(http::Request::get(path), |request, (name, value)| request.header(*name, *value));
-    request.body(()).expect("a valid request").into_parts().0
+    format!("GET {path} HTTP/1.1\r\n{}\r\n", fields.map(|(name, value)| format!("{name}: {value}\r\n")).concat())
+}
+
+fn parse(text: &str) -> RequestHead {
+    let parsed = RequestReader::default().feed(text.as_bytes(), &Default::default());
+    parsed.expect("a valid request").expect("a whole head").0.0
+}
+
+fn head(path: &str) -> RequestHead {
+    parse(&head_text(path))
 }
 
 fn peer() -> Peer {
@@ -93,7 +99,7 @@ fn table_sizes(criterion: &mut Criterion) {
 }
 
 fn header_rewriting(criterion: &mut Criterion) {
-    let (table, peer, authority) = (Table::new(load(Source::BuiltIn)), peer(), HeaderValue::from_static("ap:3017"));
+    let (table, peer, authority) = (Table::new(load(Source::BuiltIn)), peer(), b"ap:3017");
     let mut head = head(PATHS[0].1);
     let Ok(Action::Forward(forward)) = Routing::new(&table).decide(Request { head: &head, peer: &peer }) else {
         panic!("no route")
@@ -101,19 +107,19 @@ fn header_rewriting(criterion: &mut Criterion) {
     criterion.bench_function("headers", |bench| {
         bench.iter(|| {
             let checked = normalise(&mut head, &peer, &table.config);
-            let additions =
-                outbound::Additions { connection: ConnectionOptions::of(&head.headers), ..Default::default() };
-            let request =
-                outbound::build(Request { head: &head, peer: &peer }, false, &forward, &authority, &additions);
-            (checked, request.fields().count())
+            let request = Request { head: &head, peer: &peer };
+            let additions = outbound::Additions::new(request, &forward, None);
+            (checked, outbound::build(request, false, &forward, authority, &additions).fields().count())
         })
     });
 }
 
-fn reply_head(criterion: &mut Criterion) {
+fn heads(criterion: &mut Criterion) {
+    let request = head_text(PATHS[0].1);
+    criterion.bench_function("request-head", |bench| bench.iter(|| parse(black_box(&request))));
     let head = b"HTTP/1.1 200 OK\r\nDate: Fri, 01 Jan 2027 10:00:00 GMT\r\nContent-Type: application/json\r\n\
         Content-Length: 1024\r\nConnection: keep-alive\r\nKeep-Alive: timeout=5\r\nETag: \"5f3a1c2\"\r\n\r\n";
-    let read = || HeadReader::new(&http::Method::GET, 1 << 17).feed(black_box(head)).expect("a valid head");
+    let read = || ReplyReader::new(&http::Method::GET, 1 << 17).feed(black_box(head)).expect("a valid head");
     criterion.bench_function("reply-head", |bench| bench.iter(read));
 }
 
@@ -149,6 +155,6 @@ criterion_group! {
     config = Criterion::default()
         .warm_up_time(std::time::Duration::from_millis(200))
         .measurement_time(std::time::Duration::from_millis(600));
-    targets = sources, table_sizes, header_rewriting, reply_head, dns_cache, log_line
+    targets = sources, table_sizes, header_rewriting, heads, dns_cache, log_line
 }
 criterion_main!(benches);

@@ -9,6 +9,7 @@ use http::{HeaderValue, Version, header};
 use serde::Serialize;
 
 use crate::failure::Cause;
+use crate::message::{RequestHead, escape_target, name};
 use crate::proxy::{self, outbound};
 use crate::route::{
     Action, Auth, AuthAnswer, Forward, Gate, Kind, OverLimit, Path, Peer, Purpose, Quota, Request, Route, Routed,
@@ -79,7 +80,7 @@ impl Question<'_> {
             _ if is_host => (Some(start), path.into()),
             _ => (None, format!("/{target}")),
         };
-        (host, String::from_utf8_lossy(&proxy::escape_target(target.as_bytes())).replace(' ', "%20"))
+        (host, String::from_utf8_lossy(&escape_target(target.as_bytes())).replace(' ', "%20"))
     }
 
     pub fn head(&self) -> Result<Parts, String> {
@@ -150,7 +151,7 @@ fn follow<'t>(
 }
 
 impl Explanation {
-    pub fn of(mut head: Parts, from: IpAddr, table: &Table) -> Result<Self, String> {
+    pub fn of(head: Parts, from: IpAddr, table: &Table) -> Result<Self, String> {
         let config = &table.config;
         // The listener is the one that the URL names, else the first that does more than redirect.
         let wants_tls = head.uri.scheme_str().map(|scheme| scheme == "https");
@@ -163,6 +164,7 @@ impl Explanation {
         let peer = Peer::new(from, local, wants_tls.unwrap_or(listener.is_some_and(|it| it.tls.is_some())));
         let redirect = listener.and_then(|it| it.redirect_to_https).filter(|_| !peer.tls);
 
+        let mut head = RequestHead::from(&head);
         let checked = proxy::normalise(&mut head, &peer, config);
         let request = Request { head: &head, peer: &peer };
         let (mut routing, mut explanation) = (Routing::new(table), Self::default());
@@ -170,7 +172,7 @@ impl Explanation {
         let (action, guards) = follow(&mut routing, routed, request);
         explanation.outcome.route = routing.route.map(|route| table.spec(route).name.clone());
         explanation.add("route", routing.route.map_or("none", |route| &table.spec(route).name));
-        if let Some(path) = Path::parse(head.uri.path()) {
+        if let Some(path) = Path::parse(head.path()) {
             explanation.add_reason(table, request, &path, routing.route, action.is_ok());
         }
         explanation.lines.extend(guards);
@@ -178,14 +180,14 @@ impl Explanation {
             // A dry run follows steps to their end.
             Ok(Action::GoOn(_)) => {}
             Ok(Action::Files(lookup)) => explanation.add("files", lookup.to_string()),
-            Ok(Action::Forward(forward)) => explanation.add_forwarding(table, &forward, request)?,
+            Ok(Action::Forward(forward)) => explanation.add_forwarding(table, &forward, request),
             Ok(Action::Respond(response)) => {
-                let location = response.headers().get(header::LOCATION).and_then(|value| value.to_str().ok());
-                explanation.outcome.status = Some(response.status().as_u16());
+                let location = response.fields.text(name::LOCATION);
+                explanation.outcome.status = Some(response.status.as_u16());
                 explanation.outcome.location = location.map(String::from);
                 explanation.add(
                     "answer",
-                    format!("{}{}", response.status(), location.map(|to| format!(", to {to}")).unwrap_or_default()),
+                    format!("{}{}", response.status, location.map(|to| format!(", to {to}")).unwrap_or_default()),
                 );
             }
             Err(cause) => {
@@ -207,7 +209,7 @@ impl Explanation {
     ) -> Result<Action<'t>, Cause> {
         let status = match &action {
             Err(cause) => cause.status(),
-            Ok(Action::Respond(response)) if response.body().is_empty() => response.status(),
+            Ok(Action::Respond(response)) if response.body.is_empty() => response.status,
             Ok(_) => return action,
         };
         let Some(fallback) = routing.fallback(status).filter(|_| !request.is_grpc()) else { return action };
@@ -225,8 +227,8 @@ impl Explanation {
         self.add("on error", format!("{status} goes to route `{name}`"));
         self.lines.extend(guards);
         match (&mut action, fallback.status.map(|wanted| wanted.instead_of(status))) {
-            (Ok(Action::Respond(page)), Some(status)) if page.status().is_success() || !page.body().is_empty() => {
-                *page.status_mut() = status;
+            (Ok(Action::Respond(page)), Some(status)) if page.status.is_success() || !page.body.is_empty() => {
+                page.status = status;
             }
             (Ok(Action::Forward(_) | Action::Files(_)), Some(status)) => {
                 self.outcome.status = Some(status.as_u16());
@@ -249,7 +251,7 @@ impl Explanation {
         route: Option<&Route>,
         is_served: bool,
     ) {
-        if path.normal() != request.head.uri.path() {
+        if path.normal() != request.head.path() {
             self.add("matched as", path.normal());
         }
         let found = table.look_up(request, path.normal(), false).ok().or_else(|| table.find(request, path.normal()));
@@ -279,20 +281,19 @@ impl Explanation {
         self.lines.retain(|(_, text)| !text.is_empty());
     }
 
-    fn add_forwarding(&mut self, table: &Table, forward: &Forward<'_>, request: Request<'_>) -> Result<(), String> {
+    fn add_forwarding(&mut self, table: &Table, forward: &Forward<'_>, request: Request<'_>) {
         let (url, spec) = (&forward.proxy.url, table.spec(forward.route));
         let authority = forward.host.clone().unwrap_or_else(|| url.host.sample("")) + &url.port_suffix();
-        let (host, additions) =
-            (HeaderValue::try_from(&authority).map_err(|_| "the host is not valid")?, Default::default());
-        let outbound = outbound::build(request, false, forward, &host, &additions);
+        let additions = outbound::Additions::new(request, forward, None);
+        let outbound = outbound::build(request, false, forward, authority.as_bytes(), &additions);
         let is_grpc = outbound.protocol == Protocol::Grpc;
         // Values are left out: a route may set a credential.
-        let names = forward.headers.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(", ");
+        let names = forward.headers.iter().map(|(name, _)| name.to_lowercase()).collect::<Vec<_>>().join(", ");
         let origin = format!("{}://{authority}", url.scheme());
         self.add("upstream", format!("{origin}{}", outbound.target));
         (self.outcome.upstream, self.outcome.path) = (Some(origin), Some(outbound.target.into()));
         self.add("path", outbound.target);
-        self.add("Host", outbound.field(&header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default());
+        self.add("Host", String::from_utf8_lossy(outbound.field(name::HOST).unwrap_or_default()));
         let verifies = spec.tls.ca.is_some() || !spec.tls.insecure;
         let tls = if !url.https {
             ""
@@ -321,6 +322,5 @@ impl Explanation {
             self.add("sets", names);
         }
         self.upstream = Some((forward.route.index, forward.host.clone(), is_grpc));
-        Ok(())
     }
 }

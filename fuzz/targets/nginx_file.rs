@@ -34,12 +34,13 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     };
     let (table, peer) = (Table::new(config), Peer::new([10, 0, 0, 1].into(), ([0; 4], 8080).into(), false));
     lint(&table);
-    for head in requests(&text) {
+    for parts in requests(&text) {
+        let head = (&parts).into();
         let route = |table: &Table| {
             let mut routing = Routing::new(table);
             (routing.decide(Request { head: &head, peer: &peer }).err(), routing.route.map(|route| route.index))
         };
         // A request's id is random, so a script may well decide otherwise the second time.
-        assert!(route(&table) == route(&native) || printed.contains("{request.id}"), "{head:?}\n{printed}");
+        assert!(route(&table) == route(&native) || printed.contains("{request.id}"), "{parts:?}\n{printed}");
     }
 });

@@ -23,7 +23,7 @@ libfuzzer_sys::fuzz_target!(|target: &str| {
         assert_eq!(Path::parse(path.sent()).unwrap().normal(), path.normal());
     }
     let Ok(request) = http::Request::get(target).body(()) else { return };
-    let (head, peer) = (request.into_parts().0, Peer::new([10, 0, 0, 1].into(), ([0; 4], 8080).into(), false));
+    let (head, peer) = ((&request.into_parts().0).into(), Peer::new([10, 0, 0, 1].into(), ([0; 4], 8080).into(), false));
     for table in &*TABLES {
         let request = Request { head: &head, peer: &peer };
         let Ok(Action::Forward(forward)) = Routing::new(table).decide(request) else { continue };

@@ -13,7 +13,7 @@ use super::entry::Entry;
 use super::lines::{Line, Lines};
 use crate::config::{ConfigError, Files, Place};
 use crate::explain::{Explanation, Outcome, Question};
-use crate::route::{Table, X_FORWARDED_FOR, X_FORWARDED_PROTO};
+use crate::route::Table;
 use crate::telemetry::{redact, write_hex_escaped};
 
 const MAX_LISTED: usize = 50;
@@ -35,7 +35,7 @@ impl Defaults {
         let mut head = Question { target: url.unwrap_or("/"), method: "GET", host, headers, from }.head()?;
         // No log has the scheme. Taking it for http would hide every request behind a redirect to https.
         if url.is_none() {
-            head.headers.entry(&X_FORWARDED_PROTO).or_insert(HeaderValue::from_static("https"));
+            head.headers.entry("x-forwarded-proto").or_insert(HeaderValue::from_static("https"));
         }
         Ok(Self { head, from })
     }
@@ -43,7 +43,7 @@ impl Defaults {
     /// `None` if the server's parser would refuse the request.
     fn complete(&self, entry: &Entry) -> Option<Parts> {
         let mut head = self.head.clone();
-        let target = Uri::try_from(&*crate::proxy::escape_target(&entry.target)).ok()?;
+        let target = Uri::try_from(&*crate::message::escape_target(&entry.target)).ok()?;
         head.uri = if target.authority().is_some() || entry.host.is_some() {
             target
         } else {
@@ -56,7 +56,7 @@ impl Defaults {
             (&header::HOST, &entry.host),
             (&header::USER_AGENT, &entry.user_agent),
             (&header::REFERER, &entry.referer),
-            (&X_FORWARDED_FOR, &entry.forwarded_for),
+            (&http::HeaderName::from_static("x-forwarded-for"), &entry.forwarded_for),
         ];
         for (name, value) in logged {
             if let Some(value) = value {

@@ -195,7 +195,7 @@ fn show(store: &Store, entry: &Entry) -> Outcome {
     ];
     let mut text = format!("Webhook {id}\n{}\n", table(&facts.map(|(name, value)| [name.into(), value])));
     text += &format!("{} {}\n", printable(&envelope.method), printable(&masked_target(entry)));
-    for (name, value) in &store.fields(*id)?.ok_or("its head is damaged in the store")? {
+    for (name, value) in &store.fields(*id)?.ok_or("its head is damaged in the store")?.into_map() {
         let value = mask::header(name.as_str(), value.as_bytes());
         text += &format!("{name}: {}\n", printable(&String::from_utf8_lossy(&value)));
     }

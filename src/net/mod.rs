@@ -2,7 +2,9 @@
 
 pub mod alarm;
 mod batched;
+mod buffer;
 pub mod certificates;
+mod error;
 pub mod listener;
 mod monitor;
 pub mod pem;
@@ -12,6 +14,8 @@ mod socket;
 mod stream;
 
 pub use batched::Batched;
+pub use buffer::Buffer;
+pub use error::connection_failure;
 pub use monitor::Expiry;
 pub use socket::{LINGER, Socket};
 pub use stream::Stream;

@@ -1,6 +1,5 @@
 //! A connection, with or without TLS.
 
-use std::cell::RefCell;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -8,12 +7,6 @@ use std::task::{Context, Poll};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsStream;
-
-const WORTH_JOINING: usize = 8 << 10;
-
-thread_local! {
-    static JOINED: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
-}
 
 pub enum Stream {
     Plain(TcpStream),
@@ -71,16 +64,10 @@ impl AsyncWrite for Stream {
         cx: &mut Context<'_>,
         parts: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        // `send` takes a shorter way through the kernel than `writev`, which is worth a small copy.
+        // `send` takes a shorter way through the kernel than `writev`.
         match (self.get_mut(), parts) {
             (Self::Tls(tls), _) => Pin::new(tls).poll_write_vectored(cx, parts),
             (Self::Plain(tcp), [only]) => Pin::new(tcp).poll_write(cx, only),
-            (Self::Plain(tcp), _) if parts.iter().map(|part| part.len()).sum::<usize>() <= WORTH_JOINING => JOINED
-                .with_borrow_mut(|joined| {
-                    joined.clear();
-                    parts.iter().for_each(|part| joined.extend_from_slice(part));
-                    Pin::new(tcp).poll_write(cx, joined)
-                }),
             (Self::Plain(tcp), _) => Pin::new(tcp).poll_write_vectored(cx, parts),
         }
     }

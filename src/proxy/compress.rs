@@ -2,14 +2,15 @@
 
 use std::sync::atomic::AtomicUsize;
 
-use http::response::Parts;
-use http::{HeaderValue, Method, StatusCode, Version, header};
+use http::{Method, StatusCode, Version};
 
 use super::compressor::Compressor;
 use super::encoder::Coding;
 use crate::budget::{Permit, share};
 use crate::config::Compression;
-use crate::fields::{has_token, tokens};
+use crate::message::{Body, Reply, name, tokens};
+use crate::route::Request;
+use crate::upstream::ReplyBody;
 
 /// A reply up to this length mostly fits the buffers on its way out, and so holds its compressor for a moment only.
 const BRIEF: u64 = 256 << 10;
@@ -19,70 +20,64 @@ static SHORT: AtomicUsize = AtomicUsize::new(0);
 static OPEN_ENDED: AtomicUsize = AtomicUsize::new(0);
 static LONG: AtomicUsize = AtomicUsize::new(0);
 
-/// Decides on compression, and changes the head to match. `length` is that of the body that follows.
+/// Compresses a reply if its type, its length and the client allow that.
 #[inline]
-pub fn negotiate(
-    rules: &Compression,
-    request: &http::request::Parts,
-    head: &mut Parts,
-    length: Option<u64>,
-) -> Option<Box<Compressor>> {
+pub fn negotiate(rules: &Compression, request: Request<'_>, reply: &mut Reply<ReplyBody>) {
     if !rules.enabled {
-        return None;
+        return;
     }
     // These describe a reply that they do not carry, and caches need the same `Vary` on them as on that reply.
-    let only_describes =
-        request.method == Method::HEAD || matches!(head.status, StatusCode::NOT_MODIFIED | StatusCode::PARTIAL_CONTENT);
-    let length = if only_describes { described_length(head) } else { length };
-    if length.is_some_and(|length| length < rules.min_size.0.max(1)) || !is_compressible(rules, head) {
-        return None;
+    let only_describes = request.head.method == Method::HEAD
+        || matches!(reply.status, StatusCode::NOT_MODIFIED | StatusCode::PARTIAL_CONTENT);
+    let length = if only_describes { described_length(reply) } else { reply.body.remaining() };
+    if length.is_some_and(|length| length < rules.min_size.0.max(1))
+        || !is_compressible(rules, reply)
+        || request.is_grpc()
+    {
+        return;
     }
-    if !has_token(&head.headers, header::VARY, "accept-encoding") {
-        head.headers.try_append(header::VARY, HeaderValue::from_static("Accept-Encoding")).ok()?;
+    if !reply.fields.has_token(name::VARY, "accept-encoding") {
+        reply.fields.append(name::VARY, "Accept-Encoding");
     }
     // A compressed reply has no length, and to HTTP/1.0 that would cost the connection.
-    if only_describes || request.version == Version::HTTP_10 || !share::may_compress() {
-        return None;
+    if only_describes || request.head.version == Version::HTTP_10 || !share::may_compress() {
+        return;
     }
-    let coding = preferred(request.headers.get(header::ACCEPT_ENCODING)?)?;
+    let Some(coding) = request.head.fields.get(name::ACCEPT_ENCODING).and_then(preferred) else { return };
     let permit = match length {
-        Some(..=BRIEF) => Permit::take(&SHORT, share::compressors())?,
-        Some(_) => Permit::take(&LONG, rules.max_streams)?,
-        None => Permit::take(&OPEN_ENDED, rules.max_streams)?,
+        Some(..=BRIEF) => Permit::take(&SHORT, share::compressors()),
+        Some(_) => Permit::take(&LONG, rules.max_streams),
+        None => Permit::take(&OPEN_ENDED, rules.max_streams),
     };
-    let name = if coding == Coding::Gzip { "gzip" } else { "zstd" };
-    head.headers.try_insert(header::CONTENT_ENCODING, HeaderValue::from_static(name)).ok()?;
-    head.headers.remove(header::CONTENT_LENGTH);
-    head.headers.remove(header::ACCEPT_RANGES);
-    if let Some(tag) = head.headers.get_mut(header::ETAG).filter(|tag| !tag.as_bytes().starts_with(b"W/"))
-        && let Ok(weak) = HeaderValue::try_from([b"W/", tag.as_bytes()].concat())
-    {
-        *tag = weak;
-    }
-    Some(Compressor::new(coding, permit))
+    let Some(permit) = permit else { return };
+    reply.fields.append(name::CONTENT_ENCODING, if coding == Coding::Gzip { "gzip" } else { "zstd" });
+    reply.fields.remove(name::CONTENT_LENGTH);
+    reply.fields.remove(name::ACCEPT_RANGES);
+    reply.fields.rewrite(name::ETAG, |tag| (!tag.starts_with(b"W/")).then(|| [b"W/", tag].concat()));
+    reply.body = ReplyBody::Stream(Compressor::new(std::mem::take(&mut reply.body), coding, permit));
 }
 
 /// The length of the whole reply, if a head without it says.
-fn described_length(head: &Parts) -> Option<u64> {
-    let text = match head.status {
+fn described_length<B>(reply: &Reply<B>) -> Option<u64> {
+    let text = match reply.status {
         StatusCode::NOT_MODIFIED => return None,
-        StatusCode::PARTIAL_CONTENT => head.headers.get(header::CONTENT_RANGE)?.to_str().ok()?.rsplit('/').next()?,
-        _ => head.headers.get(header::CONTENT_LENGTH)?.to_str().ok()?,
+        StatusCode::PARTIAL_CONTENT => reply.fields.text(name::CONTENT_RANGE)?.rsplit('/').next()?,
+        _ => reply.fields.text(name::CONTENT_LENGTH)?,
     };
     text.parse().ok()
 }
 
-fn is_compressible(rules: &Compression, head: &Parts) -> bool {
-    let value = head.headers.get(header::CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
+fn is_compressible<B>(rules: &Compression, reply: &Reply<B>) -> bool {
+    let value = reply.fields.get(name::CONTENT_TYPE).unwrap_or_default();
     let media_type = value.split(|byte| *byte == b';').next().unwrap_or_default().trim_ascii();
     let is = |pattern: &str| matches_type(pattern, media_type);
     // A 304 seldom names its type, so it may stand for anything.
-    let may_be_any = media_type.is_empty() && head.status == StatusCode::NOT_MODIFIED;
+    let may_be_any = media_type.is_empty() && reply.status == StatusCode::NOT_MODIFIED;
     (may_be_any || rules.types.iter().any(|pattern| is(pattern)))
         && !is("text/event-stream")
         && !is("application/grpc*")
-        && !head.headers.contains_key(header::CONTENT_ENCODING)
-        && !has_token(&head.headers, header::CACHE_CONTROL, "no-transform")
+        && !reply.fields.contains(name::CONTENT_ENCODING)
+        && !reply.fields.has_token(name::CACHE_CONTROL, "no-transform")
 }
 
 fn matches_type(pattern: &str, media_type: &[u8]) -> bool {
@@ -98,10 +93,10 @@ fn matches_type(pattern: &str, media_type: &[u8]) -> bool {
 }
 
 /// The coding with the higher weight; zstd if they are equal. `*` stands for gzip alone, which every client knows.
-fn preferred(accepted: &HeaderValue) -> Option<Coding> {
+fn preferred(accepted: &[u8]) -> Option<Coding> {
     let weight =
         |wanted: &str| {
-            tokens(accepted.as_bytes()).find_map(|item| {
+            tokens(accepted).find_map(|item| {
                 let mut parts = item.split(|byte| *byte == b';').map(<[u8]>::trim_ascii);
                 parts.next().filter(|name| name.eq_ignore_ascii_case(wanted.as_bytes()))?;
                 let weight = parts.find_map(|part| part.strip_prefix(b"q=").or(part.strip_prefix(b"Q=")));

@@ -1,23 +1,24 @@
 //! The loop that takes a request from its route to its reply: route, guard, handle, and round again for a fallback.
 
-use http::{Method, Response};
+use http::Method;
 
 use super::failed::Failed;
 use super::forward::forward;
 use super::gate::Gate;
 use super::limits::{Wait, has_room};
 use super::on_error::{self, Caught};
-use super::reply_body::Source;
 use super::transaction::Transaction;
 use super::webhook::{self, Webhook};
 use super::worker::Routes;
 use super::{files, own_reply};
 use crate::failure::Cause;
+use crate::message::Reply;
 use crate::route::{
     Action, Admitted, Destination, Forward, Next, Purpose, Request, Route, Routed, Routing, Visit, Webhooks,
 };
 use crate::telemetry::counters::NO_ROUTE;
 use crate::telemetry::{step, steps};
+use crate::upstream::ReplyBody;
 use crate::upstream::{Delivery, RequestBody, is_repeatable};
 
 /// One request, while it has no reply.
@@ -30,14 +31,14 @@ pub struct Exchange<'a, 't> {
 
 /// How one round has ended, unless it has failed.
 enum Outcome {
-    Reply(Response<Source>),
+    Reply(Reply<ReplyBody>),
     GoOn(Result<Next, Cause>),
 }
 
 impl<'t> Exchange<'_, 't> {
     /// `routed` is where routing has first led. The rarer phases are boxed, so that this future stays small.
     #[inline]
-    pub async fn run(mut self, mut routed: Result<Routed<'t>, Cause>, original: Request<'_>) -> Response<Source> {
+    pub async fn run(mut self, mut routed: Result<Routed<'t>, Cause>, original: Request<'_>) -> Reply<ReplyBody> {
         let mut caught: Option<Box<Caught<'t>>> = None;
         loop {
             let request = caught.as_ref().map_or(original, |caught| Request { head: &caught.head, ..original });
@@ -98,11 +99,11 @@ impl<'t> Exchange<'_, 't> {
             }
             // As in nginx, a bare error status goes to the route that is there for that error.
             Action::Respond(response)
-                if response.body().is_empty() && self.routing.fallback(response.status()).is_some() =>
+                if response.body.is_empty() && self.routing.fallback(response.status).is_some() =>
             {
-                Err(Failed::new(Cause::PathDenied).with_status(response.status()))
+                Err(Failed::new(Cause::PathDenied).with_status(response.status))
             }
-            Action::Respond(response) => Ok(Outcome::Reply(response.map(Source::Own))),
+            Action::Respond(response) => Ok(Outcome::Reply(response.map(ReplyBody::Own))),
             Action::GoOn(next) => {
                 for wait in put_off {
                     Box::pin(wait.pass(self.transaction)).await?;
@@ -141,7 +142,7 @@ impl<'t> Exchange<'_, 't> {
         plan: &Forward<'t>,
         request: Request<'_>,
         put_off: &[Wait<'t>],
-    ) -> Result<Response<Source>, Box<Failed>> {
+    ) -> Result<Reply<ReplyBody>, Box<Failed>> {
         if plan.route.webhooks != Webhooks::NotExpected {
             webhook::note_arrival(&mut self.transaction.record, &plan.proxy.url, plan.host.as_deref(), request);
         }
@@ -154,8 +155,8 @@ impl<'t> Exchange<'_, 't> {
         } else {
             forward(self.routes, plan, request, self.body, self.transaction).await?
         };
-        if !matches!(response.body(), Source::Own(_)) {
-            on_error::intercept(self.routing, request, delivery, response.status())?;
+        if !matches!(&response.body, ReplyBody::Own(_)) {
+            on_error::intercept(self.routing, request, delivery, response.status)?;
             webhook::note_reply(&mut self.transaction.record, request, &response);
         }
         Ok(response)
@@ -166,7 +167,7 @@ impl<'t> Exchange<'_, 't> {
         &mut self,
         mut error: Box<Failed>,
         request: Request<'_>,
-    ) -> Result<Box<Caught<'t>>, Response<Source>> {
+    ) -> Result<Box<Caught<'t>>, Reply<ReplyBody>> {
         let (cause, record) = (error.failure.cause, &mut self.transaction.record);
         let delivery = error.delivery;
         step!(
@@ -185,7 +186,7 @@ impl<'t> Exchange<'_, 't> {
         }
         if request.is_grpc() {
             self.routing.leave_route(request);
-            return Err(own_reply::explain_to_grpc(cause, record).map(Source::Own));
+            return Err(own_reply::explain_to_grpc(cause, record).map(ReplyBody::Own));
         }
         let Some(fallback) = on_error::fallback_for(self.routing, cause, error.status) else {
             return Err(on_error::explain(&error, error.status, record));
@@ -208,7 +209,7 @@ impl<'t> Exchange<'_, 't> {
     }
 
     /// The fallback has no reply either, so the client is told of the first error.
-    fn fail_again(&mut self, caught: &Caught<'_>, second: Failed) -> Response<Source> {
+    fn fail_again(&mut self, caught: &Caught<'_>, second: Failed) -> Reply<ReplyBody> {
         if let Some(fallback) = &mut self.transaction.record.fallback {
             fallback.failure = Some(second.failure);
         }

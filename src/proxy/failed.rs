@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use http::{Response, StatusCode};
+use http::StatusCode;
 
-use super::reply_body::Source;
 use crate::failure::Failure;
+use crate::message::Reply;
 use crate::route::OverLimit;
+use crate::upstream::ReplyBody;
 use crate::upstream::{Delivery, SendError};
 
 pub struct Failed {
@@ -15,7 +16,7 @@ pub struct Failed {
     pub delivery: Delivery,
     pub retry_after: Option<Duration>,
     /// What the client gets instead of an error: an auth service's own refusal, or the redirect to the sign-in.
-    pub reply: Option<Response<Source>>,
+    pub reply: Option<Reply<ReplyBody>>,
 }
 
 impl Failed {

@@ -1,22 +1,22 @@
 //! The work behind a route's guards: waiting for limits, and asking the service of `forwardAuth`.
 
-use http::{Method, Response, StatusCode, Version, header};
-use hyper::body::Body;
+use http::{Method, StatusCode, Version};
 
 use super::activity::Held;
 use super::failed::Failed;
-use super::forward::{forward, without_body};
+use super::forward::forward;
 use super::limits::{Wait, has_room};
-use super::reply_body::Source;
 use super::transaction::Transaction;
 use super::worker::Routes;
 use crate::config::Refusal;
 use crate::failure::{Cause, Failure};
+use crate::message::{Reply, name};
 use crate::route::{
     self, Action, AddedHeader, Admitted, Auth, AuthAnswer, Handler, OverLimit, Quota, Request, Routing, Stopped, Visit,
     Webhooks,
 };
 use crate::telemetry::step;
+use crate::upstream::ReplyBody;
 use crate::upstream::RequestBody;
 
 pub struct Gate<'a, 't> {
@@ -26,7 +26,7 @@ pub struct Gate<'a, 't> {
     /// Only for a webhook that can be stored. It does not wait here, since the spool is a better place than a queue.
     put_off: Option<&'a mut Vec<Wait<'t>>>,
     /// What has come of asking the auth service.
-    asked: Option<Result<Response<Source>, Failure>>,
+    asked: Option<Result<Reply<ReplyBody>, Failure>>,
 }
 
 impl<'a, 't> Gate<'a, 't> {
@@ -48,7 +48,7 @@ impl<'a, 't> Gate<'a, 't> {
     ) -> Result<Admitted<'t>, Box<Failed>> {
         // The router's own answers, the probes among them, cost no more than a refusal would.
         if !has_room(self.transaction.client()) && !matches!(visit.route.handler, Handler::Respond(_)) {
-            let is_small = body.as_ref().is_none_or(|body| Held::of_upload(body.size_hint().upper()) == Held::Little);
+            let is_small = body.as_ref().is_none_or(|body| Held::of_upload(body.remaining()) == Held::Little);
             let is_webhook = visit.route.webhooks != Webhooks::NotExpected;
             self.wait(if is_webhook && is_small { Wait::Reserve } else { Wait::Room }).await?;
         }
@@ -69,17 +69,17 @@ impl<'a, 't> Gate<'a, 't> {
     }
 
     /// The service gets the client's headers in a plain GET, whatever the request is.
-    async fn send_question(&mut self, question: Action<'t>) -> Result<Response<Source>, Failure> {
+    async fn send_question(&mut self, question: Action<'t>) -> Result<Reply<ReplyBody>, Failure> {
         let plan = match question {
             Action::Forward(plan) => plan,
-            Action::Respond(response) => return Ok(response.map(Source::Own)),
+            Action::Respond(response) => return Ok(response.map(ReplyBody::Own)),
             Action::Files(_) | Action::GoOn(_) => return Err(Cause::NoRoute.with("files cannot say who may pass")),
         };
-        let mut head = without_body(self.request.head);
+        let mut head = self.request.head.without_body();
         (head.method, head.version) = (Method::GET, Version::HTTP_11);
         // These are about the resource, and could make the service answer 101, 206 or 304.
-        for name in [header::UPGRADE, header::RANGE, header::IF_NONE_MATCH, header::IF_MODIFIED_SINCE] {
-            head.headers.remove(name);
+        for name in [name::UPGRADE, name::RANGE, name::IF_NONE_MATCH, name::IF_MODIFIED_SINCE] {
+            head.fields.remove(name);
         }
         let sent =
             forward(self.routes, &plan, Request { head: &head, ..self.request }, &mut None, self.transaction).await;
@@ -97,16 +97,16 @@ impl<'a, 't> Gate<'a, 't> {
             }
         };
         // A redirect is how some services say that the client must sign in.
-        let shown = if reply.status().is_redirection() && relays { Cause::AuthRequired } else { cause };
-        let mut failed = Failed::new(shown.with(format!("it answered {}", reply.status())));
+        let shown = if reply.status.is_redirection() && relays { Cause::AuthRequired } else { cause };
+        let mut failed = Failed::new(shown.with(format!("it answered {}", reply.status)));
         if cause == Cause::AuthRequired
             && let Some(redirect) = routing.sign_in_redirect(auth, self.request)
         {
-            failed.reply = Some(redirect.map(Source::Own));
+            failed.reply = Some(redirect.map(ReplyBody::Own));
         } else if relays && !self.request.is_grpc() {
             failed.reply = Some(reply);
         } else {
-            routing.lasting.extend(AddedHeader::copies(reply.headers(), header::WWW_AUTHENTICATE));
+            routing.lasting.extend(AddedHeader::copies(&reply.fields, name::WWW_AUTHENTICATE));
         }
         failed
     }
@@ -124,7 +124,7 @@ impl<'t> route::Gate<'t> for Gate<'_, 't> {
             Err(cause) => Err(cause.into()),
         };
         let answer = match &asked {
-            Ok(reply) => AuthAnswer { status: reply.status(), headers: reply.headers().clone() },
+            Ok(reply) => AuthAnswer { status: reply.status, fields: reply.fields.clone() },
             Err(failure) => AuthAnswer { status: outage_status(failure), ..AuthAnswer::default() },
         };
         match answer.refusal() {

@@ -3,21 +3,20 @@
 use std::rc::Rc;
 
 use bytes::Bytes;
-use http::{Method, Response, StatusCode, header};
-use hyper::body::Incoming;
+use http::{Method, StatusCode};
 
 use super::client::Client;
 use super::exchange::Exchange;
 use super::normalise::normalise;
 use super::observer;
-use super::reply_body::{ReplyBody, Source};
-use super::request_body::ClientBody;
+use super::outgoing::Outgoing;
+use super::request_body::Upload;
 use super::transaction::Transaction;
 use crate::failure::Cause;
-use crate::fields;
+use crate::message::{Reply, RequestHead, name};
 use crate::route::{self, Next, Request, RequestId, Routed, Routing};
-use crate::telemetry::{X_REQUEST_ID, step, steps};
-use crate::upstream::ResponseBody;
+use crate::telemetry::{step, steps};
+use crate::upstream::ReplyBody;
 
 /// nginx's status for closing the connection without an answer.
 const CLOSE_SILENTLY: u16 = 444;
@@ -26,23 +25,24 @@ const CLOSE_SILENTLY: u16 = 444;
 #[inline]
 pub fn handle(
     client: Rc<Client>,
-    request: http::Request<Incoming>,
-) -> impl Future<Output = Result<Response<ReplyBody>, Cause>> {
-    // This much is done outside the future, which would otherwise keep room for the request twice.
-    let (routes, (mut head, body)) = (client.worker.routes(), request.into_parts());
+    mut head: RequestHead,
+    upload: Option<Upload>,
+) -> impl Future<Output = Result<Reply<Outgoing>, Cause>> {
+    // This much is done outside the future, which would otherwise keep room for its arguments twice.
+    let routes = client.worker.routes();
     let checked = normalise(&mut head, &client.peer, routes.compiled.config());
     let mut record =
         client.worker.recorder.begin(Request { head: &head, peer: &client.peer }, routes.compiled.config());
-    let (mut body, progress) = ClientBody::begin(&client, body, head.version).unzip();
+    let (mut body, progress) = upload.map(|upload| (upload.body, upload.progress)).unzip();
     record.upload = progress;
     step!(
         record.attempt,
         "received",
         peer = %client.peer.ip,
         method = head.method.as_str(),
-        path = steps::url(Request { head: &head, peer: &client.peer }.target()),
+        path = steps::url(head.target()),
         protocol = ?head.version,
-        headers = steps::headers(&head.headers),
+        headers = steps::headers(head.fields.iter()),
     );
     if routes.compiled.table.needs_request_id {
         head.extensions.insert(RequestId(record.id().clone()));
@@ -66,13 +66,14 @@ pub fn handle(
         };
         // A gRPC client gets its errors with 200, which would hide them in the log.
         let failure = transaction.record.failure.as_ref().filter(|_| request.is_grpc());
-        transaction.record.responded(failure.map_or(response.status(), |failure| failure.cause.status()).as_u16());
+        transaction.record.responded(failure.map_or(response.status, |failure| failure.cause.status()).as_u16());
 
         // The configuration has the last word on the id, as on any header.
-        let has_id = client.worker.recorder.identify_reply(&mut transaction.record, response.headers_mut());
+        let has_id = client.worker.recorder.identify_reply(&mut transaction.record, &mut response.fields);
         routing.add_reply_headers(request, &mut response);
-        if has_id {
-            fields::keep_last(response.headers_mut(), &X_REQUEST_ID);
+        if has_id && response.fields.get_all(name::X_REQUEST_ID).nth(1).is_some() {
+            let last = response.fields.get_all(name::X_REQUEST_ID).next_back().unwrap_or_default().to_vec();
+            response.fields.set(name::X_REQUEST_ID, last);
         }
         if head.method == Method::HEAD {
             omit_body(&mut response);
@@ -80,15 +81,14 @@ pub fn handle(
         step!(
             transaction.record.attempt,
             "replying",
-            status = response.status().as_u16(),
-            headers = steps::headers(response.headers()),
+            status = response.status.as_u16(),
+            headers = steps::headers(response.fields.iter()),
         );
         if let Some(observation) = &transaction.observation {
-            observation.on_reply(response.status(), response.headers(), &transaction.record);
+            observation.on_reply(response.status, &response.fields, &transaction.record);
         }
-        fields::recycle(head.headers);
-        let is_silent = response.status() == CLOSE_SILENTLY && matches!(response.body(), Source::Own(_));
-        let response = response.map(|source| ReplyBody::new(source, transaction));
+        let is_silent = response.status == CLOSE_SILENTLY && matches!(&response.body, ReplyBody::Own(_));
+        let response = response.map(|body| Outgoing::new(body, transaction));
         if is_silent { Err(Cause::PathDenied) } else { Ok(response) }
     }
 }
@@ -103,11 +103,9 @@ pub fn first_route<'t>(
     is_draining: bool,
 ) -> Result<Routed<'t>, Cause> {
     checked?;
-    let (routed, path) = (routing.route(request, Next::Start), || request.head.uri.path());
+    let (routed, path) = (routing.route(request, Next::Start), || request.head.path());
     if is_draining && path() == "/readyz" {
-        let mut response = Response::new(Bytes::from_static(b"shutting down"));
-        *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
-        Ok(Routed::Answered(response.into()))
+        Ok(Routed::Answered(Reply::new(StatusCode::SERVICE_UNAVAILABLE, Bytes::from_static(b"shutting down")).into()))
     } else if let Some(port) = redirect_to_https.filter(|_| !matches!(path(), "/healthz" | "/readyz")) {
         route::redirect_to_https(request, port).map(Routed::Answered)
     } else {
@@ -115,25 +113,21 @@ pub fn first_route<'t>(
     }
 }
 
-/// hyper leaves out the body of a reply to HEAD only over HTTP/1.
-fn omit_body(response: &mut Response<Source>) {
-    match response.body_mut() {
-        Source::Own(body) if body.is_empty() => {}
-        Source::Own(body) => {
-            let length = std::mem::take(body).len();
-            let _ = response.headers_mut().try_insert(header::CONTENT_LENGTH, length.into());
-        }
-        // An auth service, or a route with a `method`, was not asked with HEAD.
-        other => *other = Source::Upstream(ResponseBody::default()),
+/// For HEAD. An auth service, or a route with a `method`, was not asked with that, and has given a body too.
+fn omit_body(reply: &mut Reply<ReplyBody>) {
+    match &mut reply.body {
+        ReplyBody::Own(body) if body.is_empty() => {}
+        ReplyBody::Own(body) => reply.fields.set(name::CONTENT_LENGTH, std::mem::take(body).len().to_string()),
+        other => *other = ReplyBody::default(),
     }
 }
 
 #[cfg(test)]
 mod tests {
-    /// hyper moves the future into place for each request, and a busy connection keeps room for it.
+    /// The future is moved into place for each request, and each open request holds one.
     #[test]
     fn the_future_of_a_request_stays_small() {
-        fn size_of_output<A, B, F>(_: impl Fn(A, B) -> F) -> usize {
+        fn size_of_output<A, B, C, F>(_: impl Fn(A, B, C) -> F) -> usize {
             size_of::<F>()
         }
         let size = size_of_output(super::handle);

@@ -2,32 +2,23 @@
 
 use std::sync::Once;
 
-use http::response::Parts;
-use http::{HeaderValue, StatusCode, header};
-
 use crate::config::UpstreamUrl;
-use crate::route::{Forward, PrefixSwap, split_port};
+use crate::message::{Fields, name};
+use crate::route::{Forward, PrefixSwap, header_value, split_port};
 
 /// Rewrites `Location` and `Refresh`. `host` is the upstream's.
 #[inline]
-pub fn rewrite_redirects(head: &mut Parts, forward: &Forward<'_>, url: &UpstreamUrl, host: &str) {
+pub fn rewrite_redirects(fields: &mut Fields, forward: &Forward<'_>, url: &UpstreamUrl, host: &str) {
     let rewrite = |link: &str| {
         let swap = forward.target.as_ref().and_then(|target| target.swap.as_ref());
         let by_rule = forward.extras.iter().flat_map(|extras| &extras.redirects).find_map(|rule| rule.apply(link));
         by_rule.or_else(|| rewrite(link, url, host, swap).filter(|_| forward.proxy.rewrite_location))
     };
-    for (name, value) in &mut head.headers {
-        let text = || str::from_utf8(value.as_bytes()).ok();
-        let parts = match *name {
-            header::LOCATION => text().map(|text| ("", text, "")),
-            header::REFRESH => text().and_then(split_refresh),
-            _ => None,
-        };
-        let rewritten = parts.and_then(|(before, link, after)| Some(format!("{before}{}{after}", rewrite(link)?)));
-        if let Some(Ok(rewritten)) = rewritten.map(HeaderValue::try_from) {
-            *value = rewritten;
-        }
-    }
+    fields.rewrite(name::LOCATION, |value| header_value(rewrite(str::from_utf8(value).ok()?)?.into()));
+    fields.rewrite(name::REFRESH, |value| {
+        let (before, link, after) = split_refresh(str::from_utf8(value).ok()?)?;
+        header_value(format!("{before}{}{after}", rewrite(link)?).into())
+    });
 }
 
 /// The URL in a value such as `5; url='/next'`, with what stands before and after it.
@@ -67,15 +58,12 @@ fn after_own_host<'a>(location: &'a str, url: &UpstreamUrl, host: &str) -> Optio
     (same_port && named.trim_end_matches('.').eq_ignore_ascii_case(host.trim_end_matches('.'))).then_some(rest)
 }
 
-/// An Argo CD that expects TLS answers plain HTTP with a redirect to the very URL that the browser has asked for.
-pub fn warn_of_https_loop(head: &Parts, url: &UpstreamUrl, sent_host: Option<&HeaderValue>, route: &str) {
+/// An Argo CD that expects TLS answers plain HTTP with a 307 to the very URL that the browser has asked for.
+pub fn warn_of_https_loop(fields: &Fields, url: &UpstreamUrl, sent_host: Option<&[u8]>, route: &str) {
     static ONCE: Once = Once::new();
-    let location = head.headers.get(header::LOCATION).and_then(|value| value.as_bytes().strip_prefix(b"https://"));
+    let location = fields.get(name::LOCATION).and_then(|value| value.strip_prefix(b"https://"));
     let authority = location.and_then(|rest| rest.split(|byte| *byte == b'/').next());
-    if head.status == StatusCode::TEMPORARY_REDIRECT
-        && !url.https
-        && authority.is_some_and(|it| sent_host.is_some_and(|host| host == it))
-    {
+    if !url.https && authority.is_some() && authority == sent_host {
         ONCE.call_once(|| {
             tracing::warn!(
                 route,

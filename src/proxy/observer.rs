@@ -3,12 +3,11 @@
 use std::rc::Rc;
 use std::sync::OnceLock;
 
-use bytes::Bytes;
 use futures_util::future::LocalBoxFuture;
-use http::{HeaderMap, StatusCode};
-use hyper::body::Frame;
+use http::StatusCode;
 
 use super::worker::Worker;
+use crate::message::{Fields, Piece};
 use crate::route::Request;
 use crate::telemetry::Record;
 use crate::upstream::RequestBody;
@@ -28,10 +27,10 @@ pub trait Observation {
     /// The reply is ready and waits for this: the last chance to read a request body that nobody has wanted.
     fn before_reply(&mut self) -> LocalBoxFuture<'_, ()>;
 
-    fn on_reply(&self, status: StatusCode, headers: &HeaderMap, record: &Record);
+    fn on_reply(&self, status: StatusCode, fields: &Fields, record: &Record);
 
     /// A part of the reply's body, as the client gets it.
-    fn on_frame(&self, frame: &Frame<Bytes>);
+    fn on_piece(&self, piece: &Piece);
 
     fn on_end(&self, record: &mut Record);
 }

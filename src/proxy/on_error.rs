@@ -1,16 +1,15 @@
 //! An error that a fallback is to replace, and what the client gets if it cannot.
 
-use http::request::Parts;
-use http::{Method, Response, StatusCode, header};
+use http::{Method, StatusCode};
 
 use super::failed::Failed;
-use super::forward::without_body;
 use super::own_reply;
-use super::reply_body::Source;
 use crate::failure::Cause;
+use crate::message::{Reply, RequestHead, name};
 use crate::route::{Action, Destination, Fallback, Request, Route, Routing};
 use crate::telemetry::Record;
 use crate::upstream::Delivery;
+use crate::upstream::ReplyBody;
 
 pub struct Caught<'t> {
     pub error: Box<Failed>,
@@ -18,7 +17,7 @@ pub struct Caught<'t> {
     pub route: Option<&'t Route>,
     pub fallback: &'t Fallback,
     /// The request as the fallback gets it.
-    pub head: Parts,
+    pub head: RequestHead,
 }
 
 /// The fallback that takes an error, if the route has one for it.
@@ -47,9 +46,9 @@ pub fn intercept(
 }
 
 /// The router's own account of an error, with this status.
-pub fn explain(error: &Failed, status: StatusCode, record: &mut Record) -> Response<Source> {
+pub fn explain(error: &Failed, status: StatusCode, record: &mut Record) -> Reply<ReplyBody> {
     record.fail(error.failure.cause.into());
-    own_reply::explain(status, error.failure.cause, error.retry_after, record).map(Source::Own)
+    own_reply::explain(status, error.failure.cause, error.retry_after, record).map(ReplyBody::Own)
 }
 
 impl<'t> Caught<'t> {
@@ -58,8 +57,8 @@ impl<'t> Caught<'t> {
         let is_sent = self.error.delivery != Delivery::NotSent && matches!(self.fallback.to, Destination::Route(_));
         match action {
             // An error without a body of its own gets ours, and a timeout stays a 504.
-            Action::Respond(response) if response.body().is_empty() && response.status().as_u16() >= 400 => {
-                let statuses = (self.error.status, response.status());
+            Action::Respond(response) if response.body.is_empty() && response.status.as_u16() >= 400 => {
+                let statuses = (self.error.status, response.status);
                 Some(if statuses == (StatusCode::GATEWAY_TIMEOUT, StatusCode::BAD_GATEWAY) {
                     statuses.0
                 } else {
@@ -76,34 +75,34 @@ impl<'t> Caught<'t> {
     }
 
     /// Gives the fallback's page the status that `onError` asks for.
-    pub fn restate(&self, response: &mut Response<Source>) {
+    pub fn restate(&self, response: &mut Reply<ReplyBody>) {
         let is_page =
-            response.status().is_success() || matches!(response.body(), Source::Own(body) if !body.is_empty());
+            response.status.is_success() || matches!(&response.body, ReplyBody::Own(body) if !body.is_empty());
         let Some(wanted) = self.fallback.status.filter(|_| is_page) else { return };
-        *response.status_mut() = wanted.instead_of(self.error.status);
+        response.status = wanted.instead_of(self.error.status);
         // These describe the page, which is not what was asked for.
-        if !response.status().is_success() {
-            response.headers_mut().remove(header::LAST_MODIFIED);
-            response.headers_mut().remove(header::ACCEPT_RANGES);
+        if !response.status.is_success() {
+            response.fields.remove(name::LAST_MODIFIED);
+            response.fields.remove(name::ACCEPT_RANGES);
         }
     }
 }
 
 /// The request as the fallback gets it.
-pub fn head_for(fallback: &Fallback, original: &Parts) -> Parts {
+pub fn head_for(fallback: &Fallback, original: &RequestHead) -> RequestHead {
     let mut head = original.clone();
     if matches!(fallback.to, Destination::Uri(_)) {
-        head = without_body(original);
-        head.headers.remove(header::UPGRADE);
+        head = original.without_body();
+        head.fields.remove(name::UPGRADE);
         if head.method != Method::HEAD {
             head.method = Method::GET;
         }
     }
     // An error page comes whole: the client's ranges and validators are about something else.
     if fallback.status.is_some() {
-        use header::{IF_MATCH, IF_MODIFIED_SINCE, IF_NONE_MATCH, IF_UNMODIFIED_SINCE, RANGE};
+        use name::{IF_MATCH, IF_MODIFIED_SINCE, IF_NONE_MATCH, IF_UNMODIFIED_SINCE, RANGE};
         for name in [RANGE, IF_MATCH, IF_NONE_MATCH, IF_MODIFIED_SINCE, IF_UNMODIFIED_SINCE] {
-            head.headers.remove(name);
+            head.fields.remove(name);
         }
     }
     head

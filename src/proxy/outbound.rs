@@ -2,38 +2,36 @@
 
 use std::borrow::Cow;
 
-use http::{HeaderMap, HeaderValue, Version, header};
+use http::{HeaderMap, HeaderValue, Version};
 
-use crate::failure::Cause;
-use crate::fields::{self, ConnectionOptions, has_token};
-use crate::route::{Forward, Request, X_FORWARDED_FOR, X_FORWARDED_HOST, X_FORWARDED_PROTO};
-use crate::telemetry::X_REQUEST_ID;
+use crate::message::name;
+use crate::route::{Forward, Request};
+use crate::telemetry::Record;
 use crate::upstream::{self, Protocol};
-
-static HTTP: HeaderValue = HeaderValue::from_static("http");
-static HTTPS: HeaderValue = HeaderValue::from_static("https");
-static TRAILERS: HeaderValue = HeaderValue::from_static("trailers");
-static HOST: http::HeaderName = header::HOST;
-static TE: http::HeaderName = header::TE;
 
 /// What an upstream's request refers to, besides the client's request and its route.
 #[derive(Default)]
-pub struct Additions {
-    pub connection: ConnectionOptions,
-    pub request_id: Option<HeaderValue>,
-    pub trace: Option<Box<HeaderMap>>,
+pub struct Additions<'a> {
+    forwarded_for: Option<Cow<'a, [u8]>>,
+    request_id: Option<HeaderValue>,
+    trace: Option<Box<HeaderMap>>,
 }
 
-/// Refuses a transfer coding besides chunked, which nobody would undo once the field is gone.
-pub fn check_coding(headers: &HeaderMap) -> Result<(), Cause> {
-    let mut codings = fields::all_tokens(headers, header::TRANSFER_ENCODING);
-    if codings.nth(1).is_some() { Err(Cause::BadFraming) } else { Ok(()) }
+impl<'a> Additions<'a> {
+    /// `record` is that of a request that is really sent.
+    #[inline]
+    pub fn new(request: Request<'a>, forward: &Forward<'_>, record: Option<&mut Record>) -> Self {
+        let forwarded_for = forward.proxy.forwarded_headers.then(|| request.forwarded_for());
+        let (trace, request_id) =
+            record.map_or((None, None), |record| (record.trace_headers(), record.id_for_upstream()));
+        Self { forwarded_for, request_id, trace }
+    }
 }
 
 /// The token of the address that the client is pinned to.
 #[inline]
 pub fn affinity<'a>(request: Request<'a>, forward: &Forward<'_>) -> Option<&'a str> {
-    fields::cookie(&request.head.headers, forward.proxy.affinity_cookie.as_ref()?)
+    request.head.fields.cookie(forward.proxy.affinity_cookie.as_ref()?)
 }
 
 /// Sets `Host` and the `X-Forwarded-*` headers, and then the route's own, which have the last word.
@@ -42,49 +40,49 @@ pub fn build<'a>(
     request: Request<'a>,
     has_body: bool,
     forward: &'a Forward<'_>,
-    authority: &'a HeaderValue,
-    additions: &'a Additions,
+    authority: &'a [u8],
+    additions: &'a Additions<'_>,
 ) -> upstream::Request<'a> {
-    let (Request { head, peer }, proxy) = (request, forward.proxy);
+    let Request { head, peer } = request;
     let protocol = if request.is_grpc() {
         Protocol::Grpc
-    } else if additions.connection.upgrade
+    } else if head.connection.upgrade
         && head.version == Version::HTTP_11
         && !has_body
-        && has_token(&head.headers, header::UPGRADE, "websocket")
+        && head.fields.has_token(name::UPGRADE, "websocket")
     {
         Protocol::WebSocket
     } else {
         Protocol::Http1
     };
     let mut outbound = upstream::Request::new(head, forward.target(request), protocol);
-    outbound.dropped = &additions.connection.named;
 
-    let clients_host = || head.headers.get(header::HOST);
-    let host = if proxy.preserve_host { clients_host().unwrap_or(authority) } else { authority };
-    outbound.set(&HOST, Some(Cow::Borrowed(host)));
-    if proxy.forwarded_headers {
-        outbound.set(&X_FORWARDED_FOR, Some(request.forwarded_for()));
-        if outbound.clients_field(&X_FORWARDED_PROTO).is_none() {
-            outbound.set(&X_FORWARDED_PROTO, Some(Cow::Borrowed(if peer.tls { &HTTPS } else { &HTTP })));
+    let clients_host = || head.fields.get(name::HOST);
+    outbound.set(
+        name::HOST,
+        Some(if forward.proxy.preserve_host { clients_host().unwrap_or(authority) } else { authority }),
+    );
+    if let Some(chain) = &additions.forwarded_for {
+        outbound.set(name::X_FORWARDED_FOR, Some(chain));
+        if !head.fields.has_end_to_end(name::X_FORWARDED_PROTO) {
+            outbound.set(name::X_FORWARDED_PROTO, Some(peer.scheme().as_bytes()));
         }
-        if outbound.clients_field(&X_FORWARDED_HOST).is_none() {
-            outbound.set(&X_FORWARDED_HOST, clients_host().map(Cow::Borrowed));
+        if !head.fields.has_end_to_end(name::X_FORWARDED_HOST) {
+            outbound.set(name::X_FORWARDED_HOST, clients_host());
         }
     }
     if let Some(id) = &additions.request_id {
-        outbound.set(&X_REQUEST_ID, Some(Cow::Borrowed(id)));
+        outbound.set(name::X_REQUEST_ID, Some(id.as_bytes()));
     }
     for (name, value) in additions.trace.iter().flat_map(|trace| trace.iter()) {
-        outbound.set(name, Some(Cow::Borrowed(value)));
+        outbound.set(name.into(), Some(value.as_bytes()));
     }
     for (name, value) in &forward.headers {
         // No request may go without a host.
-        let value = value.as_deref().or((*name == header::HOST).then_some(authority));
-        outbound.set(name, value.map(Cow::Borrowed));
+        outbound.set(*name, value.as_deref().or((*name == name::HOST).then_some(authority)));
     }
-    if has_token(&head.headers, header::TE, "trailers") {
-        outbound.set(&TE, Some(Cow::Borrowed(&TRAILERS)));
+    if head.fields.has_token(name::TE, "trailers") {
+        outbound.set(name::TE, Some(b"trailers"));
     }
     outbound
 }

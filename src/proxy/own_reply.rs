@@ -3,50 +3,37 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, header};
+use http::StatusCode;
 
 use super::webhook::NO_SUCH_SOURCE;
 use crate::failure::{Cause, Side};
-use crate::telemetry::{Record, X_REQUEST_ID};
-
-const GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
-const GRPC_MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
+use crate::message::{Fields, Name, Reply, name};
+use crate::telemetry::Record;
 
 /// One line of cause and the request's id, which finds the rest in the log. It never names an address.
-pub fn explain(
-    status: StatusCode,
-    cause: Cause,
-    retry_after: Option<Duration>,
-    record: &mut Record,
-) -> Response<Bytes> {
+pub fn explain(status: StatusCode, cause: Cause, retry_after: Option<Duration>, record: &mut Record) -> Reply<Bytes> {
     let id = record.id().clone();
     let (code, reason) = (status.as_u16(), status.canonical_reason().unwrap_or("Error"));
     let text = format!("{code} {reason}: {}\nrequest id: {}\n", cause.summary(), id.to_str().unwrap_or_default());
-    let mut response = Response::new(text.into());
-    *response.status_mut() = status;
-    response.headers_mut().extend([
-        (header::CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8")),
-        (header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff")),
-        (X_REQUEST_ID.clone(), id),
-    ]);
+    let mut reply = Reply::new(status, text.into())
+        .with(name::CONTENT_TYPE, "text/plain; charset=utf-8")
+        .with(Name::new("X-Content-Type-Options"), "nosniff")
+        .with(name::X_REQUEST_ID, id);
     if cause == Cause::NameNotFound && record.webhook.is_some() {
-        response.headers_mut().extend([NO_SUCH_SOURCE.clone()]);
+        reply.fields.append(NO_SUCH_SOURCE.0, NO_SUCH_SOURCE.1);
     }
     if let Some(wait) = retry_after {
-        response.headers_mut().insert(header::RETRY_AFTER, (wait.as_millis().div_ceil(1000).max(1) as u64).into());
+        reply.fields.append(name::RETRY_AFTER, wait.as_millis().div_ceil(1000).max(1).to_string());
     }
-    response
+    reply
 }
 
 /// The same for a gRPC client, which takes its status from a head without a body.
-pub fn explain_to_grpc(cause: Cause, record: &mut Record) -> Response<Bytes> {
-    let mut response = Response::new(Bytes::new());
-    *response.headers_mut() = grpc_status(cause, record);
-    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
-    response
+pub fn explain_to_grpc(cause: Cause, record: &mut Record) -> Reply<Bytes> {
+    Reply { fields: grpc_status(cause, record), ..Reply::default() }.with(name::CONTENT_TYPE, "application/grpc")
 }
 
-pub fn grpc_status(cause: Cause, record: &mut Record) -> HeaderMap {
+pub fn grpc_status(cause: Cause, record: &mut Record) -> Fields {
     const PERMISSION_DENIED: u16 = 7;
     const RESOURCE_EXHAUSTED: u16 = 8;
     const UNIMPLEMENTED: u16 = 12;
@@ -61,8 +48,9 @@ pub fn grpc_status(cause: Cause, record: &mut Record) -> HeaderMap {
         413 | 414 | 429 | 431 => RESOURCE_EXHAUSTED,
         _ => INTERNAL,
     };
-    let message = HeaderValue::from_static(cause.summary());
-    [(GRPC_STATUS, code.into()), (GRPC_MESSAGE, message), (X_REQUEST_ID.clone(), record.id().clone())]
-        .into_iter()
-        .collect()
+    let mut status = Fields::default();
+    status.append(Name::new("grpc-status"), code.to_string());
+    status.append(Name::new("grpc-message"), cause.summary());
+    status.append(name::X_REQUEST_ID, record.id());
+    status
 }

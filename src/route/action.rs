@@ -3,23 +3,22 @@
 use std::borrow::Cow;
 
 use bytes::Bytes;
-use http::{HeaderName, HeaderValue, Response};
 
 use super::compiled::{Handler, Proxy, Route};
 use super::extras::Extras;
 use super::folder::Lookup;
 use super::matcher::Kind;
-use super::request::{Request, X_FORWARDED_FOR, X_REAL_IP};
+use super::request::Request;
 use super::rewrite::{MatchedPrefix, Rewrite, Target};
 use super::routing::{Next, Routing, Visit};
 use super::scope::Scope;
 use super::trail::Purpose;
-use super::value_template::header_value;
 use crate::failure::Cause;
+use crate::message::{Name, Reply, name};
 
 pub enum Action<'t> {
     Forward(Forward<'t>),
-    Respond(Box<Response<Bytes>>),
+    Respond(Box<Reply<Bytes>>),
     Files(Box<Lookup<'t>>),
     /// The route's steps hand the request on.
     GoOn(Next),
@@ -34,7 +33,7 @@ pub struct Forward<'t> {
     /// The path and query, if they are not the client's.
     pub target: Option<Target<'t>>,
     /// Headers to set or, without a value, to remove. Of two with one name, the later wins.
-    pub headers: Vec<(&'t HeaderName, Option<Cow<'t, HeaderValue>>)>,
+    pub headers: Vec<(Name<'t>, Option<Cow<'t, [u8]>>)>,
     pub extras: Option<Box<Extras<'t>>>,
 }
 
@@ -66,15 +65,15 @@ impl<'t> Forward<'t> {
         let host = if url.host.as_literal().is_some() { None } else { Some(scope.host_name(&url.host)?) };
 
         let mut headers = Vec::new();
-        headers.extend(proxy.identity_headers.iter().map(|name| (name, None)));
+        headers.extend(proxy.identity_headers.iter().map(|name| (name.into(), None)));
         headers.extend(scope.trail.auth_headers.iter().map(|(name, value)| (*name, value.clone().map(Cow::Owned))));
         // An auth service may judge by the client's address, so nothing that the client wrote may stand in for that.
         if scope.trail.purpose == Purpose::Authorize && proxy.forwarded_headers {
-            let client = header_value(scope.client().to_string().into()).map(Cow::Owned);
-            headers.extend([(&X_FORWARDED_FOR, client.clone()), (&X_REAL_IP, client)]);
+            let client = Some(Cow::Owned(scope.client().to_string().into_bytes()));
+            headers.extend([(name::X_FORWARDED_FOR, client.clone()), (name::X_REAL_IP, client)]);
         }
-        headers.extend(proxy.set_headers.iter().map(|(name, value)| (name, value.render(scope))));
-        let extras = Extras::new(proxy.extras.as_deref(), scope, headers.iter().map(|(name, _)| *name));
+        headers.extend(proxy.set_headers.iter().map(|(name, value)| (Name::new(name.as_str()), value.render(scope))));
+        let extras = proxy.extras.as_deref().map(|rules| Extras::new(rules, scope));
         Ok(Self { route, proxy, host, target, headers, extras })
     }
 

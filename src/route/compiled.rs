@@ -19,7 +19,8 @@ use super::script::Step;
 use super::trail::{Purpose, Spelling};
 use super::trie::Segments;
 use super::value_template::ValueTemplate;
-use crate::config::{self, Compression, ErrorStatus, Fault, ForwardAuth, HostPattern, Refusal, UpstreamUrl};
+use crate::config::{self, Compression, ErrorStatus, Fault, FieldName, ForwardAuth, HostPattern, Refusal, UpstreamUrl};
+use crate::message::Name;
 
 /// What answers in place of some errors.
 pub struct Fallback {
@@ -98,7 +99,7 @@ pub struct Proxy {
     pub(super) rewrite: Rewrite,
     /// The headers that an auth service supplies to the same upstream on other routes. No client may send them here.
     pub(super) identity_headers: Vec<HeaderName>,
-    pub(super) set_headers: Vec<(HeaderName, ValueTemplate)>,
+    pub(super) set_headers: Vec<(FieldName, ValueTemplate)>,
     pub preserve_host: bool,
     pub forwarded_headers: bool,
     pub rewrite_location: bool,
@@ -187,7 +188,7 @@ impl Route {
         (trail.reply_headers, trail.has_left_prefix) = (None, false);
         (trail.upstream, trail.spelling) = (self.proxy().map(|proxy| &proxy.url), self.spelling);
         if let Some(auth) = self.auth().filter(|_| trail.purpose != Purpose::Authorize) {
-            trail.auth_headers.extend(auth.spec.copy_headers.iter().map(|name| (&name.header, None)));
+            trail.auth_headers.extend(auth.spec.copy_headers.iter().map(|name| (Name::new(name.as_str()), None)));
         }
     }
 
@@ -255,7 +256,7 @@ impl Fallback {
 
 impl Proxy {
     fn new(url: UpstreamUrl, spec: &config::Route, context: &Context<'_>) -> Self {
-        let set_headers = spec.set_headers.iter().map(|(name, value)| (name.header.clone(), ValueTemplate::new(value)));
+        let set_headers = spec.set_headers.iter().map(|(name, value)| (name.clone(), ValueTemplate::new(value)));
         Self {
             url,
             rewrite: Rewrite::new(spec),

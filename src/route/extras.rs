@@ -1,7 +1,7 @@
 //! The changes that only a few routes make: another method, no body, dropped headers and rewritten redirects. They are
 //! boxed apart from `Forward`, so that other routes do not pay for them.
 
-use http::{HeaderName, Method, header};
+use http::Method;
 
 use super::capture::group;
 use super::scope::Scope;
@@ -16,12 +16,10 @@ pub struct ExtraRules {
 }
 
 /// The changes for one request.
-#[derive(Default)]
 pub struct Extras<'t> {
     pub method: Option<&'t Method>,
     pub drops_body: bool,
-    /// The client's headers that do not go on.
-    pub dropped: Vec<HeaderName>,
+    pub drops_headers: bool,
     pub redirects: Vec<RedirectRule<'t>>,
 }
 
@@ -50,41 +48,13 @@ impl ExtraRules {
 }
 
 impl<'t> Extras<'t> {
-    /// `None` if the request needs none. `set` names the headers that the router supplies.
-    #[inline]
-    pub(super) fn new(
-        rules: Option<&'t ExtraRules>,
-        scope: &Scope<'t, '_>,
-        set: impl Iterator<Item = &'t HeaderName>,
-    ) -> Option<Box<Self>> {
-        let has_underscore = |name: &HeaderName| name.as_str().contains('_');
-        if rules.is_none() && !scope.request.head.headers.keys().any(has_underscore) {
-            None
-        } else {
-            Self::work_out(rules, scope, &set.collect::<Vec<_>>())
-        }
-    }
-
-    fn work_out(rules: Option<&'t ExtraRules>, scope: &Scope<'t, '_>, set: &[&HeaderName]) -> Option<Box<Self>> {
-        // Many frameworks read `X_User` as `X-User`, so a client may send neither.
-        let is_lookalike = |name: &HeaderName| {
-            let folded = |name: &HeaderName| name.as_str().replace('_', "-");
-            set.iter().any(|it| *it != name && it.as_str().len() == name.as_str().len() && folded(it) == folded(name))
-        };
-        let drops_all = rules.is_some_and(|rules| !rules.send_headers);
-        let is_needed = |name: &HeaderName| matches!(*name, header::HOST | header::TRANSFER_ENCODING);
-        let names = scope.request.head.headers.keys();
-        let dropped: Vec<_> =
-            names.filter(|name| (drops_all && !is_needed(name)) || is_lookalike(name)).cloned().collect();
-        let Some(rules) = rules else {
-            return (!dropped.is_empty()).then(|| Self { dropped, ..Self::default() }.into());
-        };
-        Some(Box::new(Self {
+    pub(super) fn new(rules: &'t ExtraRules, scope: &Scope<'t, '_>) -> Box<Self> {
+        Box::new(Self {
             method: rules.method.as_ref(),
             drops_body: !rules.send_body,
-            dropped,
+            drops_headers: !rules.send_headers,
             redirects: rules.redirects.iter().map(|rule| RedirectRule::new(rule, scope)).collect(),
-        }))
+        })
     }
 }
 

@@ -2,18 +2,17 @@
 
 use std::fmt;
 
-use http::HeaderValue;
-
 use super::context::{Context, Destination};
 use super::path::{Path, decode_fully, escape, merge_slashes};
 use super::rewrite::{MatchedPrefix, Rewrite};
 use super::scope::Scope;
+use super::value_template::header_value;
 use crate::config::{self, Compression, Piece, Template};
 use crate::failure::Cause;
 
 pub struct Folder {
     pub spec: config::Folder,
-    pub default_type: HeaderValue,
+    pub default_type: Vec<u8>,
     pub otherwise: Option<Destination>,
     /// `None` if the top-level rules apply.
     pub compression: Option<Compression>,
@@ -68,10 +67,10 @@ impl Lookup<'_> {
 
 impl Folder {
     pub(super) fn new(spec: &config::Folder, route: &config::Route, context: &Context<'_>) -> Self {
-        let default_type = spec.default_type.as_deref().and_then(|text| text.parse().ok());
+        let default_type = spec.default_type.as_deref().and_then(|text| header_value(text.into()));
         Self {
             spec: spec.clone(),
-            default_type: default_type.unwrap_or(HeaderValue::from_static("application/octet-stream")),
+            default_type: default_type.unwrap_or("application/octet-stream".into()),
             otherwise: spec.otherwise.as_ref().and_then(|to| context.destination(&to.route, &to.uri)),
             compression: route.compression.clone(),
             rewrite: Rewrite::new(route),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use http::{Response, StatusCode, header};
+use http::StatusCode;
 
 use super::action::Action;
 use super::compiled::{Auth, Guard};
@@ -15,9 +15,9 @@ use super::request::Request;
 use super::routing::{Next, Routed, Routing, Visit};
 use super::trail::{AuthAnswer, Purpose};
 use super::value_template::header_value;
-use super::variables::joined;
-use crate::config::{FieldName, Status};
+use crate::config::Status;
 use crate::failure::Cause;
+use crate::message::{Name, Reply, name};
 
 /// A request that has passed all the guards of its route.
 pub struct Admitted<'t>(Visit<'t>);
@@ -163,8 +163,8 @@ impl<'t> Routing<'t> {
     fn take_answer(&mut self, auth: &'t Auth, answer: AuthAnswer) -> Result<(), Cause> {
         let refusal = answer.refusal();
         if refusal.is_none() {
-            let copy = |name: &'t FieldName| (&name.header, header_value(joined(&answer.headers, &name.header)));
-            self.trail.auth_headers.extend(auth.spec.copy_headers.iter().map(copy));
+            let names = auth.spec.copy_headers.iter().map(|name| Name::new(name.as_str()));
+            self.trail.auth_headers.extend(names.map(|name| (name, header_value(answer.fields.joined(name)))));
         }
         self.trail.auth = Some(answer.into());
         refusal.map_or(Ok(()), Err).inspect(|()| self.pass_cookies(auth))
@@ -172,13 +172,13 @@ impl<'t> Routing<'t> {
 
     fn pass_cookies(&mut self, auth: &Auth) {
         if let Some(answer) = self.trail.auth.as_ref().filter(|_| auth.spec.pass_cookies.0) {
-            self.lasting.extend(AddedHeader::copies(&answer.headers, header::SET_COOKIE));
+            self.lasting.extend(AddedHeader::copies(&answer.fields, name::SET_COOKIE));
         }
     }
 
     /// The redirect to `signIn`, after a 401. Only a person can follow it: a script would take the login page for its
     /// answer.
-    pub fn sign_in_redirect(&mut self, auth: &Auth, request: Request<'_>) -> Option<Box<Response<Bytes>>> {
+    pub fn sign_in_redirect(&mut self, auth: &Auth, request: Request<'_>) -> Option<Box<Reply<Bytes>>> {
         let link = auth.spec.sign_in.as_ref().filter(|_| request.is_navigation())?;
         let config = &self.table.config;
         let response = self.trail.scope(config, request, |scope| redirect(StatusCode::FOUND, scope.link(link))).ok()?;

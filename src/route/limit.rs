@@ -59,7 +59,7 @@ impl Limit {
             Per::Client => client().hash(&mut key),
             Per::Upstream => scope.trail.upstream.and_then(|url| scope.host_name(&url.host).ok()).hash(&mut key),
             Per::Header(name) => {
-                let value = scope.request.head.headers.get(&name.header).filter(|value| !value.is_empty());
+                let value = scope.request.head.fields.get((&name.header).into()).filter(|value| !value.is_empty());
                 value.ok_or_else(client).hash(&mut key);
             }
             Per::Text(template) => Some(scope.tested(template)).filter(|text| !text.is_empty())?.hash(&mut key),

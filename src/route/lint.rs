@@ -11,6 +11,7 @@ use super::path::{Path, decode_fully};
 use super::request::{Peer, Request};
 use super::table::Table;
 use crate::config::{self, HostPattern, Pattern};
+use crate::message::{RequestHead, name};
 
 /// Each warning as `file:line: text`.
 pub fn lint(table: &Table) -> Vec<String> {
@@ -48,7 +49,8 @@ fn winner<'t>(table: &'t Table, route: &Route, path: &str) -> Option<&'t Route> 
         pattern => pattern.map_or("any.invalid".into(), |pattern| pattern.to_string().replace('*', "any")),
     };
     let local = site.and_then(|site| site.listen.first()?.sockets().pop()).unwrap_or((Ipv4Addr::UNSPECIFIED, 0).into());
-    let (head, ()) = http::Request::builder().header(http::header::HOST, host).body(()).ok()?.into_parts();
+    let mut head = RequestHead::default();
+    head.fields.append(name::HOST, host);
     let request = Request { head: &head, peer: &Peer::new(Ipv4Addr::LOCALHOST.into(), local, false) };
     table.find(request, Path::parse(path)?.normal()).map(|found| found.route)
 }

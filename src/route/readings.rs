@@ -79,7 +79,7 @@ impl Table {
         })?;
         let end = Script { config: &self.config, request: scope.request, trail: &mut trail }.run(&found.route.steps)?;
         match end {
-            End::Answer(response) => Ok(Some(response.status().as_u16())),
+            End::Answer(response) => Ok(Some(response.status.as_u16())),
             End::Stay => Ok(None),
             End::RanOut if !trail.has_left_prefix => Ok(None),
             // The route that the steps lead to may have guards of its own.

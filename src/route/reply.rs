@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use bytes::Bytes;
-use http::{HeaderName, HeaderValue, Response, StatusCode, header};
+use http::StatusCode;
 
 use super::reply_header::{AddedHeader, Change, ReplyHeader, Value};
 use super::request::Request;
@@ -11,6 +11,7 @@ use super::scope::Scope;
 use super::value_template::{ValueTemplate, header_value};
 use crate::config::{self, Config, Template};
 use crate::failure::Cause;
+use crate::message::{self, Name, name};
 
 pub struct Reply {
     pub status: StatusCode,
@@ -38,43 +39,41 @@ impl Reply {
         };
         let value = |template: &Option<Template>| template.as_ref().map(ValueTemplate::new);
         let by_extension =
-            || spec.body_file.as_deref().and_then(media_type).map(|it| ValueTemplate::Constant(Some(it)));
+            || spec.body_file.as_deref().and_then(media_type).map(|it| ValueTemplate::Constant(Some(it.into())));
         let content_type = value(&spec.content_type).or_else(by_extension);
         Self { status: spec.status.0, body, content_type, location: spec.location.clone() }
     }
 
-    pub fn render(&self, scope: &Scope<'_, '_>) -> Response<Bytes> {
+    pub fn render(&self, scope: &Scope<'_, '_>) -> message::Reply<Bytes> {
         let body = match &self.body {
             Body::None => None,
             Body::Constant(bytes) => Some(bytes.clone()),
             Body::Variable(template) => Some(scope.text(template).into()),
         };
-        let value = |template: &Option<ValueTemplate>| template.as_ref()?.render(scope).map(Cow::into_owned);
-        let plain = || body.as_ref().map(|_| HeaderValue::from_static("text/plain"));
-        let headers = [
-            (header::CONTENT_TYPE, value(&self.content_type).or_else(plain)),
-            // A URL keeps the client's escapes on every route.
-            (header::LOCATION, self.location.as_ref().and_then(|url| header_value(scope.bytes(url)))),
-        ];
-        let mut response = Response::new(body.unwrap_or_default());
-        *response.status_mut() = self.status;
-        response.headers_mut().extend(headers.into_iter().filter_map(|(name, value)| Some((name, value?))));
-        response
+        let plain = || body.as_ref().map(|_| b"text/plain".into());
+        let content_type = self.content_type.as_ref().and_then(|template| template.render(scope)).or_else(plain);
+        // A URL keeps the client's escapes on every route.
+        let location = self.location.as_ref().and_then(|url| header_value(scope.bytes(url))).map(Cow::Owned);
+        let mut reply = message::Reply::new(self.status, body.unwrap_or_default());
+        for (name, value) in [(name::CONTENT_TYPE, content_type), (name::LOCATION, location)] {
+            value.into_iter().for_each(|value| reply.fields.append(name, value));
+        }
+        reply
     }
 }
 
 /// The type that a file's extension stands for.
-pub fn media_type(file: &std::path::Path) -> Option<HeaderValue> {
-    mime_guess::from_path(file).first_raw().map(HeaderValue::from_static)
+pub fn media_type(file: &std::path::Path) -> Option<&'static str> {
+    mime_guess::from_path(file).first_raw()
 }
 
-pub fn redirect(status: StatusCode, location: Vec<u8>) -> Result<Box<Response<Bytes>>, Cause> {
-    let response = Response::builder().status(status).header(header::LOCATION, location).body(Bytes::new());
-    response.map(Box::new).map_err(|_| Cause::BadPath)
+pub fn redirect(status: StatusCode, location: Vec<u8>) -> Result<Box<message::Reply<Bytes>>, Cause> {
+    let location = header_value(location).ok_or(Cause::BadPath)?;
+    Ok(message::Reply::new(status, Bytes::new()).with(name::LOCATION, location).into())
 }
 
 /// Sends the client to the same URL over https. 308 keeps the method and body of a webhook.
-pub fn redirect_to_https(request: Request<'_>, port: u16) -> Result<Box<Response<Bytes>>, Cause> {
+pub fn redirect_to_https(request: Request<'_>, port: u16) -> Result<Box<message::Reply<Bytes>>, Cause> {
     let port = if port == 443 { String::new() } else { format!(":{port}") };
     let host = Some(request.host()).filter(|host| !host.is_empty()).ok_or(Cause::BadHost)?;
     redirect(StatusCode::PERMANENT_REDIRECT, format!("https://{host}{port}{}", request.target()).into())
@@ -82,33 +81,31 @@ pub fn redirect_to_https(request: Request<'_>, port: u16) -> Result<Box<Response
 
 impl ReplyHeader {
     /// Gives `apply` each change that this header makes to the request's reply.
-    pub(super) fn render(&self, scope: &Scope<'_, '_>, mut apply: impl FnMut(AddedHeader)) {
-        let mut push = |name: &HeaderName, change| apply(AddedHeader { name: name.clone(), change, reach: self.reach });
+    pub(super) fn render<'t>(&'t self, scope: &Scope<'_, '_>, mut apply: impl FnMut(AddedHeader<'t>)) {
+        let own = Name::new(self.name.as_str());
+        let mut push = |name, change| apply(AddedHeader { name, change, reach: self.reach });
         let value = match &self.value {
-            Value::Added(template) => template.render(scope).map(Cow::into_owned),
-            Value::Replacing(template) => {
-                return push(&self.name, Change::Replace(template.render(scope).map(Cow::into_owned)));
-            }
+            Value::Added(template) => template.render(scope),
+            Value::Replacing(template) => return push(own, Change::Replace(template.render(scope))),
             Value::OneOfOrigins(allowed) => {
-                push(&header::VARY, Change::Append(HeaderValue::from_static("Origin")));
-                allowed_origin(allowed, scope.request.head.headers.get(header::ORIGIN))
+                push(name::VARY, Change::Append(b"Origin".into()));
+                allowed_origin(allowed, scope.request.head.fields.get(name::ORIGIN))
+                    .map(|origin| origin.to_vec().into())
             }
             Value::AuthCookies => {
-                let answer = scope.trail.auth.as_ref();
-                let cookies = answer.iter().flat_map(|answer| answer.headers.get_all(header::SET_COOKIE));
-                return cookies.for_each(|cookie| push(&self.name, Change::Append(cookie.clone())));
+                let cookies = scope.trail.auth.iter().flat_map(|answer| answer.fields.get_all(name::SET_COOKIE));
+                return cookies.for_each(|cookie| push(own, Change::Append(cookie.to_vec().into())));
             }
         };
         // A reply can have only one of each of these, so ours replaces the upstream's.
-        let is_single = matches!(self.name, header::CONTENT_TYPE | header::ETAG | header::LAST_MODIFIED);
+        let is_single = [name::CONTENT_TYPE, name::ETAG, name::LAST_MODIFIED].contains(&own);
         if let Some(value) = value {
-            push(&self.name, if is_single { Change::Replace(Some(value)) } else { Change::Append(value) });
+            push(own, if is_single { Change::Replace(Some(value)) } else { Change::Append(value) });
         }
     }
 }
 
-fn allowed_origin(allowed: &[String], origin: Option<&HeaderValue>) -> Option<HeaderValue> {
-    let is_listed = |origin: &[u8]| allowed.iter().any(|entry| entry.as_bytes().eq_ignore_ascii_case(origin));
-    let listed = origin.filter(|origin| is_listed(origin.as_bytes())).cloned();
-    listed.or_else(|| is_listed(b"*").then(|| HeaderValue::from_static("*")))
+fn allowed_origin<'a>(allowed: &[String], origin: Option<&'a [u8]>) -> Option<&'a [u8]> {
+    let is_listed = |origin: &&[u8]| allowed.iter().any(|entry| entry.as_bytes().eq_ignore_ascii_case(origin));
+    origin.filter(is_listed).or_else(|| Some(&b"*"[..]).filter(is_listed))
 }

@@ -1,14 +1,17 @@
 //! The headers that a route adds to replies, as they are compiled, and the changes that they make to one reply.
 
-use http::{HeaderMap, HeaderName, HeaderValue, Response, header};
+use std::borrow::Cow;
+
+use http::{HeaderName, header};
 use indexmap::IndexMap;
 
 use super::value_template::ValueTemplate;
 use crate::config::{self, FieldName, Piece, Template, Variable};
+use crate::message::{Fields, Name, Reply};
 
 /// One configured header. `reply` renders it into an `AddedHeader` for each request.
 pub struct ReplyHeader {
-    pub(super) name: HeaderName,
+    pub(super) name: FieldName,
     pub(super) value: Value,
     pub(super) reach: Reach,
 }
@@ -33,28 +36,28 @@ pub enum Reach {
 
 /// A change to one request's reply.
 #[derive(Clone)]
-pub struct AddedHeader {
-    pub(super) name: HeaderName,
-    pub(super) change: Change,
+pub struct AddedHeader<'t> {
+    pub(super) name: Name<'t>,
+    pub(super) change: Change<'t>,
     pub(super) reach: Reach,
 }
 
 #[derive(Clone)]
-pub enum Change {
-    Append(HeaderValue),
-    Replace(Option<HeaderValue>),
+pub enum Change<'t> {
+    Append(Cow<'t, [u8]>),
+    Replace(Option<Cow<'t, [u8]>>),
 }
 
 impl ReplyHeader {
     /// For `responseHeaders`.
     pub fn added(specs: &[config::ResponseHeader]) -> Vec<Self> {
         let compile = |spec: &config::ResponseHeader| {
-            let name = spec.name.header.clone();
+            let name = spec.name.clone();
             let value = match (spec.value.as_literal(), spec.value.pieces()) {
                 (Some(""), _) => {
                     return Self { name, value: Value::Replacing(ValueTemplate::Constant(None)), reach: Reach::All };
                 }
-                (Some(list), _) if name == header::ACCESS_CONTROL_ALLOW_ORIGIN && list.contains(',') => {
+                (Some(list), _) if name.header == header::ACCESS_CONTROL_ALLOW_ORIGIN && list.contains(',') => {
                     let origins = list.split(',').map(|entry| entry.trim().trim_end_matches('/').to_owned());
                     Value::OneOfOrigins(origins.filter(|entry| !entry.is_empty()).collect())
                 }
@@ -71,7 +74,7 @@ impl ReplyHeader {
     /// For `setResponseHeaders`.
     pub fn replacing(specs: &IndexMap<FieldName, Template>) -> Vec<Self> {
         let compile = |(name, value): (&FieldName, &Template)| Self {
-            name: name.header.clone(),
+            name: name.clone(),
             value: Value::Replacing(ValueTemplate::new(value)),
             reach: Reach::All,
         };
@@ -79,24 +82,24 @@ impl ReplyHeader {
     }
 }
 
-impl AddedHeader {
-    /// A header that the reply gets, whichever route gives it.
-    pub fn lasting(name: HeaderName, value: HeaderValue) -> Self {
-        Self { name, change: Change::Append(value), reach: Reach::All }
+impl<'t> AddedHeader<'t> {
+    /// A header that the reply gets, whatever its status.
+    pub fn always(name: Name<'t>, value: &[u8]) -> Self {
+        Self { name, change: Change::Append(value.to_vec().into()), reach: Reach::All }
     }
 
-    /// A lasting header for each field of this name.
-    pub fn copies(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = Self> {
-        headers.get_all(&name).into_iter().map(move |value| Self::lasting(name.clone(), value.clone()))
+    /// Such a header for each field of this name.
+    pub fn copies(fields: &Fields, name: Name<'t>) -> impl Iterator<Item = Self> {
+        fields.get_all(name).map(move |value| Self::always(name, value))
     }
 
-    pub fn add_to<B>(self, response: &mut Response<B>) {
-        let is_success = matches!(response.status().as_u16(), 200 | 201 | 204 | 206 | 301..=304 | 307 | 308);
+    pub fn add_to<B>(self, reply: &mut Reply<B>) {
+        let is_success = matches!(reply.status.as_u16(), 200 | 201 | 204 | 206 | 301..=304 | 307 | 308);
         match self.change {
             _ if self.reach == Reach::Successes && !is_success => {}
-            Change::Append(value) => drop(response.headers_mut().try_append(self.name, value)),
-            Change::Replace(Some(value)) => drop(response.headers_mut().try_insert(self.name, value)),
-            Change::Replace(None) => drop(response.headers_mut().remove(self.name)),
+            Change::Append(value) => reply.fields.append(self.name, value),
+            Change::Replace(Some(value)) => reply.fields.set(self.name, value),
+            Change::Replace(None) => reply.fields.remove(self.name),
         }
     }
 }

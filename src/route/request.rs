@@ -3,23 +3,17 @@
 use std::borrow::Cow;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use http::request::Parts;
-use http::{HeaderName, HeaderValue, Version, header};
+use http::Version;
 
 use crate::config::Config;
-use crate::fields::all_tokens;
-
-pub static X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
-pub static X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
-pub static X_REAL_IP: HeaderName = HeaderName::from_static("x-real-ip");
-pub static X_FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+use crate::message::{Name, RequestHead, name};
 
 /// The other end of a client connection.
 #[derive(Clone, Debug)]
 pub struct Peer {
     pub ip: IpAddr,
     /// `ip` as text, made once for the connection.
-    pub text: HeaderValue,
+    pub text: Box<str>,
     /// Our own end. It may be the listener's wildcard address, unless sites depend on it.
     pub local: SocketAddr,
     pub tls: bool,
@@ -28,7 +22,7 @@ pub struct Peer {
 impl Peer {
     pub fn new(ip: IpAddr, local: SocketAddr, tls: bool) -> Self {
         let ip = ip.to_canonical();
-        let text = HeaderValue::try_from(ip.to_string()).unwrap_or(HeaderValue::from_static("-"));
+        let text = ip.to_string().into();
         Self { ip, text, local, tls }
     }
 
@@ -40,42 +34,41 @@ impl Peer {
 /// A request head, in which `Host` has replaced HTTP/2's `:authority`.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
-    pub head: &'a Parts,
+    pub head: &'a RequestHead,
     pub peer: &'a Peer,
 }
 
 impl<'a> Request<'a> {
     /// The host that was asked for, in lower case and without port or final dot.
     pub fn host(&self) -> Cow<'a, str> {
-        let value = self.head.headers.get(header::HOST).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        let value = self.head.fields.text(name::HOST).unwrap_or_default();
         let host = split_port(value).0.trim_end_matches('.');
         if host.bytes().any(|byte| byte.is_ascii_uppercase()) { host.to_ascii_lowercase().into() } else { host.into() }
     }
 
     /// The path and query, as they were sent.
     pub fn target(&self) -> &'a str {
-        self.head.uri.path_and_query().map_or("", |target| target.as_str())
+        self.head.target()
     }
 
     /// Native gRPC, as opposed to gRPC-web.
     #[inline]
     pub fn is_grpc(&self) -> bool {
-        let subtype = || self.head.headers.get(header::CONTENT_TYPE)?.as_bytes().strip_prefix(b"application/grpc");
+        let subtype = || self.head.fields.get(name::CONTENT_TYPE)?.strip_prefix(b"application/grpc");
         self.head.version == Version::HTTP_2 && subtype().is_some_and(|rest| matches!(rest, [] | [b'+' | b';', ..]))
     }
 
     /// Whether a browser is loading a page, as opposed to a script or a program asking for data.
     pub fn is_navigation(&self) -> bool {
-        let headers = &self.head.headers;
+        let fields = &self.head.fields;
         // Browsers send `Sec-Fetch-Mode` only to https and to localhost.
-        let wants_page = || all_tokens(headers, header::ACCEPT).any(|it| it.starts_with(b"text/html"));
-        headers.get("sec-fetch-mode").map_or_else(wants_page, |mode| mode == "navigate")
+        let wants_page = || fields.tokens(name::ACCEPT).any(|it| it.starts_with(b"text/html"));
+        fields.get(Name::new("Sec-Fetch-Mode")).map_or_else(wants_page, |mode| mode == b"navigate")
     }
 
     /// Whether the client used TLS, to us or to a proxy in front.
     pub fn came_over_https(&self) -> bool {
-        let first = |value: &'a HeaderValue| value.as_bytes().split(|byte| *byte == b',').next();
-        let scheme = self.head.headers.get(&X_FORWARDED_PROTO).and_then(first).unwrap_or_default().trim_ascii();
+        let scheme = self.head.fields.tokens(name::X_FORWARDED_PROTO).next().unwrap_or_default();
         self.peer.tls || scheme.eq_ignore_ascii_case(b"https") || scheme.eq_ignore_ascii_case(b"wss")
     }
 
@@ -86,8 +79,8 @@ impl<'a> Request<'a> {
         if !config.trusts(client) || !config.real_ip.enabled {
             return client;
         }
-        let values = self.head.headers.get_all(&config.real_ip.header.header).into_iter().rev();
-        let entries = values.flat_map(|value| value.as_bytes().rsplit(|byte| *byte == b',')).map(<[u8]>::trim_ascii);
+        let values = self.head.fields.get_all((&config.real_ip.header.header).into()).rev();
+        let entries = values.flat_map(|value| value.rsplit(|byte| *byte == b',')).map(<[u8]>::trim_ascii);
         for entry in entries.filter(|entry| !entry.is_empty()) {
             // An entry that is no address must not borrow the trust of the proxy that passed it on.
             let Some(ip) = parse_address(entry) else { return Ipv4Addr::UNSPECIFIED.into() };
@@ -101,18 +94,18 @@ impl<'a> Request<'a> {
 
     /// `X-Forwarded-For` with the peer appended.
     #[inline]
-    pub fn forwarded_for(&self) -> Cow<'a, HeaderValue> {
+    pub fn forwarded_for(&self) -> Cow<'a, [u8]> {
         let mut chain = Vec::new();
-        for value in self.head.headers.get_all(&X_FORWARDED_FOR).iter().filter(|value| !value.is_empty()) {
+        for value in self.head.fields.get_all(name::X_FORWARDED_FOR).filter(|value| !value.is_empty()) {
             chain.reserve(value.len() + 2 + self.peer.text.len());
-            chain.extend_from_slice(value.as_bytes());
+            chain.extend_from_slice(value);
             chain.extend_from_slice(b", ");
         }
         if chain.is_empty() {
-            return Cow::Borrowed(&self.peer.text);
+            return self.peer.text.as_bytes().into();
         }
         chain.extend_from_slice(self.peer.text.as_bytes());
-        HeaderValue::from_maybe_shared(bytes::Bytes::from(chain)).map_or(Cow::Borrowed(&self.peer.text), Cow::Owned)
+        chain.into()
     }
 }
 

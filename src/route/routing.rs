@@ -1,8 +1,8 @@
 //! One request's way through the table: from where it starts, or is sent on to, to the route that is to serve it.
 
 use bytes::Bytes;
+use http::StatusCode;
 use http::uri::PathAndQuery;
-use http::{Response, StatusCode};
 
 use super::compiled::{Fallback, Guard, PlainHttp, Route, StepOrder};
 use super::context::Destination;
@@ -17,6 +17,7 @@ use super::script::{End, Script};
 use super::table::{Found, Table};
 use super::trail::{Purpose, Trail};
 use crate::failure::Cause;
+use crate::message::Reply;
 
 /// How often one request may be routed again.
 const MAX_HOPS: u8 = 10;
@@ -32,7 +33,7 @@ pub struct Routing<'t> {
     /// The zones whose limits have counted it. Counted twice, it could wait for the place that it holds already.
     pub(super) counted: Vec<u64>,
     /// Changes to the reply's headers that hold whichever route gives it.
-    pub lasting: Vec<AddedHeader>,
+    pub lasting: Vec<AddedHeader<'t>>,
     pub trail: Trail<'t>,
     hops: u8,
 }
@@ -50,7 +51,7 @@ pub enum Next {
 
 pub enum Routed<'t> {
     /// By a redirect, by `byMethod` or by a step. These come before the guards, and give nothing of what they guard.
-    Answered(Box<Response<Bytes>>),
+    Answered(Box<Reply<Bytes>>),
     Reached(Visit<'t>),
 }
 
@@ -191,7 +192,7 @@ impl<'t> Routing<'t> {
 
     /// Gives a reply the headers of the top level, and those of the routes that have had the request.
     #[inline]
-    pub fn add_reply_headers<B>(&mut self, request: Request<'_>, response: &mut Response<B>) {
+    pub fn add_reply_headers<B>(&mut self, request: Request<'_>, response: &mut Reply<B>) {
         let (table, lasting) = (self.table, std::mem::take(&mut self.lasting));
         let replaced = self.route.map_or(&[][..], |route| &route.replaced_headers);
         let of_route = || self.route.map(|route| route.reply_headers(&request.head.method));
@@ -200,7 +201,7 @@ impl<'t> Routing<'t> {
             return;
         }
         // The reply to a malformed path gets its headers too.
-        if self.trail.target.is_none() && Path::parse(request.head.uri.path()).is_none() {
+        if self.trail.target.is_none() && Path::parse(request.head.path()).is_none() {
             self.trail.target = Some(PathAndQuery::from_static("/"));
         }
         let _ = self.trail.scope(&table.config, request, |scope| {
@@ -231,7 +232,7 @@ fn settle(owed: &mut &[Guard], cause: Cause) {
 
 /// For a request that has come without TLS where it needs that, or without the final slash of a prefix.
 #[inline]
-fn redirect_or_refuse(scope: &Scope<'_, '_>, found: &Found<'_>) -> Option<Result<Box<Response<Bytes>>, Cause>> {
+fn redirect_or_refuse(scope: &Scope<'_, '_>, found: &Found<'_>) -> Option<Result<Box<Reply<Bytes>>, Cause>> {
     let (route, request) = (found.route, scope.request);
     match route.plain_http {
         PlainHttp::Redirected { port } if !request.came_over_https() => return Some(redirect_to_https(request, port)),

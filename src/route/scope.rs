@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::net::IpAddr;
 
-use http::HeaderValue;
 use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_encode};
 use smallvec::SmallVec;
 
@@ -39,8 +38,8 @@ impl<'t> Trail<'t> {
         request: Request<'_>,
         work: impl FnOnce(&mut Scope<'t, '_>) -> Result<T, Cause>,
     ) -> Result<T, Cause> {
-        let (target, uri) = (self.target.clone(), &request.head.uri);
-        let (path, query) = target.as_ref().map_or_else(|| (uri.path(), uri.query()), |it| (it.path(), it.query()));
+        let (target, head) = (self.target.clone(), request.head);
+        let (path, query) = target.as_ref().map_or_else(|| (head.path(), head.query()), |it| (it.path(), it.query()));
         let path = Path::parse(path).ok_or(Cause::BadPath)?;
         work(&mut Scope { config, request, path: &path, query, trail: self })
     }
@@ -181,9 +180,9 @@ impl<'t> Scope<'t, '_> {
 impl ValueTemplate {
     /// `None` if the value comes out empty.
     #[inline]
-    pub fn render(&self, scope: &Scope<'_, '_>) -> Option<Cow<'_, HeaderValue>> {
+    pub fn render(&self, scope: &Scope<'_, '_>) -> Option<Cow<'_, [u8]>> {
         match self {
-            Self::Constant(value) => value.as_ref().map(Cow::Borrowed),
+            Self::Constant(value) => value.as_deref().map(Cow::Borrowed),
             Self::Variable(template) => header_value(scope.text(template)).map(Cow::Owned),
         }
     }

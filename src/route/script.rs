@@ -1,7 +1,7 @@
 //! Running steps.
 
 use bytes::Bytes;
-use http::{Response, StatusCode};
+use http::StatusCode;
 
 use super::capture::groups;
 use super::context::Context;
@@ -13,6 +13,7 @@ use super::scope::{MAX_VALUE, Scope};
 use super::trail::{Spelling, Trail};
 use crate::config::{self, Condition, Config, Pattern, Rewrite, Template, Then};
 use crate::failure::Cause;
+use crate::message;
 
 pub struct Step {
     condition: Option<Condition>,
@@ -36,7 +37,7 @@ pub enum End {
     RanOut,
     Reroute,
     Stay,
-    Answer(Box<Response<Bytes>>),
+    Answer(Box<message::Reply<Bytes>>),
     /// The route with this index takes over.
     Route(usize),
 }

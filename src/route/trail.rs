@@ -1,13 +1,14 @@
 //! What a request picks up on its way through steps, sign-in and other routes, for templates to read.
 
+use http::StatusCode;
 use http::uri::PathAndQuery;
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use smallvec::SmallVec;
 
 use super::capture::Key;
 use super::reply_header::ReplyHeader;
 use crate::config::UpstreamUrl;
 use crate::failure::Cause;
+use crate::message::{Fields, Name};
 
 #[derive(Clone, Default)]
 pub struct Trail<'t> {
@@ -23,7 +24,7 @@ pub struct Trail<'t> {
     /// The reply headers of a step, which replace the route's.
     pub(super) reply_headers: Option<&'t [ReplyHeader]>,
     /// The headers that only an auth service may supply, on whichever route the request ends. A later entry wins.
-    pub(super) auth_headers: Vec<(&'t HeaderName, Option<HeaderValue>)>,
+    pub(super) auth_headers: Vec<(Name<'t>, Option<Vec<u8>>)>,
     pub auth: Option<Box<AuthAnswer>>,
     /// These two are the present route's.
     pub(super) upstream: Option<&'t UpstreamUrl>,
@@ -79,7 +80,7 @@ pub enum Purpose {
 #[derive(Clone, Default)]
 pub struct AuthAnswer {
     pub status: StatusCode,
-    pub headers: HeaderMap,
+    pub fields: Fields,
 }
 
 impl AuthAnswer {

@@ -1,13 +1,12 @@
 //! The value of a header, as it is compiled. `scope` fills it in for a request.
 
-use http::HeaderValue;
 use percent_encoding::percent_encode_byte;
 
 use crate::config::Template;
 
 /// A header's value. One without variables is built once, at load.
 pub enum ValueTemplate {
-    Constant(Option<HeaderValue>),
+    Constant(Option<Vec<u8>>),
     Variable(Template),
 }
 
@@ -21,10 +20,10 @@ impl ValueTemplate {
 }
 
 /// `None` if the bytes are empty. A control character, as a decoded path may hold, is escaped, so that it ends no line.
-pub fn header_value(bytes: Vec<u8>) -> Option<HeaderValue> {
+pub fn header_value(bytes: Vec<u8>) -> Option<Vec<u8>> {
     let is_unsafe = |byte: &u8| byte.is_ascii_control() && *byte != b'\t';
     let escape =
         |byte| if is_unsafe(byte) { percent_encode_byte(*byte).as_bytes() } else { std::slice::from_ref(byte) };
     let bytes = if bytes.iter().any(is_unsafe) { bytes.iter().flat_map(escape).copied().collect() } else { bytes };
-    HeaderValue::try_from(bytes).ok().filter(|value| !value.is_empty())
+    Some(bytes).filter(|value| !value.is_empty())
 }

@@ -1,6 +1,6 @@
 //! What each variable stands for.
 
-use http::{HeaderMap, HeaderName, HeaderValue, header};
+use http::HeaderValue;
 
 use super::capture::group;
 use super::path::escape;
@@ -8,7 +8,7 @@ use super::scope::{MAX_VALUE, Scope};
 use super::site::site_index;
 use super::trail::{Spelling, Value};
 use crate::config::{Map, Piece, Template, Variable};
-use crate::fields;
+use crate::message::{Fields, Name, name};
 
 /// The id that the log gives a request. It is put among the request's extensions only if a template needs it.
 #[derive(Clone)]
@@ -21,7 +21,7 @@ impl<'t> Scope<'t, '_> {
         let mut text = |text: &str| out.extend_from_slice(text.as_bytes());
         match variable {
             Variable::Group(_) | Variable::Named(_) => out.extend_from_slice(self.captured(variable)),
-            Variable::Header(name) => out.extend(self.header(name)),
+            Variable::Header(name) => out.extend(self.header(name.into())),
             Variable::ClusterDomain => text(&self.config.cluster_domain),
             Variable::Host => text(&self.request.host()),
             Variable::UpstreamHost => {
@@ -32,7 +32,7 @@ impl<'t> Scope<'t, '_> {
             Variable::RemoteAddr => text(&self.client().to_string()),
             Variable::Scheme => text(peer.scheme()),
             Variable::Method => text(head.method.as_str()),
-            Variable::ForwardedFor => out.extend_from_slice(self.request.forwarded_for().as_bytes()),
+            Variable::ForwardedFor => out.extend_from_slice(&self.request.forwarded_for()),
             Variable::RequestUri => text(self.request.target()),
             Variable::Path => text(self.path.sent()),
             Variable::Query => text(self.query.unwrap_or_default()),
@@ -43,7 +43,7 @@ impl<'t> Scope<'t, '_> {
                 let mut pairs = self.query.unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
                 text(pairs.find(|(key, _)| key.eq_ignore_ascii_case(name)).unwrap_or_default().1);
             }
-            Variable::Cookie(name) => text(fields::cookie(&head.headers, name).unwrap_or_default()),
+            Variable::Cookie(name) => text(head.fields.cookie(name).unwrap_or_default()),
             Variable::Var(name) => out.extend_from_slice(self.variable(name).spelt(Spelling::Sent)),
             Variable::RequestId => out.extend(head.extensions.get().iter().flat_map(|RequestId(id)| id.as_bytes())),
             Variable::Protocol => text(&format!("{:?}", head.version)),
@@ -54,19 +54,25 @@ impl<'t> Scope<'t, '_> {
             Variable::ServerPort => text(&peer.local.port().to_string()),
             Variable::PeerAddr => out.extend_from_slice(peer.text.as_bytes()),
             Variable::AuthStatus => text(auth().map_or("", |answer| answer.status.as_str())),
-            Variable::AuthHeader(name) => out.extend(auth().iter().flat_map(|answer| joined(&answer.headers, name))),
-            Variable::AuthCookie(name) => text(auth().and_then(|it| set_cookie(&it.headers, name)).unwrap_or_default()),
+            Variable::AuthHeader(name) => {
+                out.extend(auth().iter().flat_map(|answer| answer.fields.joined(name.into())))
+            }
+            Variable::AuthCookie(name) => text(auth().and_then(|it| set_cookie(&it.fields, name)).unwrap_or_default()),
         }
     }
 
     /// All the request's fields of one name, as one value.
-    pub(super) fn header(&self, name: &HeaderName) -> Vec<u8> {
-        let headers = &self.request.head.headers;
-        if !self.config.underscores_in_headers || !name.as_str().contains('-') {
-            return joined(headers, name);
+    fn header(&self, name: Name<'_>) -> Vec<u8> {
+        let fields = &self.request.head.fields;
+        if !self.config.underscores_in_headers || name == name::COOKIE {
+            return fields.joined(name);
         }
-        let alike = headers.iter().filter(|(known, _)| known.as_str().replace('_', "-") == name.as_str());
-        alike.map(|(_, value)| value.as_bytes()).collect::<Vec<_>>().join(&b", "[..])
+        fields
+            .iter()
+            .filter(|(known, _)| known.resembles(name))
+            .map(|(_, value)| value)
+            .collect::<Vec<_>>()
+            .join(&b", "[..])
     }
 
     /// What a step has set, or else what a map gives.
@@ -109,13 +115,7 @@ impl<'t> Scope<'t, '_> {
     }
 }
 
-/// All the fields of one name, as one value.
-pub fn joined(headers: &HeaderMap, name: &HeaderName) -> Vec<u8> {
-    let separator: &[u8] = if name == header::COOKIE { b"; " } else { b", " };
-    headers.get_all(name).iter().map(HeaderValue::as_bytes).collect::<Vec<_>>().join(separator)
-}
-
-fn set_cookie<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    let mut lines = headers.get_all(header::SET_COOKIE).into_iter().filter_map(|value| value.to_str().ok());
-    lines.find_map(|line| line.split(';').next()?.strip_prefix(name)?.strip_prefix('='))
+fn set_cookie<'a>(fields: &'a Fields, cookie: &str) -> Option<&'a str> {
+    let mut lines = fields.get_all(name::SET_COOKIE).filter_map(|value| str::from_utf8(value).ok());
+    lines.find_map(|line| line.split(';').next()?.strip_prefix(cookie)?.strip_prefix('='))
 }

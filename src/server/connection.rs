@@ -1,6 +1,5 @@
 //! One client connection: TLS, then HTTP/1 or HTTP/2, and the way to close it.
 
-use std::cell::RefCell;
 use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::pin::pin;
@@ -11,15 +10,16 @@ use std::task::Poll;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 
+use super::ending::Ending;
 use super::http1;
-use super::http1_session::Ending;
 use super::http2;
+use super::inbound::Inbound;
 use super::proxy_protocol::{read_header, refuse_header};
 use super::state::ConnectionPermit;
 use crate::failure::Cause;
 use crate::net::alarm::{Alarm, Moment};
-use crate::net::{LINGER, Socket, Stream};
-use crate::proxy::{Client, Held, Stall, Worker};
+use crate::net::{Socket, Stream};
+use crate::proxy::{Client, Worker};
 use crate::route::Peer;
 
 /// What a listener does with its connections.
@@ -67,11 +67,11 @@ async fn run(mut client: Rc<Client>, mut tcp: TcpStream, port: Arc<Port>, regist
         registration.worker.connections.replace(registration.key, Rc::downgrade(&client));
     }
     client.key.set(registration.key);
-    let stream = match &port.tls {
+    let inbound = Inbound::new(Socket::new(match &port.tls {
         Some(acceptor) => Box::pin(shake_hands(&client, acceptor, tcp)).await?,
         None => Stream::Plain(tcp),
-    };
-    serve(&client, stream).await;
+    }));
+    serve(&client, inbound).await;
     Some(())
 }
 
@@ -115,28 +115,15 @@ async fn shake_hands(client: &Client, acceptor: &TlsAcceptor, tcp: TcpStream) ->
     }
 }
 
-/// The larger states are boxed, so that a connection which only waits does not keep their room.
-async fn serve(client: &Rc<Client>, stream: Stream) {
-    let is_http2 = stream.negotiated_http2();
-    let mut socket = RefCell::new(Socket::new(stream));
-    let ending = if is_http2 { Ending::Http2 } else { http1::serve(client, &mut socket).await };
+/// The rarer states are boxed, so that a connection which only waits does not keep their room.
+async fn serve(client: &Rc<Client>, inbound: Rc<Inbound>) {
+    let is_http2 = inbound.socket().negotiated_http2();
+    let ending =
+        if is_http2 { Ending::Http2 } else { http1::serve(client, &inbound).await.err().unwrap_or(Ending::Drop) };
     if ending == Ending::Http2 {
-        Box::pin(http2::serve(client, &socket)).await;
+        Box::pin(http2::serve(client, &inbound.socket)).await;
     }
-    let socket = socket.get_mut();
-    client.note_wait(socket.is_write_blocked().then(|| Stall { since: socket.moved_at(), holds: Held::Bulk }));
-    match ending {
-        // An HTTP/2 client acknowledges what it reads, so it is always still sending.
-        Ending::Linger | Ending::Http2 => Box::pin(socket.linger(LINGER, client.download_limit)).await,
-        Ending::DiscardUpload => {
-            if client.upload.get() == Held::Bulk {
-                client.note_wait(Some(Stall { since: socket.moved_at(), holds: Held::Unclaimed }));
-            }
-            let pause = client.worker.routes().compiled.config().timeouts.upload.0;
-            Box::pin(socket.linger(pause.max(LINGER), client.download_limit)).await;
-        }
-        Ending::Close if client.peer.tls => Box::pin(socket.shut_down(client.download_limit)).await,
-        Ending::Reset => socket.reset_on_close(),
-        Ending::Close | Ending::Drop => {}
+    if let Some(inbound) = Rc::into_inner(inbound).filter(|_| !ending.is_immediate(client)) {
+        Box::pin(ending.carry_out(client, inbound.socket.into_inner())).await;
     }
 }

@@ -9,17 +9,21 @@ use std::time::Duration;
 
 use futures_util::TryFutureExt;
 use http::Version;
+use hyper::body::{Body, Incoming};
 use hyper::server::conn::http2::Builder;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 
-use super::http2_body::{Backlog, Http2Body};
+use super::http2_body::{Backlog, ReplyStream, RequestStream};
 use super::hyper_io::HyperIo;
 use crate::budget::{self, share};
 use crate::failure::{Cause, sources};
+use crate::http1::Refused;
+use crate::message::{Frames, RequestHead};
 use crate::net::alarm::{Alarm, Moment, TICK};
 use crate::net::{Batched, LocalExecutor, Socket};
-use crate::proxy::{Client, Held, Stall, State, Unparsed, handle};
+use crate::proxy::{Client, Held, Stall, State, Upload, handle, unparsed};
+use crate::route::Request;
 use crate::telemetry::counters::PROCESS;
 use crate::telemetry::http2_refusals::{self, Refusal};
 
@@ -31,12 +35,15 @@ const STREAM_CHARGE: usize = 8 << 10;
 pub async fn serve(client: &Rc<Client>, socket: &RefCell<Socket>) {
     let backlog = Rc::new(Backlog::new(client.clone()));
     let (owner, tracked) = (client.clone(), backlog.clone());
-    let service = service_fn(move |request| {
+    let service = service_fn(move |request: http::Request<Incoming>| {
         budget::charge(STREAM_CHARGE);
-        let backlog = tracked.clone();
-        handle(owner.clone(), request).map_ok(|response| response.map(|reply| Http2Body { reply, backlog }))
+        let (parts, body) = request.into_parts();
+        let upload = (!body.is_end_stream()).then(|| Upload::begin(&owner, Frames(RequestStream(Some(body)))));
+        let (head, backlog) = (RequestHead::from(&parts), tracked.clone());
+        let is_grpc = Request { head: &head, peer: &owner.peer }.is_grpc();
+        handle(owner.clone(), head, upload).map_ok(move |reply| ReplyStream::respond(reply, backlog, is_grpc))
     });
-    let io = TokioIo::new(Batched::new(HyperIo::new(socket, &())));
+    let io = TokioIo::new(Batched::new(HyperIo(socket)));
     let mut connection = pin!(builder(client).serve_connection(io, service));
 
     // A client that connects during the drain gets to send its first request before it is told to go away.
@@ -68,8 +75,8 @@ pub async fn serve(client: &Rc<Client>, socket: &RefCell<Socket>) {
 #[cold]
 fn log_refusal(client: &Rc<Client>, Refusal { failure, target }: Refusal) {
     PROCESS.unparsed_requests.inc();
-    let unknown = Unparsed::unknown(Version::HTTP_2);
-    Unparsed { target: target.unwrap_or(unknown.target), ..unknown }.log(client, failure);
+    let unknown = Refused::unknown(Version::HTTP_2);
+    unparsed::log(client, &Refused { target: target.unwrap_or(unknown.target), ..unknown }, failure);
 }
 
 /// h2 ends the connection of a client that breaks its rules, and with it every request on that.

@@ -3,15 +3,13 @@
 //! None is ever sent twice. A webhook is marked as `sending` on the disk once there is a connection for it, and before
 //! any byte goes out. Only an operator makes it `pending` again.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use http::{StatusCode, header};
-use http_body_util::BodyExt;
+use http::StatusCode;
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -22,8 +20,9 @@ use super::store::{Durability, Entry, Envelope, State, Store};
 use super::stored_request::StoredRequest;
 use super::{Spool, now_us};
 use crate::failure::{Cause, Failure};
+use crate::message::{name, next_piece};
 use crate::telemetry::Attempt;
-use crate::upstream::{Diversion, Failover, Protocol, Request, ResponseBody, Sender, Upstream};
+use crate::upstream::{Diversion, Failover, Protocol, ReplyBody, Request, Sender, Upstream};
 
 /// After the source or the store has failed.
 const PAUSE: Duration = Duration::from_millis(500);
@@ -139,7 +138,7 @@ impl Courier {
     /// Sends it to whichever of the route's upstreams takes a connection.
     async fn deliver(&self, entry: Entry, stored: &StoredRequest, upstream: &Upstream) -> Result<Turn, Error> {
         let diversion = Diversion { deadline: Instant::now() + CONNECT_PATIENCE, signal: None };
-        let (host, target, mut failover) = (header::HOST, entry.envelope.target.clone(), Failover::default());
+        let (target, mut failover) = (entry.envelope.target.clone(), Failover::default());
         let mut next = upstream.origin(entry.envelope.host.as_deref());
         loop {
             let origin = match next {
@@ -151,8 +150,8 @@ impl Courier {
             };
             let mut request = Request::new(&stored.head, &target, Protocol::Http1);
             request.diversion = Some(&diversion);
-            if !stored.head.headers.contains_key(&host) {
-                request.set(&host, Some(Cow::Borrowed(&origin.authority)));
+            if !stored.head.fields.contains(name::HOST) {
+                request.set(name::HOST, Some(origin.authority.as_bytes()));
             }
             let mut sender = Sender { upstream, origin: &origin, request: &request, attempt: &mut Attempt::default() };
             let connection = match sender.reserve().await {
@@ -173,7 +172,7 @@ impl Courier {
             }
             let (body, left) = stored.body(self.spool.clone(), self.source.clone());
             let outcome = match sender.send_on(connection, body).await {
-                Ok(reply) => finish_exchange(reply.status(), reply.into_body(), left).await,
+                Ok(reply) => finish_exchange(reply.status, reply.body, left).await,
                 Err(error) => Err(error.failure),
             };
             return Ok(self.conclude(entry, outcome).await);
@@ -242,10 +241,10 @@ enum Next {
 /// A source may answer before it has read the body. The upload goes on only while the reply is being read.
 async fn finish_exchange(
     status: StatusCode,
-    mut reply: ResponseBody,
+    mut reply: ReplyBody,
     mut left: watch::Receiver<u64>,
 ) -> Result<StatusCode, Failure> {
-    let read_reply = async { while let Some(Ok(_)) = reply.frame().await {} };
+    let read_reply = async { while let Ok(Some(_)) = next_piece(&mut reply).await {} };
     let _ = timeout(AFTER_ANSWER, read_reply).await;
     while let Ok(Ok(())) = timeout(AFTER_ANSWER, left.changed()).await {}
     if status.is_success() && *left.borrow() > 0 {

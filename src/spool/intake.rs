@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
-use http_body_util::BodyExt;
 use tokio::sync::oneshot;
 use tokio::task::spawn_local;
 use tokio::time::timeout;
@@ -13,6 +12,7 @@ use super::Spool;
 use super::source::Arrival;
 use super::store::{Completeness, Durability, Envelope};
 use crate::failure::{Cause, Failure};
+use crate::message::{Piece, next_piece};
 use crate::upstream::RequestBody;
 
 const PIECE_BYTES: usize = 64 << 10;
@@ -41,8 +41,10 @@ impl Upload {
                 return Ok((piece.freeze(), Completeness::MoreToCome));
             }
             let Some(body) = &mut self.body else { return Ok((piece.freeze(), Completeness::Complete)) };
-            match timeout(self.timeout, body.frame()).await.map_err(|_| Cause::UploadTimeout)?.transpose()? {
-                Some(frame) => self.rest = frame.into_data().unwrap_or_default(),
+            let next = timeout(self.timeout, next_piece(&mut **body)).await.map_err(|_| Cause::UploadTimeout)?;
+            match next.map_err(|failure| failure.cause)? {
+                Some(Piece::Data(data)) => self.rest = data.into_bytes(),
+                Some(Piece::Piped(_) | Piece::Trailers(_)) => {}
                 None => self.body = None,
             }
             self.limit = self.limit.checked_sub(self.rest.len() as u64).ok_or(Cause::BodyTooLarge)?;

@@ -7,8 +7,7 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::{self, LocalBoxStream};
-use http::header;
-use http::request::Parts;
+use http::Version;
 use hyper::body::{Body, Frame, SizeHint};
 use tokio::sync::watch;
 
@@ -17,10 +16,11 @@ use super::error::Error;
 use super::source::Source;
 use super::store::{Durability, Entry, Store};
 use crate::failure::Cause;
+use crate::message::{Fields, Frames, RequestHead, name};
 use crate::upstream::RequestBody;
 
 pub struct StoredRequest {
-    pub head: Parts,
+    pub head: RequestHead,
     id: i64,
     length: u64,
     first_piece: Bytes,
@@ -31,11 +31,14 @@ impl StoredRequest {
     pub fn read(store: &Store, entry: &Entry) -> Result<Option<Self>, Error> {
         let (id, length) = (entry.id, entry.body_bytes);
         let first_piece = if length == 0 { Some(Bytes::new()) } else { store.body_piece(id, 0)? };
-        let assemble = |(fields, first_piece)| {
-            let request = http::Request::builder().method(entry.envelope.method.as_str()).uri(&entry.envelope.target);
-            let (mut head, ()) = request.body(()).ok()?.into_parts();
-            head.headers = fields;
-            head.headers.try_insert(header::CONTENT_LENGTH, length.into()).ok()?;
+        let assemble = |(mut fields, first_piece): (Fields, Bytes)| {
+            fields.set(name::CONTENT_LENGTH, length.to_string());
+            let head = RequestHead::new(
+                entry.envelope.method.parse().ok()?,
+                &entry.envelope.target,
+                Version::HTTP_11,
+                fields,
+            )?;
             Some(Self { head, id, length, first_piece })
         };
         Ok(store.fields(id)?.zip(first_piece).and_then(assemble))
@@ -54,7 +57,7 @@ impl StoredRequest {
         });
         let pieces = stream::iter([Ok(self.first_piece.clone())]).chain(rest).boxed_local();
         let (left, progress) = watch::channel(self.length);
-        (Box::pin(StoredBody { pieces, left }), progress)
+        (Box::new(Frames(StoredBody { pieces, left })), progress)
     }
 }
 

@@ -24,7 +24,7 @@ mod webhook;
 
 pub use attempt::{Attempt, ConnectionUse, UpstreamLabel};
 pub use escape::write_hex_escaped;
-pub use record::{Record, RouteLabel, UploadProgress, X_REQUEST_ID};
+pub use record::{Record, RouteLabel, UploadProgress};
 pub use recorder::Recorder;
 pub use redact::redact;
 pub(crate) use steps::step;

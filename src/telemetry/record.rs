@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Version};
+use http::{HeaderMap, HeaderValue, Method, Version};
 
 use super::attempt::{Attempt, UpstreamLabel};
 use super::stopwatch::Stopwatch;
@@ -14,9 +14,8 @@ use super::traces::Span;
 use super::webhook::{Fate, WebhookNote};
 use crate::failure::{Cause, Failure, Side};
 use crate::health::SLOW;
+use crate::message::{Fields, name};
 use crate::net::alarm::Moment;
-
-pub static X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
 /// The request's texts, in the order that they are stored.
 #[derive(Clone, Copy)]
@@ -35,10 +34,12 @@ pub(super) const FIELDS: usize = Field::RequestId as usize + 1;
 pub struct Record {
     pub(super) method: Method,
     pub(super) version: Version,
-    /// Copies, end to end. A reference to a header would keep the connection's whole read buffer alive.
+    /// Copies, end to end. A reply may last for hours, and the request's head is not kept for that long.
     pub(super) texts: Vec<u8>,
     pub(super) ends: [usize; FIELDS],
     pub(super) id: Option<HeaderValue>,
+    /// Whether every request has an id from its start, as the log's format decides.
+    pub(super) shares_id: bool,
     /// Only if the upstream's reply had an id that is not ours.
     pub(super) upstreams_id: Option<Box<[u8]>>,
     /// On the coarse clock, which costs nothing to read.
@@ -112,6 +113,12 @@ impl Record {
         self.id.insert(id)
     }
 
+    /// The id that the upstream gets, so that both logs have it.
+    #[inline]
+    pub fn id_for_upstream(&mut self) -> Option<HeaderValue> {
+        self.shares_id.then(|| self.id().clone())
+    }
+
     pub fn id_text(&mut self) -> String {
         String::from_utf8_lossy(self.id().as_bytes()).into_owned()
     }
@@ -136,18 +143,14 @@ impl Record {
 
     /// Puts the id into a reply's head. An id that the upstream has put there becomes the request's, unless that has one
     /// already, so that the same id finds it in both logs.
-    pub(super) fn show_id(&mut self, headers: &mut HeaderMap) {
-        if self.id.is_none() && self.text(Field::RequestId).is_empty() {
-            self.id = headers.get(&X_REQUEST_ID).and_then(|id| as_id(id.as_bytes()));
+    pub(super) fn show_id(&mut self, fields: &mut Fields) {
+        if let Some(theirs) = fields.get(name::X_REQUEST_ID) {
+            if self.id.is_none() && self.text(Field::RequestId).is_empty() {
+                self.id = as_id(theirs);
+            }
+            self.upstreams_id = (self.id().as_bytes() != theirs).then(|| theirs.into());
         }
-        let mut id = self.id().clone();
-        // This keeps it out of HTTP/2's table of repeated fields, from which it would push the useful ones.
-        id.set_sensitive(true);
-        if let Ok(Some(replaced)) = headers.try_insert(&X_REQUEST_ID, id)
-            && Some(&replaced) != self.id.as_ref()
-        {
-            self.upstreams_id = Some(replaced.as_bytes().into());
-        }
+        fields.set(name::X_REQUEST_ID, self.id());
     }
 
     /// Whether someone may ask what became of the request: it has failed, or got an error, or was slow. A client that

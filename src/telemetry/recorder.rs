@@ -5,13 +5,11 @@ use std::net::IpAddr;
 use std::rc::Rc;
 use std::time::Instant;
 
-use http::{HeaderMap, header};
-
 use super::attempt::Attempt;
 use super::calendar::Calendar;
 use super::counters::NO_ROUTE;
 use super::custom_line::CustomLine;
-use super::record::{FIELDS, Field, Record, RouteLabel, X_REQUEST_ID};
+use super::record::{FIELDS, Field, Record, RouteLabel};
 use super::steps::{self, Steps, step};
 use super::stopwatch::Stopwatch;
 use super::tally::Tally;
@@ -19,8 +17,9 @@ use super::traces::Tracer;
 use super::{line, messages, output, span};
 use crate::config::{AccessFormat, Config, Log};
 use crate::failure::{Cause, Failure};
+use crate::message::{Fields, name};
 use crate::net::alarm::Moment;
-use crate::route::{Request, Table, X_FORWARDED_FOR};
+use crate::route::{Request, Table};
 
 /// Lines are handed to the writer when there are this many bytes, and at every tick.
 const BATCH: usize = 60 << 10;
@@ -95,7 +94,7 @@ impl Recorder {
 
     /// Whether every request has an id from its start, which its upstream gets too.
     #[inline]
-    pub fn logs_ids(&self) -> bool {
+    fn logs_ids(&self) -> bool {
         let format = &*self.format.borrow();
         format.has_id_in_every_line() || matches!(format, LineFormat::Pretty)
     }
@@ -103,11 +102,11 @@ impl Recorder {
     /// Gives a reply its request's id, if the log will have a line with that id. `main` has no room for one, so there only
     /// the notable requests, which get a second line, have it. Says whether the reply has it.
     #[inline]
-    pub fn identify_reply(&self, record: &mut Record, headers: &mut HeaderMap) -> bool {
+    pub fn identify_reply(&self, record: &mut Record, fields: &mut Fields) -> bool {
         let is_in_line = self.format.borrow().has_id_in_every_line() && record.is_logged();
         let is_findable = is_in_line || record.is_notable() || record.attempt.steps.is_some();
         if is_findable {
-            record.show_id(headers);
+            record.show_id(fields);
         }
         is_findable
     }
@@ -120,19 +119,13 @@ impl Recorder {
         let mut fields: [&[u8]; FIELDS] = Default::default();
         fields[Field::Client as usize] = forwarded_client.as_ref().map_or(peer.text.as_bytes(), String::as_bytes);
         fields[Field::Target as usize] = request.target().as_bytes();
-        // One pass is cheaper than a lookup for each.
-        for (name, value) in &head.headers {
-            let field = match *name {
-                header::REFERER => &mut fields[Field::Referer as usize],
-                header::USER_AGENT => &mut fields[Field::UserAgent as usize],
-                header::HOST => &mut fields[Field::Host as usize],
-                _ if name == X_FORWARDED_FOR => &mut fields[Field::ForwardedFor as usize],
-                _ if name == X_REQUEST_ID && self.takes_clients_id.get() => &mut fields[Field::RequestId as usize],
-                _ => continue,
-            };
-            if field.is_empty() {
-                *field = value.as_bytes();
-            }
+        let value = |name| head.fields.get(name).unwrap_or_default();
+        fields[Field::Referer as usize] = value(name::REFERER);
+        fields[Field::UserAgent as usize] = value(name::USER_AGENT);
+        fields[Field::Host as usize] = value(name::HOST);
+        fields[Field::ForwardedFor as usize] = value(name::X_FORWARDED_FOR);
+        if self.takes_clients_id.get() {
+            fields[Field::RequestId as usize] = value(name::X_REQUEST_ID);
         }
         let mut texts = Vec::with_capacity(fields.iter().map(|field| field.len()).sum());
         let ends = fields.map(|field| {
@@ -146,6 +139,7 @@ impl Recorder {
             texts,
             ends,
             id: None,
+            shares_id: self.logs_ids(),
             upstreams_id: None,
             arrived: Moment::now(),
             started: (self.format.borrow().is_timed() || self.tally.is_some()).then(Instant::now),
@@ -173,7 +167,7 @@ impl Recorder {
         if record.status == 0 {
             record.responded(record.final_status());
         }
-        if record.failure.is_some() || record.is_notable() || record.span.is_some() || self.logs_ids() {
+        if record.failure.is_some() || record.is_notable() || record.span.is_some() || record.shares_id {
             record.id();
         }
         step!(

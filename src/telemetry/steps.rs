@@ -2,10 +2,11 @@
 
 use std::time::Instant;
 
-use http::{HeaderName, HeaderValue};
+use http::HeaderValue;
 
 use super::escape::write_hex_escaped;
 use super::redact::{MASK, redact};
+use crate::message::Name;
 
 /// Any header may hold a credential, so values are shown only for those that are known to hold none.
 const HARMLESS: &[&str] = &[
@@ -96,8 +97,9 @@ pub fn url(target: impl AsRef<[u8]>) -> String {
     text(redact(target.as_ref()))
 }
 
-pub fn headers<'a>(fields: impl IntoIterator<Item = (&'a HeaderName, &'a HeaderValue)>) -> String {
-    let show = |(name, value): (&HeaderName, &HeaderValue)| {
+pub fn headers<'a>(fields: impl IntoIterator<Item = (Name<'a>, &'a [u8])>) -> String {
+    let show = |(name, value): (Name<'_>, &[u8])| {
+        let name = name.to_lowercase();
         let is_harmless = HARMLESS.contains(&name.as_str()) || name.as_str().starts_with("access-control-");
         format!("{name}: {}", if is_harmless { url(value) } else { text(MASK) })
     };

@@ -22,6 +22,7 @@ use tokio::runtime::Handle;
 use tonic::transport::{ClientTlsConfig, Identity};
 
 use crate::config::{Certificate, ConfigError, Files};
+use crate::message::{Fields, Name};
 use crate::net::pem;
 use crate::route::Request;
 
@@ -174,8 +175,9 @@ impl SpanExporter for OnRuntime {
 
 impl Tracer {
     pub(super) fn start(&self, request: Request<'_>) -> Box<Span> {
-        let parent = TraceContextPropagator::new()
-            .extract_with_context(&Context::new(), &HeaderExtractor(&request.head.headers));
+        let is_of_trace = |name: Name<'_>| name == Name::new("traceparent") || name == Name::new("tracestate");
+        let headers = request.head.fields.iter().filter(|(name, _)| is_of_trace(*name)).collect::<Fields>().into_map();
+        let parent = TraceContextPropagator::new().extract_with_context(&Context::new(), &HeaderExtractor(&headers));
         let mut span = self.0.span_builder("HTTP").with_kind(SpanKind::Server).start_with_context(&self.0, &parent);
         if span.is_recording() {
             span.set_attribute(KeyValue::new("url.scheme", request.peer.scheme()));

@@ -1,77 +1,64 @@
-//! A reply's body, whichever protocol brings it.
+//! A reply's body, wherever it comes from.
 
-use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use hyper::body::{Body, Frame, SizeHint};
 
-use super::{http1, http2};
+use super::http1::Download;
 use crate::failure::Failure;
+use crate::message::{Body, Piece, Transfer};
+use crate::net::Buffer;
 
 /// Dropping it before its end closes the connection, or resets the stream.
-pub enum ResponseBody {
-    Whole(Bytes),
-    Http1(Box<http1::Streaming>),
-    Http2(Box<http2::Streaming>),
+pub enum ReplyBody {
+    /// The router's own.
+    Own(Bytes),
+    /// All of it has come with its head.
+    Whole(Buffer),
+    Stream(Box<dyn Body>),
     /// No body, but a connection that now speaks WebSocket.
-    Upgraded(Box<http1::Download>),
-    /// From the router's own disk.
-    Local(Pin<Box<dyn Body<Data = Bytes, Error = Failure>>>),
+    Upgraded(Box<Download>),
 }
 
-impl Default for ResponseBody {
+impl Default for ReplyBody {
     fn default() -> Self {
-        Self::Whole(Bytes::new())
+        Self::Whole(Buffer::default())
     }
 }
 
-impl From<http1::Received> for ResponseBody {
-    #[inline]
-    fn from(received: http1::Received) -> Self {
-        match received {
-            http1::Received::Whole(bytes) => Self::Whole(bytes),
-            http1::Received::Streaming(body) => Self::Http1(body),
-            http1::Received::Upgraded(connection) => Self::Upgraded(connection),
+impl ReplyBody {
+    /// For a taker that may wait before it takes the first piece.
+    pub fn keep(&mut self) {
+        if let Self::Whole(data) = self {
+            data.keep();
         }
     }
 }
 
-impl Body for ResponseBody {
-    type Data = Bytes;
-    type Error = Failure;
-
+impl Body for ReplyBody {
     #[inline]
-    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
-        match self.get_mut() {
-            Self::Whole(bytes) if !bytes.is_empty() => Poll::Ready(Some(Ok(Frame::data(std::mem::take(bytes))))),
-            Self::Whole(_) | Self::Upgraded(_) => Poll::Ready(None),
-            Self::Http1(body) => body.poll_frame(cx),
-            Self::Http2(body) => body.poll_frame(cx),
-            Self::Local(body) => body.as_mut().poll_frame(cx),
-        }
-    }
-
-    #[inline]
-    fn is_end_stream(&self) -> bool {
-        match self {
-            Self::Whole(bytes) => bytes.is_empty(),
-            Self::Http1(body) => body.is_end_stream(),
-            Self::Http2(body) => body.is_end_stream(),
-            Self::Upgraded(_) => true,
-            Self::Local(body) => body.is_end_stream(),
-        }
-    }
-
-    #[inline]
-    fn size_hint(&self) -> SizeHint {
-        let remaining = match self {
-            Self::Whole(bytes) => Some(bytes.len() as u64),
-            Self::Http1(body) => body.remaining(),
-            Self::Http2(body) => body.remaining(),
-            Self::Upgraded(_) => Some(0),
-            Self::Local(body) => body.size_hint().exact(),
+    fn poll_piece(&mut self, cx: &mut Context<'_>, transfer: Transfer) -> Poll<Result<Option<Piece>, Failure>> {
+        let data = match self {
+            Self::Own(bytes) => std::mem::take(bytes).into(),
+            Self::Whole(data) => std::mem::take(data),
+            Self::Stream(body) => return body.poll_piece(cx, transfer),
+            Self::Upgraded(_) => Buffer::default(),
         };
-        remaining.map(SizeHint::with_exact).unwrap_or_default()
+        Poll::Ready(Ok((!data.is_empty()).then_some(Piece::Data(data))))
+    }
+
+    #[inline]
+    fn remaining(&self) -> Option<u64> {
+        match self {
+            Self::Own(bytes) => Some(bytes.len() as u64),
+            Self::Whole(data) => Some(data.len() as u64),
+            Self::Stream(body) => body.remaining(),
+            Self::Upgraded(_) => Some(0),
+        }
+    }
+
+    #[inline]
+    fn is_done(&self) -> bool {
+        if let Self::Stream(body) = self { body.is_done() } else { self.remaining() == Some(0) }
     }
 }

@@ -1,12 +1,11 @@
 //! Asking each address of a host whether it is well. One worker does this for all.
 
-use std::borrow::Cow;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use http::{HeaderValue, StatusCode, header};
+use http::StatusCode;
 use tokio::time::{Instant, MissedTickBehavior, interval, timeout_at};
 
 use super::connect::{open, secure};
@@ -20,6 +19,7 @@ use crate::budget::{Descriptor, Purpose};
 use crate::config::HealthCheck;
 use crate::failure::{Cause, Failure, Side};
 use crate::health::Trouble;
+use crate::message::{RequestHead, name};
 
 /// Runs until it is dropped.
 pub async fn check_health(settings: Arc<Settings>, check: HealthCheck) {
@@ -65,11 +65,10 @@ async fn ask(origin: &Origin, endpoint: &Endpoint, path: &str, deadline: Instant
     let stream = secure(origin, open(&origin.settings, endpoint.address).await?, false, deadline).await?;
     // Each check opens a connection of its own, since that is part of what it checks.
     let connection = Connection::new(stream, descriptor, Instant::now().into(), Duration::ZERO);
-    let (head, ()) = http::Request::new(()).into_parts();
-    let (host, agent) = (header::HOST, header::USER_AGENT);
+    let head = RequestHead::default();
     let mut request = Request::new(&head, path, Protocol::Http1);
-    request.set(&host, Some(Cow::Borrowed(&origin.authority)));
-    request.set(&agent, Some(Cow::Owned(HeaderValue::from_static("internal-router health check"))));
+    request.set(name::HOST, Some(origin.authority.as_bytes()));
+    request.set(name::USER_AGENT, Some(b"internal-router health check"));
     let response = http1::exchange(connection, &endpoint.http1, &origin.settings, &request, None, None).await;
-    response.map(|response| response.status()).map_err(|error| error.failure)
+    response.map(|response| response.status).map_err(|error| error.failure)
 }

@@ -31,7 +31,7 @@ mod settings;
 mod tls;
 
 pub use assessment::{AddressAssessment, Assessor, RouteAssessment, UpstreamAssessment};
-pub use body::ResponseBody;
+pub use body::ReplyBody;
 pub use diversion::Diversion;
 pub use endpoint::Endpoint;
 pub use error::{Delivery, SendError};

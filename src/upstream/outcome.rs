@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use http::{Method, Response, header};
+use http::Method;
 
 use super::endpoint::Endpoint;
 use super::error::SendError;
@@ -13,6 +13,7 @@ use super::origin::Origin;
 use super::request::Request;
 use crate::failure::{Failure, Side};
 use crate::health::{GIVEN_UP_AFTER, Wait};
+use crate::message::{Name, Reply, name};
 use crate::net::alarm::Moment;
 
 /// A request that waits for the head of its reply. If it is dropped before it has ended, the client has left.
@@ -52,12 +53,12 @@ impl<'a> Pending<'a> {
     }
 
     #[inline]
-    pub fn end<T>(&mut self, outcome: &Result<Response<T>, Box<SendError>>) {
+    pub fn end<T>(&mut self, outcome: &Result<Reply<T>, Box<SendError>>) {
         if let Some(balanced) = &mut self.balanced {
             balanced.end(outcome);
         }
         match (&mut self.wait, outcome) {
-            (Some(wait), Ok(response)) => wait.end_with_reply(response.status()),
+            (Some(wait), Ok(response)) => wait.end_with_reply(response.status),
             (Some(_), Err(error)) => self.end_wait_with(&error.failure),
             (None, _) => {}
         }
@@ -82,10 +83,12 @@ fn begin_wait(endpoint: &Endpoint, request: &Request<'_>) -> Option<Wait> {
 /// Argo's servers begin the reply to a watch only with its first event. A gRPC call without a deadline may be one.
 #[inline]
 fn is_watch(Request { head, .. }: &Request<'_>) -> bool {
-    let starts = |name, text: &[u8]| head.headers.get(name).is_some_and(|value| value.as_bytes().starts_with(text));
+    let starts = |name, text: &[u8]| head.fields.get(name).is_some_and(|value| value.starts_with(text));
     match head.method {
-        Method::POST => starts(header::CONTENT_TYPE, b"application/grpc") && !head.headers.contains_key("grpc-timeout"),
-        _ => starts(header::ACCEPT, b"text/event-stream"),
+        Method::POST => {
+            starts(name::CONTENT_TYPE, b"application/grpc") && !head.fields.contains(Name::new("grpc-timeout"))
+        }
+        _ => starts(name::ACCEPT, b"text/event-stream"),
     }
 }
 
@@ -119,10 +122,10 @@ impl<'a> Balanced<'a> {
         self.origin.health.failed.inc();
     }
 
-    fn end<T>(&mut self, outcome: &Result<Response<T>, Box<SendError>>) {
+    fn end<T>(&mut self, outcome: &Result<Reply<T>, Box<SendError>>) {
         self.since = None;
         match outcome {
-            Ok(response) if matches!(response.status().as_u16(), 502..=504) => self.fail(),
+            Ok(response) if matches!(response.status.as_u16(), 502..=504) => self.fail(),
             Ok(_) => {
                 self.origin.health.answered.inc();
                 self.endpoint.health.on_answered();

@@ -1,20 +1,13 @@
 //! A request as an upstream gets it: the client's own head, borrowed, and what differs from that.
 
-use std::borrow::Cow;
-use std::pin::Pin;
-
-use bytes::Bytes;
-use http::request::Parts;
-use http::{HeaderName, HeaderValue, Method, header};
-use hyper::body::Body;
+use http::Method;
 use smallvec::SmallVec;
 
 use super::diversion::Diversion;
-use crate::failure::Cause;
-use crate::fields::is_hop_by_hop;
+use crate::message::{Body, Name, NameSet, RequestHead, name};
 
 /// A request's body. Its errors are the client's doing.
-pub type RequestBody = Pin<Box<dyn Body<Data = Bytes, Error = Cause>>>;
+pub type RequestBody = Box<dyn Body>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Protocol {
@@ -25,19 +18,17 @@ pub enum Protocol {
     Grpc,
 }
 
-/// A field that replaces the client's or, without a value, removes it.
-type Change<'a> = (&'a HeaderName, Option<Cow<'a, HeaderValue>>);
-
 /// The head is never consumed, so a second attempt, a fallback route and the reply can all still read it.
 pub struct Request<'a> {
-    pub head: &'a Parts,
+    pub head: &'a RequestHead,
     /// The path and query to send.
     pub target: &'a str,
     pub protocol: Protocol,
-    /// The client's fields that its `Connection` names.
-    pub dropped: &'a [HeaderName],
-    changed: SmallVec<[Change<'a>; 6]>,
-    /// The `length_bit` of each changed name. Every field is held against those names, and this rules most out at once.
+    /// Fields that replace the client's or, without a value, remove them.
+    changed: SmallVec<[(Name<'a>, Option<&'a [u8]>); 5]>,
+    /// Every field is held against the changed names. These two settle that at once for most: the known ones among them,
+    /// and the `length_bit` of each.
+    changed_known: NameSet,
     changed_lengths: u32,
     /// The token of the address that the client is pinned to.
     pub pinned: Option<&'a str>,
@@ -46,69 +37,56 @@ pub struct Request<'a> {
 
 impl<'a> Request<'a> {
     #[inline]
-    pub fn new(head: &'a Parts, target: &'a str, protocol: Protocol) -> Self {
-        Self {
-            head,
-            target,
-            protocol,
-            dropped: &[],
-            changed: SmallVec::new(),
-            changed_lengths: 0,
-            pinned: None,
-            diversion: None,
-        }
+    pub fn new(head: &'a RequestHead, target: &'a str, protocol: Protocol) -> Self {
+        let (changed, changed_known, changed_lengths) = (SmallVec::new(), name::FRAMING.with(name::TRAILER), 0);
+        Self { head, target, protocol, changed, changed_known, changed_lengths, pinned: None, diversion: None }
     }
 
-    /// Sets a field or, without a value, removes it. The last change to a name wins.
+    /// Sets a field or, without a value, removes it. The last change to a name wins. The body's framing is the sender's
+    /// business, and cannot be set.
     #[inline]
-    pub fn set(&mut self, name: &'a HeaderName, value: Option<Cow<'a, HeaderValue>>) {
-        match self.position_of_change(name) {
-            Some(position) => self.changed[position].1 = value,
-            None => self.changed.push((name, value)),
+    pub fn set(&mut self, name: Name<'a>, value: Option<&'a [u8]>) {
+        if self.changed_known.contains(name) {
+            self.changed.retain(|(known, _)| *known != name);
         }
+        if !name::FRAMING.contains(name) {
+            self.changed.push((name, value));
+        }
+        self.changed_known = self.changed_known.with(name);
         self.changed_lengths |= length_bit(name);
     }
 
-    /// Whether the router, and not the client, decides on this field.
+    /// Whether the router, and not the client, decides on this field. Many frameworks read `X_User` as `X-User`, so that
+    /// holds for both spellings.
     #[inline]
-    pub fn is_changed(&self, name: &HeaderName) -> bool {
-        self.position_of_change(name).is_some()
-    }
-
-    #[inline]
-    fn position_of_change(&self, name: &HeaderName) -> Option<usize> {
-        if self.changed_lengths & length_bit(name) == 0 {
-            return None;
+    pub fn is_changed(&self, name: Name<'_>) -> bool {
+        if name.is_known() {
+            return self.changed_known.contains(name);
         }
-        self.changed.iter().position(|(known, _)| *known == name)
-    }
-
-    /// The client's field of this name, unless it is about the client's connection alone.
-    pub fn clients_field(&self, name: &HeaderName) -> Option<&'a HeaderValue> {
-        self.head.headers.get(name).filter(|_| !self.dropped.contains(name))
+        self.changed_lengths & length_bit(name) != 0 && self.changed.iter().any(|(known, _)| known.resembles(name))
     }
 
     /// The value that the upstream gets for a name.
-    pub fn field(&self, name: &HeaderName) -> Option<&HeaderValue> {
+    pub fn field(&self, name: Name<'_>) -> Option<&[u8]> {
         self.fields().find_map(|(known, value)| (known == name).then_some(value))
     }
 
-    /// The fields to send, but for those of the body's framing, which the sender knows best.
+    /// The client's trailers that go on.
+    pub fn trailers(&self) -> impl Iterator<Item = Name<'_>> {
+        self.head.fields.announced_trailers().filter(|name| !self.is_changed(*name))
+    }
+
+    /// The fields to send, but for those of the body's framing.
     #[inline]
-    pub fn fields(&self) -> impl Iterator<Item = (&HeaderName, &HeaderValue)> {
-        let changed = self.changed.iter().filter_map(|(name, value)| Some((*name, value.as_deref()?)));
-        let kept = self
-            .head
-            .headers
-            .iter()
-            .filter(|(name, _)| !is_hop_by_hop(name) && !self.dropped.contains(name) && !self.is_changed(name));
-        changed.chain(kept).filter(|(name, _)| !matches!(**name, header::CONTENT_LENGTH | header::TRANSFER_ENCODING))
+    pub fn fields(&self) -> impl Iterator<Item = (Name<'_>, &[u8])> {
+        let changed = self.changed.iter().filter_map(|(name, value)| Some((*name, (*value)?)));
+        changed.chain(self.head.fields.end_to_end().filter(|(name, _)| !self.is_changed(*name)))
     }
 }
 
 #[inline]
-fn length_bit(name: &HeaderName) -> u32 {
-    1 << (name.as_str().len() % 32)
+fn length_bit(name: Name<'_>) -> u32 {
+    1 << (name.as_bytes().len() % 32)
 }
 
 /// Whether it does no harm to send a request twice. A PUT does: Argo's `resubmit` is one.

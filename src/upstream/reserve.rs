@@ -2,15 +2,14 @@
 
 use std::rc::Rc;
 
-use http::Response;
-
-use super::body::ResponseBody;
+use super::body::ReplyBody;
 use super::endpoint::Endpoint;
 use super::error::SendError;
 use super::http1::{self, Checkout};
 use super::outcome::Pending;
 use super::request::RequestBody;
 use super::send::{Sender, note_outcome};
+use crate::message::Reply;
 
 /// A connection on which nothing has been sent.
 pub struct Reserved<'a> {
@@ -31,15 +30,11 @@ impl<'a> Sender<'a, '_> {
         Ok(Reserved { connection, endpoint, pending })
     }
 
-    pub async fn send_on(
-        &self,
-        reserved: Reserved<'_>,
-        body: RequestBody,
-    ) -> Result<Response<ResponseBody>, Box<SendError>> {
+    pub async fn send_on(&self, reserved: Reserved<'_>, body: RequestBody) -> Result<Reply<ReplyBody>, Box<SendError>> {
         let Reserved { connection, endpoint, pending } = reserved;
         let (settings, wait) = (&self.origin.settings, pending.wait.as_ref());
         let outcome = http1::exchange(connection, &endpoint.http1, settings, self.request, Some(body), wait).await;
         note_outcome(&endpoint, pending, &outcome);
-        outcome.map(|reply| reply.map(ResponseBody::from))
+        outcome
     }
 }

@@ -3,9 +3,9 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use http::{Response, StatusCode};
+use http::StatusCode;
 
-use super::body::ResponseBody;
+use super::body::ReplyBody;
 use super::connect::{Alternatives, Connected, connect};
 use super::endpoint::Endpoint;
 use super::error::{Delivery, SendError};
@@ -17,6 +17,7 @@ use super::outcome::Pending;
 use super::request::{Protocol, Request, RequestBody, is_repeatable};
 use crate::failure::{Cause, Failure};
 use crate::health::Trouble;
+use crate::message::{Frames, Reply};
 use crate::telemetry::{Attempt, ConnectionUse, step, steps};
 
 /// How often a call that the server has not run is sent in all. A rollout can turn it away more than once.
@@ -25,7 +26,7 @@ const MAX_CALL_ATTEMPTS: usize = 4;
 const SHARED_CONNECT: Duration = Duration::from_secs(1);
 
 /// A reply, and the address that gave it.
-pub type Reply = (Response<ResponseBody>, Rc<Endpoint>);
+pub type Answer = (Reply<ReplyBody>, Rc<Endpoint>);
 
 /// One request on its way to one host.
 pub struct Sender<'a, 'r> {
@@ -39,7 +40,7 @@ pub struct Sender<'a, 'r> {
 impl Sender<'_, '_> {
     /// The body stays where it is unless a connection was found for it.
     #[inline]
-    pub async fn send(&mut self, body: &mut Option<RequestBody>) -> Result<Reply, Box<SendError>> {
+    pub async fn send(&mut self, body: &mut Option<RequestBody>) -> Result<Answer, Box<SendError>> {
         // The rarer ways are boxed, so that the future of the usual request does not carry the room that they need.
         if self.request.protocol == Protocol::Grpc {
             return Box::pin(self.send_call(body)).await;
@@ -75,7 +76,7 @@ impl Sender<'_, '_> {
             }
             note_outcome(&endpoint, pending, &outcome);
             if !goes_again {
-                return outcome.map(|response| (response.map(ResponseBody::from), endpoint));
+                return outcome.map(|response| (response, endpoint));
             }
             self.attempt.retried = true;
         }
@@ -83,18 +84,18 @@ impl Sender<'_, '_> {
 
     /// Whether a new connection could do better, for a request that does no harm twice.
     #[inline]
-    fn is_worth_repeating<T>(&self, outcome: &Result<Response<T>, Box<SendError>>) -> bool {
+    fn is_worth_repeating<T>(&self, outcome: &Result<Reply<T>, Box<SendError>>) -> bool {
         let was_reused = self.attempt.connection == Some(ConnectionUse::Reused);
         match outcome {
             _ if self.attempt.retried => false,
             // Some servers say this as they close an idle connection, and it may have crossed our request.
-            Ok(response) => response.status() == StatusCode::REQUEST_TIMEOUT && was_reused,
+            Ok(response) => response.status == StatusCode::REQUEST_TIMEOUT && was_reused,
             Err(error) if error.delivery != Delivery::Unknown => false,
             Err(error) => was_reused || error.failure.cause == Cause::Vanished || self.origin.address_count() > 1,
         }
     }
 
-    async fn send_call(&mut self, body: &mut Option<RequestBody>) -> Result<Reply, Box<SendError>> {
+    async fn send_call(&mut self, body: &mut Option<RequestBody>) -> Result<Answer, Box<SendError>> {
         let replay = Replay::new(body.take());
         self.call(&replay).await.map_err(|error| {
             // Part of the body is gone, so no other upstream can have the call either.
@@ -102,13 +103,13 @@ impl Sender<'_, '_> {
                 return SendError::new(error.failure, Delivery::Unknown);
             }
             if error.delivery == Delivery::NotSent {
-                *body = Some(Box::pin(replay.begin_attempt()));
+                *body = Some(Box::new(Frames(replay.begin_attempt())));
             }
             error
         })
     }
 
-    async fn call(&mut self, body: &Replay) -> Result<Reply, Box<SendError>> {
+    async fn call(&mut self, body: &Replay) -> Result<Answer, Box<SendError>> {
         let mut attempts = 0;
         loop {
             self.resolve().await?;
@@ -129,7 +130,7 @@ impl Sender<'_, '_> {
             }
             note_outcome(&endpoint, pending, &outcome);
             match outcome {
-                Ok(response) => return Ok((response.map(ResponseBody::Http2), endpoint)),
+                Ok(response) => return Ok((response, endpoint)),
                 Err(error)
                     if error.delivery == Delivery::NotSent && body.can_repeat() && attempts < MAX_CALL_ATTEMPTS =>
                 {
@@ -237,14 +238,14 @@ impl Sender<'_, '_> {
     }
 
     #[inline]
-    fn log_outcome<T>(&self, outcome: &Result<Response<T>, Box<SendError>>) {
+    fn log_outcome<T>(&self, outcome: &Result<Reply<T>, Box<SendError>>) {
         match outcome {
             Ok(reply) => {
                 step!(
                     self.attempt,
                     "answered",
-                    status = reply.status().as_u16(),
-                    headers = steps::headers(reply.headers())
+                    status = reply.status.as_u16(),
+                    headers = steps::headers(reply.fields.iter())
                 );
             }
             Err(error) => step!(self.attempt, "not answered", error = steps::text(error.failure.to_string())),
@@ -263,7 +264,7 @@ impl Sender<'_, '_> {
 pub(super) fn note_outcome<T>(
     endpoint: &Endpoint,
     mut pending: Pending<'_>,
-    outcome: &Result<Response<T>, Box<SendError>>,
+    outcome: &Result<Reply<T>, Box<SendError>>,
 ) {
     pending.end(outcome);
     if outcome.as_ref().is_err_and(|error| error.failure.cause == Cause::Vanished) {

@@ -99,9 +99,9 @@ fn nothing_after_a_request_with_two_lengths_is_read_as_a_request() {
     let router = proxy_to(&upstream, "", "");
     let mut client = router.connect();
     client.send("POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 4\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\nGET /hidden HTTP/1.1\r\nHost: a\r\n\r\n");
-    client.receive().unwrap();
+    assert_eq!(client.receive().unwrap().status(), 400);
     assert!(client.closes());
-    assert_eq!((upstream.requests().len(), upstream.last().header("content-length")), (1, None));
+    assert_eq!(upstream.opened(), 0);
 }
 
 #[test]

@@ -38,6 +38,7 @@ mod refusals;
 mod relay;
 mod reply_headers;
 mod reply_parsing;
+mod request_parsing;
 mod roles;
 mod routing;
 mod sign_in;

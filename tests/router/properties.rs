@@ -55,6 +55,7 @@ fn outcome(table: &Table, method: &str, host: &str, path: &str) -> (Option<Strin
     let (head, ()) =
         http::Request::builder().method(method).uri(path).header("host", host).body(()).unwrap().into_parts();
     let peer = Peer::new([127, 0, 0, 1].into(), ([0; 4], 8080).into(), false);
+    let head = (&head).into();
     let request = Request { head: &head, peer: &peer };
     let mut routing = Routing::new(table);
     let result = match routing.decide(request) {
@@ -283,7 +284,7 @@ fn routing_a_clean_prefix_path_allocates_nothing() {
     let [table, _] = runtime_tables("");
     let peer = Peer::new([127, 0, 0, 1].into(), ([0; 4], 8080).into(), false);
     for path in ["/app-proxy/api/graphql?x=1", "/argocd/api/v1/applications"] {
-        let (head, ()) = http::Request::get(path).body(()).unwrap().into_parts();
+        let head = (&http::Request::get(path).body(()).unwrap().into_parts().0).into();
         let decide = || {
             assert!(matches!(Routing::new(&table).decide(Request { head: &head, peer: &peer }), Ok(Action::Forward(_))))
         };

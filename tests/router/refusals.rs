@@ -1,4 +1,4 @@
-//! Requests that hyper does not accept: each is either read again and delivered, or refused so that it can be traced.
+//! Requests that are not quite valid: each is either mended and delivered, or refused so that it can be traced.
 
 use std::io::Read;
 
@@ -149,7 +149,6 @@ fn no_part_of_a_body_or_a_head_is_read_again_as_a_request() {
                 replies += &client.receive().unwrap().line;
             }
             client.send(&stream[cut..]).0.read_to_string(&mut replies).unwrap();
-            // A pipelined request may be refused instead of mended.
             assert_eq!(replies.matches("HTTP/1.1 ").count(), 2, "{cut}: {replies}");
         }
     }

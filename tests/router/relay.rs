@@ -1,4 +1,4 @@
-//! Replies that last, and WebSockets: what leaves hyper, and comes back to it.
+//! Replies that last, and WebSockets.
 
 use std::io::{Read, Write};
 use std::time::Duration;
@@ -42,7 +42,7 @@ fn narrow_client(router: &Router) -> std::net::TcpStream {
 fn pipelined_replies_stay_whole_and_in_order_while_the_socket_is_full() {
     let upstream = sized_upstream();
     let router = proxy_to(&upstream, "", "");
-    // The short replies fill the socket from within hyper, so the long one after them must wait for its turn.
+    // The short replies fill the socket, so the long one after them must wait for its turn.
     let short = std::iter::repeat_n(("length", 60_000), 90);
     let long = [("length", 9_000_001), ("chunks", 6_000_000), ("length", 1), ("close", 700_000), ("chunks", 0)];
     let asked: Vec<_> = short.clone().chain(long).chain(short).chain(long.into_iter().rev()).collect();
@@ -99,7 +99,6 @@ fn a_download_that_is_cut_short_never_looks_complete() {
 fn a_client_that_pauses_is_neither_cut_nor_taken_for_a_silent_upstream() {
     let upstream = sized_upstream();
     let router = proxy_to(&upstream, "", "timeouts: {silence: 1s}");
-    // HTTP/1.0 stays in hyper, and HTTP/1.1 is relayed.
     let clients = ["1.0", "1.1"].map(|version| {
         let mut client = Connection::over(narrow_client(&router));
         client.send(format!("GET /length/12000000 HTTP/{version}\r\nHost: a\r\n\r\n"));

@@ -5,7 +5,8 @@ use std::time::Duration;
 use http::{HeaderMap, Method, Request};
 use http_body_util::{BodyExt, Empty};
 use hyper_util::rt::TokioIo;
-use internal_router::upstream::http1::{HeadReader, Reuse};
+use internal_router::http1::{Decoder, ReplyReader, Reuse};
+use internal_router::message::Fields;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -18,20 +19,23 @@ type Reply = (u16, HeaderMap, Vec<u8>, Option<HeaderMap>);
 
 /// `None` if it is malformed or cut short. The connection closes after the last piece.
 fn ours(method: &Method, pieces: &[&[u8]]) -> Option<(Reply, Reuse)> {
-    let (mut reader, mut pieces) = (HeadReader::new(method, 4096), pieces.iter());
-    let (mut head, rest) = loop {
+    let (mut reader, mut pieces) = (ReplyReader::new(method, 4096), pieces.iter());
+    let (head, rest) = loop {
         let piece = pieces.next()?;
         if let Some((head, used)) = reader.feed(piece).ok()? {
             break (head, &piece[used..]);
         }
     };
-    let mut body = Vec::new();
+    let (mut decoder, mut body) = (Decoder::new(head.reply.body), Vec::new());
     for mut piece in [rest].iter().chain(pieces).map(|piece| piece.to_vec()) {
-        let length = head.decoder.decode(&mut piece).ok()?.length;
+        let length = decoder.decode(&mut piece).ok()?.length;
         body.extend(&piece[..length]);
     }
-    head.decoder.on_close().ok()?;
-    Some(((head.status.as_u16(), head.headers, body, head.decoder.take_trailers()), head.reuse))
+    decoder.on_close().ok()?;
+    Some((
+        (head.reply.status.as_u16(), head.reply.fields.into_map(), body, decoder.take_trailers().map(Fields::into_map)),
+        head.reuse,
+    ))
 }
 
 /// The same, checked to be so wherever the input is split, and byte by byte.

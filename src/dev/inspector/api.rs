@@ -10,7 +10,7 @@ use super::replay::Order;
 use super::{Inspector, view};
 use crate::admin::reply;
 use crate::dev::routes::is_loopback_host;
-use crate::route::{X_FORWARDED_FOR, X_FORWARDED_HOST, split_port};
+use crate::route::split_port;
 
 const FILES: [(&str, &str, &str); 5] = [
     ("inspector.js", "text/javascript", include_str!("page/inspector.js")),
@@ -75,8 +75,7 @@ fn is_from_own_page(headers: &HeaderMap) -> bool {
     let is_same_origin = headers.get(header::ORIGIN).is_none_or(|origin| *origin == format!("http://{host}"))
         && headers.get("sec-fetch-site").is_none_or(|site| site == "same-origin" || site == "none");
     // A proxy in between, this very router included, may have replaced `Host`.
-    let is_proxied =
-        [&X_FORWARDED_FOR, &X_FORWARDED_HOST, &header::FORWARDED].iter().any(|it| headers.contains_key(*it));
+    let is_proxied = ["x-forwarded-for", "x-forwarded-host", "forwarded"].iter().any(|it| headers.contains_key(*it));
     is_same_origin && !is_proxied
 }
 

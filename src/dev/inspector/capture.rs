@@ -2,21 +2,19 @@
 
 use std::cell::RefCell;
 use std::future::poll_fn;
-use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use futures_util::future::LocalBoxFuture;
-use http::{HeaderMap, StatusCode};
-use hyper::body::{Body, Frame, SizeHint};
+use http::StatusCode;
 
 use super::exchange::{Exchange, Message, Outcome, REPLY_BODY_LIMIT, REQUEST_BODY_LIMIT, Reply, copy_fields};
 use super::replay::Replayed;
 use super::store::Store;
-use crate::failure::Cause;
+use crate::failure::Failure;
+use crate::message::{Body, Fields, Piece, Transfer};
 use crate::proxy::observer::Observation;
 use crate::route::Request;
 use crate::telemetry::Record;
@@ -49,7 +47,7 @@ impl Capture {
             target: request.target().into(),
             version: head.version,
             is_grpc: request.is_grpc(),
-            request: Message::new(&head.headers, body.is_none()),
+            request: Message::new(&head.fields, body.is_none()),
             reply: None,
             outcome: Outcome::default(),
         });
@@ -63,8 +61,8 @@ impl Capture {
             })))
         };
         let upload = body.take().map(watch);
-        *body = upload.clone().map(|upload| Box::pin(upload) as RequestBody);
-        let upload = upload.filter(|it| !request.is_grpc() && it.size_hint().lower() <= REQUEST_BODY_LIMIT as u64);
+        *body = upload.clone().map(|upload| Box::new(upload) as RequestBody);
+        let upload = upload.filter(|it| !request.is_grpc() && it.remaining().unwrap_or(0) <= REQUEST_BODY_LIMIT as u64);
         Self { store, id, started: Instant::now(), upload }
     }
 }
@@ -75,25 +73,25 @@ impl Observation for Capture {
     fn before_reply(&mut self) -> LocalBoxFuture<'_, ()> {
         let abandoned = self.upload.take().and_then(|shared| Rc::into_inner(shared.0)).map(RefCell::into_inner);
         Box::pin(async move {
-            let Some(mut upload) = abandoned.filter(|upload| !upload.source.is_end_stream()) else { return };
+            let Some(mut upload) = abandoned.filter(|upload| !upload.source.is_done()) else { return };
             let read_rest = async {
                 while upload.length <= REQUEST_BODY_LIMIT as u64
-                    && let Some(Ok(_)) = poll_fn(|cx| upload.poll_frame(cx)).await
+                    && let Ok(Some(_)) = poll_fn(|cx| upload.poll_piece(cx)).await
                 {}
             };
             let _ = tokio::time::timeout(UPLOAD_PATIENCE, read_rest).await;
         })
     }
 
-    fn on_reply(&self, status: StatusCode, headers: &HeaderMap, record: &Record) {
-        let reply = Reply { status, wait: self.started.elapsed(), message: Message::new(headers, false) };
+    fn on_reply(&self, status: StatusCode, fields: &Fields, record: &Record) {
+        let reply = Reply { status, wait: self.started.elapsed(), message: Message::new(fields, false) };
         self.store.update(self.id, |exchange| (exchange.reply, exchange.outcome) = (Some(reply), outcome(record)));
     }
 
-    fn on_frame(&self, frame: &Frame<Bytes>) {
+    fn on_piece(&self, piece: &Piece) {
         self.store.update(self.id, |exchange| {
             if let Some(reply) = &mut exchange.reply {
-                add_frame(&mut reply.message, frame, REPLY_BODY_LIMIT);
+                add_piece(&mut reply.message, piece, REPLY_BODY_LIMIT);
             }
         });
     }
@@ -118,11 +116,11 @@ fn outcome(record: &Record) -> Outcome {
     }
 }
 
-fn add_frame(message: &mut Message, frame: &Frame<Bytes>, limit: usize) {
-    if let Some(data) = frame.data_ref() {
-        message.append(data, limit);
-    } else if let Some(trailers) = frame.trailers_ref() {
-        message.trailers = copy_fields(trailers);
+fn add_piece(message: &mut Message, piece: &Piece, limit: usize) {
+    match piece {
+        Piece::Data(data) => message.append(data, limit),
+        Piece::Trailers(trailers) => message.trailers = copy_fields(trailers),
+        Piece::Piped(_) => {}
     }
 }
 
@@ -137,18 +135,17 @@ struct Upload {
 }
 
 impl Upload {
-    fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Cause>>> {
-        let frame = ready!(self.source.as_mut().poll_frame(cx)).transpose();
-        let frame = frame.inspect_err(|_| self.is_broken = true)?;
-        let has_ended = !self.is_broken && (frame.is_none() || self.source.is_end_stream());
-        self.length += frame.as_ref().and_then(Frame::data_ref).map_or(0, Bytes::len) as u64;
+    fn poll_piece(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Piece>, Failure>> {
+        let piece = ready!(self.source.poll_piece(cx, Transfer::Copy)).inspect_err(|_| self.is_broken = true)?;
+        let has_ended = !self.is_broken && (piece.is_none() || self.source.is_done());
+        self.length += piece.as_ref().map_or(0, Piece::length);
         self.store.update(self.id, |exchange| {
             exchange.request.has_ended = has_ended;
-            if let Some(frame) = &frame {
-                add_frame(&mut exchange.request, frame, REQUEST_BODY_LIMIT);
+            if let Some(piece) = &piece {
+                add_piece(&mut exchange.request, piece, REQUEST_BODY_LIMIT);
             }
         });
-        Poll::Ready(frame.map(Ok))
+        Poll::Ready(Ok(piece))
     }
 }
 
@@ -156,18 +153,15 @@ impl Upload {
 struct SharedUpload(Rc<RefCell<Upload>>);
 
 impl Body for SharedUpload {
-    type Data = Bytes;
-    type Error = Cause;
-
-    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Cause>>> {
-        self.0.borrow_mut().poll_frame(cx)
+    fn poll_piece(&mut self, cx: &mut Context<'_>, _: Transfer) -> Poll<Result<Option<Piece>, Failure>> {
+        self.0.borrow_mut().poll_piece(cx)
     }
 
-    fn is_end_stream(&self) -> bool {
-        self.0.borrow().source.is_end_stream()
+    fn remaining(&self) -> Option<u64> {
+        self.0.borrow().source.remaining()
     }
 
-    fn size_hint(&self) -> SizeHint {
-        self.0.borrow().source.size_hint()
+    fn is_done(&self) -> bool {
+        self.0.borrow().source.is_done()
     }
 }

@@ -3,7 +3,9 @@
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use http::{HeaderMap, HeaderName, Method, StatusCode, Version, header};
+use http::{HeaderName, Method, StatusCode, Version, header};
+
+use crate::message;
 
 /// Enough for all but the rarest webhooks.
 pub const REQUEST_BODY_LIMIT: usize = 1 << 20;
@@ -46,11 +48,13 @@ pub struct Outcome {
     pub duration: Option<Duration>,
 }
 
-/// Copies, since a reference to a header would keep its connection's whole read buffer alive.
 pub type Fields = Vec<(HeaderName, Box<[u8]>)>;
 
-pub fn copy_fields(headers: &HeaderMap) -> Fields {
-    headers.iter().map(|(name, value)| (name.clone(), value.as_bytes().into())).collect()
+pub fn copy_fields(fields: &message::Fields) -> Fields {
+    fields
+        .iter()
+        .filter_map(|(name, value)| Some((HeaderName::from_bytes(name.as_bytes()).ok()?, value.into())))
+        .collect()
 }
 
 #[derive(Clone)]
@@ -66,7 +70,7 @@ pub struct Message {
 }
 
 impl Message {
-    pub fn new(headers: &HeaderMap, has_ended: bool) -> Self {
+    pub fn new(headers: &message::Fields, has_ended: bool) -> Self {
         Self { headers: copy_fields(headers), trailers: Vec::new(), start: Vec::new(), length: 0, has_ended }
     }
 

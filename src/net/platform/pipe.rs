@@ -61,8 +61,8 @@ mod linux {
             SPARE.take();
         }
 
-        pub fn is_empty(&self) -> bool {
-            self.held == 0
+        pub fn held(&self) -> usize {
+            self.held
         }
 
         /// Takes at most `most` bytes from a socket, into a pipe that is empty. Zero is the end of the stream.
@@ -107,7 +107,7 @@ mod elsewhere {
 
         pub fn close_spares() {}
 
-        pub fn is_empty(&self) -> bool {
+        pub fn held(&self) -> usize {
             match *self {}
         }
 

@@ -4,7 +4,6 @@ use std::future::poll_fn;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bytes::Bytes;
 use socket2::SockRef;
 use tokio::io::AsyncWriteExt;
 
@@ -24,11 +23,12 @@ impl Socket {
     /// Ready when a peer that has nothing to say closes. If it sends its next request instead, that is kept for later.
     #[inline]
     pub fn poll_closed(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        while self.unread.len() < MOST_EARLY {
-            let early = std::mem::take(&mut self.unread);
-            let read = self.poll_receive(cx, MOST_EARLY, |bytes, _| Bytes::from([&early, &*bytes].concat()));
-            match read {
-                Poll::Ready(Ok(longer)) if longer.len() > early.len() => self.unread = longer,
+        while self.unread.as_ref().is_none_or(|early| early.len() < MOST_EARLY) {
+            let early = self.unread.take();
+            match self.poll_receive(cx, MOST_EARLY) {
+                Poll::Ready(Ok(more)) if !more.is_empty() => {
+                    self.unread([early.as_deref().map_or(&[][..], |early| early), &more].concat().into());
+                }
                 ended => {
                     self.unread = early;
                     return ended.map(drop);
@@ -55,6 +55,11 @@ impl Socket {
         let _ = SockRef::from(self.tcp()).set_linger(Some(Duration::ZERO));
     }
 
+    /// Reads, and gives only how much that was. Zero is the end.
+    pub fn poll_discard(&mut self, cx: &mut Context<'_>) -> Poll<std::io::Result<usize>> {
+        self.poll_receive(cx, Self::MOST_READ).map_ok(|bytes| bytes.len())
+    }
+
     /// Ends our side, with TLS's goodbye where that applies. `patience` is how long the peer may take to read.
     pub async fn shut_down(&mut self, patience: Duration) {
         Alarm::default().timeout(patience, self.shutdown()).await;
@@ -66,7 +71,7 @@ impl Socket {
         let (alarm, started) = (Alarm::default(), Moment::now());
         self.shut_down(patience).await;
         loop {
-            let discard = poll_fn(|cx| self.poll_receive(cx, Self::MOST_READ, |bytes, _| bytes.len()));
+            let discard = poll_fn(|cx| self.poll_discard(cx));
             match alarm.timeout(pause, discard).await {
                 Some(Ok(1..)) if Moment::now() < started + pause * LINGER_ROUNDS => continue,
                 Some(Ok(0) | Err(_)) => return,

@@ -2,14 +2,12 @@
 
 mod closing;
 
-use std::cell::RefCell;
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bytes::Bytes;
 use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::TcpStream;
@@ -17,28 +15,23 @@ use tokio::net::TcpStream;
 pub use self::closing::LINGER;
 use crate::budget::{self, share};
 use crate::net::alarm::{Alarm, Moment};
+use crate::net::buffer::{BLOCK_SIZE, Buffer};
 use crate::net::monitor::{Expiry, Monitor};
 use crate::net::platform::{self, Pipe};
 use crate::net::stream::Stream;
 
-/// The peer can fill part of a new socket before we read any of it, and hyper has buffers of its own.
+/// The peer can fill part of a new socket before we read any of it.
 const NEW_SOCKET_CHARGE: usize = 64 << 10;
-
-thread_local! {
-    /// All of a worker's sockets read into this, so one that waits holds no buffer.
-    static SCRATCH: RefCell<Box<[u8]>> = RefCell::new(vec![0; Socket::MOST_READ].into());
-}
 
 pub struct Socket {
     stream: Stream,
     /// Bytes that were read too early, and are read again first.
-    unread: Bytes,
+    unread: Option<Box<Buffer>>,
     monitor: Monitor,
     alarm: Alarm,
     writing: Writing,
-    /// Bytes from the peer so far, and as of our last write.
+    /// Bytes from the peer so far.
     received: u64,
-    received_at_write: u64,
     /// When bytes last went either way.
     moved_at: Moment,
     reset_checked_at: Moment,
@@ -60,20 +53,18 @@ enum Writing {
 }
 
 impl Socket {
-    /// Linux sends just under 64 KiB at a time, so passing on a full 128 KiB would cost a third, tiny packet.
-    pub const MOST_READ: usize = 128_000;
+    pub const MOST_READ: usize = BLOCK_SIZE;
 
     pub fn new(stream: Stream) -> Self {
         budget::charge(NEW_SOCKET_CHARGE);
         let writing = Writing::DoneAt(Moment::now());
         Self {
             stream,
-            unread: Bytes::new(),
+            unread: None,
             monitor: Monitor::default(),
             alarm: Alarm::default(),
             writing,
             received: 0,
-            received_at_write: 0,
             moved_at: Moment::now(),
             reset_checked_at: Moment::now(),
             buffers: Buffers::AsOpened,
@@ -84,20 +75,33 @@ impl Socket {
         self.stream.tcp()
     }
 
+    pub fn negotiated_http2(&self) -> bool {
+        self.stream.negotiated_http2()
+    }
+
+    #[inline]
     pub fn is_plain(&self) -> bool {
         matches!(self.stream, Stream::Plain(_))
     }
 
-    /// Puts bytes back in front of the stream. They are copied, because a slice would keep its whole buffer alive.
-    pub fn unread(&mut self, bytes: &[u8]) {
-        if !bytes.is_empty() {
-            self.unread = [bytes, &self.unread].concat().into();
+    /// Puts back the rest of the last read. Call `keep_unread` before any wait.
+    #[inline]
+    pub fn unread(&mut self, rest: Buffer) {
+        if !rest.is_empty() {
+            self.unread = Some(rest.into());
+        }
+    }
+
+    #[inline]
+    pub fn keep_unread(&mut self) {
+        if let Some(unread) = &mut self.unread {
+            unread.keep();
         }
     }
 
     /// Whether there is something to read that the kernel no longer shows.
     pub fn has_buffered_input(&self) -> bool {
-        !self.unread.is_empty() || self.stream.has_decrypted_input()
+        self.unread.is_some() || self.stream.has_decrypted_input()
     }
 
     /// Whether the peer had neither sent anything nor closed when the worker last waited. It seldom costs a system call.
@@ -138,11 +142,6 @@ impl Socket {
         self.received
     }
 
-    #[inline]
-    pub fn received_since_write(&self) -> u64 {
-        self.received - self.received_at_write
-    }
-
     /// How much to read at once. What the other side has no room for must be kept.
     #[inline]
     pub fn read_size() -> usize {
@@ -164,19 +163,32 @@ impl Socket {
         }
     }
 
-    /// Reads at most `most` bytes into the worker's buffer, and lends them to `consume`. None at all means the end.
+    /// What was put back, or else at most `most` new bytes. None at all means the end.
     #[inline]
-    pub fn poll_receive<T>(
-        &mut self,
-        cx: &mut Context<'_>,
-        most: usize,
-        consume: impl FnOnce(&mut [u8], &mut Context<'_>) -> T,
-    ) -> Poll<io::Result<T>> {
-        SCRATCH.with_borrow_mut(|scratch| {
-            let mut buffer = ReadBuf::new(&mut scratch[..most.min(Self::read_size())]);
-            ready!(Pin::new(self).poll_read(cx, &mut buffer))?;
-            Poll::Ready(Ok(consume(buffer.filled_mut(), cx)))
-        })
+    pub fn poll_receive(&mut self, cx: &mut Context<'_>, most: usize) -> Poll<io::Result<Buffer>> {
+        if let Some(unread) = self.unread.take() {
+            return Poll::Ready(Ok(*unread));
+        }
+        if self.is_plain() {
+            ready!(self.tcp().poll_read_ready(cx))?;
+        }
+        let mut buffer = Buffer::borrow(most.min(Self::read_size()));
+        let mut room = ReadBuf::new(buffer.as_mut_slice());
+        ready!(self.poll_read_stream(cx, &mut room))?;
+        let length = room.filled().len();
+        buffer.truncate(length);
+        Poll::Ready(Ok(buffer))
+    }
+
+    #[inline]
+    fn poll_read_stream(&mut self, cx: &mut Context<'_>, room: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        let before = room.filled().len();
+        ready!(Pin::new(&mut self.stream).poll_read(cx, room))?;
+        let count = room.filled().len() - before;
+        self.received += count as u64;
+        self.note_transfer(count);
+        self.monitor.on_received(Moment::now());
+        Poll::Ready(Ok(()))
     }
 
     /// To be polled while a read or write is pending. Ready once the peer has made no progress for `limit`.
@@ -213,6 +225,7 @@ impl Socket {
     pub fn poll_splice_from(&mut self, cx: &mut Context<'_>, pipe: &mut Pipe, most: u64) -> Poll<io::Result<usize>> {
         let count = ready!(pipe.poll_fill(self.tcp(), most, cx))?;
         budget::charge(count);
+        self.moved_at = Moment::now();
         self.monitor.on_received(Moment::now());
         Poll::Ready(Ok(count))
     }
@@ -233,7 +246,6 @@ impl Socket {
         } else {
             let now = Moment::now();
             self.writing = Writing::DoneAt(now);
-            self.received_at_write = self.received;
             self.monitor.on_sent(now);
         }
         outcome
@@ -247,17 +259,12 @@ fn would_block<T>(outcome: io::Result<T>) -> bool {
 impl AsyncRead for Socket {
     #[inline]
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        if self.unread.is_empty() {
-            let before = buffer.filled().len();
-            ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
-            let count = buffer.filled().len() - before;
-            self.received += count as u64;
-            self.note_transfer(count);
-        } else {
-            let length = self.unread.len().min(buffer.remaining());
-            buffer.put_slice(&self.unread.split_to(length));
-        }
-        self.monitor.on_received(Moment::now());
+        let Some(mut unread) = self.unread.take() else { return self.poll_read_stream(cx, buffer) };
+        let length = unread.len().min(buffer.remaining());
+        buffer.put_slice(&unread[..length]);
+        unread.advance(length);
+        unread.keep();
+        self.unread(*unread);
         Poll::Ready(Ok(()))
     }
 }

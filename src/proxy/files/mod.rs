@@ -7,26 +7,25 @@ use std::io;
 use std::path::Path;
 
 use http::request::Parts;
-use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, header};
-use hyper::body::Body;
+use http::{HeaderMap, Method, Response, StatusCode, header};
 use tower_http::services::ServeFile;
 
 use self::body::FileBody;
 use self::find::{Found, Search};
 use super::compress;
 use super::failed::Failed;
-use super::reply_body::Source;
 use super::worker::Routes;
 use crate::config::Template;
 use crate::failure::{Cause, Failure};
+use crate::message::{Frames, Reply, name};
 use crate::route::{AddedHeader, Destination, Lookup, Next, Purpose, Request, Routing, media_type, redirect};
-use crate::upstream::ResponseBody;
+use crate::upstream::ReplyBody;
 
 /// What a download holds in memory at a time.
 const CHUNK: usize = 32 << 10;
 
 pub enum Served {
-    Reply(Response<Source>),
+    Reply(Reply<ReplyBody>),
     Elsewhere(Result<Next, Cause>),
 }
 
@@ -51,36 +50,37 @@ pub async fn serve(
         Found::FolderWithoutSlash => {
             let location = format!("{}/{}", lookup.path, lookup.query);
             let response = redirect(StatusCode::MOVED_PERMANENTLY, location.into()).map_err(Failed::new)?;
-            return Ok(Served::Reply(response.map(Source::Own)));
+            return Ok(Served::Reply(response.map(ReplyBody::Own)));
         }
         Found::File(file) | Found::Index { file, .. } => file,
     };
     routing.check_file(lookup, &file.named.to_string_lossy().replace('\\', "/"), request).map_err(Failed::new)?;
     if !matches!(request.head.method, Method::GET | Method::HEAD) {
-        routing.lasting.push(AddedHeader::lasting(header::ALLOW, HeaderValue::from_static("GET, HEAD")));
+        routing.lasting.push(AddedHeader::always(name::ALLOW, b"GET, HEAD"));
         return Err(Failed::new(Cause::MethodNotAllowed));
     }
-    let (mut head, body) = open(&file.real, request).await.map_err(Failed::new)?.into_parts();
-    if let Some(value) = head.headers.get_mut(header::CONTENT_TYPE) {
-        *value = media_type(&file.named).unwrap_or_else(|| folder.default_type.clone());
-    }
-    let rules = folder.compression.as_ref().unwrap_or(&routes.compiled.config().compression);
-    let source = match compress::negotiate(rules, request.head, &mut head, body.size_hint().exact()) {
-        Some(compressor) => Source::Compressed(body, compressor),
-        None => Source::Upstream(body),
-    };
-    Ok(Served::Reply(Response::from_parts(head, source)))
+    let mut reply = open(&file.real, request).await.map_err(Failed::new)?;
+    let media_type = media_type(&file.named).map_or(&folder.default_type[..], str::as_bytes);
+    reply.fields.rewrite(name::CONTENT_TYPE, |_| Some(media_type.into()));
+    compress::negotiate(
+        folder.compression.as_ref().unwrap_or(&routes.compiled.config().compression),
+        request,
+        &mut reply,
+    );
+    Ok(Served::Reply(reply))
 }
 
-async fn open(file: &Path, request: Request<'_>) -> Result<Response<ResponseBody>, Failure> {
+async fn open(file: &Path, request: Request<'_>) -> Result<Reply<ReplyBody>, Failure> {
+    let (mut asked, ()) = http::Request::new(()).into_parts();
+    (asked.method, asked.headers) = (request.head.method.clone(), request.head.fields.clone().into_map());
     let mut service = ServeFile::new(file).with_buf_chunk_size(CHUNK).ignore_multi_range_requests(true);
     let mut call = async |head: Parts| {
         service.try_call(http::Request::from_parts(head, ())).await.map_err(|error| failure(&error))
     };
-    let mut response = call(request.head.clone()).await?;
+    let mut response = call(asked.clone()).await?;
     // tower-http ignores `If-Range`, so a resumed download could join the parts of two versions.
-    if is_range_stale(&request.head.headers, &response) {
-        let mut whole = request.head.clone();
+    if is_range_stale(&asked.headers, &response) {
+        let mut whole = asked.clone();
         whole.headers.remove(header::RANGE);
         response = call(whole).await?;
     }
@@ -96,7 +96,8 @@ async fn open(file: &Path, request: Request<'_>) -> Result<Response<ResponseBody
             0
         }
     };
-    Ok(Response::from_parts(head, ResponseBody::Local(Box::pin(FileBody::new(body, length)))))
+    let body = ReplyBody::Stream(Box::new(Frames(FileBody::new(body, length))));
+    Ok(Reply { fields: (&head.headers).into(), ..Reply::new(head.status, body) })
 }
 
 fn is_range_stale<B>(asked: &HeaderMap, response: &Response<B>) -> bool {

@@ -1,18 +1,18 @@
 //! Following a webhook from its arrival to its end, to tell whether it was lost.
 
-use http::{HeaderName, HeaderValue, Method, Response, StatusCode};
+use http::{Method, StatusCode};
 
 use super::WebhookServices;
 use crate::config::UpstreamUrl;
 use crate::failure::Cause;
+use crate::message::{Name, Reply};
 use crate::route::Request;
 use crate::telemetry::{Fate, Record, WebhookNote};
 use crate::webhook::{Loss, Standing, identify};
 
 /// The router says this, in the words of RFC 9209, of a webhook whose source is not in DNS. To a router in front of it,
 /// this one is a real source, and it would otherwise count every made-up name as a loss.
-pub static NO_SUCH_SOURCE: (HeaderName, HeaderValue) =
-    (HeaderName::from_static("proxy-status"), HeaderValue::from_static("internal-router; error=dns_error"));
+pub const NO_SUCH_SOURCE: (Name<'static>, &[u8]) = (Name::new("Proxy-Status"), b"internal-router; error=dns_error");
 
 /// Someone who only looks at the URL has sent no webhook, and neither has `onError` when it asks for a page.
 fn is_webhook(method: &Method) -> bool {
@@ -29,19 +29,19 @@ pub fn source_name(url: &UpstreamUrl, named_host: Option<&str>) -> String {
 pub fn note_arrival(record: &mut Record, url: &UpstreamUrl, named_host: Option<&str>, request: Request<'_>) {
     // A fallback gets the same webhook, which still belongs to its first source.
     if record.webhook.is_none() && is_webhook(&request.head.method) {
-        record.webhook = Some(WebhookNote::new(source_name(url, named_host), identify(&request.head.headers)));
+        record.webhook = Some(WebhookNote::new(source_name(url, named_host), identify(&request.head.fields)));
     }
 }
 
 /// A request was forwarded, and this is the answer.
 #[inline]
-pub fn note_reply<B>(record: &mut Record, request: Request<'_>, reply: &Response<B>) {
+pub fn note_reply<B>(record: &mut Record, request: Request<'_>, reply: &Reply<B>) {
     let is_open = |note: &&mut Box<WebhookNote>| note.fate == Fate::Open && is_webhook(&request.head.method);
     let Some(note) = record.webhook.as_mut().filter(is_open) else { return };
-    let (name, no_such_source) = &NO_SUCH_SOURCE;
-    if reply.status().is_success() {
+    let (name, no_such_source) = NO_SUCH_SOURCE;
+    if reply.status.is_success() {
         note.fate = Fate::Delivered;
-    } else if reply.status() == StatusCode::BAD_GATEWAY && reply.headers().get(name) == Some(no_such_source) {
+    } else if reply.status == StatusCode::BAD_GATEWAY && reply.fields.get(name) == Some(no_such_source) {
         note.fate = Fate::Disregarded;
     }
 }

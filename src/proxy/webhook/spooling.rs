@@ -4,28 +4,27 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderName, HeaderValue, Response, StatusCode, header};
-use hyper::body::Body;
+use http::StatusCode;
 use tokio::time::{Instant, timeout_at};
 
 use super::accounting::source_name;
 use crate::failure::{Cause, Failure, Side};
+use crate::message::{Name, Reply, name};
 use crate::proxy::failed::Failed;
-use crate::proxy::forward::{additions, changed_head, check_body, forward};
+use crate::proxy::forward::{changed_head, check_body, forward};
 use crate::proxy::limits::Wait;
-use crate::proxy::outbound;
-use crate::proxy::reply_body::Source;
+use crate::proxy::outbound::{self, Additions};
 use crate::proxy::transaction::Transaction;
 use crate::proxy::worker::Routes;
 use crate::route::{Forward, Request};
 use crate::spool::store::{Envelope, encode_fields};
 use crate::spool::{self, Arrival, Spool, Upload};
 use crate::telemetry::{Fate, Record, step};
+use crate::upstream::ReplyBody;
 use crate::upstream::{Delivery, Diversion, RequestBody};
 
 /// How long a webhook waits for a connection before it is stored. GitHub waits 10 s in all.
 const PATIENCE: Duration = Duration::from_secs(5);
-static X_SPOOL_ID: HeaderName = HeaderName::from_static("x-spool-id");
 
 /// One webhook, with all that either way needs.
 pub struct Webhook<'a, 't> {
@@ -38,7 +37,7 @@ pub struct Webhook<'a, 't> {
     pub transaction: &'a mut Transaction,
 }
 
-type Outcome = Result<Response<Source>, Box<Failed>>;
+type Outcome = Result<Reply<ReplyBody>, Box<Failed>>;
 
 /// Whether nothing was sent, for a reason that may pass.
 fn is_worth_storing(failed: &Failed) -> bool {
@@ -59,7 +58,7 @@ impl Webhook<'_, '_> {
             return self.forward(None).await;
         };
 
-        let (source, length) = (&arrival.source, self.body.as_ref().map_or(0, |body| body.size_hint().lower()));
+        let (source, length) = (&arrival.source, self.body.as_ref().map_or(0, |body| body.remaining().unwrap_or(0)));
         let sent = match spool.check_room(source, length) {
             Ok(()) => match (self.admit_by(deadline).await, arrival.clear_way()) {
                 (Err(refused), _) => Err(refused),
@@ -147,10 +146,9 @@ impl Webhook<'_, '_> {
         let changed = changed_head(self.request.head, self.plan);
         let request = Request { head: changed.as_deref().unwrap_or(self.request.head), ..self.request };
         // The upstream's own name is left out, since the route may have another upstream by the time of delivery.
-        let (unnamed, additions) = (HeaderValue::from_static(""), additions(request, self.transaction));
-        let outbound = outbound::build(request, true, self.plan, &unnamed, &additions);
-        let fields =
-            encode_fields(outbound.fields().filter(|(name, value)| **name != header::HOST || !value.is_empty()));
+        let additions = Additions::new(request, self.plan, Some(&mut self.transaction.record));
+        let outbound = outbound::build(request, true, self.plan, b"", &additions);
+        let fields = encode_fields(outbound.fields().filter(|(name, value)| *name != name::HOST || !value.is_empty()));
 
         let record = &mut self.transaction.record;
         let (delivery, event) = record.webhook.as_ref().map(|it| (it.delivery(), it.event())).unwrap_or_default();
@@ -175,12 +173,8 @@ fn set_fate(record: &mut Record, fate: Fate) {
     }
 }
 
-fn accepted(id: i64) -> Response<Source> {
-    let mut response = Response::new(Source::Own("202 Accepted: stored, to be delivered later\n".into()));
-    *response.status_mut() = StatusCode::ACCEPTED;
-    response.headers_mut().extend([
-        (header::CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8")),
-        (X_SPOOL_ID.clone(), id.into()),
-    ]);
-    response
+fn accepted(id: i64) -> Reply<ReplyBody> {
+    Reply::new(StatusCode::ACCEPTED, ReplyBody::Own("202 Accepted: stored, to be delivered later\n".into()))
+        .with(name::CONTENT_TYPE, "text/plain; charset=utf-8")
+        .with(Name::new("X-Spool-Id"), id.to_string())
 }

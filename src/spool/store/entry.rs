@@ -1,11 +1,12 @@
 //! A stored webhook, and the sums over many.
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderName, HeaderValue};
 use rusqlite::Row;
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
 
-use crate::fields::write_field;
+use crate::http1::encoder::write_field;
+use crate::message::{Fields, Name};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum State {
@@ -125,18 +126,19 @@ impl<'a> std::iter::Sum<&'a Tally> for Tally {
     }
 }
 
-pub fn encode_fields<'a>(fields: impl Iterator<Item = (&'a HeaderName, &'a HeaderValue)>) -> Bytes {
+pub fn encode_fields<'a>(fields: impl Iterator<Item = (Name<'a>, &'a [u8])>) -> Bytes {
     let mut lines = Vec::new();
-    fields.for_each(|(name, value)| write_field(&mut lines, name, value.as_bytes()));
+    fields.for_each(|(name, value)| write_field(&mut lines, name, value));
     lines.into()
 }
 
-pub(super) fn decode_fields(lines: &[u8]) -> Option<HeaderMap> {
-    let mut fields = HeaderMap::new();
+pub(super) fn decode_fields(lines: &[u8]) -> Option<Fields> {
+    let mut fields = Fields::default();
     for line in lines.split_inclusive(|byte| *byte == b'\n') {
         let (name, rest) = line.split_at(memchr::memchr(b':', line)?);
         let value = rest.strip_prefix(b": ")?.strip_suffix(b"\r\n")?;
-        fields.try_append(HeaderName::from_bytes(name).ok()?, HeaderValue::from_bytes(value).ok()?).ok()?;
+        HeaderName::from_bytes(name).ok().zip(HeaderValue::from_bytes(value).ok())?;
+        fields.append(Name::new(str::from_utf8(name).ok()?), value);
     }
     Some(fields)
 }

@@ -1,11 +1,11 @@
 //! What a running router asks of the store.
 
 use bytes::Bytes;
-use http::HeaderMap;
 use rusqlite::{OptionalExtension, Params, params};
 
 use super::Store;
 use super::entry::{Entry, Envelope, State, Tally, decode_fields};
+use crate::message::Fields;
 use crate::spool::error::Error;
 
 /// What a webhook's row and index entries take, roughly. It keeps empty webhooks from being free.
@@ -79,7 +79,7 @@ impl Store {
     }
 
     /// `None` if they are damaged or gone.
-    pub fn fields(&self, id: i64) -> Result<Option<HeaderMap>, Error> {
+    pub fn fields(&self, id: i64) -> Result<Option<Fields>, Error> {
         Ok(self.piece(id, 0)?.and_then(|lines| decode_fields(&lines)))
     }
 

@@ -5,10 +5,10 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use super::connection::Connection;
-use super::head::Reuse;
 use super::pool::Pool;
 use crate::failure::{Cause, Failure};
-use crate::upstream::error::{connection_failure, expiry_cause};
+use crate::http1::Reuse;
+use crate::upstream::error::expiry_cause;
 
 /// Dropping it closes the connection.
 pub struct Download {
@@ -34,9 +34,5 @@ impl Download {
             pool.clear();
         }
         Poll::Ready(cause.into())
-    }
-
-    pub fn read_failure(error: &std::io::Error) -> Failure {
-        connection_failure(error, Cause::CutShort)
     }
 }

@@ -5,22 +5,23 @@ use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bytes::Bytes;
-use http::{HeaderValue, Method, Response, StatusCode, header};
+use http::{Method, StatusCode};
 
-use super::body::{Streaming, Transfer};
+use super::body::{Link, Streaming};
 use super::connection::Connection;
 use super::download::Download;
 use super::duplex::Duplex;
-use super::head::{Head, HeadReader, Reuse};
 use super::pool::Pool;
 use super::unread::is_parser_error;
-use super::upload::{Content, Upload};
+use super::upload::{Content, Progress, Upload};
 use crate::failure::{Cause, Failure};
-use crate::fields::has_token;
 use crate::health::Wait;
-use crate::net::Socket;
-use crate::upstream::error::{Delivery, SendError, connection_failure, expiry_cause};
+use crate::http1::{ReplyHead, ReplyReader, Reuse};
+use crate::message::{Reply, name};
+use crate::net::{Buffer, Socket, connection_failure};
+use crate::pump::Reader;
+use crate::upstream::body::ReplyBody;
+use crate::upstream::error::{Delivery, SendError, expiry_cause};
 use crate::upstream::request::{Protocol, Request, RequestBody, is_repeatable};
 use crate::upstream::settings::Settings;
 
@@ -29,149 +30,139 @@ const SURELY_DELIVERED: u64 = 32 << 10;
 /// An upstream that has refused a request may never read the rest, and its client may be waiting to finish sending.
 const SEND_AFTER_REFUSAL: Duration = Duration::from_secs(1);
 
-/// What came after a reply's head.
-pub enum Received {
-    /// The whole body. The connection is back in its pool.
-    Whole(Bytes),
-    Streaming(Box<Streaming>),
-    /// The connection now speaks WebSocket.
-    Upgraded(Box<Download>),
-}
+type Outcome = Result<Reply<ReplyBody>, Box<SendError>>;
 
-/// Writes the request while watching for an early reply, reads the reply's head, and returns the connection if the whole
-/// body came with that.
+/// Writes the request while watching for an early reply, and reads the reply's head.
 #[inline]
-pub async fn exchange(
-    mut connection: Box<Connection>,
+pub fn exchange(
+    connection: Box<Connection>,
     pool: &Rc<Pool>,
     settings: &Settings,
     request: &Request<'_>,
     body: Option<RequestBody>,
     wait: Option<&Wait>,
-) -> Result<Response<Received>, Box<SendError>> {
+) -> impl Future<Output = Outcome> {
     let may_repeat = is_repeatable(&request.head.method, &body);
-    let mut upload = Upload::new(request, body, settings.body_size);
-    let mut reader = ReplyReader { head: HeadReader::new(&request.head.method, settings.head_size), is_heard: false };
-    let socket = &mut connection.socket;
-    let reply = poll_fn(|cx| {
+    let mut open = Some((connection, Upload::new(request, body, settings.body_size)));
+    let mut listener = Listener { reader: ReplyReader::new(&request.head.method, settings.head_size), is_heard: false };
+    poll_fn(move |cx| {
+        let Some((connection, upload)) = &mut open else { return Poll::Pending };
+        let socket = &mut connection.socket;
         if let Poll::Ready(Err(cause)) = upload.poll(socket, cx) {
             return Poll::Ready(Err(SendError::new(cause, Delivery::Sent)));
         }
-        if let Poll::Ready(reply) = reader.poll(socket, cx) {
-            return Poll::Ready(reply.map_err(|failure| reader.error(failure)));
-        }
-        let (limit, timeout) = upload.patience(socket, &settings.timeouts);
-        if let Some(wait) = wait.filter(|_| upload.body_length() > 0 || upload.is_under_way()) {
-            wait.follow_upload(upload.body_length(), timeout == Cause::UploadTimeout);
-        }
-        socket.poll_expiry(cx, limit).map(|expiry| Err(reader.error(expiry_cause(expiry, timeout).into())))
-    })
-    .await;
-
-    if connection.carried_body
-        && reply
-            .as_ref()
-            .map_or_else(|error| error.failure.cause == Cause::BadResponse, |(head, _)| is_parser_error(head))
-    {
-        pool.on_unread_body();
-        return withhold(reply.ok().filter(|_| !may_repeat).map(|(head, _)| head.status));
-    }
-    let (mut head, start) = reply?;
-    connection.carried_body = upload.content != Content::Nothing;
-    connection.may_be_sending = upload.body_length() > SURELY_DELIVERED;
-    let reuse =
-        if upload.is_done() && !may_be_unread(&upload, request, head.status) { head.reuse } else { Reuse::Never };
-    let is_whole = head.decoder.is_done() && !head.decoder.has_trailers() && !upload.is_under_way();
-    let download =
-        |connection| Download { connection, reuse, silence: settings.timeouts.silence, pool: Rc::downgrade(pool) };
-    let received = if is_whole {
-        pool.put(connection, reuse);
-        Received::Whole(start)
-    } else if head.status != StatusCode::SWITCHING_PROTOCOLS {
-        let transfer = if upload.is_under_way() {
-            let mut timeouts = settings.timeouts;
-            if head.status.as_u16() >= 300 {
-                timeouts.send = timeouts.send.min(SEND_AFTER_REFUSAL);
+        let Poll::Ready(heard) = listener.poll(socket, cx) else {
+            let (limit, timeout) = upload.patience(socket, &settings.timeouts);
+            if let Some(wait) = wait.filter(|_| upload.body_length() > 0 || upload.progress == Progress::UnderWay) {
+                wait.follow_upload(upload.body_length(), timeout == Cause::UploadTimeout);
             }
-            Transfer::Duplex(Duplex::start(download(connection), upload, timeouts))
-        } else {
-            Transfer::Download(download(connection))
+            return socket
+                .poll_expiry(cx, limit)
+                .map(|expiry| Err(listener.error(expiry_cause(expiry, timeout).into())));
         };
-        Received::Streaming(Streaming::new(start, head.decoder, transfer))
-    } else if request.protocol == Protocol::WebSocket && has_token(&head.headers, header::UPGRADE, "websocket") {
-        connection.socket.unread(&start);
-        head.headers.remove(header::CONTENT_LENGTH);
-        Received::Upgraded(download(connection).into())
-    } else {
-        let failure = Cause::BadResponse.with("it switched to a protocol that was not asked for");
-        return Err(SendError::new(failure, Delivery::Sent));
-    };
-    let mut response = Response::new(received);
-    (*response.status_mut(), *response.headers_mut()) = (head.status, head.headers);
-    if let Some(reason) = head.reason {
-        response.extensions_mut().insert(reason);
+        if connection.carried_body
+            && heard
+                .as_ref()
+                .map_or_else(|failure| failure.cause == Cause::BadResponse, |(head, _)| is_parser_error(head))
+        {
+            pool.on_unread_body();
+            return Poll::Ready(withhold(heard.ok().filter(|_| !may_repeat).map(|(head, _)| head.reply.status)));
+        }
+        let (head, rest) = heard.map_err(|failure| listener.error(failure))?;
+        let Some((connection, upload)) = open.take() else { return Poll::Pending };
+        let download =
+            Download { connection, reuse: head.reuse, silence: settings.timeouts.silence, pool: Rc::downgrade(pool) };
+        Poll::Ready(
+            begin_body(head, rest, download, upload, settings, request).map_err(|failure| listener.error(failure)),
+        )
+    })
+}
+
+/// `rest` has come after the head. If that is the whole body, the connection goes back to its pool at once.
+#[inline]
+fn begin_body(
+    ReplyHead { reply, .. }: ReplyHead,
+    mut rest: Buffer,
+    mut download: Download,
+    upload: Upload,
+    settings: &Settings,
+    request: &Request<'_>,
+) -> Result<Reply<ReplyBody>, Failure> {
+    let connection = &mut download.connection;
+    connection.carried_body = upload.content() != Content::Nothing;
+    connection.may_be_sending = upload.body_length() > SURELY_DELIVERED;
+    if upload.progress != Progress::Done || may_be_unread(&upload, request, reply.status) {
+        download.reuse = Reuse::Never;
     }
-    Ok(response)
+    if reply.status == StatusCode::SWITCHING_PROTOCOLS {
+        if request.protocol != Protocol::WebSocket || !reply.fields.has_token(name::UPGRADE, "websocket") {
+            return Err(Cause::BadResponse.with("it switched to a protocol that was not asked for"));
+        }
+        rest.keep();
+        connection.socket.unread(rest);
+        return Ok(reply.map(|_| ReplyBody::Upgraded(download.into())));
+    }
+    let mut reader = Reader::new(reply.body);
+    let start = reader.decode(rest, &mut connection.socket)?;
+    let body = if upload.progress == Progress::UnderWay {
+        let mut timeouts = settings.timeouts;
+        if reply.status.as_u16() >= 300 {
+            timeouts.send = timeouts.send.min(SEND_AFTER_REFUSAL);
+        }
+        ReplyBody::Stream(Streaming::new(start, reader, Link::Duplex(Duplex::start(download, upload, timeouts))))
+    } else if reader.is_done() {
+        download.finish();
+        ReplyBody::Whole(start)
+    } else {
+        ReplyBody::Stream(Streaming::new(start, reader, Link::Download(download)))
+    };
+    Ok(reply.map(|_| body))
 }
 
 /// Stands in for a reply that may quote the body of the request before. It may as well be the true answer, so a request
 /// that cannot be sent again gets its status.
 #[cold]
-fn withhold(status: Option<StatusCode>) -> Result<Response<Received>, Box<SendError>> {
-    let Some(status) = status else {
-        let failure = Cause::BadResponse.with("it may have taken an earlier request's body for a request");
-        return Err(SendError::new(failure, Delivery::Unknown));
-    };
-    let mut response = Response::new(Received::Whole(Bytes::new()));
-    *response.status_mut() = status;
-    response.headers_mut().insert(header::CONTENT_LENGTH, HeaderValue::from(0));
-    Ok(response)
+fn withhold(status: Option<StatusCode>) -> Outcome {
+    let failure = || Cause::BadResponse.with("it may have taken an earlier request's body for a request");
+    Ok(Reply::new(status.ok_or_else(|| SendError::new(failure(), Delivery::Unknown))?, ReplyBody::default()))
 }
 
 /// Whether the body is too great a risk for the next request, even at an address that has passed the drain check.
 #[inline]
 fn may_be_unread(upload: &Upload, request: &Request<'_>, status: StatusCode) -> bool {
     let expects_body = || !matches!(request.head.method, Method::GET | Method::HEAD | Method::OPTIONS | Method::DELETE);
-    match upload.content {
+    match upload.content() {
         Content::Nothing => false,
         Content::Data => !(status.is_success() && expects_body()),
         Content::LikeRequest => true,
     }
 }
 
-struct ReplyReader {
-    head: HeadReader,
+struct Listener {
+    reader: ReplyReader,
     /// Whether any byte of a reply has arrived.
     is_heard: bool,
 }
 
-impl ReplyReader {
-    /// Reads the head, and the data that came with it.
+impl Listener {
+    /// Reads the head, and gives what has come after it too.
     #[inline]
-    fn poll(&mut self, socket: &mut Socket, cx: &mut Context<'_>) -> Poll<Result<(Head, Bytes), Failure>> {
+    fn poll(&mut self, socket: &mut Socket, cx: &mut Context<'_>) -> Poll<Result<(ReplyHead, Buffer), Failure>> {
         loop {
-            let read = ready!(socket.poll_receive(cx, Socket::MOST_READ, |bytes, _| self.feed(bytes)));
-            if let Some(reply) = read.map_err(|error| connection_failure(&error, Cause::Closed))?? {
-                return Poll::Ready(Ok(reply));
+            let read = ready!(socket.poll_receive(cx, Socket::MOST_READ));
+            let mut input = read.map_err(|error| connection_failure(&error, Cause::Closed))?;
+            if input.is_empty() {
+                return Poll::Ready(Err(Cause::Closed.into()));
+            }
+            self.is_heard = true;
+            if let Some((head, used)) = self.reader.feed(&input)? {
+                input.advance(used);
+                return Poll::Ready(Ok((head, input)));
             }
         }
     }
 
-    #[inline]
-    fn feed(&mut self, bytes: &mut [u8]) -> Result<Option<(Head, Bytes)>, Failure> {
-        if bytes.is_empty() {
-            return Err(Cause::Closed.into());
-        }
-        self.is_heard = true;
-        let Some((mut head, used)) = self.head.feed(bytes)? else { return Ok(None) };
-        let rest = &mut bytes[used..];
-        let decoded = head.decoder.decode(rest)?;
-        if decoded.has_excess {
-            head.reuse = Reuse::Never;
-        }
-        Ok(Some((head, Bytes::copy_from_slice(&rest[..decoded.length]))))
-    }
-
+    #[cold]
     fn error(&self, failure: Failure) -> Box<SendError> {
         let is_lost = matches!(failure.cause, Cause::Closed | Cause::Vanished) && !self.is_heard;
         SendError::new(failure, if is_lost { Delivery::Unknown } else { Delivery::Sent })

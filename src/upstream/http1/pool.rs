@@ -9,9 +9,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::connection::Connection;
-use super::head::Reuse;
 use super::unread::Draining;
 use crate::config;
+use crate::http1::Reuse;
 use crate::net::alarm::Moment;
 
 /// How far to keep from the end of an upstream's own idle timeout, or half of that timeout if it is short.
@@ -83,6 +83,8 @@ impl Pool {
     #[inline]
     pub fn put(&self, mut connection: Box<Connection>, reuse: Reuse) {
         let idle_limit = match reuse {
+            // Nobody has asked for bytes that follow a reply, so the connection cannot be trusted.
+            _ if connection.socket.has_buffered_input() => Duration::ZERO,
             Reuse::Never => Duration::ZERO,
             Reuse::Within(timeout) => self.idle_limit.min(timeout - IDLE_MARGIN.min(timeout / 2)),
             Reuse::Allowed => self.idle_limit,

@@ -16,7 +16,7 @@ use http::{Method, StatusCode};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::connection::Connection;
-use super::head::{Head, HeadReader, Reuse};
+use crate::http1::{Decoder, ReplyHead, ReplyReader, Reuse};
 use crate::net::Socket;
 use crate::net::alarm::Moment;
 
@@ -120,28 +120,29 @@ impl Draining {
         );
         let before = ask(socket, &format!("{head}transfer-encoding: chunked\r\n\r\n2\r\n{{}}\r\n0\r\n\r\n")).await?;
         if before.reuse == Reuse::Never {
-            let refuses_asterisk = target == Target::Server && before.status == StatusCode::BAD_REQUEST;
+            let refuses_asterisk = target == Target::Server && before.reply.status == StatusCode::BAD_REQUEST;
             return refuses_asterisk.then(|| State::unknown(Target::Root));
         }
         let after = ask(socket, &format!("{head}\r\n")).await?;
-        (after.status == before.status && !is_parser_error(&after)).then_some(State::Drains)
+        (after.reply.status == before.reply.status && !is_parser_error(&after)).then_some(State::Drains)
     }
 }
 
 /// The head of the reply, once its body has been read. `None` if there is no such reply, or more than one.
-async fn ask(socket: &mut Socket, request: &str) -> Option<Head> {
+async fn ask(socket: &mut Socket, request: &str) -> Option<ReplyHead> {
     socket.write_all(request.as_bytes()).await.ok()?;
     socket.flush().await.ok()?;
-    let (mut reader, mut buffer) = (HeadReader::new(&Method::OPTIONS, MOST_HEAD), [0; 4096]);
+    let (mut reader, mut buffer) = (ReplyReader::new(&Method::OPTIONS, MOST_HEAD), [0; 4096]);
     let mut receive = async |buffer: &mut [u8]| socket.read(buffer).await.ok().filter(|length| *length > 0);
-    let (mut head, mut data) = loop {
+    let (head, mut data) = loop {
         let length = receive(&mut buffer).await?;
         if let Some((head, used)) = reader.feed(&buffer[..length]).ok()? {
             break (head, used..length);
         }
     };
-    while !head.decoder.decode(&mut buffer[data]).ok()?.has_excess {
-        if head.decoder.is_done() || head.reuse == Reuse::Never {
+    let mut decoder = Decoder::new(head.reply.body);
+    while decoder.decode(&mut buffer[data.clone()]).ok()?.used == data.len() {
+        if decoder.is_done() || head.reuse == Reuse::Never {
             return Some(head);
         }
         data = 0..receive(&mut buffer).await?;
@@ -166,6 +167,6 @@ pub fn may_begin_request(piece: &[u8], is_whole_body: bool) -> bool {
 
 /// Whether this is how a server answers a line that is no request. It may quote that line.
 #[inline]
-pub fn is_parser_error(head: &Head) -> bool {
-    head.reuse == Reuse::Never && matches!(head.status.as_u16(), 400 | 414 | 431 | 501 | 505)
+pub fn is_parser_error(head: &ReplyHead) -> bool {
+    head.reuse == Reuse::Never && matches!(head.reply.status.as_u16(), 400 | 414 | 431 | 501 | 505)
 }

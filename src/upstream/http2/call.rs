@@ -5,19 +5,20 @@ use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bytes::Bytes;
 use http::uri::Scheme;
-use http::{Response, Uri, Version, header};
-use hyper::body::{Body, Frame, Incoming};
+use http::{Uri, Version};
+use hyper::body::{Body as _, Frame, Incoming};
 use hyper::client::conn::TrySendError;
 
 use super::connection::Slot;
 use super::pool::Pool;
 use super::replay::{AttemptBody, Replay};
 use crate::failure::{Cause, Failure, sources};
-use crate::fields;
+use crate::message::{Body, Fields, Piece, Reply, Transfer, name};
 use crate::net::alarm::{Alarm, Moment};
-use crate::upstream::error::{Delivery, SendError, connection_failure};
+use crate::net::connection_failure;
+use crate::upstream::body::ReplyBody;
+use crate::upstream::error::{Delivery, SendError};
 use crate::upstream::request::Request;
 use crate::upstream::settings::{Settings, Timeouts};
 
@@ -28,7 +29,7 @@ pub async fn call(
     settings: &Settings,
     request: &Request<'_>,
     body: &Replay,
-) -> Result<Response<Box<Streaming>>, Box<SendError>> {
+) -> Result<Reply<ReplyBody>, Box<SendError>> {
     let outgoing = build(request, settings.url.https, body.begin_attempt());
     let mut answer =
         pin!(slot.sender().try_send_request(outgoing.map_err(|cause| SendError::new(cause, Delivery::Sent))?));
@@ -47,21 +48,15 @@ pub async fn call(
     pool.note_answer(&slot);
     body.commit();
     let (upload, silence) = (body.clone(), settings.timeouts.silence);
-    Ok(response.map(|source| {
-        Box::new(Streaming { source: Some(source), upload, alarm, silence, waiting_since: None, _slot: slot })
-    }))
+    let (head, source) = response.into_parts();
+    let body = Streaming { source: Some(source), upload, alarm, silence, waiting_since: None, _slot: slot };
+    Ok(Reply { fields: (&head.headers).into(), ..Reply::new(head.status, ReplyBody::Stream(Box::new(body))) })
 }
 
 /// HTTP/2 has the host in the URI.
 fn build(request: &Request<'_>, https: bool, body: AttemptBody) -> Result<http::Request<AttemptBody>, Cause> {
-    let (mut headers, mut host) = (fields::new_map(), &b""[..]);
-    for (name, value) in request.fields() {
-        if name == header::HOST {
-            host = value.as_bytes();
-        } else {
-            headers.try_append(name, value.clone()).map_err(|_| Cause::HeadTooLarge)?;
-        }
-    }
+    let host = request.field(name::HOST).unwrap_or_default();
+    let headers = request.fields().filter(|(name, _)| *name != name::HOST).collect::<Fields>().into_map();
     let uri = Uri::builder().scheme(if https { Scheme::HTTPS } else { Scheme::HTTP }).authority(host);
     let mut outgoing = http::Request::new(body);
     *outgoing.uri_mut() = uri.path_and_query(request.target).build().map_err(|_| Cause::BadHost)?;
@@ -93,7 +88,7 @@ fn explain(mut error: TrySendError<http::Request<AttemptBody>>, body: &Replay) -
 }
 
 /// An answer's body. Dropping it before its end resets the stream.
-pub struct Streaming {
+struct Streaming {
     /// Until the body's end.
     source: Option<Incoming>,
     upload: Replay,
@@ -103,21 +98,21 @@ pub struct Streaming {
     _slot: Slot,
 }
 
-impl Streaming {
-    pub fn is_end_stream(&self) -> bool {
-        self.source.as_ref().is_none_or(Body::is_end_stream)
+impl Body for Streaming {
+    fn is_done(&self) -> bool {
+        self.source.as_ref().is_none_or(Incoming::is_end_stream)
     }
 
-    pub fn remaining(&self) -> Option<u64> {
+    fn remaining(&self) -> Option<u64> {
         self.source.as_ref()?.size_hint().exact()
     }
 
-    pub fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
-        let Some(source) = &mut self.source else { return Poll::Ready(None) };
+    fn poll_piece(&mut self, cx: &mut Context<'_>, _: Transfer) -> Poll<Result<Option<Piece>, Failure>> {
+        let Some(source) = &mut self.source else { return Poll::Ready(Ok(None)) };
         let Poll::Ready(next) = Pin::new(source).poll_frame(cx) else {
             let quiet_since = self.upload.moved_at().max(*self.waiting_since.get_or_insert(Moment::now()));
             ready!(self.alarm.poll_at(quiet_since.deadline(self.silence), cx));
-            return Poll::Ready(Some(Err(Cause::Silence.into())));
+            return Poll::Ready(Err(Cause::Silence.into()));
         };
         let blame =
             |error| self.upload.failure().map_or_else(|| connection_failure(&error, Cause::CutShort), Failure::from);
@@ -126,6 +121,6 @@ impl Streaming {
         if frame.as_ref().is_none_or(Frame::is_trailers) {
             self.source = None;
         }
-        Poll::Ready(frame.map(Ok))
+        Poll::Ready(Ok(frame.map(Piece::from)))
     }
 }

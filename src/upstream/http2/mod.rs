@@ -5,7 +5,7 @@ mod connection;
 mod pool;
 mod replay;
 
-pub use call::{Streaming, call};
+pub use call::call;
 pub use connection::{Connection, Slot};
 pub use pool::Pool;
 pub use replay::Replay;

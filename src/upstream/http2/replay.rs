@@ -17,6 +17,7 @@ use hyper::body::{Body, Frame, SizeHint};
 use smallvec::SmallVec;
 
 use crate::failure::Cause;
+use crate::message::poll_frame;
 use crate::net::alarm::Moment;
 use crate::upstream::request::RequestBody;
 use crate::upstream::settings::Timeouts;
@@ -122,8 +123,8 @@ impl State {
             return Poll::Ready(Some(Ok(Frame::data(data))));
         }
         let Some(source) = &mut self.source else { return Poll::Ready(None) };
-        let frame = std::task::ready!(source.as_mut().poll_frame(cx)).transpose()?;
-        if frame.is_none() || source.is_end_stream() {
+        let frame = std::task::ready!(poll_frame(&mut **source, cx)).transpose().map_err(|failure| failure.cause)?;
+        if frame.is_none() || source.is_done() {
             self.source = None;
         }
         match (frame.as_ref().map(Frame::data_ref), self.retention) {
@@ -169,7 +170,7 @@ impl Body for AttemptBody {
     fn size_hint(&self) -> SizeHint {
         let state = self.replay.0.borrow();
         let kept = state.frames.iter().skip(state.position).map(|data| data.len() as u64).sum::<u64>();
-        let to_come = state.source.as_ref().map_or(Some(0), |source| source.size_hint().exact());
+        let to_come = state.source.as_ref().map_or(Some(0), |source| source.remaining());
         to_come.map(|length| SizeHint::with_exact(kept + length)).unwrap_or_default()
     }
 }

@@ -4,6 +4,7 @@ mod dns;
 mod http;
 mod manual;
 mod router;
+pub mod second_opinion;
 mod troubles;
 mod upstream;
 

@@ -1,14 +1,14 @@
-//! Finding the data and the end of a reply's body.
+//! Finding the data and the end of a body.
 //!
 //! Framing is strict: only CRLF ends the lines around a chunk, and a size has at least one digit.
 
-use http::{HeaderMap, HeaderName, HeaderValue};
-
+use super::framing::Framing;
+use super::head::parse_field;
 use crate::failure::{Cause, Failure};
-use crate::fields::is_hop_by_hop;
+use crate::message::{Fields, Name, name};
 
 /// The most that a chunk's size line, and that all trailers together, may take.
-const MAX_SIZE_LINE: usize = 16 << 10;
+const MAX_SIZE_LINE: u32 = 16 << 10;
 const MAX_TRAILERS: usize = 64 << 10;
 
 #[derive(Debug)]
@@ -26,16 +26,16 @@ enum State {
     SizeStart,
     Size {
         size: u64,
-        line: usize,
+        line: u32,
     },
     /// After the digits, where spaces may come before an extension.
     AfterSize {
         size: u64,
-        line: usize,
+        line: u32,
     },
     Extension {
         size: u64,
-        line: usize,
+        line: u32,
     },
     SizeLineFeed {
         size: u64,
@@ -52,25 +52,20 @@ enum State {
 pub struct Decoded {
     /// How much data now stands at the start of the buffer.
     pub length: usize,
-    /// Whether bytes followed the end of the body. Nobody asked for them, so the connection cannot be trusted.
-    pub has_excess: bool,
+    /// How much of the input belonged to the body. Any more follows its end.
+    pub used: usize,
 }
 
 impl Decoder {
-    fn new(state: State) -> Self {
+    #[inline]
+    pub fn new(framing: Framing) -> Self {
+        let state = match framing {
+            Framing::Length(0) => State::Done,
+            Framing::Length(length) => State::Length(length),
+            Framing::Chunked => State::SizeStart,
+            Framing::UntilClose => State::UntilClose,
+        };
         Self { state, trailers: Vec::new() }
-    }
-
-    pub fn with_length(length: u64) -> Self {
-        Self::new(if length == 0 { State::Done } else { State::Length(length) })
-    }
-
-    pub fn chunked() -> Self {
-        Self::new(State::SizeStart)
-    }
-
-    pub fn until_close() -> Self {
-        Self::new(State::UntilClose)
     }
 
     #[inline]
@@ -78,10 +73,14 @@ impl Decoder {
         self.state == State::Done
     }
 
-    /// How many bytes are left, if the head gave a length.
+    /// How many bytes are left, if that is known.
     #[inline]
     pub fn remaining(&self) -> Option<u64> {
-        if let State::Length(left) = self.state { Some(left) } else { None }
+        match self.state {
+            State::Length(left) => Some(left),
+            State::Done if !self.has_trailers() => Some(0),
+            _ => None,
+        }
     }
 
     /// How many of the next bytes are sure to be data, so that they can be passed on unseen.
@@ -122,7 +121,7 @@ impl Decoder {
                 (at, length) = (at + data, length + data);
             }
         }
-        Ok(Decoded { length, has_excess: at < buffer.len() })
+        Ok(Decoded { length, used: at })
     }
 
     /// The connection has ended, which only a body without any other framing may do.
@@ -175,18 +174,15 @@ impl Decoder {
     }
 
     /// The trailers of a body that is done, once. As in a head, a line that cannot be passed on is dropped.
-    pub fn take_trailers(&mut self) -> Option<HeaderMap> {
-        let mut trailers = HeaderMap::new();
-        for line in std::mem::take(&mut self.trailers).split(|byte| *byte == b'\n') {
-            let Some(colon) = memchr::memchr(b':', line) else { continue };
-            if let (Ok(name), Ok(value)) =
-                (HeaderName::from_bytes(&line[..colon]), HeaderValue::from_bytes(line[colon + 1..].trim_ascii()))
-                && !is_hop_by_hop(&name)
-                && name != http::header::CONTENT_LENGTH
-            {
-                trailers.try_append(name, value).ok()?;
-            }
+    pub fn take_trailers(&mut self) -> Option<Fields> {
+        let mut trailers = Fields::default();
+        for (text, value) in
+            std::mem::take(&mut self.trailers).split_inclusive(|byte| *byte == b'\n').filter_map(parse_field)
+        {
+            trailers.append(Name::new(&text), value);
         }
+        trailers.remove_hop_by_hop();
+        trailers.remove(name::CONTENT_LENGTH);
         Some(trailers).filter(|trailers| !trailers.is_empty())
     }
 }

@@ -1,0 +1,174 @@
+//! Writing an HTTP/1 reply, and what its head promises of the connection.
+
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+
+use http::{Method, StatusCode, Version};
+
+use super::ending::Ending;
+use super::inbound::{Inbound, poll_client};
+use crate::http1::Framing;
+use crate::http1::encoder::{write_field, write_head_end, write_reply_start};
+use crate::message::{Body, Reply, RequestHead, name};
+use crate::net::Socket;
+use crate::proxy::{Client, Outgoing, Tunnel, Upload};
+use crate::pump::{AfterBody, Broken, Pump, WORTH_JOINING};
+use crate::telemetry::UploadProgress;
+
+/// What a request has said of its reply, and of the connection.
+pub struct Asked {
+    version: Version,
+    wants_body: bool,
+    takes_trailers: bool,
+    /// `None` if the connection may carry another request.
+    ending: Option<Ending>,
+    upload: Option<Rc<UploadProgress>>,
+}
+
+impl Asked {
+    #[inline]
+    pub fn by(head: &RequestHead, upload: Option<&Upload>) -> Self {
+        Self {
+            version: head.version,
+            wants_body: head.method != Method::HEAD,
+            takes_trailers: head.fields.has_token(name::TE, "trailers"),
+            ending: (!head.connection.persists(head.version)).then_some(Ending::Close),
+            upload: upload.map(|upload| upload.progress.clone()),
+        }
+    }
+
+    /// Nobody knows where such a request ends.
+    pub fn by_refused(head: &RequestHead) -> Self {
+        Self { version: Version::HTTP_11, ending: Some(Ending::Linger), ..Self::by(head, None) }
+    }
+}
+
+/// A reply whose head is ready to go.
+pub enum Sending {
+    Message(Message),
+    Tunnel(Box<Tunnel>),
+}
+
+pub struct Message {
+    pump: Pump,
+    body: Outgoing,
+    progress: Progress,
+    ending: Option<Ending>,
+    /// The request's body, if the reply has come before its end.
+    early_upload: Option<Rc<UploadProgress>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Progress {
+    Writing,
+    /// What came before the failure is still written. The missing end of the framing then tells the client of the cut.
+    CutShort,
+    Written,
+}
+
+impl Sending {
+    /// `interim` is written first.
+    #[inline]
+    pub fn new(mut reply: Reply<Outgoing>, asked: &mut Asked, client: &Client, interim: &[u8]) -> Self {
+        let length = reply.body.remaining();
+        let framing = (asked.wants_body && !reply.is_bodiless()).then_some(match length {
+            Some(length) => Framing::Length(length),
+            None if asked.version == Version::HTTP_10 => Framing::UntilClose,
+            None => Framing::Chunked,
+        });
+        let joined = length.and_then(|length| usize::try_from(length).ok()).filter(|length| *length <= WORTH_JOINING);
+        let mut head = Vec::with_capacity(reply.fields.size_hint() + 128 + joined.unwrap_or(0));
+        head.extend_from_slice(interim);
+        write_reply_start(&mut head, &reply, asked.version, framing);
+        if reply.status == StatusCode::SWITCHING_PROTOCOLS
+            && let Some(tunnel) = reply.body.take_tunnel(&mut head)
+        {
+            return Self::Tunnel(tunnel);
+        }
+
+        let early_upload = asked.upload.take().filter(|upload| !upload.is_complete.get());
+        let may_persist = || {
+            framing != Some(Framing::UntilClose)
+                && !reply.fields.has_token(name::CONNECTION, "close")
+                && client.worker.is_serving()
+                && client.take_slot()
+        };
+        let ending = match early_upload {
+            Some(_) => Some(Ending::Linger),
+            None => asked.ending.or_else(|| (!may_persist()).then_some(Ending::Close)),
+        };
+        // The client is told, so that it sends no request into the void.
+        match ending {
+            Some(_) => write_field(&mut head, name::CONNECTION, b"close"),
+            None if asked.version == Version::HTTP_10 => write_field(&mut head, name::CONNECTION, b"keep-alive"),
+            None => {}
+        }
+        write_head_end(&mut head, framing);
+        let mut pump = Pump::new(
+            head,
+            framing,
+            if ending == Some(Ending::Close) { AfterBody::Closes } else { AfterBody::StaysOpen },
+        );
+        if asked.takes_trailers {
+            pump.allow_trailers(reply.fields.announced_trailers());
+        }
+        if !pump.wants_more() {
+            reply.body.complete();
+        }
+        Self::Message(Message { pump, body: reply.body, progress: Progress::Writing, ending, early_upload })
+    }
+
+    /// Ready when the connection can take the next request. An error says how it ends instead.
+    #[inline]
+    pub fn poll(&mut self, client: &Client, inbound: &Rc<Inbound>, cx: &mut Context<'_>) -> Poll<Result<(), Ending>> {
+        let socket = &mut *inbound.socket();
+        let message = match self {
+            Self::Message(message) => message,
+            Self::Tunnel(tunnel) => {
+                return tunnel
+                    .poll(socket, cx)
+                    .map(|is_sending| Err(if is_sending { Ending::Linger } else { Ending::Drop }));
+            }
+        };
+        // An upstream that has answered early may still be taking the rest of the request.
+        if message.poll_write(socket, cx)?.is_ready() && inbound.poll_released(cx).is_ready() {
+            return Poll::Ready(match message.ending {
+                _ if message.early_upload.as_ref().is_some_and(|upload| !upload.is_complete.get()) => {
+                    Err(Ending::DiscardUpload)
+                }
+                Some(Ending::Close) if socket.has_buffered_input() => Err(Ending::Linger),
+                ending => ending.map_or(Ok(()), Err),
+            });
+        }
+        if let Some(record) = message.body.record().filter(|_| socket.is_write_blocked()) {
+            record.download_wait.start();
+        }
+        poll_client(client, socket, cx).map(Err)
+    }
+}
+
+impl Message {
+    #[inline]
+    fn poll_write(&mut self, socket: &mut Socket, cx: &mut Context<'_>) -> Poll<Result<(), Ending>> {
+        if self.progress == Progress::Writing {
+            self.progress = match ready!(self.pump.poll(&mut self.body, socket, cx)) {
+                Ok(()) => Progress::Written,
+                Err(Broken::Socket) => return Poll::Ready(Err(Ending::Drop)),
+                Err(Broken::Body(failure)) => {
+                    self.body.record().into_iter().for_each(|record| record.fail(*failure.clone()));
+                    Progress::CutShort
+                }
+            };
+            self.body.complete();
+        }
+        if self.progress == Progress::CutShort {
+            _ = ready!(self.pump.poll_write(socket, cx));
+            // Without any framing, only a reset can show it.
+            if self.pump.ends_by_close() {
+                socket.reset_on_close();
+            }
+            return Poll::Ready(Err(Ending::Drop));
+        }
+        Poll::Ready(Ok(()))
+    }
+}
