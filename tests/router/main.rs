@@ -17,6 +17,7 @@ mod dns;
 mod early_replies;
 mod files;
 mod forwarding;
+mod guards;
 mod health;
 mod http2;
 mod inspector;
