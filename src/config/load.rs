@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use super::body_files;
 use super::error::ConfigError;
 use super::file::Files;
-use super::model::{AccessFormat, Config, DnsServer, ListenAddress, Listener, LogLevel, Route, validate};
+use super::model::{AccessFormat, Config, DnsServer, ListenAddress, Listener, LogLevel, Route, SharedList, validate};
 use super::source::argocd::{self, Hints};
-use super::source::{manifest, native, nginx, operator, overrides, values};
+use super::source::{manifest, names, native, nginx, operator, overrides, values};
 
 /// Where the chart mounts its nginx file.
 pub const CHART_MOUNT: &str = "/etc/nginx/templates/default.conf.template";
@@ -68,13 +68,14 @@ impl Inputs {
     pub fn load(&self, files: &mut Files) -> Result<Config, ConfigError> {
         let options = &self.options;
         let (mut config, hints) = self.read_source(files)?;
-        argocd::apply_option(&mut config, options.argocd.as_deref(), hints)?;
+        argocd::apply_option(&mut config, options.argocd.as_deref(), &hints)?;
         if let Some(path) = &options.argocd_resource {
             operator::add_routes(&mut config, &Files::name(path), &files.read_text(path)?)?;
         }
         if let Some(text) = &options.overrides {
             config = overrides::apply(config, text)?;
         }
+        argocd::guard_operator_routes(&mut config, &hints);
         options.apply(&mut config);
         finish(&mut config)?;
         body_files::read(&mut config, files)?;
@@ -117,7 +118,7 @@ impl Options {
             config.dns.resolv_conf.clone_from(path);
         }
         if let Some(insecure) = self.argocd_insecure {
-            let routes = config.routes.iter_mut().filter(|route| argocd::is_argocd(route));
+            let routes = config.routes.iter_mut().filter(|route| route.role.is_argocd());
             routes.for_each(|route| route.tls.insecure = insecure);
         }
         config.ipv6 = self.ipv6.or(config.ipv6);
@@ -139,6 +140,9 @@ pub(super) fn finish(config: &mut Config) -> Result<(), ConfigError> {
     if let Some(ipv6) = config.ipv6.take() {
         switch_ipv6(&mut config.listen, ipv6);
     }
+    SharedList::merge_equal(config.routes.iter_mut().flat_map(|route| &mut route.allow_from));
+    SharedList::merge_equal(config.routes.iter_mut().flat_map(|route| &mut route.access));
+    names::note_former_webhook_routes(config);
     validate(config)
 }
 

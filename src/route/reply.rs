@@ -6,8 +6,9 @@ use bytes::Bytes;
 use http::{HeaderName, HeaderValue, Response, StatusCode, header};
 
 use super::reply_header::{AddedHeader, Change, ReplyHeader, Value};
+use super::request::Request;
 use super::scope::Scope;
-use super::value_template::ValueTemplate;
+use super::value_template::{ValueTemplate, header_value};
 use crate::config::{self, Config, Template};
 use crate::failure::Cause;
 
@@ -15,7 +16,7 @@ pub struct Reply {
     pub status: StatusCode,
     body: Body,
     content_type: Option<ValueTemplate>,
-    location: Option<ValueTemplate>,
+    location: Option<Template>,
 }
 
 enum Body {
@@ -39,20 +40,21 @@ impl Reply {
         let by_extension =
             || spec.body_file.as_deref().and_then(media_type).map(|it| ValueTemplate::Constant(Some(it)));
         let content_type = value(&spec.content_type).or_else(by_extension);
-        Self { status: spec.status.0, body, content_type, location: value(&spec.location) }
+        Self { status: spec.status.0, body, content_type, location: spec.location.clone() }
     }
 
     pub fn render(&self, scope: &Scope<'_, '_>) -> Response<Bytes> {
         let body = match &self.body {
             Body::None => None,
             Body::Constant(bytes) => Some(bytes.clone()),
-            Body::Variable(template) => Some(scope.bytes(template).into()),
+            Body::Variable(template) => Some(scope.text(template).into()),
         };
         let value = |template: &Option<ValueTemplate>| template.as_ref()?.render(scope).map(Cow::into_owned);
         let plain = || body.as_ref().map(|_| HeaderValue::from_static("text/plain"));
         let headers = [
             (header::CONTENT_TYPE, value(&self.content_type).or_else(plain)),
-            (header::LOCATION, value(&self.location)),
+            // A URL keeps the client's escapes on every route.
+            (header::LOCATION, self.location.as_ref().and_then(|url| header_value(scope.bytes(url)))),
         ];
         let mut response = Response::new(body.unwrap_or_default());
         *response.status_mut() = self.status;
@@ -71,17 +73,17 @@ pub fn redirect(status: StatusCode, location: Vec<u8>) -> Result<Box<Response<By
     response.map(Box::new).map_err(|_| Cause::BadPath)
 }
 
-impl ReplyHeader {
-    #[inline]
-    pub fn render_all<'a>(headers: impl Iterator<Item = &'a Self>, scope: &Scope<'_, '_>) -> Vec<AddedHeader> {
-        let mut out = Vec::new();
-        headers.for_each(|header| header.render(scope, &mut out));
-        out
-    }
+/// Sends the client to the same URL over https. 308 keeps the method and body of a webhook.
+pub fn redirect_to_https(request: Request<'_>, port: u16) -> Result<Box<Response<Bytes>>, Cause> {
+    let port = if port == 443 { String::new() } else { format!(":{port}") };
+    let host = Some(request.host()).filter(|host| !host.is_empty()).ok_or(Cause::BadHost)?;
+    redirect(StatusCode::PERMANENT_REDIRECT, format!("https://{host}{port}{}", request.target()).into())
+}
 
-    fn render(&self, scope: &Scope<'_, '_>, out: &mut Vec<AddedHeader>) {
-        let mut push =
-            |name: &HeaderName, change| out.push(AddedHeader { name: name.clone(), change, reach: self.reach });
+impl ReplyHeader {
+    /// Gives `apply` each change that this header makes to the request's reply.
+    pub(super) fn render(&self, scope: &Scope<'_, '_>, mut apply: impl FnMut(AddedHeader)) {
+        let mut push = |name: &HeaderName, change| apply(AddedHeader { name: name.clone(), change, reach: self.reach });
         let value = match &self.value {
             Value::Added(template) => template.render(scope).map(Cow::into_owned),
             Value::Replacing(template) => {
@@ -92,7 +94,7 @@ impl ReplyHeader {
                 allowed_origin(allowed, scope.request.head.headers.get(header::ORIGIN))
             }
             Value::AuthCookies => {
-                let answer = scope.trail.and_then(|trail| trail.auth.as_ref());
+                let answer = scope.trail.auth.as_ref();
                 let cookies = answer.iter().flat_map(|answer| answer.headers.get_all(header::SET_COOKIE));
                 return cookies.for_each(|cookie| push(&self.name, Change::Append(cookie.clone())));
             }

@@ -3,9 +3,10 @@
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 
 use super::capture::group;
+use super::path::escape;
 use super::scope::{MAX_VALUE, Scope};
 use super::site::site_index;
-use super::trail::Value;
+use super::trail::{Spelling, Value};
 use crate::config::{Map, Piece, Template, Variable};
 use crate::fields;
 
@@ -16,15 +17,15 @@ pub struct RequestId(pub HeaderValue);
 impl<'t> Scope<'t, '_> {
     pub(super) fn write_variable(&self, variable: &Variable, out: &mut Vec<u8>) {
         let (head, peer) = (self.request.head, self.request.peer);
-        let auth = || self.trail?.auth.as_ref();
+        let auth = || self.trail.auth.as_ref();
         let mut text = |text: &str| out.extend_from_slice(text.as_bytes());
         match variable {
             Variable::Group(_) | Variable::Named(_) => out.extend_from_slice(self.captured(variable)),
-            Variable::Header(name) => out.extend(joined(&head.headers, name)),
+            Variable::Header(name) => out.extend(self.header(name)),
             Variable::ClusterDomain => text(&self.config.cluster_domain),
             Variable::Host => text(&self.request.host()),
             Variable::UpstreamHost => {
-                if let Some(url) = self.upstream {
+                if let Some(url) = self.trail.upstream {
                     text(&(self.host_name(&url.host).unwrap_or_default() + &url.port_suffix()));
                 }
             }
@@ -34,15 +35,16 @@ impl<'t> Scope<'t, '_> {
             Variable::ForwardedFor => out.extend_from_slice(self.request.forwarded_for().as_bytes()),
             Variable::RequestUri => text(self.request.target()),
             Variable::Path => text(self.path.sent()),
-            Variable::Query => text(self.query().unwrap_or_default()),
-            Variable::QueryMark => text(if self.query().is_some_and(|query| !query.is_empty()) { "?" } else { "" }),
+            Variable::Query => text(self.query.unwrap_or_default()),
+            Variable::QueryMark => text(if self.query.is_some_and(|query| !query.is_empty()) { "?" } else { "" }),
             Variable::DecodedPath => text(&self.path.decoded()),
+            Variable::NormalPath => text(&escape(self.path.normal())),
             Variable::Arg(name) => {
-                let mut pairs = self.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
+                let mut pairs = self.query.unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
                 text(pairs.find(|(key, _)| key.eq_ignore_ascii_case(name)).unwrap_or_default().1);
             }
             Variable::Cookie(name) => text(fields::cookie(&head.headers, name).unwrap_or_default()),
-            Variable::Var(name) => out.extend_from_slice(self.variable(name).as_bytes()),
+            Variable::Var(name) => out.extend_from_slice(self.variable(name).spelt(Spelling::Sent)),
             Variable::RequestId => out.extend(head.extensions.get().iter().flat_map(|RequestId(id)| id.as_bytes())),
             Variable::Protocol => text(&format!("{:?}", head.version)),
             Variable::ServerName => {
@@ -57,9 +59,19 @@ impl<'t> Scope<'t, '_> {
         }
     }
 
+    /// All the request's fields of one name, as one value.
+    pub(super) fn header(&self, name: &HeaderName) -> Vec<u8> {
+        let headers = &self.request.head.headers;
+        if !self.config.underscores_in_headers || !name.as_str().contains('-') {
+            return joined(headers, name);
+        }
+        let alike = headers.iter().filter(|(known, _)| known.as_str().replace('_', "-") == name.as_str());
+        alike.map(|(_, value)| value.as_bytes()).collect::<Vec<_>>().join(&b", "[..])
+    }
+
     /// What a step has set, or else what a map gives.
     pub(super) fn variable(&self, name: &str) -> Value<'t> {
-        let set = self.trail.and_then(|trail| trail.values.iter().find(|(known, _)| *known == name));
+        let set = self.trail.values.iter().find(|(known, _)| *known == name);
         let mapped = || self.config.maps.get(name).map(|map| self.look_up(map));
         set.map(|(_, value)| value.clone()).or_else(mapped).unwrap_or(Value::Listed(""))
     }
@@ -68,7 +80,10 @@ impl<'t> Scope<'t, '_> {
         match (template.as_literal(), template.pieces()) {
             (Some(text), _) => Value::Listed(text),
             (_, [Piece::Variable(Variable::Var(name))]) => self.variable(name),
-            _ => Value::Computed(self.bytes(template)),
+            _ => match (self.bytes(template), self.tested(template)) {
+                (sent, decoded) if sent == decoded => Value::Computed(sent),
+                (sent, decoded) => Value::Escaped { sent, decoded },
+            },
         }
     }
 

@@ -79,3 +79,25 @@ fn a_route_can_insist_on_https() {
     assert_eq!(refusing.get("/").status(), 403);
     assert_eq!(refusing.ask("GET", "/", "X-Forwarded-Proto: https\r\n", b"").status(), 200);
 }
+
+#[test]
+fn neither_an_index_nor_an_answer_by_method_gets_round_the_lists() {
+    let site = "root: tests/fixtures/nginx-directives/site";
+    let router = Router::native(&format!(
+        "routes:
+  - {{name: a, prefix: /a, stripPrefix: true, files: {{{site}}}, denyPaths: [/a/docs/index.html]}}
+  - {{name: b, prefix: /b, stripPrefix: true, files: {{{site}, try: ['{{path}}.html']}}, denyPaths: [/b/docs/start.html]}}
+  - {{name: c, prefix: /c, allowFrom: [192.0.2.0/24], byMethod: {{GET: {{respond: {{body: secret}}}}}}, respond: {{}}}}"
+    ));
+    let paths = ["/a/docs/", "/a/app/", "/a/", "/b/docs/start", "/b/docs/index", "/c"];
+    assert_eq!(paths.map(|path| router.get(path).status()), [403, 200, 200, 403, 200, 403]);
+}
+
+#[test]
+fn a_denied_path_that_ends_in_a_star_covers_all_below_it() {
+    let overrides = ["--overrides", "routes: [{name: workflows, denyPaths: ['/workflows/a/*', '/workflows/b/**']}]"];
+    for path in ["/workflows/a/x", "/workflows/b/x/y"] {
+        assert!(explain(&overrides, path).starts_with("403"), "{path}");
+    }
+    assert_eq!(explain(&overrides, "/workflows/ab"), "http://argo-server:2746/ab");
+}

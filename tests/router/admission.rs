@@ -194,3 +194,40 @@ fn bad_values_get_their_line_and_cause() {
         assert!(error.contains(line) && error.contains(cause), "{error}");
     }
 }
+
+#[test]
+fn every_spelling_of_a_path_counts_against_its_limit() {
+    let file = "limit_req_zone $uri zone=a:1m rate=1r/m; server { location / { limit_req zone=a; proxy_pass URL; } }";
+    let upstream = Upstream::ok();
+    let router = Router::serve("--nginx", &file.replace("URL", &upstream.url()), &[]);
+    assert_eq!(["/admin", "/%61dmin", "//admin", "/other"].map(|path| router.get(path).status()), [200, 503, 503, 200]);
+}
+
+#[test]
+fn a_header_with_underscores_counts_where_nginx_reads_it() {
+    let upstream = Upstream::ok();
+    for (setting, statuses) in [("on", [200, 503, 403]), ("off", [200, 200, 200])] {
+        let file = format!(
+            "underscores_in_headers {setting}; limit_req_zone $http_api_key zone=a:1m rate=1r/m;
+             server {{ location / {{ if ($http_api_key = bad) {{ return 403; }} limit_req zone=a; proxy_pass {}; }} }}",
+            upstream.url()
+        );
+        let router = Router::serve("--nginx", &file, &[]);
+        let with_key = |key| router.ask("GET", "/", &format!("api_key: {key}\r\n"), b"").status();
+        assert_eq!(["a", "a", "bad"].map(with_key), statuses);
+    }
+}
+
+#[test]
+fn a_zone_that_a_route_shares_with_its_fallback_counts_a_request_once() {
+    let (upstream, (_socket, closed)) = (Upstream::ok(), closed_port());
+    let limits = "concurrency: {max: 1, zone: shared}, rateLimit: {rate: 1/h, burst: 2, zone: shared}";
+    let router = Router::native(&format!(
+        "timeouts: {{refused: 0s}}
+routes:
+  - {{name: main, prefix: /, upstream: 'http://{closed}', {limits}, onError: [{{statuses: [502], route: standby}}]}}
+  - {{name: standby, internal: true, upstream: '{}', {limits}}}",
+        upstream.url()
+    ));
+    assert_eq!([(); 3].map(|()| router.get("/").status()), [200, 200, 429]);
+}

@@ -2,9 +2,9 @@
 
 use super::budget::{self, Budget};
 use super::node::Node;
-use super::{manifest, yaml};
+use super::{manifest, spelling, yaml};
 use crate::config::error::{ConfigError, Place};
-use crate::config::model::{Config, Origins, Route};
+use crate::config::model::{Config, Origins, Role, Route};
 
 /// Reads a native file, or the one that a ConfigMap holds.
 pub fn read(name: &str, text: &str) -> Result<Config, ConfigError> {
@@ -16,15 +16,16 @@ pub fn parse(name: &str, text: &str) -> Result<Config, ConfigError> {
     let file = Place::new(name);
     let empty = || file.error("the file is empty; expected `routes`");
     let outline: Node = yaml::parse_one(name, text)?.ok_or_else(empty)?;
-    check_cost(&outline, &file, Budget::for_file(text))?;
-    let origins = origins(&outline, name);
+    check_cost(&outline, &file, Budget::for_native_file(text))?;
+    let mut origins = origins(&outline, name);
+    origins.warnings = spelling::warnings(&outline, &file);
     let route_lines: Vec<u64> = outline.get("routes").into_iter().flat_map(Node::items).map(|it| it.line).collect();
     drop(outline);
 
     let mut config = Config { origins, ..yaml::parse_one(name, text)?.ok_or_else(empty)? };
     config.routes.shrink_to_fit();
     for (route, line) in config.routes.iter_mut().zip(route_lines) {
-        route.place = file.at(line);
+        (route.role, route.place) = (Role::named(&route.name), file.at(line));
     }
     Ok(config)
 }
