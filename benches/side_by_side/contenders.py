@@ -110,9 +110,12 @@ class RouterContender:
     balanced: bool = False
     #: With a number of workers, the router may use the load's core too.
     workers: int | None = None
+    #: A program that runs the router in its own process, such as valgrind.
+    launcher: Sequence[str] = ()
 
     def __call__(self, setting: Setting, slot: Slot) -> Process:
-        command: list[str | Path] = [*(ON_BOTH_CORES if self.workers else PINNED), self.program or binary(), "serve"]
+        cores = ON_BOTH_CORES if self.workers else PINNED
+        command: list[str | Path] = [*cores, *self.launcher, self.program or binary(), "serve"]
         if self.native:
             command += ["--config", ROOT / "config/router.yaml"]
         else:

@@ -4,9 +4,8 @@ import argparse
 import os
 from pathlib import Path
 
-from harness.router import ROOT
-
 from side_by_side.contenders import AGAIN, CONTENDERS
+from side_by_side.stage import RUNTIME_FILE
 from side_by_side.workloads import WORKLOADS
 
 
@@ -42,7 +41,7 @@ def parse() -> argparse.Namespace:
     add("--runs", type=_positive, default=3, help="each figure is the median of this many runs (default: 3)")
     add("--turns", type=_positive, default=35, help="each contender's turns of 0.2 s in a run (default: 35)")
     add("--seconds", type=_positive, default=2, help="the length of a run that measures latency (default: 2)")
-    add("--nginx-file", type=Path, default=ROOT / "tests/fixtures/nginx/runtime.conf")
+    add("--nginx-file", type=Path, default=RUNTIME_FILE)
     add("--congestion", default="cubic", help="TCP's congestion control (default: cubic, as in Linux)")
     add("--json", type=Path, metavar="FILE", help="save the figures of every run")
     add("--chart", type=Path, metavar="FILE", help="draw the main workloads into this PNG file")

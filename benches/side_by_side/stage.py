@@ -15,6 +15,7 @@ from harness.process import Process
 from harness.router import ROOT, Router
 
 PEERS = ROOT / "benches/peers"
+RUNTIME_FILE = ROOT / "tests/fixtures/nginx/runtime.conf"
 SERVICES = "127.0.2.1"
 DNS = "127.0.0.10"
 FILE_SIZES = {"300b": 300, "700k": 700_000, "1k": 1024, "4k": 4_000, "12k": 12_000, "100k": 100_000, "8m": 8 << 20}
