@@ -1,6 +1,7 @@
 //! What the manual promises for a request, worked out without the router.
 //!
-//! - The guards of the route on which a request ends always apply.
+//! - The guards of the route on which a request ends always apply. So do those of a route whose step hands it on,
+//!   unless that has `stepsSkipGuards`.
 //! - A fallback for 401 and 403 is meant for strangers. So is one for the 500 of `refusal: own`, as in nginx.
 //! - A fallback for an outage or a limit is for those whom the failing route lets in, unless it is a plain `respond`.
 //! - Each zone on the way counts a request, once.
@@ -103,14 +104,11 @@ impl Walk<'_> {
         if !route.allows_address(self.visit) || route.denies(index, self.document) {
             return self.fail(route, 403, Stage::Fallback);
         }
-        match route.step.filter(|_| self.visit.takes_detours) {
-            Some(Step::Respond) => return None,
-            Some(Step::Route(to)) => return self.enter(to),
-            Some(Step::Rewrite(to)) if self.document.owner == index => {
-                self.document.owner = to;
-                return self.route_by_path();
-            }
-            Some(Step::Rewrite(_)) | None => {}
+        let step = route.step.filter(|step| {
+            self.visit.takes_detours && (!matches!(step, Step::Rewrite(_)) || self.document.owner == index)
+        });
+        if let Some(step) = step.filter(|step| matches!(step, Step::Respond) || route.steps_skip_guards) {
+            return self.take(step);
         }
         if !route.grants_access(self.visit, self.method) {
             return self.fail(route, 403, Stage::Fallback);
@@ -125,7 +123,21 @@ impl Walk<'_> {
             Some((auth, 401)) if auth.has_sign_in && self.visit.is_navigation => None,
             Some((auth, status)) if auth.has_own_refusal => self.fail(route, status, Stage::Fallback),
             Some(_) => None,
-            None => self.handle(index, route),
+            None => match step {
+                Some(step) => self.take(step),
+                None => self.handle(index, route),
+            },
+        }
+    }
+
+    fn take(&mut self, step: Step) -> Option<usize> {
+        match step {
+            Step::Respond => None,
+            Step::Route(to) => self.enter(to),
+            Step::Rewrite(to) => {
+                self.document.owner = to;
+                self.route_by_path()
+            }
         }
     }
 

@@ -34,6 +34,7 @@ pub struct Route {
     pub concurrency_zone: Option<&'static str>,
     /// It runs for a request that has the header `X-Detour`.
     pub step: Option<Step>,
+    pub steps_skip_guards: bool,
     pub on_error: Option<(&'static [u16], Link)>,
     pub has_cors: bool,
 }
@@ -115,7 +116,8 @@ fn routes(index: usize) -> impl Strategy<Value = Route> {
     let access = maybe(0.25, select(&[Access::Insiders, Access::InsidersWrite][..]));
     let guards = (sometimes(0.2), sometimes(0.3), access, maybe(0.5, auth));
     let limits = (maybe(0.5, select(&ZONES[..])), maybe(0.4, select(&ZONES[..])));
-    let flow = (maybe(leads_on(0.4), step), maybe(leads_on(0.8), (select(statuses), link())), sometimes(0.15));
+    let flow =
+        (maybe(leads_on(0.4), step), maybe(leads_on(0.8), (select(statuses), link())), sometimes(0.15), sometimes(0.3));
     (place, guards, limits, flow).prop_map(|(place, guards, limits, flow)| Route {
         handler: place.0,
         site: place.1,
@@ -127,6 +129,7 @@ fn routes(index: usize) -> impl Strategy<Value = Route> {
         rate_zone: limits.0,
         concurrency_zone: limits.1,
         step: flow.0,
+        steps_skip_guards: flow.3 && flow.0.is_some(),
         on_error: flow.1,
         has_cors: flow.2 && matches!(place.0, Handler::Upstream | Handler::DeadUpstream),
     })
@@ -178,6 +181,7 @@ impl Route {
                 json!({"max": 1, "queue": 0, "per": "header.X-Client", "zone": format!("concurrency-{zone}")})
             }),
             "steps": self.step.map(|step| [step.json(index)]),
+            "stepsSkipGuards": self.steps_skip_guards.then_some(true),
             "onError": self.on_error.map(|(statuses, link)| {
                 let mut entry = link.json();
                 (entry["statuses"], entry["fromUpstream"]) = (json!(statuses), json!(statuses.contains(&503)));
