@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from side_by_side import footprint, report
+from side_by_side import footprint, idle, report
 from side_by_side.contenders import CONTENDERS, Contender, line_up, with_twin
 from side_by_side.measure import Effort, measure, running
 from side_by_side.namespace import staged
@@ -27,10 +27,14 @@ def compare(stage: Stage, options: argparse.Namespace) -> Results:
         return line_up([name for name in names if name in options.only], dict(options.binary))
 
     results, effort = Results(), Effort(options.runs, options.turns, options.seconds)
-    for key in options.workloads or [*WORKLOADS, "footprint"]:
+    for key in options.workloads or [*WORKLOADS, "footprint", "wake-ups"]:
         if key == "footprint":
             results.footprint = footprint.memory(stage, chosen(PROXIES))
             results.start_ms = footprint.start_ms(stage)
+        elif key == "crowd-memory":
+            results.footprint |= footprint.memory(stage, chosen(PROXIES), footprint.CROWDS)
+        elif key == "wake-ups":
+            results.wake_ups = idle.wake_ups(stage, chosen(PROXIES))
         elif entries := with_twin(chosen(WORKLOADS[key].contenders)):
             for run in measure(stage, WORKLOADS[key], entries, effort):
                 results.runs.setdefault(key, []).append(run)

@@ -16,7 +16,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 
-from side_by_side.traffic import GITHUB, PATIENCE_SECONDS, WEBHOOK_BYTES, WEBSOCKET, Outcome
+from side_by_side.traffic import BROWSER, GITHUB, PATIENCE_SECONDS, WEBHOOK_BYTES, WEBSOCKET, Outcome
 
 #: From the port, the path to ask for and the seconds to run.
 type Client = Callable[[int, str, float], Outcome]
@@ -105,15 +105,27 @@ def events(port: int, path: str, seconds: float) -> Outcome:
 
 
 def paced_webhooks(port: int, path: str, seconds: float) -> Outcome:
-    """200 POSTs a second, over four connections. Unlike h2load, it does not make up for a pause with a burst."""
-    body, interval = b"x" * WEBHOOK_BYTES, 1 / 200
-    connections = [http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE_SECONDS) for _ in range(4)]
+    """200 POSTs a second, over four connections."""
+    body = b"x" * WEBHOOK_BYTES
+    return _paced(port, seconds, 4, 1 / 200, lambda connection: connection.request("POST", path, body, GITHUB))
+
+
+def sparse_gets(port: int, path: str, seconds: float) -> Outcome:
+    """A browser's GET every 4 ms, on one connection. The proxy sleeps in between, and its caches cool."""
+    return _paced(port, seconds, 1, 0.004, lambda connection: connection.request("GET", path, headers=BROWSER))
+
+
+def _paced(
+    port: int, seconds: float, count: int, interval: float, send: Callable[[http.client.HTTPConnection], None]
+) -> Outcome:
+    """Sends on `count` connections in turn. Unlike h2load, it does not make up for a pause with a burst."""
+    connections = [http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE_SECONDS) for _ in range(count)]
     outcome, due = Outcome(0), time.monotonic()
     deadline = due + seconds
     for connection in itertools.cycle(connections):
         if due >= deadline:
             break
-        connection.request("POST", path, body, GITHUB)
+        send(connection)
         reply = connection.getresponse()
         outcome.received += len(reply.read())
         outcome.done += 1

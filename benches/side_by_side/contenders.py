@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from pathlib import Path
 
 from harness.nginx import Nginx
@@ -21,6 +22,19 @@ PINNED = ["taskset", "-c", str(PROXY_CORE)]
 ON_BOTH_CORES = ["taskset", "-c", f"{LOAD_CORE},{PROXY_CORE}"]
 
 
+#: The native spelling of the format `own` in benches/peers/features.conf.
+OWN_LOG_LINE = (
+    '{client} [{time}] {host} "{method} {path}" {status} {bytes_out} {duration_seconds} {upstream_addr} "{user_agent}"'
+)
+
+
+class Routes(Enum):
+    RUNTIME = auto()
+    #: Those of features.conf and features.yaml in benches/peers, which only the router and tuned nginx serve.
+    FEATURES = auto()
+    FEATURES_WITH_OWN_LOG_LINE = auto()
+
+
 @dataclass(frozen=True)
 class Setting:
     """What is the same for all the contenders of a workload."""
@@ -31,6 +45,7 @@ class Setting:
     upstream_port: int = 3017
     #: Whether the load arrives over TLS.
     serves_tls: bool = False
+    routes: Routes = Routes.RUNTIME
 
 
 @dataclass(frozen=True)
@@ -87,7 +102,9 @@ def started(contender: Contender, setting: Setting, number: int = 0) -> Iterator
 
 
 def _variables(setting: Setting, slot: Slot) -> dict[str, str]:
-    return {**setting.stage.variables(setting.origin), "PORT": str(slot.port), "TLS_PORT": str(slot.tls_port)}
+    log_format = "own" if setting.routes == Routes.FEATURES_WITH_OWN_LOG_LINE else "main"
+    own = {"PORT": str(slot.port), "TLS_PORT": str(slot.tls_port), "LOG_FORMAT": log_format}
+    return {**setting.stage.variables(setting.origin), **own}
 
 
 def _chart_file(setting: Setting, slot: Slot) -> Path:
@@ -116,7 +133,9 @@ class RouterContender:
     def __call__(self, setting: Setting, slot: Slot) -> Process:
         cores = ON_BOTH_CORES if self.workers else PINNED
         command: list[str | Path] = [*cores, *self.launcher, self.program or binary(), "serve"]
-        if self.native:
+        if setting.routes != Routes.RUNTIME:
+            command += ["--config", PEERS / "features.yaml"] if self.native else ["--nginx", PEERS / "features.conf"]
+        elif self.native:
             command += ["--config", ROOT / "config/router.yaml"]
         else:
             command += ["--nginx", _chart_file(setting, slot), "--argocd=http://argo-cd-server/argocd"]
@@ -126,7 +145,8 @@ class RouterContender:
             command += ["--spool", slot.folder / "spool"]
         if self.workers:
             command.append(f"--workers={self.workers}")
-        return Process([*command, "--overrides", json.dumps(self._overrides(setting, slot))], slot.folder / "proxy.log")
+        command += ["--overrides", json.dumps(self._overrides(setting, slot))]
+        return Process(command, slot.folder / "proxy.log", _variables(setting, slot))
 
     def _overrides(self, setting: Setting, slot: Slot) -> Mapping[str, object]:
         listen: list[object] = [f"0.0.0.0:{slot.port}"]
@@ -135,6 +155,11 @@ class RouterContender:
         if self.native and setting.origin == Origin.FILES_OVER_TLS:
             workflows = {"name": "workflows", "upstream": "https://argo-server:2746", "tls": {"insecure": True}}
             return {"listen": listen, "routes": [workflows]}
+        if self.native and setting.routes != Routes.RUNTIME:
+            static = {"name": "static", "files": {"root": _variables(setting, slot)["FILES"]}}
+            has_own_line = setting.routes == Routes.FEATURES_WITH_OWN_LOG_LINE
+            log = {"access": "main", "line": OWN_LOG_LINE} if has_own_line else {}
+            return {"listen": listen, "routes": [static], "log": log}
         if self.balanced:
             limit = {"rate": "10000000/s"}
             app_proxy = {"name": "app-proxy", "upstream": "http://app-proxy-pods:3017", "rateLimit": limit}
@@ -145,6 +170,10 @@ class RouterContender:
 def _nginx(setting: Setting, slot: Slot, file: Path) -> Process:
     env = _variables(setting, slot)
     return Nginx(file, slot.folder, worker_connections=NGINX_CONNECTIONS, prefix=PINNED, port=slot.port, env=env)
+
+
+def _tuned_nginx(setting: Setting, slot: Slot) -> Process:
+    return _nginx(setting, slot, PEERS / ("nginx.conf" if setting.routes == Routes.RUNTIME else "features.conf"))
 
 
 def _program(setting: Setting, slot: Slot, *command: str | Path) -> Process:
@@ -161,7 +190,7 @@ CONTENDERS: dict[str, Contender] = {
     "router-1-worker": RouterContender(workers=1),
     "router-2-workers": RouterContender(workers=2),
     "chart-nginx": lambda setting, slot: _nginx(setting, slot, _chart_file(setting, slot)),
-    "tuned-nginx": lambda setting, slot: _nginx(setting, slot, PEERS / "nginx.conf"),
+    "tuned-nginx": _tuned_nginx,
     "haproxy": lambda setting, slot: _program(setting, slot, "haproxy", "-db", "-f", PEERS / "haproxy.cfg"),
     "caddy": lambda setting, slot: _program(setting, slot, "caddy", "run", "--config", PEERS / "Caddyfile"),
     "relay": lambda setting, slot: _program(

@@ -4,7 +4,7 @@ import contextlib
 import statistics
 import subprocess
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 
 from harness.router import binary
 
@@ -16,40 +16,49 @@ from side_by_side.traffic import WEBSOCKET
 from side_by_side.turns import Schedule, take_turns
 from side_by_side.workloads import WORKLOADS
 
+STREAMS = "5,000 quiet event streams"
+TRANSFER = "peak of 10 GiB down and 200 MiB up"
+BUSY = "peak with 5,000 busy connections"
 QUIET = {
     "idle": (1, "/app-proxy/x?size=1KiB", ""),
     "5,000 idle WebSockets": (5000, "/app-proxy/ws", WEBSOCKET),
     "5,000 idle keep-alive connections": (5000, "/app-proxy/x?size=1KiB", ""),
-    "5,000 quiet event streams": (5000, "/app-proxy/events?interval=1h", "Accept: text/event-stream\r\n"),
+    STREAMS: (5000, "/app-proxy/events?interval=1h", "Accept: text/event-stream\r\n"),
 }
+SITUATIONS = (*QUIET, TRANSFER, BUSY)
+CROWDS = (STREAMS, BUSY)
 
 
-def memory(stage: Stage, entries: Mapping[str, Contender]) -> dict[str, dict[str, float]]:
+def memory(
+    stage: Stage, entries: Mapping[str, Contender], situations: Sequence[str] = SITUATIONS
+) -> dict[str, dict[str, float]]:
     """Resident MiB, by situation and contender."""
-    table: dict[str, dict[str, float]] = {}
-    for name, contender in entries.items():
-        for situation, mib in _situations(stage, name, contender):
-            table.setdefault(situation, {})[name] = mib
-    return table
+    return {
+        situation: {
+            name: _resident_mib(stage, situation, name, contender)
+            for name, contender in entries.items()
+            # The chart's nginx would refuse the upload and spill the download, and is no contender in the crowd.
+            if situation in QUIET or name != "chart-nginx"
+        }
+        for situation in situations
+    }
 
 
-def _situations(stage: Stage, name: str, contender: Contender) -> Iterator[tuple[str, float]]:
-    setting = Setting(stage, Origin.STAND_INS)
-    for situation, connections in QUIET.items():
-        with stage.start(setting.origin), started(contender, setting) as proxy, opened(proxy.port, *connections):
-            time.sleep(2)
-            yield situation, proxy.resident_mib()
-    # The chart's nginx would refuse the upload and spill the download to disk, and is no contender in the crowd.
-    if name == "chart-nginx":
-        return
-    with stage.start(setting.origin), started(contender, setting) as proxy:
-        _transfer(proxy)
-        yield "peak of 10 GiB down and 200 MiB up", proxy.resident_mib("VmHWM")
-    with running(stage, WORKLOADS["crowd"], {name: contender}) as proxies:
-        figures = take_turns(WORKLOADS["crowd"], proxies, Schedule(1, 4))[name]
+def _resident_mib(stage: Stage, situation: str, name: str, contender: Contender) -> float:
+    if situation == BUSY:
+        with running(stage, WORKLOADS["crowd"], {name: contender}) as proxies:
+            figures = take_turns(WORKLOADS["crowd"], proxies, Schedule(1, 4))[name]
         if figures.failed:
             raise RuntimeError(f"{name} failed {figures.failed} requests with 5,000 busy connections")
-        yield "peak with 5,000 busy connections", figures.peak_mib
+        return figures.peak_mib
+    setting = Setting(stage, Origin.STAND_INS)
+    with stage.start(setting.origin), started(contender, setting) as proxy:
+        if situation == TRANSFER:
+            _transfer(proxy)
+            return proxy.resident_mib("VmHWM")
+        with opened(proxy.port, *QUIET[situation]):
+            time.sleep(2)
+            return proxy.resident_mib()
 
 
 def _transfer(proxy: Proxy) -> None:

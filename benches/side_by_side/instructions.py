@@ -29,7 +29,7 @@ LOG_DELAY_SECONDS = 0.2
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="benches/instructions", description=__doc__)
     add = parser.add_argument
-    choices = [key for key, workload in WORKLOADS.items() if isinstance(workload.load, Wrk)]
+    choices = [key for key, it in WORKLOADS.items() if isinstance(it.load, Wrk) and not it.load.chunk]
     about = "those of benches/compare, such as small (the default), webhook, or connections for one per request"
     add("workloads", nargs="*", choices=choices, metavar="WORKLOAD", help=about)
     add("--file", choices=ROUTERS, help="only the nginx file, or only the native file")
@@ -62,12 +62,16 @@ def profile(stage: Stage, workload: Workload, router: RouterContender, requests:
     setting = workload.prepare(stage)
     with stage.start(workload.origin), started(replace(router, launcher=launcher), setting) as proxy:
         connection = http.client.HTTPConnection("127.0.0.1", proxy.port, timeout=60)
-        control(proxy, "--instr=on")
-        send(connection, workload, WARM_UP)
-        control(proxy, "--zero")
-        send(connection, workload, requests)
-        control(proxy, "--dump")
-        connection.close()
+        try:
+            control(proxy, "--instr=on")
+            send(connection, workload, WARM_UP)
+            control(proxy, "--zero")
+            send(connection, workload, requests)
+            control(proxy, "--dump")
+        except OSError as error:
+            raise RuntimeError(f"the router has stopped answering: {proxy.process.output()[-3000:]}") from error
+        finally:
+            connection.close()
     return output.with_suffix(".out.1")
 
 

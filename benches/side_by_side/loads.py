@@ -35,6 +35,17 @@ response = function(status, headers)
 end
 """
 
+# `wrk.format` would add a length to a body, so it makes only the head.
+CHUNKED_SCRIPT = """
+init = function()
+    local size, count = %d, %d
+    local chunk = string.format("%%x\\r\\n%%s\\r\\n", size, string.rep("x", size))
+    wrk.headers["Transfer-Encoding"] = "chunked"
+    local whole = wrk.format("POST") .. string.rep(chunk, count) .. "0\\r\\n\\r\\n"
+    request = function() return whole end
+end
+"""
+
 
 @dataclass(frozen=True)
 class Job:
@@ -107,10 +118,14 @@ class Wrk(Load):
     connections: int = 64
     body: int = 0
     compressed: bool = False
+    #: Sends the body in chunks of this size, and not with a length.
+    chunk: int = 0
 
     def command(self, job: Job) -> list[str | Path]:
         script = job.folder / "wrk.lua"
         post = f'wrk.method = "POST"\nwrk.body = string.rep("x", {self.body})\n' if self.body else ""
+        if self.chunk:
+            post = CHUNKED_SCRIPT % (self.chunk, self.body // self.chunk)
         script.write_text(post + REPORT_SCRIPT + (CLOSE_SCRIPT if self.compressed else ""))
         # wrk takes only whole seconds, so it is interrupted, and its own limit is for when that never happens.
         limits = [f"-d{math.ceil(job.seconds) + 5}s", f"--timeout={PATIENCE_SECONDS}s"]

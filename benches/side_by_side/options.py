@@ -6,7 +6,7 @@ from pathlib import Path
 
 from side_by_side.contenders import AGAIN, CONTENDERS
 from side_by_side.stage import RUNTIME_FILE
-from side_by_side.workloads import WORKLOADS
+from side_by_side.workloads import GROUPS, MEASURES, WORKLOADS
 
 
 def _positive(text: str) -> int:
@@ -28,7 +28,7 @@ def parse() -> argparse.Namespace:
     description = "Measures the router beside its peers, and prints tables. Exits with 1 if any request failed."
     parser = argparse.ArgumentParser(prog="benches/compare", description=description)
     add = parser.add_argument
-    add("workloads", nargs="*", choices=[*WORKLOADS, "footprint"], help="default: all")
+    add("workloads", nargs="*", choices=[*WORKLOADS, *MEASURES, *GROUPS], help="default: all")
     add("--only", nargs="+", choices=CONTENDERS, default=list(CONTENDERS), help="these contenders alone")
     add(
         "--binary",
@@ -40,7 +40,7 @@ def parse() -> argparse.Namespace:
     )
     add("--runs", type=_positive, default=3, help="each figure is the median of this many runs (default: 3)")
     add("--turns", type=_positive, default=35, help="each contender's turns of 0.2 s in a run (default: 35)")
-    add("--seconds", type=_positive, default=2, help="the length of a run that measures latency (default: 2)")
+    add("--seconds", type=_positive, default=2, help="the length of a run of one contender alone (default: 2)")
     add("--nginx-file", type=Path, default=RUNTIME_FILE)
     add("--congestion", default="cubic", help="TCP's congestion control (default: cubic, as in Linux)")
     add("--json", type=Path, metavar="FILE", help="save the figures of every run")
@@ -57,6 +57,7 @@ def parse() -> argparse.Namespace:
     instead("--train", action="store_true", help="measure nothing; see scripts/build-release")
 
     options = parser.parse_args()
+    options.workloads = [key for name in options.workloads for key in GROUPS.get(name, [name])]
     if options.hold:
         workload = WORKLOADS.get(options.workloads[0]) if len(options.workloads) == 1 else None
         if workload is None or len(options.only) != 1 or options.binary:

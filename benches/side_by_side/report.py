@@ -97,6 +97,7 @@ def tables(results: Results) -> str:
     parts.append(_table("Error in %", {label: _errors(*it) for label, it in compared.items()}))
     parts += [plain(title, pick) for title, pick in PLAIN_TABLES.items()]
     parts.append(_table("Resident MiB", results.footprint))
+    parts.append(_table("Wake-ups a second", {"idle": results.wake_ups}))
     if results.start_ms:
         parts.append(f"From start to first reply: {results.start_ms:.1f} ms\n")
     if by_title:

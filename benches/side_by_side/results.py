@@ -30,6 +30,8 @@ class Results:
     #: Resident MiB, by situation and contender.
     footprint: dict[str, dict[str, float]] = field(default_factory=dict)
     start_ms: float | None = None
+    #: A second while idle, by contender.
+    wake_ups: dict[str, float] = field(default_factory=dict)
 
     def failed(self) -> int:
         return sum(figures.failed for runs in self.runs.values() for run in runs for figures in run.values())
@@ -48,4 +50,5 @@ class Results:
             for situation, row in saved["footprint"].items():
                 merged.footprint.setdefault(situation, {}).update(row)
             merged.start_ms = saved["start_ms"] or merged.start_ms
+            merged.wake_ups |= saved.get("wake_ups", {})
         return merged

@@ -19,6 +19,7 @@ RUNTIME_FILE = ROOT / "tests/fixtures/nginx/runtime.conf"
 SERVICES = "127.0.2.1"
 DNS = "127.0.0.10"
 FILE_SIZES = {"300b": 300, "700k": 700_000, "1k": 1024, "4k": 4_000, "12k": 12_000, "100k": 100_000, "8m": 8 << 20}
+FILE_SIZES |= {"2k": 2_300, "7k": 6_700, "37k": 37_000}
 #: The image allows 1,024. With that, nginx could not take part in the workloads that have 5,000 connections.
 NGINX_CONNECTIONS = 16384
 

@@ -38,6 +38,16 @@ GITLAB = {
 GO_CLIENT = {"User-Agent": "Go-http-client/1.1", "Authorization": f"Bearer {'b' * 900}", "Accept-Encoding": "gzip"}
 GZIP = {**BROWSER, "Accept-Encoding": "gzip, deflate"}
 SSO = {**BROWSER, "Cookie": f"argocd.token={'t' * 4000}", **{f"X-Extra-{index}": "value" for index in range(15)}}
+PHONE = {
+    "User-Agent": "Mozilla/5.0 (iPhone; CPU iPhone OS 18_5 like Mac OS X) AppleWebKit/605.1.15 Mobile/15E148",
+    "Accept": "image/webp,image/avif,image/png,image/svg+xml,image/*;q=0.8,*/*;q=0.5",
+    "Accept-Language": "de-DE,de;q=0.9",
+    "Priority": "u=5, i",
+    "Cookie": f"_ga=GA1.1.1187.1790; track=canary; _oauth2_proxy={'o' * 1300}; lang=de",
+    "X-Forwarded-For": "198.51.100.23",
+    "X-Forwarded-Proto": "https",
+}
+UPLOADER = {"User-Agent": "curl/8.14.1", "Content-Type": "application/gzip", "Authorization": f"Basic {'c' * 60}"}
 WEBSOCKET = "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n"
 WEBSOCKET += f"Sec-WebSocket-Key: {'A' * 22}==\r\n"
 WEBHOOK_BYTES = 20_000

@@ -6,10 +6,11 @@ from side_by_side.contenders import CONTENDERS
 from side_by_side.measure import running
 from side_by_side.stage import Stage
 from side_by_side.turns import Schedule, take_turns
-from side_by_side.workloads import WORKLOADS
+from side_by_side.workloads import FEATURES, WORKLOADS
 
 #: Left out, so that the benchmark has sizes, headers, timings and connection counts that the compiler has not seen.
 HELD_OUT = {"sso", "small-json", "crowd", "webhook-slow", "workers", "api", "gitlab", "large-webhook", "asset"}
+HELD_OUT |= {"busy", "sparse", *FEATURES}
 TRAINED = ["router", "router-native", "router-admin"]
 
 

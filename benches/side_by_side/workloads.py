@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from side_by_side import clients
-from side_by_side.contenders import Setting
+from side_by_side.contenders import Routes, Setting
 from side_by_side.loads import Grpc, Http2, Load, Paced, Python, Wrk
 from side_by_side.stage import Origin, Stage
-from side_by_side.traffic import BROWSER, GITHUB, GITLAB, GO_CLIENT, GZIP, SSO, WEBHOOK_BYTES
+from side_by_side.traffic import BROWSER, GITHUB, GITLAB, GO_CLIENT, GZIP, PHONE, SSO, UPLOADER, WEBHOOK_BYTES
 
 ROUTERS = ("router", "router-native")
 TUNED = (*ROUTERS, "tuned-nginx", "haproxy", "caddy")
@@ -23,22 +23,43 @@ class Workload:
     origin: Origin = Origin.FILES
     upstream_port: int = 3017
     serves_tls: bool = False
-    #: Whether it measures latency. A pause would spoil that, so each contender runs alone.
+    #: Whether it measures latency or the cost of waiting. A pause would spoil that, so each contender runs alone.
     timed: bool = False
     #: Whether it has thousands of connections, and so needs longer turns and fewer contenders at once.
     crowded: bool = False
     #: A path that another client has compressed over and over meanwhile.
     beside: str | None = None
+    routes: Routes = Routes.RUNTIME
 
     def prepare(self, stage: Stage) -> Setting:
         for path in filter(None, [self.path, self.beside]):
             stage.provide(path)
-        return Setting(stage, self.origin, self.upstream_port, self.serves_tls)
+        return Setting(stage, self.origin, self.upstream_port, self.serves_tls, self.routes)
 
 
 SMALL, JSON, WEBHOOK = "/app-proxy/1k.png", "/workflows/100k.json", "/webhooks/ci/github/push?size=7"
 STAND_INS = Origin.STAND_INS
 WEBHOOKS = Wrk(GITHUB, body=WEBHOOK_BYTES)
+
+
+def _feature(title: str, path: str, routes: Routes = Routes.FEATURES) -> Workload:
+    return Workload(title, path, Wrk(PHONE, 20), (*ROUTERS, "tuned-nginx"), routes=routes)
+
+
+def _upload(title: str, load: Wrk) -> Workload:
+    return Workload(title, "/app-proxy/artifacts?size=40", load, (*ROUTERS, "tuned-nginx"), STAND_INS)
+
+
+FEATURES = {
+    "file": _feature("2 KB file", "/static/2k.png"),
+    "larger-file": _feature("37 KB file", "/static/37k.png"),
+    "sign-in": _feature("7 KB GET after forwardAuth", "/signed-in/7k.png?tab=logs"),
+    "rate-limit": _feature("2 KB GET under a rate limit", "/limited/2k.png"),
+    "steps": _feature("2 KB GET through steps and maps", "/scripted/v2/2k.png?sort=name"),
+    "log-line": _feature("2 KB GET with a custom log line", "/plain/2k.png?page=3", Routes.FEATURES_WITH_OWN_LOG_LINE),
+    "artifact": _upload("1.3 MB upload", Wrk(UPLOADER, 6, 1_300_000)),
+    "chunked-upload": _upload("150 KB upload in chunks", Wrk(UPLOADER, 10, 150_000, chunk=6000)),
+}
 
 WORKLOADS = {
     "small": Workload("1 KB GET", SMALL, Wrk(), (*ALL, "router-admin", "router-balanced")),
@@ -62,6 +83,8 @@ WORKLOADS = {
     ),
     "upload": Workload("8 MiB upload", WEBHOOK, Wrk(GITHUB, 4, 8 << 20), (*TUNED, "relay"), STAND_INS, 80),
     "crowd": Workload("1 KB GET, 5,000 connections", SMALL, Wrk(connections=5000), (*TUNED, "relay"), crowded=True),
+    "busy": Workload("1 KB GET, 2,000 connections", SMALL, Wrk(connections=2000), TUNED, crowded=True),
+    "sparse": Workload("1 KB GET every 4 ms", SMALL, Python(clients.sparse_gets), PROXIES, timed=True),
     "sso": Workload("12 KB GET, 5 KB of headers, 8 connections", "/workflows/12k.png?page=2", Wrk(SSO, 8), PROXIES),
     "small-json": Workload("4 KB of JSON, gzip", "/workflows/4k.json", Wrk(GZIP, 16, compressed=True), PROXIES),
     "api": Workload("300 B GET with a token", "/workflows/300b.png?limit=50", Wrk(GO_CLIENT, 24), PROXIES),
@@ -83,4 +106,12 @@ WORKLOADS = {
         STAND_INS,
         timed=True,
     ),
+    **FEATURES,
+}
+
+#: Measures that are no workloads. `footprint` has all that `crowd-memory` has.
+MEASURES = ["footprint", "crowd-memory", "wake-ups"]
+GROUPS = {
+    "http1": ["small", "webhook", "tls-upstream", "connections", "busy", "sparse", "crowd-memory", "wake-ups"],
+    "features": list(FEATURES),
 }
