@@ -107,6 +107,10 @@ impl Walk<'_> {
         let step = route.step.filter(|step| {
             self.visit.takes_detours && (!matches!(step, Step::Rewrite(_)) || self.document.owner == index)
         });
+        // The path stays changed, also for the fallback of a guard that refuses the request now.
+        if let Some(Step::Rewrite(to)) = step {
+            self.document.owner = to;
+        }
         if let Some(step) = step.filter(|step| matches!(step, Step::Respond) || route.steps_skip_guards) {
             return self.take(step);
         }
@@ -134,10 +138,7 @@ impl Walk<'_> {
         match step {
             Step::Respond => None,
             Step::Route(to) => self.enter(to),
-            Step::Rewrite(to) => {
-                self.document.owner = to;
-                self.route_by_path()
-            }
+            Step::Rewrite(_) => self.route_by_path(),
         }
     }
 
