@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"hash/crc32"
 	"io"
 	"log"
 	"net/http"
@@ -18,6 +19,8 @@ type record struct {
 	Connection int64       `json:"connection"`
 	Header     http.Header `json:"header"`
 	BodySize   int         `json:"bodySize"`
+	BodyCRC    uint32      `json:"bodyCrc"`
+	IsWhole    bool        `json:"isWhole"`
 }
 
 // An echo answers with the last segment of the path and then the request's body, or a gRPC call with its own messages.
@@ -33,7 +36,7 @@ func (e *echo) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	pause(query.Get("stall"))
 	body, err := io.ReadAll(r.Body)
 	// The record comes before the reply, so that a client which has its reply can rely on the journal.
-	e.write(record{r.Method, r.RequestURI, r.Proto, connectionNumber(r), r.Header, len(body)})
+	e.write(record{r.Method, r.RequestURI, r.Proto, connectionNumber(r), r.Header, len(body), crc32.ChecksumIEEE(body), err == nil})
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
