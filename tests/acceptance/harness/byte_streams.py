@@ -46,6 +46,7 @@ DOUBTFUL_LINES = [
     b"X-Caf\xe9: 1",
     b": nameless",
     b"no colon",
+    b"Trailer: X-Sum, Content-Length",
 ]
 #: Framing on which parsers disagree. `%d` is the length of a body that is itself a request.
 BROKEN_FRAMING = [
