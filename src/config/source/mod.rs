@@ -3,12 +3,14 @@
 pub mod argocd;
 mod budget;
 pub mod manifest;
+mod mistakes;
 pub mod names;
 pub mod native;
 pub mod nginx;
 mod node;
 pub mod operator;
 pub mod overrides;
+pub mod pod;
 mod spaces;
 mod spelling;
 mod unknown_key;
