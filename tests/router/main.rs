@@ -18,6 +18,7 @@ mod early_replies;
 mod empty_guards;
 mod files;
 mod forwarding;
+mod guards;
 mod health;
 mod http2;
 mod inspector;
