@@ -64,7 +64,7 @@ fn outcome(table: &Table, method: &str, host: &str, path: &str) -> (Option<Strin
         Ok(Action::Forward(to)) => {
             Ok((to.host.clone().unwrap_or_else(|| to.proxy.url.to_string()), to.target(request).into()))
         }
-        Ok(Action::Respond(response)) => Err(response.status().as_u16()),
+        Ok(Action::Respond(response)) => Err(response.status.as_u16()),
         Err(cause) => Err(cause.status().as_u16()),
     };
     (routing.route.map(|route| table.spec(route).name.clone()), result)

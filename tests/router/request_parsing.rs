@@ -18,7 +18,7 @@ fn usually(choices: &'static [&'static [u8]]) -> impl Strategy<Value = &'static 
 }
 
 fn bodies() -> impl Strategy<Value = Vec<u8>> {
-    let data = select(&[&b"a"[..], b"\r\n\r\n", b"0\r\n\r\n", b"GET /inner HTTP/1.1\r\nHost: a\r\n\r\n"][..]);
+    let data = select(vec![&b"a"[..], b"\r\n\r\n", b"0\r\n\r\n", b"GET /inner HTTP/1.1\r\nHost: a\r\n\r\n"]);
     let extension = usually(&[b"", b";a=b", b" ", b";\"x\"", b"\t;", b";\n", b"x"]);
     let length = usually(&[
         b"Content-Length: N",
@@ -38,7 +38,7 @@ fn bodies() -> impl Strategy<Value = Vec<u8>> {
         b"Transfer-Encoding:\r\n chunked",
         b"Transfer-Encoding[]: chunked",
     ]);
-    let trailers = select(&[&b""[..], b"", b"X-Sum: 1\r\n", b"no colon\r\n", b"Content-Length: 9\r\n", b"X: 1\n"][..]);
+    let trailers = select(vec![&b""[..], b"", b"X-Sum: 1\r\n", b"no colon\r\n", b"Content-Length: 9\r\n", b"X: 1\n"]);
     let sized = (length, data.clone()).prop_map(|(field, data)| {
         let field = String::from_utf8_lossy(field).replace('N', &data.len().to_string());
         [field.as_bytes(), b"\r\n\r\n", data].concat()
