@@ -8,7 +8,7 @@ use super::survey::{RouteSurvey, Survey};
 use crate::budget;
 use crate::config::{Config, Route};
 use crate::health::title;
-use crate::net::platform;
+use crate::platform;
 use crate::server::State;
 use crate::telemetry::counters::{NO_ROUTE, PROCESS, RouteTotals};
 use crate::telemetry::recent::Note;

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::permit::Permit;
-use crate::net::platform;
+use crate::platform;
 
 static FILE_LIMIT: LazyLock<usize> = LazyLock::new(|| platform::raise_file_limit().try_into().unwrap_or(usize::MAX));
 static OPEN: AtomicUsize = AtomicUsize::new(0);

@@ -8,8 +8,8 @@ use std::sync::{LazyLock, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use super::descriptors;
-use crate::net::alarm::{Moment, TICK};
-use crate::net::platform::{self, MemoryMeter};
+use crate::clock::{Moment, TICK};
+use crate::platform::{self, MemoryMeter};
 use crate::sync::lock;
 
 /// What the kernel keeps for a socket besides its buffers.

@@ -8,7 +8,7 @@ use crate::admin;
 use crate::config::{Inputs, ListenAddress};
 use crate::dev::stand_ins;
 use crate::net::listener::bind;
-use crate::net::platform::{self, Signal, Signals};
+use crate::platform::{self, Signal, Signals};
 use crate::server::{Loader, Server};
 
 pub fn addresses(sockets: &[TcpListener]) -> Vec<SocketAddr> {

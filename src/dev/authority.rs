@@ -18,7 +18,7 @@ use rustls::pki_types::UnixTime;
 use super::shell;
 use crate::config::{Certificate, Files};
 use crate::net::pem;
-use crate::net::platform::private;
+use crate::platform::private;
 
 const DAY: Duration = Duration::from_secs(86_400);
 const AUTHORITY_DAYS: u32 = 20 * 365;

@@ -3,65 +3,17 @@
 //! Each worker keeps a coarse clock and a flat list of deadlines. Setting an alarm stores a number; ten times a second
 //! the worker advances the clock and wakes whoever is overdue. An alarm rings at most two ticks late.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::marker::PhantomData;
-use std::ops::{Add, Sub};
-use std::sync::LazyLock;
 use std::task::{Context, Poll, Waker};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use slab::Slab;
 
-pub const TICK: Duration = Duration::from_millis(100);
+pub use crate::clock::{Moment, TICK};
+
 /// The limit of a wait that has none.
 pub const FOREVER: Duration = Duration::from_secs(u32::MAX as u64);
-
-/// A time on this worker's coarse clock, in milliseconds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Moment(u64);
-
-impl Moment {
-    pub const NEVER: Self = Self(u64::MAX);
-
-    #[inline]
-    pub fn now() -> Self {
-        NOW.get()
-    }
-
-    /// Zero for a moment that has yet to come.
-    #[inline]
-    pub fn elapsed(self) -> Duration {
-        Duration::from_millis(Self::now().0.saturating_sub(self.0))
-    }
-
-    /// The end of a wait that began now. The clock may be a tick behind, and a timeout must not come early.
-    #[inline]
-    pub fn deadline(self, limit: Duration) -> Self {
-        self + limit + TICK
-    }
-}
-
-impl Add<Duration> for Moment {
-    type Output = Self;
-
-    #[inline]
-    fn add(self, time: Duration) -> Self {
-        Self(self.0.saturating_add(millis(time)))
-    }
-}
-
-impl Sub<Duration> for Moment {
-    type Output = Self;
-
-    fn sub(self, time: Duration) -> Self {
-        Self(self.0.saturating_sub(millis(time)))
-    }
-}
-
-#[inline]
-fn millis(time: Duration) -> u64 {
-    time.as_secs() * 1000 + u64::from(time.subsec_millis())
-}
 
 struct Entry {
     due: Moment,
@@ -69,14 +21,12 @@ struct Entry {
 }
 
 thread_local! {
-    static NOW: Cell<Moment> = const { Cell::new(Moment(0)) };
     static ALARMS: RefCell<Slab<Entry>> = const { RefCell::new(Slab::new()) };
 }
 
 /// Sets this worker's clock, and wakes the tasks whose alarms are due. All workers count from the same start.
 pub fn advance() {
-    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-    NOW.set(Moment(0) + START.elapsed());
+    crate::clock::refresh();
     wake(Moment::now());
 }
 

@@ -63,7 +63,7 @@ fn bind_one(address: SocketAddr) -> io::Result<std::net::TcpListener> {
     if address.is_ipv6() {
         socket.set_only_v6(true)?;
     }
-    super::platform::allow_quick_rebind(&socket)?;
+    crate::platform::allow_quick_rebind(&socket)?;
     // Accepted sockets inherit these two, which saves system calls on every connection.
     socket.set_tcp_nodelay(true)?;
     socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(Duration::from_secs(120)))?;

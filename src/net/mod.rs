@@ -6,8 +6,6 @@ pub mod certificates;
 pub mod listener;
 mod monitor;
 pub mod pem;
-pub mod platform;
-mod ready;
 mod socket;
 mod stream;
 

@@ -10,7 +10,7 @@
 use std::time::Duration;
 
 use super::alarm::Moment;
-use super::platform::SendQueue;
+use crate::platform::SendQueue;
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 /// A peer that has spoken since our last write has most likely got it, so that check is in no hurry.

@@ -21,7 +21,7 @@ use super::worker;
 use crate::budget;
 use crate::config::{Config, ConfigError, Files};
 use crate::net::listener::{self, BindError};
-use crate::net::platform::{Signal, Signals};
+use crate::platform::{Signal, Signals};
 use crate::proxy::WebhookServices;
 use crate::route::lint;
 use crate::spool::Spool;

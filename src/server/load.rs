@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio_rustls::TlsAcceptor;
 
 use crate::config::{Config, ConfigError, Files, Inputs, Listener};
-use crate::net::platform;
+use crate::platform;
 use crate::proxy::Compiled;
 use crate::upstream::Network;
 use crate::upstream::dns::{ClusterDns, Lookup, SystemLookup};

@@ -9,7 +9,7 @@ use super::connection::Port;
 use crate::budget::share;
 use crate::config::{Config, Listener};
 use crate::net::listener::{self, BindError};
-use crate::net::platform;
+use crate::platform;
 
 /// By listener.
 #[derive(Default)]

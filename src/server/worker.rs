@@ -19,7 +19,7 @@ use super::connection::Port;
 use super::state::State;
 use crate::budget::{self, Pressure};
 use crate::net::alarm::{self, Moment};
-use crate::net::platform::Pipe;
+use crate::platform::Pipe;
 use crate::proxy::{Phase, Worker};
 use crate::spool::store::Envelope;
 use crate::telemetry::traces::Tracer;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::error::Error;
 use super::store::FILE_NAME;
-use crate::net::platform::private;
+use crate::platform::private;
 
 /// Delivering a webhook takes a write, so a store on a full disk could never empty. This much is kept in a file that is
 /// given up then. It is more than the store's log can hold.

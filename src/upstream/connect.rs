@@ -19,8 +19,9 @@ use super::origin::Origin;
 use super::settings::{OnRefusal, Settings};
 use crate::budget::{self, Descriptor, Pressure, Purpose, share};
 use crate::failure::{Cause, Failure};
+use crate::net::Stream;
 use crate::net::alarm::TICK;
-use crate::net::{Stream, platform};
+use crate::platform;
 
 /// How long an address may stay silent before the next is tried as well. A deleted Service drops packets.
 const STAGGER: Duration = Duration::from_millis(250);

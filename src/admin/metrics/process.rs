@@ -7,7 +7,7 @@ use prometheus::proto::MetricType::{COUNTER, GAUGE};
 
 use super::families::{Families, series};
 use crate::budget;
-use crate::net::platform;
+use crate::platform;
 use crate::proxy::Compiled;
 use crate::server::State;
 use crate::telemetry::counters::{Count, PROCESS};

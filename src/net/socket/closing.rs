@@ -10,7 +10,7 @@ use tokio::io::AsyncWriteExt;
 
 use super::Socket;
 use crate::net::alarm::{Alarm, Moment};
-use crate::net::platform;
+use crate::platform;
 
 /// How long a closing connection waits for the next bytes of a peer that should have no more to send.
 pub const LINGER: Duration = Duration::from_secs(2);

@@ -18,8 +18,8 @@ pub use self::closing::LINGER;
 use crate::budget::{self, share};
 use crate::net::alarm::{Alarm, Moment};
 use crate::net::monitor::{Expiry, Monitor};
-use crate::net::platform::{self, Pipe};
 use crate::net::stream::Stream;
+use crate::platform::{self, Pipe};
 
 /// The peer can fill part of a new socket before we read any of it, and hyper has buffers of its own.
 const NEW_SOCKET_CHARGE: usize = 64 << 10;

@@ -15,7 +15,7 @@ use super::turns;
 use crate::budget::share;
 use crate::failure::Failure;
 use crate::net::Socket;
-use crate::net::platform::Pipe;
+use crate::platform::Pipe;
 use crate::upstream::http1::{CHUNK_END, Decoder, Download, LAST_CHUNK, chunk_size_line};
 
 /// Below this, two copies are cheaper than the way through a pipe.

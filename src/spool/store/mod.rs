@@ -16,7 +16,7 @@ pub use self::entry::{Entry, Envelope, State, Tally, encode_fields};
 pub use self::operator::{Filter, Selection};
 pub use self::queue::Completeness;
 use super::error::Error;
-use crate::net::platform::file_id;
+use crate::platform::file_id;
 
 pub const FILE_NAME: &str = "spool.db";
 const FORMAT: u32 = 1;

@@ -3,6 +3,8 @@
 mod memory;
 mod pipe;
 pub mod private;
+#[cfg(target_os = "linux")]
+mod ready;
 mod signals;
 #[cfg(target_os = "linux")]
 mod sock_diag;
@@ -89,7 +91,7 @@ pub fn allow_quick_rebind(socket: &socket2::Socket) -> io::Result<()> {
 #[cfg(target_os = "linux")]
 pub fn poll_write_last(tcp: &mut TcpStream, cx: &mut Context<'_>, parts: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
     let send = || socket2::SockRef::from(&*tcp).send_vectored_with_flags(parts, libc::MSG_MORE | libc::MSG_NOSIGNAL);
-    super::ready::poll_io(tcp, tokio::io::Interest::WRITABLE, cx, send)
+    ready::poll_io(tcp, tokio::io::Interest::WRITABLE, cx, send)
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -7,7 +7,6 @@ use tokio::io::Interest;
 use tokio::net::TcpStream;
 
 /// Makes `call` until it no longer fails with `WouldBlock`.
-#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has such calls"))]
 pub fn poll_io<T>(
     tcp: &TcpStream,
     interest: Interest,

@@ -16,7 +16,7 @@ mod linux {
     use tokio::io::Interest;
     use tokio::net::TcpStream;
 
-    use crate::net::ready::poll_io;
+    use crate::platform::ready::poll_io;
 
     const CAPACITY: usize = 512 << 10;
     /// A slow client keeps its pipe full, so their number bounds memory as well as descriptors.
