@@ -39,6 +39,11 @@ impl Moment {
         Duration::from_millis(Self::now().0.saturating_sub(self.0))
     }
 
+    /// Zero for a moment that has passed.
+    pub fn remaining(self) -> Duration {
+        Duration::from_millis(self.0.saturating_sub(Self::now().0))
+    }
+
     /// The end of a wait that began now. The clock may be a tick behind, and a timeout must not come early.
     #[inline]
     pub fn deadline(self, limit: Duration) -> Self {

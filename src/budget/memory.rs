@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::descriptors;
 use crate::clock::{Moment, TICK};
-use crate::platform::{self, MemoryMeter};
+use crate::platform::{MemoryLimit, MemoryMeter};
 use crate::sync::lock;
 
 /// What the kernel keeps for a socket besides its buffers.
@@ -22,6 +22,10 @@ const NEW_SOCKET_RESERVE: u64 = 96 << 10;
 /// How often open sockets are counted. One that was open at the last two counts is no longer new.
 const SETTLING_TIME: Duration = Duration::from_millis(400);
 const FLOOD_ONSET: Duration = Duration::from_millis(300);
+/// How much a socket is taken to be able to grow while the router does not read from it.
+const UNSEEN_GROWTH: u64 = 1 << 20;
+/// How old a measurement may get while connections are open. Segments that come out of order fill a socket and wake nobody.
+pub const LONGEST_REVIEW_PAUSE: Duration = Duration::from_secs(5);
 const MAX_UPSTREAMS: usize = 1 << 16;
 
 static LIMIT: AtomicU64 = AtomicU64::new(u64::MAX);
@@ -32,8 +36,9 @@ static PRESSURE: AtomicU8 = AtomicU8::new(0);
 static ACCOUNT: LazyLock<Mutex<Account>> = LazyLock::new(Mutex::default);
 
 thread_local! {
-    /// How much more this worker may be charged before it measures again.
-    static CREDIT: Cell<u64> = const { Cell::new(0) };
+    /// All that this worker has been charged, and at what sum it measures again.
+    static CHARGED: Cell<u64> = const { Cell::new(0) };
+    static REVIEW_AT: Cell<u64> = const { Cell::new(0) };
 }
 
 /// Each step adds to those before it.
@@ -98,10 +103,16 @@ pub fn calm_at() -> Moment {
 /// Memory may have grown by this much.
 #[inline]
 pub fn charge(bytes: usize) {
-    match CREDIT.get().checked_sub(bytes as u64) {
-        Some(left) => CREDIT.set(left),
-        None => review(),
+    CHARGED.set(charged() + bytes as u64);
+    if charged() > REVIEW_AT.get() {
+        review();
     }
+}
+
+/// The sum of this worker's charges.
+#[inline]
+pub fn charged() -> u64 {
+    CHARGED.get()
 }
 
 /// The buffers of sockets that lead to this address are ours.
@@ -114,15 +125,34 @@ pub fn note_upstream(address: SocketAddr) {
 }
 
 pub(super) fn configure(limit: Option<u64>, ports: Vec<u16>) {
-    LIMIT.store(limit.or_else(platform::memory_limit).unwrap_or(u64::MAX), Relaxed);
     let mut account = account();
-    (account.ports, account.at_rest) = (ports, None);
+    (account.ports, account.at_rest, account.reviewed_at) = (ports, None, None);
     account.meter = account.meter.take().or_else(MemoryMeter::open);
+    account.container = limit.is_none().then(MemoryLimit::open);
+    LIMIT.store(limit.or_else(|| account.container.as_ref()?.read()).unwrap_or(u64::MAX), Relaxed);
+}
+
+/// Takes over the container's limit if that has been resized, and says whether it has.
+pub fn follow_limit() -> bool {
+    let mut account = account();
+    let Some(resized) = account.container.as_ref().and_then(MemoryLimit::read).filter(|now| *now != limit()) else {
+        return false;
+    };
+    LIMIT.store(resized, Relaxed);
+    account.review();
+    true
 }
 
 #[derive(Default)]
 struct Account {
     meter: Option<MemoryMeter>,
+    /// `None` if the configuration sets the limit.
+    container: Option<MemoryLimit>,
+    reviewed_at: Option<Instant>,
+    /// How much a worker may be charged between two measurements.
+    credit: u64,
+    /// How far the last measurement was from `Full`.
+    headroom: u64,
     ports: Vec<u16>,
     upstreams: HashSet<SocketAddr>,
     /// The least resident memory since the configuration was loaded.
@@ -149,32 +179,64 @@ fn account() -> MutexGuard<'static, Account> {
 /// Measures now.
 #[cold]
 pub fn review() {
-    let (mut account, limit) = (account(), limit());
-    let Some((resident, all_sockets)) = account.meter.as_ref().and_then(MemoryMeter::read) else {
-        return CREDIT.set(limit / 64);
-    };
-    let at_rest = account.at_rest.unwrap_or(limit / 2).min(resident);
-    account.at_rest = Some(at_rest);
-    let start_of = |pressure: Pressure| at_rest + (limit - at_rest) / 100 * pressure.threshold();
-    let own = resident + descriptors::open() as u64 * SOCKET_OVERHEAD;
-    // The figure for the whole machine is cheap, and mostly shows that there is no need to look closer.
-    let is_plenty = own + all_sockets < start_of(Pressure::Tight);
-    let used = own + if is_plenty { all_sockets } else { account.own_sockets(all_sockets) };
+    account().review();
+}
 
-    let pressure = Pressure::ALL.into_iter().rfind(|it| start_of(*it) <= used).unwrap_or(Pressure::Calm);
-    if pressure == Pressure::Calm {
-        // The admin port measures too, on a thread whose clock stands still.
-        account.calm_at = account.calm_at.max(Moment::now());
+/// For a worker's tick. Peers can fill the kernel's buffers with no charge, so this measures if they could fill enough.
+pub fn review_if_due() {
+    let mut account = account();
+    let age = account.reviewed_at.map_or(Duration::MAX, |at| at.elapsed());
+    let is_safe = pressure() == Pressure::Calm && descriptors::open() as u64 * UNSEEN_GROWTH < account.headroom;
+    // Another worker may have measured just now. That is not enough where the figure decides how many connections go.
+    if pressure() >= Pressure::Full || age >= if is_safe { LONGEST_REVIEW_PAUSE } else { TICK / 2 } {
+        return account.review();
     }
-    PRESSURE.store(pressure as u8, Relaxed);
-    let room = start_of(Pressure::Exhausted).saturating_sub(used);
-    SOCKETS_AFFORDED.store(account.settled_sockets() + room / NEW_SOCKET_RESERVE, Relaxed);
-    USED.store(used, Relaxed);
-    EXCESS.store(used.saturating_sub(start_of(Pressure::Full)), Relaxed);
-    CREDIT.set((start_of(Pressure::Full).saturating_sub(used) / 16).max(limit / 256));
+    if is_safe {
+        account.note_calm();
+        account.settled_sockets();
+    }
+    // This worker's credit may date from a time with more room, or with a higher limit.
+    REVIEW_AT.set(REVIEW_AT.get().min(charged().saturating_add(account.credit)));
 }
 
 impl Account {
+    fn review(&mut self) {
+        let limit = limit();
+        self.reviewed_at = Some(Instant::now());
+        let Some((resident, all_sockets)) = self.meter.as_ref().and_then(MemoryMeter::read) else {
+            return self.grant(limit / 64);
+        };
+        let at_rest = self.at_rest.unwrap_or(u64::MAX).min(limit / 2).min(resident);
+        self.at_rest = Some(at_rest);
+        let start_of = |pressure: Pressure| at_rest + (limit - at_rest) / 100 * pressure.threshold();
+        let own = resident + descriptors::open() as u64 * SOCKET_OVERHEAD;
+        // The figure for the whole machine is cheap, and mostly shows that there is no need to look closer.
+        let is_plenty = own + all_sockets < start_of(Pressure::Tight);
+        let used = own + if is_plenty { all_sockets } else { self.own_sockets(all_sockets) };
+
+        let pressure = Pressure::ALL.into_iter().rfind(|it| start_of(*it) <= used).unwrap_or(Pressure::Calm);
+        if pressure == Pressure::Calm {
+            self.note_calm();
+        }
+        PRESSURE.store(pressure as u8, Relaxed);
+        let room = start_of(Pressure::Exhausted).saturating_sub(used);
+        SOCKETS_AFFORDED.store(self.settled_sockets() + room / NEW_SOCKET_RESERVE, Relaxed);
+        USED.store(used, Relaxed);
+        EXCESS.store(used.saturating_sub(start_of(Pressure::Full)), Relaxed);
+        self.headroom = start_of(Pressure::Full).saturating_sub(used);
+        self.grant((self.headroom / 16).max(limit / 256));
+    }
+
+    fn grant(&mut self, credit: u64) {
+        self.credit = credit;
+        REVIEW_AT.set(charged().saturating_add(credit));
+    }
+
+    fn note_calm(&mut self) {
+        // Threads whose clocks stand still measure too.
+        self.calm_at = self.calm_at.max(Moment::now());
+    }
+
     /// How many of the open sockets have had time to fill.
     fn settled_sockets(&mut self) -> u64 {
         let (now, open) = (Instant::now(), descriptors::open() as u64);

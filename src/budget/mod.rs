@@ -10,7 +10,8 @@ pub mod share;
 
 pub use self::descriptors::{Descriptor, Purpose, connection_limit, connection_slot, file_limit};
 pub use self::memory::{
-    Pressure, affords_socket, calm_at, charge, excess, limit, note_upstream, pressure, review, used,
+    LONGEST_REVIEW_PAUSE, Pressure, affords_socket, calm_at, charge, charged, excess, follow_limit, limit,
+    note_upstream, pressure, review, review_if_due, used,
 };
 pub use self::permit::Permit;
 

@@ -5,20 +5,68 @@ use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use super::error::{ConfigError, Place};
+use crate::platform::{FileStamp, file_stamp};
 
 const MAX_BYTES: u64 = 4 << 20;
 const MAX_MATCHES: usize = 1000;
+/// The coarsest step of any file system's clock. Two writes that are further apart leave different stamps.
+const STAMP_STEP: Duration = Duration::from_secs(2);
 
 /// Remembers every file that one load read or tried to read.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Files {
-    seen: Vec<(PathBuf, u64)>,
+    seen: Vec<Seen>,
     /// Patterns, each with the digest of the names that matched it.
     listed: Vec<(String, u64)>,
     /// Standard input and pipes, which can be read only once.
     streams: Vec<(PathBuf, Vec<u8>)>,
+}
+
+#[derive(Clone, Debug)]
+struct Seen {
+    path: PathBuf,
+    /// The digest of what was loaded.
+    loaded: u64,
+    last_look: Look,
+}
+
+/// What is known of a file from the last time that it was read for changes.
+#[derive(Clone, Copy, Debug)]
+enum Look {
+    Nothing,
+    /// The file has had this stamp for so short a time that another write could leave it the same.
+    Unsettled {
+        stamp: FileStamp,
+        since: Instant,
+    },
+    /// It has these contents for as long as it has this stamp.
+    Settled {
+        stamp: FileStamp,
+        digest: u64,
+    },
+}
+
+impl Seen {
+    /// The digest of the present contents, which are read only if the stamp leaves a doubt.
+    fn look(&mut self) -> u64 {
+        let (present, now) = (file_stamp(&self.path), Instant::now());
+        let since = match self.last_look {
+            Look::Settled { stamp, digest } if Some(stamp) == present => return digest,
+            Look::Unsettled { stamp, since } if Some(stamp) == present => since,
+            _ => now,
+        };
+        let contents = read_limited(&self.path);
+        let digest = digest(&contents);
+        self.last_look = match present.filter(|_| contents.is_ok()) {
+            Some(stamp) if now - since > STAMP_STEP => Look::Settled { stamp, digest },
+            Some(stamp) => Look::Unsettled { stamp, since },
+            None => Look::Nothing,
+        };
+        digest
+    }
 }
 
 impl Files {
@@ -36,7 +84,7 @@ impl Files {
         let is_stream = path == Path::new("-") || path.metadata().is_ok_and(|found| !found.is_file());
         match &result {
             Ok(bytes) if is_stream => self.streams.push((path.into(), bytes.clone())),
-            _ => self.seen.push((path.into(), digest(&result))),
+            _ => self.seen.push(Seen { path: path.into(), loaded: digest(&result), last_look: Look::Nothing }),
         }
         result.map_err(|error| Place::new(&Self::name(path)).error(error))
     }
@@ -67,10 +115,10 @@ impl Files {
         if path == Path::new("-") { "standard input".into() } else { path.display().to_string() }
     }
 
-    /// The files' present contents in digest form, if they differ from what was loaded. Contents are compared, not
-    /// times or inodes, so that every way of replacing a file counts, a ConfigMap's symlink swap included.
-    pub fn changed(&self) -> Option<Vec<u64>> {
-        let contents = self.seen.iter().map(|(path, before)| (*before, digest(&read_limited(path))));
+    /// The files' present contents in digest form, if they differ from what was loaded. Only contents count, so a file that
+    /// is replaced by its like, as in a ConfigMap's symlink swap, is no change.
+    pub fn changed(&mut self) -> Option<Vec<u64>> {
+        let contents = self.seen.iter_mut().map(|seen| (seen.loaded, seen.look()));
         let names = self.listed.iter().map(|(pattern, before)| (*before, digest(&matches(pattern))));
         let (before, now): (Vec<u64>, Vec<u64>) = contents.chain(names).unzip();
         (before != now).then_some(now)

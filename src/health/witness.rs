@@ -12,7 +12,7 @@ use slab::Slab;
 use super::conduct::{Client, Conduct, Outcomes, SLOW};
 use super::trouble::Trouble;
 use crate::failure::Failure;
-use crate::net::alarm::Moment;
+use crate::net::alarm::{self, Moment};
 
 const REPORT_EVERY: Duration = Duration::from_secs(1);
 /// A client that leaves after waiting this long has most likely given up on the upstream. One that leaves sooner has
@@ -116,12 +116,12 @@ impl Witness {
     pub fn sweep(&self) {
         self.flush();
         let mut waits = self.waits.borrow_mut();
-        let longest = waits.iter().map(|(_, waiting)| waiting.since.elapsed()).max();
-        match longest {
-            Some(waited) if waited >= SLOW => {
-                self.conducts().for_each(|conduct| conduct.on_silence(waited, Client::Waits, Instant::now()));
+        match waits.iter().map(|(_, waiting)| waiting.since).min() {
+            Some(since) if since.elapsed() >= SLOW => {
+                self.conducts().for_each(|conduct| conduct.on_silence(since.elapsed(), Client::Waits, Instant::now()));
+                alarm::tick_by(Moment::now() + REPORT_EVERY);
             }
-            Some(_) => {}
+            Some(since) => alarm::tick_by(since + SLOW),
             None => *waits = Slab::new(),
         }
     }

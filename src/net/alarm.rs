@@ -1,9 +1,9 @@
 //! Timeouts that cost a request no clock read and no timer.
 //!
-//! Each worker keeps a coarse clock and a flat list of deadlines. Setting an alarm stores a number; ten times a second
-//! the worker advances the clock and wakes whoever is overdue. An alarm rings at most two ticks late.
+//! Each worker keeps a flat list of deadlines. Setting an alarm stores a number, and the first tick after the earliest of
+//! them wakes whoever is overdue. An alarm rings at most two ticks late.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
@@ -21,13 +21,27 @@ struct Entry {
 }
 
 thread_local! {
+    /// No alarm is due before this. One that has been put off or dropped still counts, until the list is next gone through.
+    static NEXT_DUE: Cell<Moment> = const { Cell::new(Moment::NEVER) };
     static ALARMS: RefCell<Slab<Entry>> = const { RefCell::new(Slab::new()) };
 }
 
-/// Sets this worker's clock, and wakes the tasks whose alarms are due. All workers count from the same start.
-pub fn advance() {
-    crate::clock::refresh();
-    wake(Moment::now());
+/// Wakes the tasks whose alarms are due.
+pub fn ring() {
+    if next_due() <= Moment::now() {
+        wake(Moment::now());
+    }
+}
+
+/// Until when the worker may go without a tick.
+pub fn next_due() -> Moment {
+    NEXT_DUE.get()
+}
+
+/// Keeps the worker from sleeping past `due`. This is for what a sweep leaves behind, and each sweep must ask anew.
+#[inline]
+pub fn tick_by(due: Moment) {
+    NEXT_DUE.set(NEXT_DUE.get().min(due));
 }
 
 /// Wakes every task that waits on an alarm, so that it looks at the world again.
@@ -36,7 +50,14 @@ pub fn wake_all() {
 }
 
 fn wake(until: Moment) {
-    let due = |(_, entry): (usize, &mut Entry)| entry.waker.take_if(|_| entry.due <= until);
+    NEXT_DUE.set(Moment::NEVER);
+    let due = |(_, entry): (usize, &mut Entry)| {
+        if entry.due <= until {
+            return entry.waker.take();
+        }
+        tick_by(entry.due);
+        None
+    };
     let wakers: Vec<Waker> = ALARMS.with_borrow_mut(|alarms| alarms.iter_mut().filter_map(due).collect());
     wakers.into_iter().for_each(Waker::wake);
 }
@@ -57,6 +78,7 @@ impl Alarm {
         if due <= Moment::now() {
             return Poll::Ready(());
         }
+        tick_by(due);
         // As in `drop`, the waker that is replaced must outlive the borrow.
         let _replaced = ALARMS.with_borrow_mut(|alarms| {
             let entry = &mut alarms[self.0];

@@ -1,33 +1,52 @@
 //! The memory that the process may use, and does use. Only Linux says.
 
 #[cfg(not(target_os = "linux"))]
-pub use self::elsewhere::{MemoryMeter, memory_limit};
+pub use self::elsewhere::{MemoryLimit, MemoryMeter};
 #[cfg(target_os = "linux")]
-pub use self::linux::{MemoryMeter, memory_limit};
+pub use self::linux::{MemoryLimit, MemoryMeter};
 
 #[cfg(target_os = "linux")]
 mod linux {
-    use std::fs::{self, File};
+    use std::fs::File;
     use std::net::SocketAddr;
     use std::os::unix::fs::FileExt;
     use std::path::Path;
 
-    use procfs::Current;
+    use procfs::{Current, ProcessCGroup};
 
     use super::super::sock_diag::SockDiag;
 
-    /// The least of the machine's memory and the limits of the process's cgroup and those above it.
-    pub fn memory_limit() -> Option<u64> {
-        let groups = procfs::process::Process::myself().and_then(|process| process.cgroups()).map(|groups| groups.0);
-        let limits = groups.iter().flatten().flat_map(|group| {
-            let is_version_1 = group.controllers.iter().any(|name| name == "memory");
-            let (mount, file) = if is_version_1 { ("/memory", "memory.limit_in_bytes") } else { ("", "memory.max") };
-            let paths = Path::new(&group.pathname).ancestors().filter(move |_| is_version_1 || group.hierarchy == 0);
-            paths.filter_map(move |path| {
-                fs::read_to_string(format!("/sys/fs/cgroup{mount}{}/{file}", path.display())).ok()?.trim().parse().ok()
-            })
-        });
-        limits.chain(procfs::Meminfo::current().ok().map(|machine| machine.mem_total)).min()
+    /// The files that hold the limits of the process's cgroup and those above it. They stay open, so that a look is cheap
+    /// and cannot fail for want of a descriptor.
+    #[derive(Default)]
+    pub struct MemoryLimit {
+        cgroups: Vec<File>,
+        machine: Option<u64>,
+    }
+
+    impl MemoryLimit {
+        pub fn open() -> Self {
+            let groups = procfs::process::Process::myself().and_then(|process| process.cgroups());
+            let machine = procfs::Meminfo::current().ok().map(|machine| machine.mem_total);
+            Self::under("/sys/fs/cgroup", &groups.map(|groups| groups.0).unwrap_or_default(), machine)
+        }
+
+        fn under(root: &str, groups: &[ProcessCGroup], machine: Option<u64>) -> Self {
+            let files = groups.iter().flat_map(|group| {
+                let is_version_1 = group.controllers.iter().any(|name| name == "memory");
+                let (mount, file) =
+                    if is_version_1 { ("/memory", "memory.limit_in_bytes") } else { ("", "memory.max") };
+                let paths =
+                    Path::new(&group.pathname).ancestors().filter(move |_| is_version_1 || group.hierarchy == 0);
+                paths.filter_map(move |path| File::open(format!("{root}{mount}{}/{file}", path.display())).ok())
+            });
+            Self { cgroups: files.collect(), machine }
+        }
+
+        /// The least of those limits as they are now, and the machine's memory.
+        pub fn read(&self) -> Option<u64> {
+            self.cgroups.iter().filter_map(|file| number(file, |text| Some(text.trim()))).chain(self.machine).min()
+        }
     }
 
     /// Its files stay open, since it is needed most when descriptors have run out.
@@ -59,9 +78,39 @@ mod linux {
     }
 
     fn pages(file: &File, find: impl Fn(&str) -> Option<&str>) -> Option<u64> {
+        Some(number(file, find)? * procfs::page_size())
+    }
+
+    fn number(file: &File, find: impl Fn(&str) -> Option<&str>) -> Option<u64> {
         let mut text = [0; 512];
         let length = file.read_at(&mut text, 0).ok()?;
-        Some(find(str::from_utf8(&text[..length]).ok()?)?.parse::<u64>().ok()? * procfs::page_size())
+        find(str::from_utf8(&text[..length]).ok()?)?.parse().ok()
+    }
+
+    #[test]
+    fn a_limit_is_followed_in_both_versions_of_cgroups() {
+        let versions = [
+            (4, vec!["memory".into()], "/memory", "memory.limit_in_bytes", "9223372036854771712"),
+            (0, vec![], "", "memory.max", "max"),
+        ];
+        for (hierarchy, controllers, mount, file, unlimited) in versions {
+            let folder = tempfile::tempdir().unwrap();
+            let root = folder.path().to_str().unwrap();
+            std::fs::create_dir_all(format!("{root}{mount}/pod/router")).unwrap();
+            let set =
+                |group, limit| std::fs::write(format!("{root}{mount}/{group}/{file}"), format!("{limit}\n")).unwrap();
+            set("pod", unlimited);
+            set("pod/router", "2000");
+            let group = ProcessCGroup { hierarchy, controllers, pathname: "/pod/router".into() };
+            let limit = MemoryLimit::under(root, &[group], Some(9000));
+            assert_eq!(limit.read(), Some(2000));
+            for (group, value, expected) in
+                [("pod/router", "500", 500), ("pod/router", unlimited, 9000), ("pod", "700", 700)]
+            {
+                set(group, value);
+                assert_eq!(limit.read(), Some(expected), "{file}");
+            }
+        }
     }
 }
 
@@ -69,8 +118,17 @@ mod linux {
 mod elsewhere {
     use std::net::SocketAddr;
 
-    pub fn memory_limit() -> Option<u64> {
-        None
+    #[derive(Default)]
+    pub struct MemoryLimit {}
+
+    impl MemoryLimit {
+        pub fn open() -> Self {
+            Self {}
+        }
+
+        pub fn read(&self) -> Option<u64> {
+            None
+        }
     }
 
     pub enum MemoryMeter {}

@@ -8,15 +8,17 @@ mod ready;
 mod signals;
 #[cfg(target_os = "linux")]
 mod sock_diag;
+mod timer;
 
 use std::io::{self, IoSlice};
 use std::task::{Context, Poll};
 
 use tokio::net::TcpStream;
 
-pub use self::memory::{MemoryMeter, memory_limit};
+pub use self::memory::{MemoryLimit, MemoryMeter};
 pub use self::pipe::Pipe;
 pub use self::signals::{Signal, Signals};
+pub use self::timer::Timer;
 
 /// The process's own use of the machine, for metrics.
 pub struct Usage {
@@ -107,6 +109,29 @@ pub fn file_id(metadata: &std::fs::Metadata) -> Option<u64> {
 
 #[cfg(not(unix))]
 pub fn file_id(_: &std::fs::Metadata) -> Option<u64> {
+    None
+}
+
+/// What differs once a file has been written to or replaced, unless that was within one step of its file system's clock.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(not(unix), expect(dead_code, reason = "only Unix has a time of change that no program can set"))]
+pub struct FileStamp {
+    device_and_inode: (u64, u64),
+    size: u64,
+    changed: (i64, i64),
+}
+
+/// The file is opened, since only that makes NFS ask its server.
+#[cfg(unix)]
+pub fn file_stamp(path: &std::path::Path) -> Option<FileStamp> {
+    use std::os::unix::fs::MetadataExt;
+    let file = std::fs::File::open(path).ok()?.metadata().ok()?;
+    let changed = (file.ctime(), file.ctime_nsec());
+    Some(FileStamp { device_and_inode: (file.dev(), file.ino()), size: file.size(), changed })
+}
+
+#[cfg(not(unix))]
+pub fn file_stamp(_: &std::path::Path) -> Option<FileStamp> {
     None
 }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{Notify, oneshot, watch};
 use tokio::time::{Instant, MissedTickBehavior, sleep, timeout_at};
 
 use super::command::Command;
@@ -17,6 +17,7 @@ use super::connection::Port;
 use super::load::{Loader, compile};
 use super::sockets::Sockets;
 use super::state::{ConfigStatus, State};
+use super::watcher::{Change, Watcher};
 use super::worker;
 use crate::budget;
 use crate::config::{Config, ConfigError, Files};
@@ -29,12 +30,11 @@ use crate::telemetry::counters::PROCESS;
 use crate::telemetry::messages;
 use crate::telemetry::output;
 use crate::telemetry::traces::{self, Traces};
-use crate::throttle::at_most_each_minute;
 use crate::upstream::Network;
 use crate::webhook::Ledger;
 
-/// How often the files are read to see if they have changed.
-const POLL: Duration = Duration::from_millis(300);
+/// How often the log says again that the files cannot be used.
+const REMINDER: Duration = Duration::from_secs(60);
 /// Without a CPU limit, a large node's cores would each cost a thread and a set of pools.
 const MAX_DEFAULT_WORKERS: usize = 16;
 
@@ -56,6 +56,7 @@ pub struct Server {
     pub admin_sockets: Vec<TcpListener>,
     loader: Box<dyn Loader>,
     files: Files,
+    watcher: Watcher,
     sockets: Sockets,
     workers: Vec<UnboundedSender<Command>>,
     threads: Vec<JoinHandle<()>>,
@@ -96,14 +97,16 @@ impl Server {
             network,
             registry: Arc::default(),
             connections: (0..count).map(|_| AtomicUsize::new(0)).collect(),
+            shortage: Notify::new(),
         });
+        let watcher = Watcher::start(files.clone())?;
         let (workers, inboxes): (Vec<_>, Vec<_>) = (0..count).map(|_| unbounded_channel()).unzip();
         let spawn = |(index, commands)| {
             let tracer = traces.as_ref().map(Traces::tracer);
             worker::spawn(worker::Setup { index, state: state.clone(), tracer, commands, workers: workers.clone() })
         };
         let threads = inboxes.into_iter().enumerate().map(spawn).collect::<Result<_, _>>()?;
-        let server = Self { state, admin_sockets, loader, files, sockets, workers, threads, signals, traces };
+        let server = Self { state, admin_sockets, loader, files, watcher, sockets, workers, threads, signals, traces };
         server.listen(ports).await;
         Ok(server)
     }
@@ -111,25 +114,21 @@ impl Server {
     /// Serves until a signal says otherwise.
     pub async fn run(mut self) {
         self.log_warnings();
-        let mut polls = tokio::time::interval(POLL);
-        polls.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let mut last_change = None;
+        let mut reminders = tokio::time::interval(REMINDER);
+        reminders.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let signal = loop {
+            let error = self.state.config.borrow().error.clone();
             tokio::select! {
                 signal = self.signals.next() => match signal {
                     Signal::Reload => self.reload().await,
                     other => break other,
                 },
-                _ = polls.tick() => {
-                    // A file that is being written in place is left until it has stopped changing.
-                    let change = self.files.changed();
-                    if change.is_some() && change == last_change {
-                        self.reload().await;
-                    }
-                    last_change = change;
-                    if let Some(error) = &self.state.config.borrow().error {
-                        at_most_each_minute!(tracing::error!(error, "still serving the last good configuration; a restart would fail"));
-                    }
+                Some(change) = self.watcher.next() => match change {
+                    Change::Files => self.reload().await,
+                    Change::MemoryLimit => self.follow_memory_limit(),
+                },
+                _ = reminders.tick(), if error.is_some() => {
+                    tracing::error!(error, "still serving the last good configuration; a restart would fail");
                 }
             }
         };
@@ -137,6 +136,13 @@ impl Server {
             self.drain().await;
         }
         self.stop().await;
+    }
+
+    /// All else that depends on the limit is worked out at each use.
+    fn follow_memory_limit(&self) {
+        self.sockets.limit_unsent();
+        self.state.shortage.notify_waiters();
+        tracing::info!(limit = budget::limit(), "the memory limit has changed");
     }
 
     fn log_warnings(&self) {
@@ -156,7 +162,9 @@ impl Server {
 
     async fn reload(&mut self) {
         self.files.forget();
-        match self.try_reload().await {
+        let outcome = self.try_reload().await;
+        self.watcher.watch(self.files.clone());
+        match outcome {
             Ok(()) => {
                 PROCESS.reloads.inc();
                 // Reading a large file takes far more memory than its routes keep.

@@ -20,7 +20,10 @@ mod proxy_protocol;
 mod raw_head;
 mod sockets;
 mod state;
+mod ticker;
 mod tls;
+mod trim;
+mod watcher;
 mod worker;
 
 pub use lifecycle::Server;

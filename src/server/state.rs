@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use jiff::Timestamp;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use crate::budget::Descriptor;
 use crate::proxy::{Compiled, WebhookServices};
@@ -21,6 +21,8 @@ pub struct State {
     pub registry: Arc<Registry>,
     /// Open client connections, by worker.
     pub connections: Vec<AtomicUsize>,
+    /// Has the workers that sleep look at the budget.
+    pub shortage: Notify,
 }
 
 /// The configuration in use.

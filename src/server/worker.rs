@@ -3,36 +3,29 @@
 use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::thread::JoinHandle;
 
 use tokio::net::{TcpListener, TcpStream};
-use tokio::runtime::{Builder, LocalOptions};
+use tokio::runtime::{Builder, LocalOptions, LocalRuntime};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::sync::watch;
 use tokio::task::{JoinSet, spawn_local};
-use tokio::time::MissedTickBehavior;
 
 use super::accept::Acceptor;
 use super::command::Command;
 use super::connection::Port;
 use super::state::State;
-use crate::budget::{self, Pressure};
+use super::ticker::{self, Ticker};
 use crate::net::alarm::{self, Moment};
-use crate::platform::Pipe;
+use crate::platform::Timer;
 use crate::proxy::{Phase, Worker};
 use crate::spool::store::Envelope;
 use crate::telemetry::traces::Tracer;
 use crate::telemetry::{Recorder, Tally};
-use crate::throttle::at_most_each_minute;
-use crate::{spool, upstream};
+use crate::{clock, spool, upstream};
 
 /// The threads that read files for one worker. Without a bound, a slow disk would have hundreds started.
 const DISK_THREADS: usize = 4;
-
-const TICKS_PER_SWEEP: u32 = 5;
-/// So many connections opened or closed leave memory that is worth giving back.
-const BURST: usize = 100;
 
 pub struct Setup {
     pub index: usize,
@@ -45,14 +38,10 @@ pub struct Setup {
 pub fn spawn(setup: Setup) -> io::Result<JoinHandle<()>> {
     let (report, started) = std::sync::mpsc::channel();
     let thread = std::thread::Builder::new().name(format!("worker-{}", setup.index)).spawn(move || {
-        match Builder::new_current_thread()
-            .enable_all()
-            .max_blocking_threads(DISK_THREADS)
-            .build_local(LocalOptions::default())
-        {
-            Ok(runtime) => {
+        match build_runtime() {
+            Ok((runtime, timer)) => {
                 let _ = report.send(Ok(()));
-                let worker = runtime.block_on(run(setup));
+                let worker = runtime.block_on(run(setup, timer));
                 // This ends the requests that are still open, and each leaves a log line.
                 drop(runtime);
                 worker.recorder.tick();
@@ -63,11 +52,23 @@ pub fn spawn(setup: Setup) -> io::Result<JoinHandle<()>> {
     started.recv().map_err(io::Error::other)?.map(|()| thread)
 }
 
-async fn run(Setup { index, state, tracer, mut commands, workers }: Setup) -> Rc<Worker> {
+fn build_runtime() -> io::Result<(LocalRuntime, Timer)> {
+    let runtime = Builder::new_current_thread()
+        .enable_all()
+        .max_blocking_threads(DISK_THREADS)
+        .on_thread_park(ticker::before_sleep)
+        .on_thread_unpark(ticker::on_wake)
+        .build_local(LocalOptions::default())?;
+    let timer = runtime.block_on(async { Timer::new() })?;
+    Ok((runtime, timer))
+}
+
+async fn run(Setup { index, state, tracer, mut commands, workers }: Setup, timer: Timer) -> Rc<Worker> {
+    clock::refresh();
     let compiled = state.config.borrow().compiled.clone();
     let tally = compiled.config().admin.map(|_| Tally::new(index, state.registry.clone()));
     let worker = Worker::new(compiled, Recorder::new(tally, tracer), state.webhooks.clone());
-    spawn_local(tick(worker.clone(), state.clone(), index));
+    spawn_local(Ticker::new(worker.clone(), state.clone(), index, timer).run());
     if let Some(spool) = state.webhooks.spool.clone().filter(|_| index == 0) {
         let worker = worker.clone();
         let find_route = Rc::new(move |envelope: &Envelope| worker.routes().upstream_for(envelope));
@@ -133,48 +134,4 @@ fn check_health(worker: &Worker, index: usize) -> JoinSet<()> {
         }
     }
     tasks
-}
-
-fn keep_to_budget(worker: &Worker, state: &State, index: usize) {
-    let open = state.open_connections();
-    if budget::pressure() >= Pressure::Full {
-        // What has been freed counts until the allocator gives it back.
-        mimalloc::collect(true);
-    }
-    // Peers can fill the kernel's buffers while the router does nothing.
-    if index == 0 && (open > 0 || budget::pressure() > Pressure::Calm) {
-        budget::review();
-    }
-    worker.connections.note_tick();
-    worker.connections.free_memory();
-    if let Some(surplus @ 1..) = open.checked_sub(budget::connection_limit()) {
-        at_most_each_minute!(tracing::warn!(connections = open, "at the limit of open connections; closing idle ones"));
-        let own = state.connections[index].load(Ordering::Relaxed);
-        worker.connections.close_idle((surplus * own).div_ceil(open));
-    }
-}
-
-async fn tick(worker: Rc<Worker>, state: Arc<State>, index: usize) {
-    let mut ticks = tokio::time::interval(alarm::TICK);
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let (mut before_burst, mut at_last_sweep) = (0, 0);
-    loop {
-        for _ in 0..TICKS_PER_SWEEP {
-            ticks.tick().await;
-            alarm::advance();
-            keep_to_budget(&worker, &state, index);
-            worker.recorder.tick();
-        }
-        worker.routes().sweep();
-        Pipe::close_spares();
-        // mimalloc gives memory back only as it works, and after a burst there may be no work. Left to itself, it also
-        // waits some seconds, which suits a steady load.
-        let open = state.connections[index].load(Ordering::Relaxed);
-        let has_burst_ended = open.abs_diff(before_burst) >= BURST && open.abs_diff(at_last_sweep) < BURST;
-        mimalloc::collect(has_burst_ended || budget::pressure() > Pressure::Calm);
-        at_last_sweep = open;
-        if has_burst_ended {
-            before_burst = open;
-        }
-    }
 }

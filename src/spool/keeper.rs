@@ -20,6 +20,8 @@ use super::{MAX_SOURCES, Spool};
 
 /// How often the keeper looks for changes by the commands, or tries to open the store.
 const UPKEEP: Duration = Duration::from_secs(1);
+/// The same for a sound store that is empty, where the commands have nothing to change.
+const IDLE_UPKEEP: Duration = Duration::from_secs(2);
 /// It bounds a transaction's size, which the folder's reserve must exceed.
 const MAX_BATCH: usize = 32;
 const MAX_SHRINKING: Duration = Duration::from_millis(100);
@@ -95,9 +97,13 @@ impl Keeper<'_> {
             Ok(()) => self.report(None),
             Err(error) => self.on_error(error),
         }
-        // Checking a large damaged store takes long, and must not keep the disk busy.
-        let is_damaged = matches!(self.open, Err(Error::Damaged(_)));
-        self.next_upkeep = Instant::now() + if is_damaged { UPKEEP.max(started.elapsed() * 10) } else { UPKEEP };
+        let pause = match self.spool.problem() {
+            // Checking a large damaged store takes long, and must not keep the disk busy.
+            Some(Error::Damaged(_)) => UPKEEP.max(started.elapsed() * 10),
+            None if self.spool.shared().bytes == 0 && self.last_job.elapsed() >= IDLE_UPKEEP => IDLE_UPKEEP,
+            _ => UPKEEP,
+        };
+        self.next_upkeep = Instant::now() + pause;
     }
 
     fn reopen(&mut self) -> Result<(), Error> {

@@ -4,9 +4,13 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
+use crate::clock::Moment;
+
 pub struct Calendar {
     /// When the second that the texts name began.
     second_began: Instant,
+    /// When it is over, by the coarse clock.
+    second_ends: Moment,
     /// `01/Jan/2027:10:00:00 +0000`
     pub nginx: String,
     /// `2027-01-01T10:00:00`
@@ -19,8 +23,18 @@ impl Calendar {
         let into_second = Duration::from_nanos(now.subsec_nanosecond().unsigned_abs().into());
         Self {
             second_began: Instant::now().checked_sub(into_second).unwrap_or_else(Instant::now),
+            // The coarse clock counts whole milliseconds, so this rounds up.
+            second_ends: Moment::now() + (Duration::from_millis(1001) - into_second),
             nginx: now.strftime("%d/%b/%Y:%H:%M:%S +0000").to_string(),
             iso: now.strftime("%Y-%m-%dT%H:%M:%S").to_string(),
+        }
+    }
+
+    /// Moves on with the coarse clock, for the formats that read no other.
+    #[inline]
+    pub fn catch_up(&mut self) {
+        if self.second_ends <= Moment::now() {
+            *self = Self::new();
         }
     }
 

@@ -196,6 +196,7 @@ impl Recorder {
     #[inline]
     fn log(&self, record: &Record) {
         let (lines, calendar) = (&mut *self.lines.borrow_mut(), &mut *self.calendar.borrow_mut());
+        calendar.catch_up();
         let format = self.format.borrow();
         // `main` and its stand-ins have no room for a cause, nor for the waits.
         let wants_json = match if record.is_logged() { &*format } else { &LineFormat::Off } {
@@ -238,9 +239,8 @@ impl Recorder {
         }
     }
 
-    /// Hands over the lines so far, and lets the clock of `main` catch up.
+    /// Hands over the lines so far.
     pub fn tick(&self) {
-        self.calendar.borrow_mut().update(Instant::now());
         let mut lines = self.lines.borrow_mut();
         if !lines.is_empty() {
             output::write(lines.clone());

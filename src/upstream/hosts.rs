@@ -13,7 +13,7 @@ use super::members::Members;
 use super::origin::Origin;
 use super::settings::{Settings, literal_address};
 use crate::failure::{Cause, Failure};
-use crate::net::alarm::Moment;
+use crate::net::alarm::{self, Moment};
 
 /// How many hosts of a templated route one worker keeps pools for.
 const MAX_HOSTS: usize = 1024;
@@ -108,7 +108,10 @@ impl Upstream {
             Self::Templated { known, .. } => {
                 let mut known = known.borrow_mut();
                 known.retain(|_, host| Moment::now() < host.used_at.get() + FORGET_HOST_AFTER);
-                known.values().for_each(|host| host.origin.sweep());
+                for host in known.values() {
+                    host.origin.sweep();
+                    alarm::tick_by(host.used_at.get() + FORGET_HOST_AFTER);
+                }
             }
         }
     }

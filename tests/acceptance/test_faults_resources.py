@@ -1,4 +1,4 @@
-"""The router's own surroundings fail: its standard output, and its supply of file descriptors."""
+"""The router's own surroundings fail: its standard output, its supply of file descriptors, and its memory limit."""
 
 import contextlib
 import os
@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from harness.bystanders import Bystanders
 from harness.fault_rig import metric
+from harness.memory_cap import CAP_MIB, memory_cap, own_cgroup
 from harness.numbered_load import Load
 from harness.process import wait_for
 
@@ -76,3 +77,17 @@ def test_descriptors_run_out(rig, foreseen):
     assert tally.twice + tally.cut_streams == []
     if foreseen:
         tally.assert_flawless()
+
+
+def test_the_memory_limit_is_resized_in_place(rig):
+    launcher = rig.enter_context(memory_cap())
+    rig.router(launcher=launcher)
+    limit_file = Path(launcher[-1], own_cgroup()[1])
+    assert metric("memory_limit_bytes") == CAP_MIB << 20
+    with Load(rig.deliveries) as load:
+        for limit in [2 * CAP_MIB << 20, CAP_MIB << 19]:
+            limit_file.write_text(str(limit))
+            wait_for(lambda limit=limit: metric("memory_limit_bytes") == limit, "the budget to follow")
+            load.wait_for_requests(20)
+    load.tally("the memory limit is resized").assert_flawless()
+    assert metric('config_reloads_total{result="success"}') == 0

@@ -20,6 +20,8 @@ mod files;
 mod forwarding;
 mod health;
 mod http2;
+#[cfg(target_os = "linux")]
+mod idle;
 mod inspector;
 mod lifecycle;
 mod limits;

@@ -12,7 +12,7 @@ use super::connection::Connection;
 use super::head::Reuse;
 use super::unread::Draining;
 use crate::config;
-use crate::net::alarm::Moment;
+use crate::net::alarm::{self, Moment};
 
 /// How far to keep from the end of an upstream's own idle timeout, or half of that timeout if it is short.
 const IDLE_MARGIN: Duration = Duration::from_secs(1);
@@ -104,6 +104,7 @@ impl Pool {
         let now = Moment::now();
         for list in [unsorted, aged] {
             list.extract_if(.., |it| it.idle_until <= now || !it.socket.seems_quiet()).for_each(|it| it.close());
+            list.iter().for_each(|it| alarm::tick_by(it.idle_until));
         }
     }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use super::connection::{Connection, Slot};
 use crate::config;
+use crate::net::alarm::{self, Moment};
 
 pub struct Pool {
     fresh_for: Duration,
@@ -55,7 +56,11 @@ impl Pool {
     }
 
     pub fn sweep(&self) {
-        self.connections.borrow_mut().retain(|connection| self.is_fresh(connection));
+        let mut connections = self.connections.borrow_mut();
+        connections.retain(|connection| self.is_fresh(connection));
+        for connection in connections.iter() {
+            alarm::tick_by(Moment::now() + self.fresh_for.saturating_sub(connection.opened.elapsed()));
+        }
     }
 
     pub fn clear(&self) {

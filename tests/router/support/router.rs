@@ -199,7 +199,21 @@ impl Router {
     #[cfg(target_os = "linux")]
     pub fn peak_mib(&self) -> u64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse::<u64>().unwrap() >> 10
+        number_after(&status, "VmHWM:") >> 10
+    }
+
+    /// How often the process's threads have gone to sleep, which is how often they have woken.
+    #[cfg(target_os = "linux")]
+    pub fn wakeups(&self) -> u64 {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap();
+        let statuses = threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("status")).ok());
+        statuses.map(|status| number_after(&status, "\nvoluntary_ctxt_switches:")).sum()
+    }
+
+    /// How many times the process has read from a file or a pipe.
+    #[cfg(target_os = "linux")]
+    pub fn reads(&self) -> u64 {
+        number_after(&std::fs::read_to_string(format!("/proc/{}/io", self.child.id())).unwrap(), "syscr:")
     }
 
     pub fn signal(&self, name: &str) {
@@ -211,6 +225,11 @@ impl Router {
     pub fn exit_code(&mut self) -> Option<i32> {
         eventually("the router to exit", || self.child.try_wait().unwrap()).code()
     }
+}
+
+#[cfg(target_os = "linux")]
+fn number_after(text: &str, label: &str) -> u64 {
+    text.split_once(label).unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
 }
 
 impl Drop for Router {
