@@ -178,8 +178,11 @@ fn at_the_connection_limit_new_clients_wait_their_turn() {
     let upstream = Upstream::ok();
     let router = proxy_to(&upstream, "", "limits: {connections: 1}");
     let (mut first, mut second) = (router.connect(), router.connect());
+    // The one place goes to whichever request is read first.
+    first.ask("POST", "/first", "Content-Length: 2\r\n", b"").send("a");
+    until("the first request to have its place", || upstream.opened() == 1);
     second.ask("GET", "/second", "", b"");
-    assert_eq!((first.get("/first").status(), upstream.requests().len()), (200, 1));
+    assert_eq!((first.send("b").receive().unwrap().status(), upstream.requests().len()), (200, 1));
     drop(first);
     assert_eq!(second.receive().unwrap().status(), 200);
 }
