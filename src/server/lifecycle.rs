@@ -124,7 +124,7 @@ impl Server {
                     other => break other,
                 },
                 Some(change) = self.watcher.next() => match change {
-                    Change::Files => self.reload().await,
+                    Change::Files { .. } => self.reload().await,
                     Change::MemoryLimit => self.follow_memory_limit(),
                 },
                 _ = reminders.tick(), if error.is_some() => {
