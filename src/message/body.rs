@@ -10,7 +10,7 @@ use hyper::body::Frame;
 use super::fields::Fields;
 use crate::failure::Failure;
 use crate::net::Buffer;
-use crate::net::platform::Pipe;
+use crate::platform::Pipe;
 
 pub enum Piece {
     Data(Buffer),

@@ -1,67 +1,19 @@
 //! Timeouts that cost a request no clock read and no timer.
 //!
-//! Each worker keeps a coarse clock and a flat list of deadlines. Setting an alarm stores a number; ten times a second
-//! the worker advances the clock and wakes whoever is overdue. An alarm rings at most two ticks late.
+//! Each worker keeps a flat list of deadlines. Setting an alarm stores a number, and the first tick after the earliest of
+//! them wakes whoever is overdue. An alarm rings at most two ticks late.
 
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
-use std::ops::{Add, Sub};
-use std::sync::LazyLock;
 use std::task::{Context, Poll, Waker};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use slab::Slab;
 
-pub const TICK: Duration = Duration::from_millis(100);
+pub use crate::clock::{Moment, TICK};
+
 /// The limit of a wait that has none.
 pub const FOREVER: Duration = Duration::from_secs(u32::MAX as u64);
-
-/// A time on this worker's coarse clock, in milliseconds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Moment(u64);
-
-impl Moment {
-    pub const NEVER: Self = Self(u64::MAX);
-
-    #[inline]
-    pub fn now() -> Self {
-        NOW.get()
-    }
-
-    /// Zero for a moment that has yet to come.
-    #[inline]
-    pub fn elapsed(self) -> Duration {
-        Duration::from_millis(Self::now().0.saturating_sub(self.0))
-    }
-
-    /// The end of a wait that began now. The clock may be a tick behind, and a timeout must not come early.
-    #[inline]
-    pub fn deadline(self, limit: Duration) -> Self {
-        self + limit + TICK
-    }
-}
-
-impl Add<Duration> for Moment {
-    type Output = Self;
-
-    #[inline]
-    fn add(self, time: Duration) -> Self {
-        Self(self.0.saturating_add(millis(time)))
-    }
-}
-
-impl Sub<Duration> for Moment {
-    type Output = Self;
-
-    fn sub(self, time: Duration) -> Self {
-        Self(self.0.saturating_sub(millis(time)))
-    }
-}
-
-#[inline]
-fn millis(time: Duration) -> u64 {
-    time.as_secs() * 1000 + u64::from(time.subsec_millis())
-}
 
 struct Entry {
     due: Moment,
@@ -69,15 +21,27 @@ struct Entry {
 }
 
 thread_local! {
-    static NOW: Cell<Moment> = const { Cell::new(Moment(0)) };
+    /// No alarm is due before this. One that has been put off or dropped still counts, until the list is next gone through.
+    static NEXT_DUE: Cell<Moment> = const { Cell::new(Moment::NEVER) };
     static ALARMS: RefCell<Slab<Entry>> = const { RefCell::new(Slab::new()) };
 }
 
-/// Sets this worker's clock, and wakes the tasks whose alarms are due. All workers count from the same start.
-pub fn advance() {
-    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-    NOW.set(Moment(0) + START.elapsed());
-    wake(Moment::now());
+/// Wakes the tasks whose alarms are due.
+pub fn ring() {
+    if next_due() <= Moment::now() {
+        wake(Moment::now());
+    }
+}
+
+/// Until when the worker may go without a tick.
+pub fn next_due() -> Moment {
+    NEXT_DUE.get()
+}
+
+/// Keeps the worker from sleeping past `due`. This is for what a sweep leaves behind, and each sweep must ask anew.
+#[inline]
+pub fn tick_by(due: Moment) {
+    NEXT_DUE.set(NEXT_DUE.get().min(due));
 }
 
 /// Wakes every task that waits on an alarm, so that it looks at the world again.
@@ -86,7 +50,14 @@ pub fn wake_all() {
 }
 
 fn wake(until: Moment) {
-    let due = |(_, entry): (usize, &mut Entry)| entry.waker.take_if(|_| entry.due <= until);
+    NEXT_DUE.set(Moment::NEVER);
+    let due = |(_, entry): (usize, &mut Entry)| {
+        if entry.due <= until {
+            return entry.waker.take();
+        }
+        tick_by(entry.due);
+        None
+    };
     let wakers: Vec<Waker> = ALARMS.with_borrow_mut(|alarms| alarms.iter_mut().filter_map(due).collect());
     wakers.into_iter().for_each(Waker::wake);
 }
@@ -107,6 +78,7 @@ impl Alarm {
         if due <= Moment::now() {
             return Poll::Ready(());
         }
+        tick_by(due);
         // As in `drop`, the waker that is replaced must outlive the borrow.
         let _replaced = ALARMS.with_borrow_mut(|alarms| {
             let entry = &mut alarms[self.0];

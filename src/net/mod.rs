@@ -8,8 +8,6 @@ mod error;
 pub mod listener;
 mod monitor;
 pub mod pem;
-pub mod platform;
-mod ready;
 mod socket;
 mod stream;
 

@@ -5,8 +5,8 @@ use std::task::{Context, Poll, ready};
 use crate::failure::{Cause, Failure};
 use crate::http1::{Decoder, Framing};
 use crate::message::{Body, Piece, Transfer};
-use crate::net::platform::Pipe;
 use crate::net::{Buffer, Socket, connection_failure};
+use crate::platform::Pipe;
 
 /// Below this, two copies are cheaper than the way through a pipe.
 const WORTH_SPLICING: u64 = 16 << 10;

@@ -18,7 +18,10 @@ mod load;
 mod proxy_protocol;
 mod sockets;
 mod state;
+mod ticker;
 mod tls;
+mod trim;
+mod watcher;
 mod worker;
 
 pub use lifecycle::Server;

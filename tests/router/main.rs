@@ -21,6 +21,8 @@ mod forwarding;
 mod guards;
 mod health;
 mod http2;
+#[cfg(target_os = "linux")]
+mod idle;
 mod inspector;
 mod lifecycle;
 mod limits;
