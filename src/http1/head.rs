@@ -22,13 +22,20 @@ impl Partial {
         limit: usize,
         parse: impl FnOnce(&[u8]) -> Parsed<T, E>,
     ) -> Parsed<T, E> {
+        // Empty lines may come before a head, and may be cut in the middle.
+        if self.0 == b"\r" && input.starts_with(b"\n") {
+            self.0.clear();
+        }
         let earlier = self.0.len();
         if earlier == 0 {
-            // Empty lines may come before a head.
-            let skipped = input.iter().take_while(|byte| matches!(byte, b'\r' | b'\n')).count();
-            let parsed = parse(&input[skipped..]);
+            let mut start = input;
+            while let [b'\n', rest @ ..] | [b'\r', b'\n', rest @ ..] = start {
+                start = rest;
+            }
+            let skipped = input.len() - start.len();
+            let parsed = parse(start);
             if !matches!(parsed, Ok(Some(_))) {
-                self.0.extend_from_slice(&input[skipped..]);
+                self.0.extend_from_slice(start);
             }
             return Ok(parsed?.map(|(head, length)| (head, skipped + length)));
         }

@@ -7,9 +7,9 @@ use super::forward::forward;
 use super::gate::Gate;
 use super::limits::{Wait, has_room};
 use super::on_error::{self, Caught};
+use super::routes::Routes;
 use super::transaction::Transaction;
 use super::webhook::{self, Webhook};
-use super::worker::Routes;
 use super::{files, own_reply};
 use crate::failure::Cause;
 use crate::message::Reply;
@@ -208,12 +208,22 @@ impl<'t> Exchange<'_, 't> {
         }))
     }
 
-    /// The fallback has no reply either, so the client is told of the first error.
-    fn fail_again(&mut self, caught: &Caught<'_>, second: Failed) -> Reply<ReplyBody> {
-        if let Some(fallback) = &mut self.transaction.record.fallback {
-            fallback.failure = Some(second.failure);
+    /// The fallback has no reply either. If its own guards have refused the client, that is what the client is told.
+    /// Otherwise the first error is what matters.
+    fn fail_again(&mut self, caught: &Caught<'_>, mut second: Failed) -> Reply<ReplyBody> {
+        let record = &mut self.transaction.record;
+        if let Some(fallback) = &mut record.fallback {
+            fallback.failure = Some(second.failure.clone());
         }
-        second.reply.unwrap_or_else(|| on_error::explain(&caught.error, second.status, &mut self.transaction.record))
+        record.fail(caught.error.failure.cause.into());
+        let is_refusal = matches!(
+            second.failure.cause,
+            Cause::AddressDenied | Cause::AuthRequired | Cause::AuthDenied | Cause::RateLimited
+        );
+        let relayed = second.reply.take();
+        relayed.unwrap_or_else(|| {
+            on_error::explain(if is_refusal { &second } else { &caught.error }, second.status, record)
+        })
     }
 
     /// Tells the log which route has the request.

@@ -4,8 +4,8 @@ use http::{Method, StatusCode};
 
 use super::failed::Failed;
 use super::outbound::{self, Additions};
+use super::routes::Routes;
 use super::transaction::Transaction;
-use super::worker::Routes;
 use super::{compress, location};
 use crate::config::Fault;
 use crate::failure::Cause;

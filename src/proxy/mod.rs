@@ -22,6 +22,7 @@ pub mod outbound;
 mod outgoing;
 mod own_reply;
 mod request_body;
+mod routes;
 mod transaction;
 mod tunnel;
 pub mod unparsed;

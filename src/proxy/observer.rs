@@ -1,12 +1,10 @@
 //! Where `dev`'s inspector watches requests. `serve` installs no observer, so nothing there can capture a body.
 
-use std::rc::Rc;
 use std::sync::OnceLock;
 
 use futures_util::future::LocalBoxFuture;
 use http::StatusCode;
 
-use super::worker::Worker;
 use crate::message::{Fields, Piece};
 use crate::route::Request;
 use crate::telemetry::Record;
@@ -15,9 +13,6 @@ use crate::upstream::RequestBody;
 static INSTALLED: OnceLock<Box<dyn Observer>> = OnceLock::new();
 
 pub trait Observer: Send + Sync {
-    /// Called on each worker's thread, before it serves.
-    fn on_worker(&self, worker: &Rc<Worker>);
-
     /// Called before the request is routed. It may wrap the body, to see it pass.
     fn on_request(&self, request: Request<'_>, body: &mut Option<RequestBody>) -> Box<dyn Observation>;
 }

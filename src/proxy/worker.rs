@@ -1,18 +1,21 @@
 //! What the requests on one thread share.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::compiled::Compiled;
 use super::eviction::Connections;
 use super::observer::{self, Observer};
-use super::webhook::{self, WebhookServices};
+use super::routes::Routes;
+use super::webhook::WebhookServices;
 use crate::net::alarm::Moment;
-use crate::route::{self, Route};
-use crate::spool::store::Envelope;
-use crate::telemetry::{Recorder, RouteLabel};
-use crate::upstream::Upstream;
+use crate::telemetry::Recorder;
+
+type StartHook = Box<dyn Fn(&Rc<Worker>) + Send + Sync>;
+
+/// Only in `dev`.
+static ON_START: OnceLock<StartHook> = OnceLock::new();
 
 pub struct Worker {
     routes: RefCell<Rc<Routes>>,
@@ -42,10 +45,13 @@ impl Worker {
         let routes = Routes::new(compiled, &recorder).into();
         let (phase, connections) = (Cell::new(Phase::Serving), Connections::default());
         let worker = Rc::new(Self { routes, recorder, webhooks, phase, connections, observer: observer::installed() });
-        if let Some(observer) = worker.observer {
-            observer.on_worker(&worker);
-        }
+        ON_START.get().into_iter().for_each(|start| start(&worker));
         worker
+    }
+
+    /// Has `start` called on the thread of each worker that starts afterwards, before it serves.
+    pub fn on_start(start: impl Fn(&Rc<Self>) + Send + Sync + 'static) {
+        ON_START.get_or_init(|| Box::new(start));
     }
 
     /// A request keeps the routes that it began with, so a reload disturbs nothing.
@@ -61,60 +67,5 @@ impl Worker {
     #[inline]
     pub fn is_serving(&self) -> bool {
         self.phase.get() == Phase::Serving
-    }
-}
-
-/// A compiled configuration, with one worker's pools and counters for it.
-pub struct Routes {
-    pub compiled: Arc<Compiled>,
-    unrouted: Rc<RouteLabel>,
-    /// These two are by route, from its first request on.
-    labels: Vec<OnceCell<Rc<RouteLabel>>>,
-    upstreams: Vec<OnceCell<Rc<Upstream>>>,
-}
-
-impl Routes {
-    fn new(compiled: Arc<Compiled>, recorder: &Recorder) -> Rc<Self> {
-        let table = &compiled.table;
-        let labels = table.routes().iter().map(|_| OnceCell::new()).collect();
-        let upstreams = table.routes().iter().map(|_| OnceCell::new()).collect();
-        recorder.configure(table);
-        Rc::new(Self { compiled, labels, unrouted: recorder.label(None), upstreams })
-    }
-
-    #[inline]
-    pub(super) fn label(&self, route: Option<&Route>, recorder: &Recorder) -> &Rc<RouteLabel> {
-        let Some(route) = route else { return &self.unrouted };
-        self.labels[route.index].get_or_init(|| recorder.label(Some(self.compiled.table.spec(route))))
-    }
-
-    #[inline]
-    pub(super) fn upstream(&self, route: &Route) -> Option<&Rc<Upstream>> {
-        let settings = self.compiled.upstreams(route);
-        let first = settings.first()?;
-        Some(self.upstreams[route.index].get_or_init(|| Upstream::new(first, settings).into()))
-    }
-
-    /// Where a stored webhook goes: to its route's upstream or, if the route has been renamed, to one that fits its source.
-    pub fn upstream_for(&self, envelope: &Envelope) -> Option<Rc<Upstream>> {
-        let table = &self.compiled.table;
-        // A name may have passed to a route for something else, which must not get the webhook and its tokens.
-        let has_its_name = |route: &&Route| {
-            let names_hosts = route.proxy().is_some_and(|proxy| proxy.url.host.as_literal().is_none());
-            table.spec(route).name == envelope.route
-                && route.webhooks != route::Webhooks::NotExpected
-                && (envelope.host.is_some() || !names_hosts)
-        };
-        let reaches_its_source = |route: &&Route| {
-            let source = route.proxy().map(|proxy| webhook::source_name(&proxy.url, envelope.host.as_deref()));
-            route.webhooks == route::Webhooks::Spooled && source.as_ref() == Some(&envelope.source)
-        };
-        let mut routes = table.routes().iter();
-        self.upstream(routes.clone().find(has_its_name).or_else(|| routes.find(reaches_its_source))?).cloned()
-    }
-
-    /// Frees idle connections and hosts.
-    pub fn sweep(&self) {
-        self.upstreams.iter().filter_map(OnceCell::get).for_each(|upstream| upstream.sweep());
     }
 }

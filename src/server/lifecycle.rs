@@ -146,7 +146,9 @@ impl Server {
     }
 
     fn log_warnings(&self) {
-        lint(&self.state.config.borrow().compiled.table).iter().for_each(|warning| tracing::warn!("{warning}"));
+        let table = &self.state.config.borrow().compiled.table;
+        table.config.origins.notes.iter().for_each(|note| tracing::info!("{note}"));
+        lint(table).iter().for_each(|warning| tracing::warn!("{warning}"));
     }
 
     fn tell_all(&self, command: impl Fn() -> Command) {

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use http::{HeaderMap, HeaderValue, Method, Version};
 
 use super::attempt::{Attempt, UpstreamLabel};
+use super::route_label::{RouteLabel, RouteTally};
 use super::stopwatch::Stopwatch;
-use super::tally::RouteTally;
 use super::traces::Span;
 use super::webhook::{Fate, WebhookNote};
 use crate::failure::{Cause, Failure, Side};
@@ -81,16 +81,6 @@ pub struct UploadProgress {
     pub is_complete: Cell<bool>,
     /// It runs while the upstream could take more, and the client has sent none.
     pub waiting: Stopwatch,
-}
-
-/// How a route appears in logs and metrics.
-pub struct RouteLabel {
-    pub name: String,
-    pub is_logged: bool,
-    /// Only with traces on.
-    pub(super) path_template: Option<String>,
-    /// Only with the admin port on.
-    pub(super) tally: Option<RouteTally>,
 }
 
 impl Record {
@@ -219,27 +209,12 @@ impl Record {
 
     /// The reply begins.
     #[inline]
-    pub fn responded(&mut self, status: u16) {
+    pub(super) fn note_response(&mut self, status: u16) {
         self.status = status;
         if self.started.is_none() && self.arrived.elapsed() >= SLOW {
             self.started = Instant::now().checked_sub(self.arrived.elapsed());
         }
         self.response_time = self.started.map(|started| started.elapsed());
-        if let Some(tally) = self.tally() {
-            tally.on_responded(self);
-        }
-    }
-
-    /// The request has its route, or is known to have none.
-    #[inline]
-    pub fn routed(&mut self, label: &Rc<RouteLabel>) {
-        if let Some(tally) = &label.tally {
-            tally.on_routed();
-        }
-        // Steps may hand it on from a route whose guards it has passed.
-        if let Some(tally) = self.route.replace(label.clone()).as_ref().and_then(|earlier| earlier.tally.as_ref()) {
-            tally.on_handed_on();
-        }
     }
 
     /// The headers that pass the request's trace on, if traces are on.

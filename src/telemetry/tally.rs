@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::attempt::ConnectionUse;
-use super::counters::{NO_ROUTE, Registry, RouteCounts};
-use super::recent::{Note, RecentRequests};
+use super::counters::{NO_ROUTE, Registry};
+use super::recent::Note;
 use super::record::{Field, Record};
 use super::redact::redact;
+use super::route_label::{RouteLabel, RouteTally};
 use crate::failure::{Cause, Side};
 use crate::health::Witness;
 
@@ -37,15 +38,6 @@ impl Tally {
             recent: self.registry.recent.clone(),
         }
     }
-}
-
-/// One route on one worker. Each request calls `on_routed`, `on_responded` and `on_finished`, once each.
-pub struct RouteTally {
-    counts: Arc<RouteCounts>,
-    /// Of the failures that no address's witness sees.
-    witness: Witness,
-    has_upstream: bool,
-    recent: Arc<RecentRequests>,
 }
 
 impl RouteTally {
@@ -161,4 +153,21 @@ fn note(record: &Record) -> Option<Note> {
         address: address.flatten().map(String::from),
         response_ms: waited.as_secs_f64() * 1000.0,
     })
+}
+
+impl Record {
+    /// The request has its route, or is known to have none. Steps may hand it on from one whose guards it has passed.
+    #[inline]
+    pub fn routed(&mut self, label: &Rc<RouteLabel>) {
+        self.tally().into_iter().for_each(RouteTally::on_handed_on);
+        self.route = Some(label.clone());
+        self.tally().into_iter().for_each(RouteTally::on_routed);
+    }
+
+    /// The reply begins.
+    #[inline]
+    pub fn responded(&mut self, status: u16) {
+        self.note_response(status);
+        self.tally().into_iter().for_each(|tally| tally.on_responded(self));
+    }
 }

@@ -1,5 +1,6 @@
-//! How senders name their webhooks.
+//! How senders name their webhooks, and how the router names their sources.
 
+use crate::config::UpstreamUrl;
 use crate::message::{Fields, Name, name};
 
 /// An id or a name beyond this length is cut.
@@ -32,4 +33,10 @@ pub fn identify(fields: &Fields) -> (&[u8], &[u8]) {
     let from_bitbucket = || given(&BITBUCKET_EVENT).and(given(&name::X_REQUEST_ID));
     let delivery = DELIVERY.iter().find_map(given).or_else(from_bitbucket);
     (delivery.unwrap_or_default(), EVENT.iter().find_map(given).unwrap_or_default())
+}
+
+/// The upstream's host and port. `named_host` counts only if the route takes the host from the path.
+pub fn source_name(url: &UpstreamUrl, named_host: Option<&str>) -> String {
+    let host = url.host.as_literal().or(named_host).unwrap_or_default();
+    String::with_capacity(host.len() + ":65535".len()) + host + ":" + itoa::Buffer::new().format(url.port)
 }

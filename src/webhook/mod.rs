@@ -3,5 +3,5 @@
 mod identity;
 mod ledger;
 
-pub use self::identity::identify;
+pub use self::identity::{identify, source_name};
 pub use self::ledger::{Ledger, Loss, Standing};

@@ -13,11 +13,10 @@ mod store;
 mod view;
 
 use std::path::PathBuf;
-use std::rc::Rc;
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::Semaphore;
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use self::capture::Capture;
 use self::replay::Order;
@@ -44,7 +43,14 @@ impl Inspector {
     /// Has the server that starts next capture its requests, and gives what to add to its admin port.
     pub fn install(authority: Option<PathBuf>) -> Extension {
         let (store, (orders, inbox)) = (Arc::<Store>::default(), unbounded_channel());
-        observer::install(Watcher { store: store.clone(), orders: Mutex::new(Some(inbox)) });
+        observer::install(Watcher { store: store.clone() });
+        // The first worker to start carries out the replays.
+        let inbox = Mutex::new(Some(inbox));
+        Worker::on_start(move |worker| {
+            if let Some(orders) = lock(&inbox).take() {
+                tokio::task::spawn_local(replay::carry_out(worker.clone(), orders));
+            }
+        });
         let inspector = Self { store, orders, open_replays: Semaphore::new(MAX_OPEN_REPLAYS).into(), authority };
         Arc::new(move |request| inspector.answer(request))
     }
@@ -53,17 +59,9 @@ impl Inspector {
 /// The workers' side of the inspector.
 struct Watcher {
     store: Arc<Store>,
-    /// The first worker to start takes this, and carries out the replays.
-    orders: Mutex<Option<UnboundedReceiver<Order>>>,
 }
 
 impl Observer for Watcher {
-    fn on_worker(&self, worker: &Rc<Worker>) {
-        if let Some(orders) = lock(&self.orders).take() {
-            tokio::task::spawn_local(replay::carry_out(worker.clone(), orders));
-        }
-    }
-
     fn on_request(&self, request: Request<'_>, body: &mut Option<RequestBody>) -> Box<dyn Observation> {
         Box::new(Capture::begin(self.store.clone(), request, body))
     }

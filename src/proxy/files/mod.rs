@@ -14,7 +14,7 @@ use self::body::FileBody;
 use self::find::{Found, Search};
 use super::compress;
 use super::failed::Failed;
-use super::worker::Routes;
+use super::routes::Routes;
 use crate::config::Template;
 use crate::failure::{Cause, Failure};
 use crate::message::{Frames, Reply, name};

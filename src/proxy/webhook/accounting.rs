@@ -8,7 +8,7 @@ use crate::failure::Cause;
 use crate::message::{Name, Reply};
 use crate::route::Request;
 use crate::telemetry::{Fate, Record, WebhookNote};
-use crate::webhook::{Loss, Standing, identify};
+use crate::webhook::{Loss, Standing, identify, source_name};
 
 /// The router says this, in the words of RFC 9209, of a webhook whose source is not in DNS. To a router in front of it,
 /// this one is a real source, and it would otherwise count every made-up name as a loss.
@@ -17,12 +17,6 @@ pub const NO_SUCH_SOURCE: (Name<'static>, &[u8]) = (Name::new("Proxy-Status"), b
 /// Someone who only looks at the URL has sent no webhook, and neither has `onError` when it asks for a page.
 fn is_webhook(method: &Method) -> bool {
     !matches!(*method, Method::GET | Method::HEAD | Method::OPTIONS)
-}
-
-/// The upstream's host and port. `named_host` counts only if the route takes the host from the path.
-pub fn source_name(url: &UpstreamUrl, named_host: Option<&str>) -> String {
-    let host = url.host.as_literal().or(named_host).unwrap_or_default();
-    String::with_capacity(host.len() + ":65535".len()) + host + ":" + itoa::Buffer::new().format(url.port)
 }
 
 /// For a request on a route that takes webhooks.

@@ -5,7 +5,7 @@ mod spooling;
 
 use std::sync::Arc;
 
-pub use self::accounting::{NO_SUCH_SOURCE, note_arrival, note_reply, settle, source_name};
+pub use self::accounting::{NO_SUCH_SOURCE, note_arrival, note_reply, settle};
 pub use self::spooling::Webhook;
 use crate::spool::Spool;
 use crate::webhook::Ledger;

@@ -7,21 +7,21 @@ use bytes::Bytes;
 use http::StatusCode;
 use tokio::time::{Instant, timeout_at};
 
-use super::accounting::source_name;
 use crate::failure::{Cause, Failure, Side};
 use crate::message::{Name, Reply, name};
 use crate::proxy::failed::Failed;
 use crate::proxy::forward::{changed_head, check_body, forward};
 use crate::proxy::limits::Wait;
 use crate::proxy::outbound::{self, Additions};
+use crate::proxy::routes::Routes;
 use crate::proxy::transaction::Transaction;
-use crate::proxy::worker::Routes;
 use crate::route::{Forward, Request};
 use crate::spool::store::{Envelope, encode_fields};
 use crate::spool::{self, Arrival, Spool, Upload};
 use crate::telemetry::{Fate, Record, step};
 use crate::upstream::ReplyBody;
 use crate::upstream::{Delivery, Diversion, RequestBody};
+use crate::webhook::source_name;
 
 /// How long a webhook waits for a connection before it is stored. GitHub waits 10 s in all.
 const PATIENCE: Duration = Duration::from_secs(5);
