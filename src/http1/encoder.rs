@@ -6,18 +6,9 @@ use std::time::{Duration, Instant};
 use http::{Method, Version};
 
 use super::framing::Framing;
-use crate::message::{Name, NameSet, Reply, name};
+use crate::message::{Name, NameSet, Reply, http_date, name, write_field};
 
 pub const LINE_END: &[u8] = b"\r\n";
-
-/// Appends a field's line. The spool stores fields in this form too.
-#[inline]
-pub fn write_field(out: &mut Vec<u8>, name: Name<'_>, value: &[u8]) {
-    out.extend_from_slice(name.as_bytes());
-    out.extend_from_slice(b": ");
-    out.extend_from_slice(value);
-    out.extend_from_slice(LINE_END);
-}
 
 #[inline]
 pub fn write_request_line(out: &mut Vec<u8>, method: &Method, target: &str) {
@@ -37,9 +28,7 @@ pub fn write_reply_start<B>(out: &mut Vec<u8>, reply: &Reply<B>, version: Versio
     out.extend_from_slice(reply.reason.as_deref().or(reply.status.canonical_reason()).unwrap_or_default().as_bytes());
     out.extend_from_slice(LINE_END);
     let left_out = if framing.is_some() { name::FRAMING } else { const { NameSet::of(&[name::TRANSFER_ENCODING]) } };
-    for (name, value) in reply.fields.iter().filter(|(name, _)| !left_out.contains(*name)) {
-        write_field(out, name, value);
-    }
+    reply.fields.write_lines(out, |name, _| !left_out.contains(name));
     if !reply.fields.contains(name::DATE) {
         write_date(out);
     }
@@ -81,7 +70,7 @@ fn write_date(out: &mut Vec<u8>) {
         let now = Instant::now();
         if good_until.is_none_or(|until| until <= now) {
             let time = jiff::Timestamp::now();
-            *text = time.strftime("%a, %d %b %Y %H:%M:%S GMT").to_string();
+            *text = http_date(time).unwrap_or_default();
             *good_until = Some(
                 now + Duration::from_secs(1) - Duration::from_nanos(time.subsec_nanosecond().unsigned_abs().into()),
             );

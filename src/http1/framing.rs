@@ -16,17 +16,17 @@ impl Framing {
     /// What a head's fields say, if they say anything. An error names the doubt that they leave.
     #[inline]
     pub(super) fn of(fields: &Fields, version: Version) -> Result<Option<Self>, &'static str> {
-        let (mut lengths, mut codings) =
-            (fields.get_all(name::CONTENT_LENGTH), fields.get_all(name::TRANSFER_ENCODING));
-        match (lengths.next(), codings.next()) {
+        match (fields.get(name::CONTENT_LENGTH), fields.get(name::TRANSFER_ENCODING)) {
             (None, None) => Ok(None),
             (Some(_), Some(_)) => Err("it has both a content-length and a transfer-encoding"),
-            (Some(_), None) if lengths.next().is_some() => Err("it has more than one content-length"),
+            (Some(_), None) if fields.is_repeated(name::CONTENT_LENGTH) => Err("it has more than one content-length"),
             (Some(length), None) => {
                 Ok(Some(Self::Length(decimal(length).ok_or("its content-length is not a number")?)))
             }
             (None, Some(_)) if version == Version::HTTP_10 => Err("it has a transfer-encoding, and the version 1.0"),
-            (None, Some(coding)) if coding.eq_ignore_ascii_case(b"chunked") && codings.next().is_none() => {
+            (None, Some(coding))
+                if coding.eq_ignore_ascii_case(b"chunked") && !fields.is_repeated(name::TRANSFER_ENCODING) =>
+            {
                 Ok(Some(Self::Chunked))
             }
             // Nobody would undo another coding once the field is gone.

@@ -142,6 +142,7 @@ fn merge_lengths(fields: &mut Fields, version: Version) -> Result<Option<Framing
 
 #[inline]
 fn idle_timeout(fields: &Fields) -> Option<Duration> {
+    fields.get(name::KEEP_ALIVE)?;
     fields.tokens(name::KEEP_ALIVE).find_map(|parameter| {
         let (key, seconds) = parameter.split_at_checked("timeout=".len())?;
         decimal(seconds).filter(|_| key.eq_ignore_ascii_case(b"timeout=")).map(Duration::from_secs)

@@ -19,13 +19,17 @@ pub struct Fields {
     entries: Vec<Entry>,
     /// A name that is not in here needs no search.
     seen: NameSet,
+    /// The same for a second field of one name.
+    seen_again: NameSet,
 }
 
+/// A line of exactly the form `Name: value` and CRLF, so that neighbours can be written out in one copy.
 /// `limits.headSize` keeps the positions far below what they can hold.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 struct Entry {
-    name: Range<u32>,
-    value: Range<u32>,
+    start: u32,
+    colon: u32,
+    value_end: u32,
     kind: Kind,
     is_hop_by_hop: bool,
 }
@@ -52,28 +56,44 @@ pub fn tokens(value: &[u8]) -> impl Iterator<Item = &[u8]> {
     value.split(|byte| *byte == b',').map(<[u8]>::trim_ascii)
 }
 
+/// Appends a field's line. `value` must hold no line end.
+#[inline(always)]
+pub fn write_field(out: &mut Vec<u8>, name: Name<'_>, value: &[u8]) {
+    out.extend_from_slice(name.as_bytes());
+    out.extend_from_slice(b": ");
+    out.extend_from_slice(value);
+    out.extend_from_slice(b"\r\n");
+}
+
 impl Entry {
-    #[inline]
-    fn new(name: Name<'_>, name_start: usize, value: Range<usize>) -> Self {
+    #[inline(always)]
+    fn new(name: Name<'_>, start: usize, value_length: usize) -> Self {
+        let colon = start + name.as_bytes().len();
         Self {
-            name: name_start as u32..(name_start + name.as_bytes().len()) as u32,
-            value: value.start as u32..value.end as u32,
+            start: start as u32,
+            colon: colon as u32,
+            value_end: (colon + 2 + value_length) as u32,
             kind: name.kind(),
             is_hop_by_hop: name::HOP_BY_HOP.contains(name),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn name<'a>(&self, bytes: &'a [u8]) -> Name<'a> {
-        Name::of_kind(&bytes[self.name.start as usize..self.name.end as usize], self.kind)
+        Name::of_kind(&bytes[self.start as usize..self.colon as usize], self.kind)
     }
 
-    #[inline]
+    #[inline(always)]
+    fn value_range(&self) -> Range<usize> {
+        self.colon as usize + 2..self.value_end as usize
+    }
+
+    #[inline(always)]
     fn value<'a>(&self, bytes: &'a [u8]) -> &'a [u8] {
-        &bytes[self.value.start as usize..self.value.end as usize]
+        &bytes[self.value_range()]
     }
 
-    #[inline]
+    #[inline(always)]
     fn is(&self, name: Name<'_>, bytes: &[u8]) -> bool {
         self.kind == name.kind() && (name.is_known() || self.name(bytes) == name)
     }
@@ -83,17 +103,47 @@ impl Fields {
     /// Copies a head that httparse has read. `parsed` must point into `head`.
     #[inline]
     pub fn from_parsed(head: &[u8], parsed: &[httparse::Header<'_>]) -> Self {
-        let position = |part: &[u8]| part.as_ptr().addr() - head.as_ptr().addr();
-        let mut seen = NameSet::default();
         // The router adds a field or two to most heads.
-        let (mut bytes, mut entries) = (Vec::with_capacity(head.len() + 64), Vec::with_capacity(parsed.len() + 2));
-        bytes.extend_from_slice(head);
-        entries.extend(parsed.iter().map(|field| {
-            let (name, start) = (Name::new(field.name), if field.value.is_empty() { 0 } else { position(field.value) });
-            seen = seen.with(name);
-            Entry::new(name, position(field.name.as_bytes()), start..start + field.value.len())
-        }));
-        Self { bytes, entries, seen }
+        let (bytes, entries) = (Vec::with_capacity(head.len() + 80), Vec::with_capacity(parsed.len() + 2));
+        let mut fields = Self { bytes, entries, ..Self::default() };
+        fields.bytes.extend_from_slice(head);
+        for field in parsed {
+            let (name, start) = (Name::recognise(field.name), field.name.as_ptr().addr() - head.as_ptr().addr());
+            let line_length = field.name.len() + field.value.len() + 4;
+            // The parser has trimmed the value, so a line of this length and shape has nothing else in it.
+            match head.get(start + field.name.len()..start + line_length) {
+                Some([b':', b' ', value @ .., b'\r', b'\n']) if value.as_ptr() == field.value.as_ptr() => {
+                    fields.push(name, start, value.len());
+                }
+                _ => fields.append(name, field.value),
+            }
+        }
+        fields
+    }
+
+    #[inline(always)]
+    fn push(&mut self, name: Name<'_>, start: usize, value_length: usize) {
+        self.entries.push(Entry::new(name, start, value_length));
+        if self.seen.contains(name) {
+            self.seen_again = self.seen_again.with(name);
+        }
+        self.seen = self.seen.with(name);
+    }
+
+    /// Appends the lines of the fields that `keeps` lets through. It is told whether a field is hop-by-hop.
+    #[inline]
+    pub fn write_lines(&self, out: &mut Vec<u8>, keeps: impl Fn(Name<'_>, bool) -> bool) {
+        let mut run = 0..0;
+        for entry in &self.entries {
+            if keeps(entry.name(&self.bytes), entry.is_hop_by_hop) {
+                if entry.start as usize != run.end {
+                    out.extend_from_slice(&self.bytes[run.start..run.end]);
+                    run.start = entry.start as usize;
+                }
+                run.end = entry.value_end as usize + 2;
+            }
+        }
+        out.extend_from_slice(&self.bytes[run]);
     }
 
     #[inline]
@@ -108,7 +158,7 @@ impl Fields {
     /// About how long the fields are when they are written out.
     #[inline]
     pub fn size_hint(&self) -> usize {
-        self.bytes.len() + 4 * self.entries.len()
+        self.bytes.len()
     }
 
     #[inline]
@@ -124,9 +174,9 @@ impl Fields {
     }
 
     /// Whether a gateway would pass on a field of this name.
-    #[inline]
+    #[inline(always)]
     pub fn has_end_to_end(&self, name: Name<'_>) -> bool {
-        self.named(name).any(|entry| !entry.is_hop_by_hop)
+        self.seen.contains(name) && self.named(name).any(|entry| !entry.is_hop_by_hop)
     }
 
     #[inline]
@@ -141,18 +191,32 @@ impl Fields {
     }
 
     /// The first of this name.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, name: Name<'_>) -> Option<&[u8]> {
-        self.get_all(name).next()
+        if self.seen.contains(name) {
+            // An iterator's `find` is not inlined here, and the call would cost more than the search.
+            for entry in &self.entries {
+                if entry.is(name, &self.bytes) {
+                    return Some(entry.value(&self.bytes));
+                }
+            }
+        }
+        None
+    }
+
+    /// Whether there are several of this name.
+    #[inline(always)]
+    pub fn is_repeated(&self, name: Name<'_>) -> bool {
+        self.seen_again.contains(name) && self.named(name).nth(1).is_some()
     }
 
     pub fn text(&self, name: Name<'_>) -> Option<&str> {
         str::from_utf8(self.get(name)?).ok()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn contains(&self, name: Name<'_>) -> bool {
-        self.named(name).next().is_some()
+        self.get(name).is_some()
     }
 
     /// The items of all the fields of one name.
@@ -161,7 +225,7 @@ impl Fields {
         self.get_all(name).flat_map(tokens)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn has_token(&self, name: Name<'_>, token: &str) -> bool {
         self.seen.contains(name) && self.tokens(name).any(|item| item.eq_ignore_ascii_case(token.as_bytes()))
     }
@@ -191,24 +255,27 @@ impl Fields {
     /// Reads `Connection`, and marks the fields that it names as hop-by-hop.
     #[inline]
     pub fn read_connection(&mut self) -> ConnectionOptions {
-        let (mut options, mut named) = (ConnectionOptions::default(), Vec::new());
-        for value in self.get_all(name::CONNECTION) {
-            // Nearly every value is this one word.
-            if value == b"keep-alive" {
-                options.keep_alive = true;
-                continue;
+        match self.get(name::CONNECTION) {
+            None => ConnectionOptions::default(),
+            Some(b"keep-alive") if !self.is_repeated(name::CONNECTION) => {
+                ConnectionOptions { keep_alive: true, ..ConnectionOptions::default() }
             }
-            for token in tokens(value) {
-                let is = |known: &str| token.eq_ignore_ascii_case(known.as_bytes());
-                if is("keep-alive") {
-                    options.keep_alive = true;
-                } else if is("close") {
-                    options.close = true;
-                } else if is("upgrade") {
-                    options.upgrade = true;
-                } else if named.len() < MOST_NAMED && !is("content-length") {
-                    named.push(token.to_vec());
-                }
+            Some(_) => self.read_connection_tokens(),
+        }
+    }
+
+    fn read_connection_tokens(&mut self) -> ConnectionOptions {
+        let (mut options, mut named) = (ConnectionOptions::default(), Vec::new());
+        for token in self.tokens(name::CONNECTION) {
+            let is = |known: &str| token.eq_ignore_ascii_case(known.as_bytes());
+            if is("keep-alive") {
+                options.keep_alive = true;
+            } else if is("close") {
+                options.close = true;
+            } else if is("upgrade") {
+                options.upgrade = true;
+            } else if named.len() < MOST_NAMED && !is("content-length") {
+                named.push(token.to_vec());
             }
         }
         for token in named {
@@ -221,10 +288,8 @@ impl Fields {
     /// `value` must hold no line end.
     pub fn append(&mut self, name: Name<'_>, value: impl AsRef<[u8]>) {
         let start = self.bytes.len();
-        self.bytes.extend_from_slice(name.as_bytes());
-        self.bytes.extend_from_slice(value.as_ref());
-        self.entries.push(Entry::new(name, start, start + name.as_bytes().len()..self.bytes.len()));
-        self.seen = self.seen.with(name);
+        write_field(&mut self.bytes, name, value.as_ref());
+        self.push(name, start, value.as_ref().len());
     }
 
     /// Replaces all the fields of one name.
@@ -252,10 +317,14 @@ impl Fields {
     /// Gives each field of one name the value that `change` makes of its own, if it makes one.
     #[inline]
     pub fn rewrite(&mut self, name: Name<'_>, mut change: impl FnMut(&[u8]) -> Option<Vec<u8>>) {
-        for entry in self.entries.iter_mut().filter(|_| self.seen.contains(name)) {
+        if !self.seen.contains(name) {
+            return;
+        }
+        for entry in &mut self.entries {
             if let Some(value) = entry.is(name, &self.bytes).then(|| change(entry.value(&self.bytes))).flatten() {
-                entry.value = self.bytes.len() as u32..(self.bytes.len() + value.len()) as u32;
-                self.bytes.extend(value);
+                *entry =
+                    Entry { is_hop_by_hop: entry.is_hop_by_hop, ..Entry::new(name, self.bytes.len(), value.len()) };
+                write_field(&mut self.bytes, name, &value);
             }
         }
     }
@@ -266,8 +335,7 @@ impl Fields {
         let mut map = HeaderMap::try_with_capacity(count + 2).unwrap_or_default();
         for entry in &self.entries[..count] {
             let name = entry.name(&bytes);
-            let value =
-                HeaderValue::from_maybe_shared(bytes.slice(entry.value.start as usize..entry.value.end as usize));
+            let value = HeaderValue::from_maybe_shared(bytes.slice(entry.value_range()));
             if let (Ok(key), Ok(mut value)) = (HeaderName::from_bytes(name.as_bytes()), value) {
                 // This keeps an id out of HTTP/2's table of repeated fields, from which it would push the useful ones.
                 value.set_sensitive(name == name::X_REQUEST_ID);
@@ -293,4 +361,9 @@ impl From<&HeaderMap> for Fields {
     fn from(map: &HeaderMap) -> Self {
         map.iter().map(|(name, value)| (name.into(), value)).collect()
     }
+}
+
+/// A time as `Date` and `Last-Modified` have it. `None` before the year 0.
+pub fn http_date(time: jiff::Timestamp) -> Option<String> {
+    jiff::fmt::rfc2822::DateTimePrinter::new().timestamp_to_rfc9110_string(&time).ok()
 }

@@ -8,9 +8,11 @@ mod fields;
 pub mod name;
 mod reply;
 mod request;
+mod request_id;
 
 pub use body::{Body, Frames, Piece, Transfer, next_piece, poll_frame};
-pub use fields::{ConnectionOptions, Fields, tokens};
+pub use fields::{ConnectionOptions, Fields, http_date, tokens, write_field};
 pub use name::{Name, NameSet};
 pub use reply::Reply;
 pub use request::{RequestHead, escape_target};
+pub use request_id::RequestId;

@@ -24,6 +24,7 @@ macro_rules! known_names {
         $(pub const $constant: Name<'static> = Name { text: $text, kind: Kind::$constant };)*
 
         /// The compiler turns this into a jump by length.
+        #[inline(always)]
         const fn kind_of(text: &[u8]) -> Kind {
             $(if spells(text, $text) {
                 return Kind::$constant;
@@ -128,8 +129,13 @@ const fn folded_word(text: &[u8], start: usize) -> u64 {
 
 impl<'a> Name<'a> {
     /// `text` must be a token, as the parsers and the configuration make sure.
-    #[inline]
     pub const fn new(text: &'a str) -> Self {
+        Self::recognise(text)
+    }
+
+    /// The same for the one loop in which a call would count.
+    #[inline(always)]
+    pub(super) const fn recognise(text: &'a str) -> Self {
         Self { text: text.as_bytes(), kind: kind_of(text.as_bytes()) }
     }
 

@@ -29,7 +29,8 @@ impl RequestHead {
     /// `None` unless `target` is one. It is as the request line has it, without spaces or control characters.
     #[inline]
     pub fn new(method: Method, target: &str, version: Version, fields: Fields) -> Option<Self> {
-        let is_unusual = |byte: u8| matches!(byte, b'#' | b'<' | b'>' | b'`' | b'"' | 0x7f..);
+        // Comparisons without branches compile to vector instructions.
+        let is_unusual = |byte: u8| (byte >= 0x7f) | b"#<>`\"".iter().fold(false, |is, it| is | (byte == *it));
         if target.starts_with('/') && !scan::any(target.as_bytes(), is_unusual) {
             return Some(Self::with_path(method, target, version, fields));
         }

@@ -47,7 +47,7 @@ fn give_back(block: Vec<u8>) {
 impl Buffer {
     /// Room to read `length` bytes into, which is at most `BLOCK_SIZE`.
     #[inline]
-    pub(super) fn borrow(length: usize) -> Self {
+    pub fn borrow(length: usize) -> Self {
         let block = SPARE.with_borrow_mut(Vec::pop).unwrap_or_else(|| vec![0; BLOCK_SIZE]);
         Self(Storage::Own(Block(block), 0..length))
     }

@@ -73,6 +73,13 @@ mod linux {
             Poll::Ready(Ok(self.held))
         }
 
+        /// The same from a file's position.
+        pub fn fill_from_file(&mut self, from: &std::fs::File, most: u64) -> io::Result<()> {
+            let length = most.min(CAPACITY as u64) as usize;
+            self.held = splice(from, None, &self.writer, None, length, SpliceFlags::NONBLOCK)?;
+            Ok(())
+        }
+
         /// Gives a socket as much as it takes at once.
         pub fn poll_drain(&mut self, to: &TcpStream, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
             let call = || Ok(splice(&self.reader, None, to, None, self.held, SpliceFlags::NONBLOCK)?);
@@ -112,6 +119,10 @@ mod elsewhere {
         }
 
         pub fn poll_fill(&mut self, _: &TcpStream, _: u64, _: &mut Context<'_>) -> Poll<io::Result<usize>> {
+            match *self {}
+        }
+
+        pub fn fill_from_file(&mut self, _: &std::fs::File, _: u64) -> io::Result<()> {
             match *self {}
         }
 

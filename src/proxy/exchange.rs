@@ -91,12 +91,10 @@ impl<'t> Exchange<'_, 't> {
         }
         match action {
             Action::Forward(ref plan) => self.forward(plan, request, &put_off).await.map(Outcome::Reply),
-            Action::Files(lookup) => {
-                Ok(match Box::pin(files::serve(self.routes, &lookup, self.routing, request)).await? {
-                    files::Served::Reply(response) => Outcome::Reply(response),
-                    files::Served::Elsewhere(next) => Outcome::GoOn(next),
-                })
-            }
+            Action::Files(lookup) => Ok(match files::serve(self.routes, &lookup, self.routing, request)? {
+                files::Served::Reply(response) => Outcome::Reply(response),
+                files::Served::Elsewhere(next) => Outcome::GoOn(next),
+            }),
             // As in nginx, a bare error status goes to the route that is there for that error.
             Action::Respond(response)
                 if response.body.is_empty() && self.routing.fallback(response.status).is_some() =>

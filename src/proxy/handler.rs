@@ -14,7 +14,7 @@ use super::request_body::Upload;
 use super::transaction::Transaction;
 use crate::failure::Cause;
 use crate::message::{Reply, RequestHead, name};
-use crate::route::{self, Next, Request, RequestId, Routed, Routing};
+use crate::route::{self, Next, Request, Routed, Routing};
 use crate::telemetry::{step, steps};
 use crate::upstream::ReplyBody;
 
@@ -45,7 +45,7 @@ pub fn handle(
         headers = steps::headers(head.fields.iter()),
     );
     if routes.compiled.table.needs_request_id {
-        head.extensions.insert(RequestId(record.id().clone()));
+        head.extensions.insert(record.id().clone());
     }
     let mut transaction = Transaction::begin(client.clone(), record);
     if let Some(observer) = client.worker.observer {
@@ -71,7 +71,7 @@ pub fn handle(
         // The configuration has the last word on the id, as on any header.
         let has_id = client.worker.recorder.identify_reply(&mut transaction.record, &mut response.fields);
         routing.add_reply_headers(request, &mut response);
-        if has_id && response.fields.get_all(name::X_REQUEST_ID).nth(1).is_some() {
+        if has_id && response.fields.is_repeated(name::X_REQUEST_ID) {
             let last = response.fields.get_all(name::X_REQUEST_ID).next_back().unwrap_or_default().to_vec();
             response.fields.set(name::X_REQUEST_ID, last);
         }

@@ -6,16 +6,15 @@ use crate::config::Config;
 use crate::failure::Cause;
 use crate::message::{Fields, RequestHead, name};
 use crate::route::Peer;
-use crate::scan;
 
 /// Gives an HTTP/2 or absolute-form request the shape of any other, and checks what its parser has not.
 #[inline]
 pub fn normalise(head: &mut RequestHead, peer: &Peer, config: &Config) -> Result<(), Cause> {
     let (fields, limits) = (&mut head.fields, &config.limits);
-    let is_valid = match (fields.get(name::HOST), fields.get_all(name::HOST).nth(1)) {
-        (_, Some(_)) => false,
-        (None | Some([]), None) => head.version != Version::HTTP_11,
-        (Some(host), None) => is_valid_host(host),
+    let is_valid = match fields.get(name::HOST) {
+        _ if fields.is_repeated(name::HOST) => false,
+        None | Some([]) => head.version != Version::HTTP_11,
+        Some(host) => is_valid_host(host),
     };
     let authority = head.authority.take();
     if !is_valid || authority.as_ref().is_some_and(|it| !is_valid_host(it.as_str().as_bytes())) {
@@ -25,12 +24,12 @@ pub fn normalise(head: &mut RequestHead, peer: &Peer, config: &Config) -> Result
         fields.set(name::HOST, authority.as_str());
     }
     // An auth service and an upstream might each read another of the two.
-    if fields.get_all(name::AUTHORIZATION).nth(1).is_some() {
+    if fields.is_repeated(name::AUTHORIZATION) {
         return Err(Cause::BadHeader);
     }
     if head.version == Version::HTTP_2 {
         // HTTP/2 may send each cookie as a field of its own; HTTP/1.1 allows only one.
-        if fields.get_all(name::COOKIE).nth(1).is_some() {
+        if fields.is_repeated(name::COOKIE) {
             fields.set(name::COOKIE, fields.joined(name::COOKIE));
         }
         let size: usize = fields.iter().map(|(name, value)| name.as_bytes().len() + value.len() + 4).sum();
@@ -59,10 +58,16 @@ fn is_valid_host(authority: &[u8]) -> bool {
             !address.is_empty() && address.iter().all(|it| it.is_ascii_hexdigit() || b":.".contains(it))
         }
         _ => {
-            let is_odd = |byte: u8| {
-                !byte.is_ascii_graphic() | matches!(byte, b'/' | b'\\' | b'@' | b'?' | b'#' | b':' | b'[' | b']')
+            const IS_ODD: [bool; 256] = {
+                let (mut table, mut byte) = ([true; 256], b'!');
+                while byte <= b'~' {
+                    table[byte as usize] = matches!(byte, b'/' | b'\\' | b'@' | b'?' | b'#' | b':' | b'[' | b']');
+                    byte += 1;
+                }
+                table
             };
-            !scan::any(host, is_odd) && !host.windows(2).any(|pair| pair == b"..")
+            let mut last = 0;
+            host.iter().all(|&byte| !IS_ODD[usize::from(byte)] && [std::mem::replace(&mut last, byte), byte] != *b"..")
         }
     }
 }

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use http::{HeaderMap, HeaderValue, Version};
+use http::{HeaderMap, Version};
 
-use crate::message::name;
+use crate::message::{RequestId, name};
 use crate::route::{Forward, Request};
 use crate::telemetry::Record;
 use crate::upstream::{self, Protocol};
@@ -13,7 +13,7 @@ use crate::upstream::{self, Protocol};
 #[derive(Default)]
 pub struct Additions<'a> {
     forwarded_for: Option<Cow<'a, [u8]>>,
-    request_id: Option<HeaderValue>,
+    request_id: Option<RequestId>,
     trace: Option<Box<HeaderMap>>,
 }
 

@@ -14,11 +14,11 @@ use crate::telemetry::Record;
 pub fn explain(status: StatusCode, cause: Cause, retry_after: Option<Duration>, record: &mut Record) -> Reply<Bytes> {
     let id = record.id().clone();
     let (code, reason) = (status.as_u16(), status.canonical_reason().unwrap_or("Error"));
-    let text = format!("{code} {reason}: {}\nrequest id: {}\n", cause.summary(), id.to_str().unwrap_or_default());
+    let text = format!("{code} {reason}: {}\nrequest id: {id}\n", cause.summary());
     let mut reply = Reply::new(status, text.into())
         .with(name::CONTENT_TYPE, "text/plain; charset=utf-8")
         .with(Name::new("X-Content-Type-Options"), "nosniff")
-        .with(name::X_REQUEST_ID, id);
+        .with(name::X_REQUEST_ID, id.as_bytes());
     if cause == Cause::NameNotFound && record.webhook.is_some() {
         reply.fields.append(NO_SUCH_SOURCE.0, NO_SUCH_SOURCE.1);
     }
@@ -51,6 +51,6 @@ pub fn grpc_status(cause: Cause, record: &mut Record) -> Fields {
     let mut status = Fields::default();
     status.append(Name::new("grpc-status"), code.to_string());
     status.append(Name::new("grpc-message"), cause.summary());
-    status.append(name::X_REQUEST_ID, record.id());
+    status.append(name::X_REQUEST_ID, record.id().as_bytes());
     status
 }

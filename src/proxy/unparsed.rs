@@ -9,14 +9,14 @@ use super::transaction::Transaction;
 use crate::failure::Failure;
 use crate::http1::Refused;
 use crate::message::Reply;
-use crate::route::{Request, RequestId, Routing};
+use crate::route::{Request, Routing};
 use crate::upstream::ReplyBody;
 
 /// The reply that explains the refusal.
 pub fn refuse(client: &Rc<Client>, mut refused: Refused, failure: Failure) -> Reply<Outgoing> {
     let (cause, mut transaction) = (failure.cause, begin(client, &refused, failure));
     let mut reply = own_reply::explain(cause.status(), cause, None, &mut transaction.record);
-    refused.head.extensions.insert(RequestId(transaction.record.id().clone()));
+    refused.head.extensions.insert(transaction.record.id().clone());
     let request = Request { head: &refused.head, peer: &client.peer };
     Routing::new(&client.worker.routes().compiled.table).add_reply_headers(request, &mut reply);
     reply.map(|body| Outgoing::new(ReplyBody::Own(body), transaction))

@@ -50,4 +50,3 @@ pub use routing::{Next, Routed, Routing, Visit};
 pub use table::{Found, Table};
 pub use trail::{AuthAnswer, Purpose};
 pub use value_template::header_value;
-pub use variables::RequestId;

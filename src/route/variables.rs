@@ -1,6 +1,6 @@
 //! What each variable stands for.
 
-use http::HeaderValue;
+use crate::message::RequestId;
 
 use super::capture::group;
 use super::path::escape;
@@ -9,10 +9,6 @@ use super::site::site_index;
 use super::trail::{Spelling, Value};
 use crate::config::{Map, Piece, Template, Variable};
 use crate::message::{Fields, Name, name};
-
-/// The id that the log gives a request. It is put among the request's extensions only if a template needs it.
-#[derive(Clone)]
-pub struct RequestId(pub HeaderValue);
 
 impl<'t> Scope<'t, '_> {
     pub(super) fn write_variable(&self, variable: &Variable, out: &mut Vec<u8>) {
@@ -45,7 +41,7 @@ impl<'t> Scope<'t, '_> {
             }
             Variable::Cookie(name) => text(head.fields.cookie(name).unwrap_or_default()),
             Variable::Var(name) => out.extend_from_slice(self.variable(name).spelt(Spelling::Sent)),
-            Variable::RequestId => out.extend(head.extensions.get().iter().flat_map(|RequestId(id)| id.as_bytes())),
+            Variable::RequestId => out.extend(head.extensions.get().into_iter().flat_map(RequestId::as_bytes)),
             Variable::Protocol => text(&format!("{:?}", head.version)),
             Variable::ServerName => {
                 let site = self.config.sites.get(site_index(self.config, peer.local, &self.request.host()));

@@ -41,9 +41,11 @@ impl Calendar {
     /// Moves on to the second of `now`, and gives the milliseconds into it.
     #[inline]
     pub fn update(&mut self, now: Instant) -> u32 {
-        if now.saturating_duration_since(self.second_began).as_secs() > 0 {
-            *self = Self::new();
+        let into_second = now.saturating_duration_since(self.second_began);
+        if into_second.as_secs() == 0 {
+            return into_second.subsec_millis();
         }
+        *self = Self::new();
         now.saturating_duration_since(self.second_began).subsec_millis()
     }
 

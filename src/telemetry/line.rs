@@ -38,20 +38,24 @@ pub fn write_main(out: &mut Vec<u8>, record: &Record, calendar: &Calendar) {
     out.push(b'\n');
 }
 
+const LONGEST_KEY: usize = 28;
+
 /// Appends `,"key":value`, and leaves out what is empty.
 struct Fields<'a>(&'a mut Vec<u8>);
 
 impl Fields<'_> {
     #[inline(always)]
-    fn key(&mut self, key: &str) -> &mut Vec<u8> {
-        self.0.extend_from_slice(b",\"");
-        self.0.extend_from_slice(key.as_bytes());
-        self.0.extend_from_slice(b"\":");
+    fn key(&mut self, key: &'static str) -> &mut Vec<u8> {
+        // With the key known at compile time, this becomes one check for room and a few stores.
+        let (mut text, end) = ([b'"'; LONGEST_KEY + 4], key.len() + 4);
+        text[2..end - 2].copy_from_slice(key.as_bytes());
+        (text[0], text[end - 1]) = (b',', b':');
+        self.0.extend_from_slice(&text[..end]);
         self.0
     }
 
     #[inline(always)]
-    fn text(&mut self, key: &str, value: impl AsRef<[u8]>) {
+    fn text(&mut self, key: &'static str, value: impl AsRef<[u8]>) {
         if !value.as_ref().is_empty() {
             write_json(self.key(key), value.as_ref());
         }
@@ -59,7 +63,7 @@ impl Fields<'_> {
 
     /// For text that cannot hold anything to escape.
     #[inline(always)]
-    fn plain(&mut self, key: &str, value: impl AsRef<[u8]>) {
+    fn plain(&mut self, key: &'static str, value: impl AsRef<[u8]>) {
         let out = self.key(key);
         out.push(b'"');
         out.extend_from_slice(value.as_ref());
@@ -67,7 +71,7 @@ impl Fields<'_> {
     }
 
     #[inline(always)]
-    fn millis(&mut self, key: &str, time: Option<Duration>) {
+    fn millis(&mut self, key: &'static str, time: Option<Duration>) {
         if let Some(time) = time {
             write_number(self.key(key), time.as_secs() * 1000 + u64::from(time.subsec_millis()));
             write_thousandths(self.0, time.subsec_micros());
@@ -209,7 +213,7 @@ pub fn write_pretty(out: &mut Vec<u8>, record: &Record, calendar: &Calendar, now
         write!(out, ", waited {} ms for {reason}", time.as_millis())?;
     }
     if let Some(id) = record.id.as_ref().filter(|_| record.failure.is_some() || record.is_notable()) {
-        write!(out, " [{}]", id.to_str().unwrap_or_default())?;
+        write!(out, " [{id}]")?;
     }
     writeln!(out)
 }

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use http::{HeaderMap, HeaderValue, Method, Version};
+use http::{HeaderMap, Method, Version};
 
 use super::attempt::{Attempt, UpstreamLabel};
 use super::route_label::{RouteLabel, RouteTally};
@@ -14,7 +14,7 @@ use super::traces::Span;
 use super::webhook::{Fate, WebhookNote};
 use crate::failure::{Cause, Failure, Side};
 use crate::health::SLOW;
-use crate::message::{Fields, name};
+use crate::message::{Fields, RequestId, name};
 use crate::net::alarm::Moment;
 
 /// The request's texts, in the order that they are stored.
@@ -37,7 +37,7 @@ pub struct Record {
     /// Copies, end to end. A reply may last for hours, and the request's head is not kept for that long.
     pub(super) texts: Vec<u8>,
     pub(super) ends: [usize; FIELDS],
-    pub(super) id: Option<HeaderValue>,
+    pub(super) id: Option<RequestId>,
     /// Whether every request has an id from its start, as the log's format decides.
     pub(super) shares_id: bool,
     /// Only if the upstream's reply had an id that is not ours.
@@ -98,19 +98,19 @@ impl Record {
     }
 
     /// The id that came with the request, or a new one.
-    pub fn id(&mut self) -> &HeaderValue {
-        let id = self.id.take().or_else(|| as_id(self.text(Field::RequestId))).unwrap_or_else(new_id);
-        self.id.insert(id)
+    pub fn id(&mut self) -> &RequestId {
+        let sent = &self.texts[self.ends[Field::RequestId as usize - 1]..];
+        self.id.get_or_insert_with(|| RequestId::parse(sent).unwrap_or_else(RequestId::random))
     }
 
     /// The id that the upstream gets, so that both logs have it.
     #[inline]
-    pub fn id_for_upstream(&mut self) -> Option<HeaderValue> {
+    pub fn id_for_upstream(&mut self) -> Option<RequestId> {
         self.shares_id.then(|| self.id().clone())
     }
 
     pub fn id_text(&mut self) -> String {
-        String::from_utf8_lossy(self.id().as_bytes()).into_owned()
+        self.id().to_string()
     }
 
     /// Its failure, unless that is the client's doing.
@@ -136,11 +136,11 @@ impl Record {
     pub(super) fn show_id(&mut self, fields: &mut Fields) {
         if let Some(theirs) = fields.get(name::X_REQUEST_ID) {
             if self.id.is_none() && self.text(Field::RequestId).is_empty() {
-                self.id = as_id(theirs);
+                self.id = RequestId::parse(theirs);
             }
             self.upstreams_id = (self.id().as_bytes() != theirs).then(|| theirs.into());
         }
-        fields.set(name::X_REQUEST_ID, self.id());
+        fields.set(name::X_REQUEST_ID, self.id().as_bytes());
     }
 
     /// Whether someone may ask what became of the request: it has failed, or got an error, or was slow. A client that
@@ -275,18 +275,4 @@ fn address<'a>(label: &'a UpstreamLabel, failure: Option<&Failure>) -> Option<Co
         Some(failed_at) => Some(failed_at.to_string().into()),
         None => label.address.as_deref().map(Cow::from),
     }
-}
-
-fn as_id(text: &[u8]) -> Option<HeaderValue> {
-    let is_fit = (1..=128).contains(&text.len()) && text.iter().all(u8::is_ascii_graphic);
-    is_fit.then(|| HeaderValue::from_bytes(text).ok()).flatten()
-}
-
-fn new_id() -> HeaderValue {
-    let mut random = fastrand::u128(..);
-    let digits = [(); 32].map(|()| {
-        random = random.rotate_left(4);
-        b"0123456789abcdef"[(random & 15) as usize]
-    });
-    HeaderValue::from_bytes(&digits).unwrap_or(HeaderValue::from_static("-"))
 }

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use http::HeaderValue;
+use crate::message::RequestId;
 
 use super::escape::write_hex_escaped;
 use super::redact::{MASK, redact};
@@ -57,7 +57,7 @@ pub struct Steps {
 
 impl Steps {
     #[cold]
-    pub(super) fn begin(id: &HeaderValue) -> Box<Self> {
+    pub(super) fn begin(id: &RequestId) -> Box<Self> {
         Box::new(Self { request_id: text(id.as_bytes()), started: Instant::now() })
     }
 

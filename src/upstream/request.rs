@@ -1,10 +1,9 @@
 //! A request as an upstream gets it: the client's own head, borrowed, and what differs from that.
 
 use http::Method;
-use smallvec::SmallVec;
 
 use super::diversion::Diversion;
-use crate::message::{Body, Name, NameSet, RequestHead, name};
+use crate::message::{Body, Name, NameSet, RequestHead, name, write_field};
 
 /// A request's body. Its errors are the client's doing.
 pub type RequestBody = Box<dyn Body>;
@@ -25,7 +24,7 @@ pub struct Request<'a> {
     pub target: &'a str,
     pub protocol: Protocol,
     /// Fields that replace the client's or, without a value, remove them.
-    changed: SmallVec<[(Name<'a>, Option<&'a [u8]>); 5]>,
+    changed: Vec<(Name<'a>, Option<&'a [u8]>)>,
     /// Every field is held against the changed names. These two settle that at once for most: the known ones among them,
     /// and the `length_bit` of each.
     changed_known: NameSet,
@@ -38,22 +37,27 @@ pub struct Request<'a> {
 impl<'a> Request<'a> {
     #[inline]
     pub fn new(head: &'a RequestHead, target: &'a str, protocol: Protocol) -> Self {
-        let (changed, changed_known, changed_lengths) = (SmallVec::new(), name::FRAMING.with(name::TRAILER), 0);
+        let (changed, changed_known, changed_lengths) = (Vec::with_capacity(5), name::FRAMING.with(name::TRAILER), 0);
         Self { head, target, protocol, changed, changed_known, changed_lengths, pinned: None, diversion: None }
     }
 
     /// Sets a field or, without a value, removes it. The last change to a name wins. The body's framing is the sender's
     /// business, and cannot be set.
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, name: Name<'a>, value: Option<&'a [u8]>) {
         if self.changed_known.contains(name) {
-            self.changed.retain(|(known, _)| *known != name);
+            self.forget(name);
         }
         if !name::FRAMING.contains(name) {
             self.changed.push((name, value));
         }
         self.changed_known = self.changed_known.with(name);
         self.changed_lengths |= length_bit(name);
+    }
+
+    #[cold]
+    fn forget(&mut self, name: Name<'_>) {
+        self.changed.retain(|(known, _)| *known != name);
     }
 
     /// Whether the router, and not the client, decides on this field. Many frameworks read `X_User` as `X-User`, so that
@@ -79,8 +83,19 @@ impl<'a> Request<'a> {
     /// The fields to send, but for those of the body's framing.
     #[inline]
     pub fn fields(&self) -> impl Iterator<Item = (Name<'_>, &[u8])> {
-        let changed = self.changed.iter().filter_map(|(name, value)| Some((*name, (*value)?)));
-        changed.chain(self.head.fields.end_to_end().filter(|(name, _)| !self.is_changed(*name)))
+        self.own_fields().chain(self.head.fields.end_to_end().filter(|(name, _)| !self.is_changed(*name)))
+    }
+
+    /// Appends those as HTTP/1 has them.
+    #[inline]
+    pub fn write_fields(&self, out: &mut Vec<u8>) {
+        self.own_fields().for_each(|(name, value)| write_field(out, name, value));
+        self.head.fields.write_lines(out, |name, is_hop_by_hop| !is_hop_by_hop && !self.is_changed(name));
+    }
+
+    #[inline]
+    fn own_fields(&self) -> impl Iterator<Item = (Name<'_>, &[u8])> {
+        self.changed.iter().filter_map(|(name, value)| Some((*name, (*value)?)))
     }
 }
 

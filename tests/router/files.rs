@@ -52,13 +52,13 @@ fn files_come_with_types_validators_and_ranges() {
 }
 
 #[test]
-fn a_file_from_before_1970_gets_a_cause() {
+fn a_file_from_before_1970_is_served() {
     let folder = site();
     let file = fs::File::options().write(true).open(folder.file("site/old", "old")).unwrap();
     file.set_modified(std::time::UNIX_EPOCH - std::time::Duration::from_secs(86_400)).unwrap();
     let router = serving(&folder, "{name: site, prefix: /, files: {root: ROOT}}");
-    assert_eq!(router.get("/old").status(), 500);
-    assert!(router.line("file_unreadable").contains("1970"));
+    let reply = router.get("/old");
+    assert_eq!((reply.text().as_str(), reply.header("last-modified")), ("old", Some("Wed, 31 Dec 1969 00:00:00 GMT")));
 }
 
 #[test]
@@ -67,6 +67,7 @@ fn a_large_file_arrives_whole_and_text_is_compressed() {
     folder.file("site/large.txt", &text);
     let router = serving(&folder, "{name: site, prefix: /, files: {root: ROOT}}");
     assert!(router.get("/large.txt").text() == text);
+    assert!(router.ask("GET", "/large.txt", "Range: bytes=3-700004\r\n", b"").text() == text[3..=700_004]);
     let packed = router.ask("GET", "/large.txt", "Accept-Encoding: zstd\r\n", b"");
     assert!(zstd::decode_all(packed.body.as_slice()).unwrap() == text.as_bytes());
 }

@@ -97,7 +97,7 @@ impl Observation for Capture {
     }
 
     fn on_end(&self, record: &mut Record) {
-        let request_id = record.id().to_str().ok().map(String::from);
+        let request_id = Some(record.id_text());
         self.store.update(self.id, |exchange| {
             exchange.outcome = Outcome { request_id, duration: Some(self.started.elapsed()), ..outcome(record) };
             if let Some(reply) = &mut exchange.reply {

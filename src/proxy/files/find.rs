@@ -1,24 +1,12 @@
-//! Finding the file that a request means, without leaving the root. It blocks, so it runs off the worker's thread.
+//! Finding the file that a request means, without leaving the root.
 
 use std::fs::Metadata;
 use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::path::{Component, Path, PathBuf};
 
 use percent_encoding::percent_decode;
 
 use crate::route::{Candidate, Lookup, Wanted};
-
-/// In seconds since 1970.
-const YEAR_10000: u64 = 253_402_300_800;
-
-pub struct Search {
-    root: PathBuf,
-    candidates: Vec<Candidate>,
-    index: Vec<String>,
-    fallback: Option<String>,
-    has_final_slash: bool,
-}
 
 pub enum Found {
     File(File),
@@ -35,57 +23,43 @@ pub enum Found {
 pub struct File {
     /// As it was asked for. Its extension gives the type.
     pub named: PathBuf,
-    /// With every symlink followed.
+    /// A path without a symlink below the root.
     pub real: PathBuf,
 }
 
-impl Search {
-    pub fn new(lookup: &Lookup<'_>) -> Self {
-        let spec = &lookup.folder.spec;
-        Self {
-            root: spec.root.clone(),
-            candidates: lookup.candidates.clone(),
-            index: spec.index.clone(),
-            fallback: spec.fallback.as_ref().map(ToString::to_string),
-            has_final_slash: lookup.path.ends_with('/'),
-        }
+pub fn find(lookup: &Lookup<'_>) -> io::Result<Found> {
+    let (spec, found) = (&lookup.folder.spec, first_candidate(lookup)?);
+    if matches!(found, Found::Nothing | Found::FolderWithoutIndex)
+        && let Some(named) = spec.fallback.as_ref().and_then(|path| visible(path.to_string().as_bytes()))
+    {
+        return Ok(file(&spec.root, named)?.map_or(found, Found::File));
     }
+    Ok(found)
+}
 
-    pub fn run(self) -> io::Result<Found> {
-        // The root may itself be a symlink, which a release switches.
-        let Some(root) = if_present(self.root.canonicalize())? else { return Ok(Found::Nothing) };
-        let found = self.first_candidate(&root)?;
-        let fallback = self.fallback.as_ref().and_then(|path| visible(path.as_bytes()));
-        match fallback {
-            Some(named) if matches!(found, Found::Nothing | Found::FolderWithoutIndex) => {
-                Ok(file(&root, named)?.map_or(found, Found::File))
-            }
-            _ => Ok(found),
+fn first_candidate(lookup: &Lookup<'_>) -> io::Result<Found> {
+    let spec = &lookup.folder.spec;
+    for Candidate { path, wanted } in &lookup.candidates {
+        let Some(named) = visible(path) else { continue };
+        let Some((real, metadata)) = inside(&spec.root, &named)? else { continue };
+        if metadata.is_file() && *wanted != Wanted::Folder && !path.ends_with(b"/") {
+            return Ok(Found::File(File { named, real }));
+        }
+        if metadata.is_dir() && *wanted != Wanted::File {
+            let has_slash = lookup.path.ends_with('/');
+            return if has_slash { index_of(&spec.root, &named, &spec.index) } else { Ok(Found::FolderWithoutSlash) };
         }
     }
+    Ok(Found::Nothing)
+}
 
-    fn first_candidate(&self, root: &Path) -> io::Result<Found> {
-        for Candidate { path, wanted } in &self.candidates {
-            let Some(named) = visible(path) else { continue };
-            let Some((real, metadata)) = inside(root, &named)? else { continue };
-            if metadata.is_file() && *wanted != Wanted::Folder && !path.ends_with(b"/") {
-                return Ok(Found::File(File { named, real }));
-            }
-            if metadata.is_dir() && *wanted != Wanted::File {
-                return if self.has_final_slash { self.index_of(root, &named) } else { Ok(Found::FolderWithoutSlash) };
-            }
+fn index_of(root: &Path, folder: &Path, names: &[String]) -> io::Result<Found> {
+    for name in names {
+        if let Some(file) = file(root, folder.join(name))? {
+            return Ok(Found::Index { name: name.clone(), file });
         }
-        Ok(Found::Nothing)
     }
-
-    fn index_of(&self, root: &Path, folder: &Path) -> io::Result<Found> {
-        for name in &self.index {
-            if let Some(file) = file(root, folder.join(name))? {
-                return Ok(Found::Index { name: name.clone(), file });
-            }
-        }
-        Ok(Found::FolderWithoutIndex)
-    }
+    Ok(Found::FolderWithoutIndex)
 }
 
 /// The relative path that a URL's path names. `None` if a part starts with a dot, which rules out `..` too.
@@ -101,18 +75,29 @@ fn file(root: &Path, named: PathBuf) -> io::Result<Option<File>> {
     Ok(inside(root, &named)?.filter(|(_, metadata)| metadata.is_file()).map(|(real, _)| File { named, real }))
 }
 
-/// What a path leads to, if that is under the root. A mounted ConfigMap's symlinks stay there, in a hidden folder.
+/// What a path leads to, if that is under the root. Only a symlink or a `..` can lead out, so a path without those takes
+/// one call for each of its parts.
 fn inside(root: &Path, named: &Path) -> io::Result<Option<(PathBuf, Metadata)>> {
-    let Some(real) = if_present(root.join(named).canonicalize())?.filter(|real| real.starts_with(root)) else {
+    let (mut real, mut last) = (root.to_path_buf(), None);
+    for part in named.components() {
+        real.push(part);
+        match if_present(real.symlink_metadata())? {
+            None => return Ok(None),
+            Some(metadata) if matches!(part, Component::Normal(_)) && !metadata.is_symlink() => last = Some(metadata),
+            Some(_) => return resolve_inside(root, named),
+        }
+    }
+    last.map_or_else(|| resolve_inside(root, named), |metadata| Ok(Some((real, metadata))))
+}
+
+/// The root may itself be a symlink, which a release switches. A mounted ConfigMap's symlinks stay under it, in a hidden
+/// folder.
+fn resolve_inside(root: &Path, named: &Path) -> io::Result<Option<(PathBuf, Metadata)>> {
+    let Some(root) = if_present(root.canonicalize())? else { return Ok(None) };
+    let Some(real) = if_present(root.join(named).canonicalize())?.filter(|real| real.starts_with(&root)) else {
         return Ok(None);
     };
-    let Some(metadata) = if_present(real.metadata())? else { return Ok(None) };
-    // tower-http panics at a time that `Last-Modified` cannot express.
-    let is_expressible = |time: SystemTime| time.duration_since(UNIX_EPOCH).is_ok_and(|it| it.as_secs() < YEAR_10000);
-    if metadata.is_file() && !metadata.modified().is_ok_and(is_expressible) {
-        return Err(io::Error::other("its time of modification is not between the years 1970 and 9999"));
-    }
-    Ok(Some((real, metadata)))
+    Ok(if_present(real.metadata())?.map(|metadata| (real, metadata)))
 }
 
 fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {

@@ -1,44 +1,43 @@
-//! Serving a folder. `find` picks the file, and tower-http deals with ranges and validators.
+//! Serving a folder. `find` picks the file, and `conditions` the part of it.
+//!
+//! As in nginx, the worker itself reads the disk. Files are nearly always in the page cache, and handing each call to
+//! another thread costs several times as much as the call.
 
 mod body;
+mod conditions;
 mod find;
 
-use std::io;
+use std::io::{self, Seek, SeekFrom};
 use std::path::Path;
 
-use http::request::Parts;
-use http::{HeaderMap, Method, Response, StatusCode, header};
-use tower_http::services::ServeFile;
+use http::{Method, StatusCode};
 
 use self::body::FileBody;
-use self::find::{Found, Search};
+use self::conditions::{Selection, Validators};
+use self::find::{Found, find};
 use super::compress;
 use super::failed::Failed;
 use super::routes::Routes;
 use crate::config::Template;
 use crate::failure::{Cause, Failure};
-use crate::message::{Frames, Reply, name};
+use crate::message::{Fields, Reply, RequestHead, name};
 use crate::route::{AddedHeader, Destination, Lookup, Next, Purpose, Request, Routing, media_type, redirect};
 use crate::upstream::ReplyBody;
-
-/// What a download holds in memory at a time.
-const CHUNK: usize = 32 << 10;
 
 pub enum Served {
     Reply(Reply<ReplyBody>),
     Elsewhere(Result<Next, Cause>),
 }
 
-pub async fn serve(
+pub fn serve(
     routes: &Routes,
     lookup: &Lookup<'_>,
     routing: &mut Routing<'_>,
     request: Request<'_>,
 ) -> Result<Served, Box<Failed>> {
-    let (folder, search) = (lookup.folder, Search::new(lookup));
-    let found = tokio::task::spawn_blocking(move || search.run()).await.map_err(io::Error::other).flatten();
+    let folder = lookup.folder;
     let mut go_on = |to: &Destination| Ok(Served::Elsewhere(routing.send_on(request, to, Purpose::Substitute)));
-    let file = match found.map_err(|error| Failed::new(failure(&error)))? {
+    let file = match find(lookup).map_err(|error| Failed::new(failure(&error)))? {
         Found::Nothing => {
             return folder.otherwise.as_ref().map_or_else(|| Err(Failed::new(Cause::FileNotFound)), go_on);
         }
@@ -59,9 +58,8 @@ pub async fn serve(
         routing.lasting.push(AddedHeader::always(name::ALLOW, b"GET, HEAD"));
         return Err(Failed::new(Cause::MethodNotAllowed));
     }
-    let mut reply = open(&file.real, request).await.map_err(Failed::new)?;
     let media_type = media_type(&file.named).map_or(&folder.default_type[..], str::as_bytes);
-    reply.fields.rewrite(name::CONTENT_TYPE, |_| Some(media_type.into()));
+    let mut reply = open(&file.real, media_type, request.head).map_err(|error| Failed::new(failure(&error)))?;
     compress::negotiate(
         folder.compression.as_ref().unwrap_or(&routes.compiled.config().compression),
         request,
@@ -70,41 +68,31 @@ pub async fn serve(
     Ok(Served::Reply(reply))
 }
 
-async fn open(file: &Path, request: Request<'_>) -> Result<Reply<ReplyBody>, Failure> {
-    let (mut asked, ()) = http::Request::new(()).into_parts();
-    (asked.method, asked.headers) = (request.head.method.clone(), request.head.fields.clone().into_map());
-    let mut service = ServeFile::new(file).with_buf_chunk_size(CHUNK).ignore_multi_range_requests(true);
-    let mut call = async |head: Parts| {
-        service.try_call(http::Request::from_parts(head, ())).await.map_err(|error| failure(&error))
-    };
-    let mut response = call(asked.clone()).await?;
-    // tower-http ignores `If-Range`, so a resumed download could join the parts of two versions.
-    if is_range_stale(&asked.headers, &response) {
-        let mut whole = asked.clone();
-        whole.headers.remove(header::RANGE);
-        response = call(whole).await?;
-    }
-    let (mut head, body) = response.into_parts();
-    let length = match head.status {
-        StatusCode::NOT_FOUND => return Err(Cause::FileNotFound.into()),
-        StatusCode::OK | StatusCode::PARTIAL_CONTENT if request.head.method == Method::HEAD => 0,
-        StatusCode::OK | StatusCode::PARTIAL_CONTENT => {
-            head.headers.get(header::CONTENT_LENGTH).and_then(|it| it.to_str().ok()?.parse().ok()).unwrap_or(0)
+fn open(path: &Path, media_type: &[u8], head: &RequestHead) -> io::Result<Reply<ReplyBody>> {
+    let mut file = std::fs::File::open(path)?;
+    let metadata = file.metadata()?;
+    let (validators, length) = (Validators::of(&metadata), metadata.len());
+    let mut fields: Fields =
+        [(name::ETAG, &validators.etag), (name::LAST_MODIFIED, &validators.last_modified)].into_iter().collect();
+    let without_body = |status, fields| Ok(Reply { fields, ..Reply::new(status, ReplyBody::default()) });
+    let (status, remaining) = match validators.select(&head.fields, length) {
+        Selection::Whole => (StatusCode::OK, length),
+        Selection::Part(range) => {
+            fields.append(name::CONTENT_RANGE, format!("bytes {}-{}/{length}", range.start, range.end - 1));
+            file.seek(SeekFrom::Start(range.start))?;
+            (StatusCode::PARTIAL_CONTENT, range.end - range.start)
         }
-        _ => {
-            head.headers.remove(header::CONTENT_LENGTH);
-            0
+        Selection::NotModified => return without_body(StatusCode::NOT_MODIFIED, fields),
+        Selection::PreconditionFailed => return without_body(StatusCode::PRECONDITION_FAILED, Fields::default()),
+        Selection::Unsatisfiable => {
+            fields.append(name::CONTENT_RANGE, format!("bytes */{length}"));
+            return without_body(StatusCode::RANGE_NOT_SATISFIABLE, fields);
         }
     };
-    let body = ReplyBody::Stream(Box::new(Frames(FileBody::new(body, length))));
-    Ok(Reply { fields: (&head.headers).into(), ..Reply::new(head.status, body) })
-}
-
-fn is_range_stale<B>(asked: &HeaderMap, response: &Response<B>) -> bool {
-    let is_current =
-        |version| [header::ETAG, header::LAST_MODIFIED].iter().any(|it| response.headers().get(it) == Some(version));
-    matches!(response.status(), StatusCode::PARTIAL_CONTENT | StatusCode::RANGE_NOT_SATISFIABLE)
-        && !asked.get(header::IF_RANGE).is_none_or(is_current)
+    fields.append(name::CONTENT_TYPE, media_type);
+    fields.append(name::ACCEPT_RANGES, "bytes");
+    fields.append(name::CONTENT_LENGTH, itoa::Buffer::new().format(remaining));
+    Ok(Reply { fields, ..Reply::new(status, ReplyBody::Stream(Box::new(FileBody { file, remaining }))) })
 }
 
 fn failure(error: &io::Error) -> Failure {

@@ -5,7 +5,7 @@ use http::{HeaderName, HeaderValue};
 use rusqlite::Row;
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
 
-use crate::http1::encoder::write_field;
+use crate::message::write_field;
 use crate::message::{Fields, Name};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]

@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::unread::may_begin_request;
 use crate::failure::{Cause, Failure};
 use crate::http1::Framing;
-use crate::http1::encoder::{write_field, write_head_end, write_request_line};
-use crate::message::{Body, Name, Piece, Transfer, name};
+use crate::http1::encoder::{write_head_end, write_request_line};
+use crate::message::{Body, Name, Piece, Transfer, name, write_field};
 use crate::net::Socket;
 use crate::pump::{AfterBody, Broken, Pump};
 use crate::upstream::request::{Protocol, Request, RequestBody};
@@ -124,7 +124,7 @@ fn head(request: &Request<'_>, framing: Option<Framing>) -> Vec<u8> {
     // The fields that the router adds seldom come to more than this.
     let mut head = Vec::with_capacity(request.head.fields.size_hint() + request.target.len() + 256);
     write_request_line(&mut head, &request.head.method, request.target);
-    request.fields().for_each(|(name, value)| write_field(&mut head, name, value));
+    request.write_fields(&mut head);
     // `TE` is hop-by-hop, so in HTTP/1.1 its sender names it in `Connection`.
     if request.is_changed(name::TE) && request.field(name::TE).is_some() {
         write_field(&mut head, name::CONNECTION, b"TE");
