@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use http::{HeaderName, Method, StatusCode};
 
+use super::access_rules::AccessRules;
 use super::built_in::{auth_route, cors_route};
 use super::context::{Context, Destination};
 use super::extras::ExtraRules;
 use super::folder::Folder;
-use super::guard::Guard as AccessRules;
 use super::limit::Limit;
 use super::matcher::{Matcher, best_fit};
 use super::reply::Reply;

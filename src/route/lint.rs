@@ -4,8 +4,8 @@ use std::net::Ipv4Addr;
 
 use regex_syntax::hir::{Class, Hir, HirKind, Look};
 
+use super::access_rules::is_at_or_below;
 use super::compiled::{Handler, Route};
-use super::guard::is_at_or_below;
 use super::matcher::Matcher;
 use super::path::{Path, decode_fully};
 use super::request::{Peer, Request};

@@ -4,6 +4,7 @@
 //! handler. The `Table` holds the routes of `compiled`, whose parts fill in their templates from a `Scope`, which reads
 //! the request and its `Trail`.
 
+mod access_rules;
 mod action;
 mod built_in;
 mod capture;
@@ -11,7 +12,6 @@ mod compiled;
 mod context;
 mod extras;
 mod folder;
-mod guard;
 mod guards;
 mod limit;
 mod lint;

@@ -117,7 +117,6 @@ CHUNKED = "POST /app-proxy/x HTTP/1.1\r\nFIELDS\r\nTransfer-Encoding: chunked\r\
 
 @deliberate("control-bytes")
 @deliberate("malformed-lines")
-@deliberate("pipelined-repairs")
 @pytest.mark.parametrize(
     ("sent", "cause"),
     [
@@ -127,9 +126,6 @@ CHUNKED = "POST /app-proxy/x HTTP/1.1\r\nFIELDS\r\nTransfer-Encoding: chunked\r\
         ("GET /app-proxy/x HTTP/1.1 \r\nFIELDS\r\n\r\n", "bad_request"),
         ("GET /app-proxy/x HTTP/1.2\r\nFIELDS\r\n\r\n", "bad_request"),
         ("GET /app-proxy/x\r\n", "bad_request"),
-        (CHUNKED + "no trailer\r\n\r\n", "upload_broken"),
-        (CHUNKED + "T: 1\r\n" * 120 + "\r\n", "upload_broken"),
-        ('GET /healthz HTTP/1.1\r\nHost: a\r\n\r\nGET /app-proxy/x?" HTTP/1.1\r\nFIELDS\r\n\r\n', "bad_request"),
     ],
     ids=lambda value: value[-40:],
 )
@@ -140,6 +136,21 @@ def test_a_refusal_that_nginx_lacks_can_be_traced(cluster, sent, cause):
         request_id = re.search(rb"\n400 Bad Request: .*\nrequest id: (\w+)", whole_reply(cluster, sent))[1].decode()
         line = wait_for(lambda: re.search(f".*{request_id}.*", router.output()), "the log line")[0]
     assert f'"cause":"{cause}"' in line
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        CHUNKED + "no trailer\r\n\r\n",
+        CHUNKED + "T: 1\r\n" * 120 + "\r\n",
+        'GET /healthz HTTP/1.1\r\nHost: a\r\n\r\nGET /app-proxy/x?" HTTP/1.1\r\nFIELDS\r\n\r\n',
+    ],
+    ids=lambda value: value[-40:],
+)
+def test_both_serve_odd_trailers_and_an_odd_request_in_a_pipeline(cluster, sent):
+    for proxy in (cluster.nginx, cluster.router):
+        with proxy(RUNTIME):
+            assert whole_reply(cluster, sent).endswith(b"hello")
 
 
 def lines_in_step(cluster, content_type, patience):

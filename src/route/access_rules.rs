@@ -9,7 +9,7 @@ use crate::config::{self, AccessRule, Network, SharedList};
 use crate::failure::Cause;
 
 /// What can refuse a request that a route has taken.
-pub struct Guard {
+pub struct AccessRules {
     /// Decoded, and without a final slash.
     pub(super) denied: Vec<String>,
     allow_from: Option<SharedList<Network>>,
@@ -18,7 +18,7 @@ pub struct Guard {
     admits_unnamed: bool,
 }
 
-impl Guard {
+impl AccessRules {
     /// `None` if the route is open to all.
     pub fn new(spec: &config::Route) -> Option<Box<Self>> {
         if spec.deny_paths.is_empty() && spec.allow_from.is_none() && spec.access.is_none() {
