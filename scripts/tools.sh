@@ -87,12 +87,13 @@ as_namespace_root() {
     if ((EUID == 0)); then "$@"; else unshare --user --map-root-user "$@"; fi
 }
 
-# need_unpacked NAME PROGRAM PACKAGE...: puts PROGRAM in $tools/NAME and on PATH, from the first of these Debian
-# packages that exists. The package is only unpacked, since installing it would start a server.
+# need_unpacked NAME 'PROGRAM...' PACKAGE...: puts the programs in $tools/NAME and on PATH, from the first of these
+# Debian packages that exists. The package is only unpacked, since installing it would start a server.
 need_unpacked() {
-    local prefix="$tools/$1" program="$2" download package
+    local prefix="$tools/$1" programs download package
+    read -ra programs <<<"$2"
     shift 2
-    if [[ ! -x "$prefix/$program" ]]; then
+    if [[ ! -x "$prefix/${programs[-1]}" ]]; then
         download="$(mktemp -d)"
         (
             cd "$download" || exit
@@ -104,7 +105,7 @@ need_unpacked() {
             done
             dpkg-deb --extract ./*.deb .
         ) >&2
-        install -D "$download/usr/bin/$program" "$prefix/$program"
+        install -D -t "$prefix" "${programs[@]/#/$download/usr/bin/}"
         rm -rf "$download"
     fi
     PATH="$prefix:$PATH"
@@ -118,6 +119,13 @@ need_promtool() {
 # need_registry: the OCI registry that a release is rehearsed with.
 need_registry() {
     need_unpacked registry docker-registry docker-registry
+}
+
+# need_cluster_node: what the sealed cluster's node runs beside the Kubernetes of need_servers.
+need_cluster_node() {
+    need_debian runc containernetworking-plugins iptables iproute2 procps openssl
+    need_unpacked containerd 'containerd containerd-shim-runc-v2 ctr' containerd
+    PATH="$PATH:/usr/sbin"
 }
 
 # need_publishing: the programs that make, sign and verify a release.

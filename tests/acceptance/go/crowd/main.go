@@ -1,4 +1,4 @@
-// Crowd opens many costly connections to a router on this machine, and keeps them open.
+// Crowd opens many costly connections to a router that a test has started, and keeps them open.
 //
 // Several times a second it writes a line of JSON that counts what has become of them.
 package main
@@ -21,7 +21,8 @@ const (
 )
 
 var (
-	port        = flag.Int("port", 8080, "the router's port on 127.0.0.1")
+	host        = flag.String("host", "127.0.0.1", "the router's address")
+	port        = flag.Int("port", 8080, "the router's port")
 	kind        = flag.String("kind", "", "what each connection does: a key of `clients` in main.go")
 	connections = flag.Int("connections", 1, "how many to open")
 	streams     = flag.Int("streams", 1, "the requests on each HTTP/2 connection")
@@ -58,7 +59,7 @@ func main() {
 
 func join(client func(net.Conn) error, end time.Time) {
 	dialer := net.Dialer{Control: smallsocket.Control, KeepAlive: -1, Timeout: 5 * time.Second}
-	connection, err := dialer.Dial("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(*port)))
+	connection, err := dialer.Dial("tcp", net.JoinHostPort(*host, strconv.Itoa(*port)))
 	count("tried")
 	if err != nil {
 		count("not connected")
