@@ -9,28 +9,26 @@ mod load;
 mod model;
 mod source;
 
-pub use error::{ConfigError, Place, did_you_mean};
+pub use error::{ConfigError, Place, did_you_mean, nearest};
 pub use file::Files;
 pub use load::{CHART_MOUNT, Inputs, Options, Source};
 pub use model::*;
 pub use source::nginx;
+pub use source::pod::{Pod, PodValue, PodVariable};
 pub use source::yaml::parse_one as parse_yaml;
 
 /// Reads and validates the text of a native file.
 pub fn from_native(name: &str, text: &str) -> Result<Config, ConfigError> {
     let mut config = source::native::parse(name, text)?;
-    load::finish(&mut config)?;
-    body_files::read(&mut config, &mut Files::default())?;
+    load::finish(&mut config, &mut Files::default())?;
     Ok(config)
 }
 
 /// Writes a configuration as a native file.
 pub fn to_native(config: &Config) -> Result<String, ConfigError> {
-    // In a native file only the name gives a role, so a second route to the event sources has to say what it takes.
     let mut config = config.clone();
-    for route in config.routes.iter_mut().filter(|route| route.is_spooled() && route.role != Role::named(&route.name)) {
-        route.spool = Some(true);
-    }
+    // A role that the name gives goes without saying.
+    config.routes.iter_mut().filter(|it| it.role == Role::named(&it.name)).for_each(|route| route.role = Role::Other);
     serde_saphyr::to_string(&config).map_err(|error| Place::default().error(error))
 }
 
