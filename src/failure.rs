@@ -89,7 +89,7 @@ causes! {
     Intercepted = "upstream_error", 502, Upstream, "response", "the upstream has answered with an error";
     NameNotFound = "dns_not_found", 502, Upstream, "dns", "the upstream's name does not exist in DNS";
     DnsUnavailable = "dns_unavailable", 502, Upstream, "dns", "DNS gave no answer for the upstream's name";
-    Refused = "connection_refused", 502, Upstream, "connect", "connection refused by the upstream";
+    Refused = "connection_refused", 502, Upstream, "connect", "connection refused by the upstream; no pod is ready, or nothing listens on its port";
     Unreachable = "unreachable", 502, Upstream, "connect", "the upstream's network is unreachable";
     ConnectTimeout = "connect_timeout", 504, Upstream, "connect", "timed out connecting to the upstream";
     Tls = "tls_failed", 502, Upstream, "tls", "the TLS handshake with the upstream failed";

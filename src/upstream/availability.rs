@@ -1,36 +1,101 @@
-//! Whether a refused connection is worth trying again.
+//! Whether a host refuses connections, and the one attempt that its requests share while it does.
+//!
+//! kube-proxy refuses a connection to a Service without pods by ICMP, of which Linux sends a pod one message a second.
+//! All other attempts meet silence. So one refusal must speak for every request, and for the silence that follows it.
 
-use std::sync::Mutex;
-use std::time::Instant;
+use std::time::Duration;
 
-use crate::sync::lock;
+use tokio::net::TcpStream;
+use tokio::sync::{Mutex, MutexGuard, Semaphore, watch};
+use tokio::time::Instant;
+
+use crate::failure::{Cause, Failure};
+
+/// A host that refuses within this time is so near that its silence cannot be put down to distance.
+const PROMPT: Duration = Duration::from_millis(125);
+/// For how long silence is taken for one more refusal. Every Service that is down competes for the few that are sent.
+const REFUSAL_HOLDS_FOR: Duration = Duration::from_secs(15);
+/// How many sockets may be open to one host in the place of others that have stayed silent.
+const SPARE_SOCKETS: usize = 8;
 
 /// What connecting has shown of one host. All workers share it, and it outlives reloads.
-#[derive(Default)]
-pub struct Availability(Mutex<State>);
+pub struct Availability {
+    state: watch::Sender<State>,
+    /// The last attempt that was made for everyone. The request that makes the next one holds the lock.
+    shared_attempt: Mutex<Option<FailedAttempt>>,
+    pub spare_sockets: Semaphore,
+}
+
+pub struct FailedAttempt {
+    pub begun: Instant,
+    pub failure: Failure,
+}
 
 #[derive(Clone, Copy, Default)]
-enum State {
-    #[default]
-    NeverAnswered,
-    Up,
-    DownSince(Instant),
+struct State {
+    has_answered: bool,
+    down_since: Option<Instant>,
+    refused_promptly_at: Option<Instant>,
+}
+
+impl State {
+    fn is_refusing(&self) -> bool {
+        self.down_since.and(self.refused_promptly_at).is_some_and(|at| at.elapsed() < REFUSAL_HOLDS_FOR)
+    }
+}
+
+impl Default for Availability {
+    fn default() -> Self {
+        let spare_sockets = Semaphore::new(SPARE_SOCKETS);
+        Self { state: watch::Sender::default(), shared_attempt: Mutex::default(), spare_sockets }
+    }
 }
 
 impl Availability {
-    pub fn on_connected(&self) {
-        *lock(&self.0) = State::Up;
+    #[inline]
+    pub fn is_refusing(&self) -> bool {
+        self.state.borrow().is_refusing()
     }
 
-    /// Gives the start of the outage, unless the host has never been up: then nothing says that it is restarting.
-    pub fn on_refused(&self, now: Instant) -> Option<Instant> {
-        let mut state = lock(&self.0);
-        let since = match *state {
-            State::NeverAnswered => return None,
-            State::Up => now,
-            State::DownSince(since) => since,
-        };
-        *state = State::DownSince(since);
-        Some(since)
+    pub async fn until_refusing(&self) {
+        // The sender is a part of `self`, so the wait cannot fail.
+        let _ = self.state.subscribe().wait_for(State::is_refusing).await;
     }
+
+    /// The start of the outage, unless the host has never been up: then nothing says that it is restarting.
+    pub fn restarting_since(&self) -> Option<Instant> {
+        let state = self.state.borrow();
+        state.has_answered.then(|| state.down_since.unwrap_or_else(Instant::now))
+    }
+
+    /// Waits for the shared attempt that is under way. It gives nothing if the host no longer refuses by then.
+    pub async fn take_turn(&self) -> Option<MutexGuard<'_, Option<FailedAttempt>>> {
+        Some(self.shared_attempt.lock().await).filter(|_| self.is_refusing())
+    }
+
+    #[inline]
+    pub fn on_connected(&self) {
+        if !matches!(*self.state.borrow(), State { has_answered: true, down_since: None, .. }) {
+            self.state.send_replace(State { has_answered: true, ..State::default() });
+        }
+    }
+
+    /// What has come of one socket, which says how near the host is.
+    pub fn on_socket_outcome(&self, outcome: &Result<TcpStream, Failure>, begun: Instant) {
+        if outcome.as_ref().is_err_and(|failure| failure.cause == Cause::Refused) && begun.elapsed() < PROMPT {
+            self.state.send_modify(|state| state.refused_promptly_at = Some(Instant::now()));
+        }
+    }
+
+    /// None of the host's addresses has taken a connection.
+    pub fn on_failed(&self, failure: &Failure) {
+        if is_outage(failure) {
+            self.state.send_modify(|state| state.down_since = state.down_since.or(Some(Instant::now())));
+        }
+    }
+}
+
+/// Whether this is how connecting fails while an upstream restarts.
+pub fn is_outage(failure: &Failure) -> bool {
+    matches!(failure.cause, Cause::Refused | Cause::Unreachable)
 }

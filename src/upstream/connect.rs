@@ -1,29 +1,29 @@
 //! Opening a connection to one of a host's addresses.
 
+use std::cell::Cell;
+use std::future::ready;
 use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
-use futures_util::future::{Fuse, FusedFuture};
-use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt, StreamExt};
+use futures_util::FutureExt;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpSocket, TcpStream};
-use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::diversion::Diversion;
 use super::endpoint::Endpoint;
 use super::origin::Origin;
-use super::settings::{OnRefusal, Settings};
+use super::race::{Opening, Reached};
+use super::reconnect::Reconnect;
+use super::settings::Settings;
 use crate::budget::{self, Descriptor, Pressure, Purpose, share};
 use crate::failure::{Cause, Failure};
-use crate::net::alarm::TICK;
+use crate::net::alarm::{Alarm, TICK};
 use crate::net::{Stream, platform};
 
-/// How long an address may stay silent before the next is tried as well. A deleted Service drops packets.
-const STAGGER: Duration = Duration::from_millis(250);
 const MEMORY_WAIT: Duration = Duration::from_secs(10);
 /// A quiet stream sends nothing that a dead peer could leave unanswered, so the kernel asks.
 const KEEPALIVE: TcpKeepalive =
@@ -52,46 +52,41 @@ pub async fn connect(
     alternatives: Alternatives,
     diversion: Option<&Diversion>,
 ) -> Result<Connected, Failure> {
-    let mut last_failure = None;
-    let connecting = keep_trying(origin, first, http2, alternatives, &mut last_failure);
-    let diverted = async {
-        match diversion {
-            Some(diversion) => Box::pin(diversion.reached()).await,
-            None => std::future::pending().await,
+    let last_failure = Cell::new(None);
+    let connecting = pin!(async {
+        let settings = &origin.settings;
+        if settings.purpose == Purpose::Ordinary && !budget::affords_socket() {
+            Box::pin(wait_for_memory()).await?;
         }
-    };
+        let descriptor = Descriptor::take(settings.purpose).ok_or(Cause::TooManyConnections)?;
+        let started = Instant::now();
+        let ((tcp, endpoint), begun) =
+            reach(Reconnect { origin, endpoint: first, started, alternatives, last_failure: &last_failure }).await?;
+        establish(origin, tcp, descriptor, endpoint, http2, begun + settings.timeouts.connect).await
+    });
+    let Some(diversion) = diversion else { return connecting.await };
     tokio::select! {
         biased;
-        () = diverted => Err(last_failure.unwrap_or_else(|| Cause::ConnectTimeout.into())),
+        () = Box::pin(diversion.reached()) => Err(last_failure.take().unwrap_or_else(|| Cause::ConnectTimeout.into())),
         connected = connecting => connected,
     }
 }
 
-async fn keep_trying(
-    origin: &Origin,
-    first: Rc<Endpoint>,
-    http2: bool,
-    alternatives: Alternatives,
-    last_failure: &mut Option<Failure>,
-) -> Result<Connected, Failure> {
-    let (settings, started) = (&origin.settings, Instant::now());
-    if settings.purpose == Purpose::Ordinary {
-        wait_for_memory().await?;
+/// Nearly every connection is accepted at once, and that takes neither a timer nor an allocation. A first socket that
+/// has failed, or is still silent at the next tick, is handed on.
+async fn reach(reconnect: Reconnect<'_>) -> Result<(Reached, Instant), Failure> {
+    let Reconnect { origin, started, .. } = reconnect;
+    if origin.availability.is_refusing() {
+        return Box::pin(reconnect.run(None)).await;
     }
-    let descriptor = Descriptor::take(settings.purpose).ok_or(Cause::TooManyConnections)?;
-    let mut next = first;
-    loop {
-        let deadline = Instant::now() + settings.timeouts.connect;
-        let failure = match race(origin, next.clone(), deadline).await {
-            Ok((tcp, endpoint)) => return establish(origin, tcp, descriptor, endpoint, http2, deadline).await,
-            Err(failure) => failure,
-        };
-        let until = retry_until(settings, &failure, started).filter(|_| alternatives == Alternatives::None);
-        let Some(until) = until else { return Err(failure) };
-        *last_failure = Some(failure);
-        pause_before_retry(until).await;
-        next = origin.untried(&[]).unwrap_or(next);
-    }
+    let mut socket = pin!(open(&origin.settings, reconnect.endpoint.address));
+    let socket = match Alarm::default().timeout(Duration::ZERO, &mut socket).await {
+        Some(Ok(tcp)) => return Ok(((tcp, reconnect.endpoint), started)),
+        Some(failed) => ready(failed).boxed_local(),
+        None => socket.boxed_local(),
+    };
+    let opening = Opening { endpoint: reconnect.endpoint.clone(), begun: started, socket };
+    Box::pin(reconnect.run(Some(opening))).await
 }
 
 /// Lets a burst in by stages, so that each is measured before the next.
@@ -106,21 +101,6 @@ async fn wait_for_memory() -> Result<(), Cause> {
     Ok(())
 }
 
-pub async fn pause_before_retry(until: Instant) {
-    sleep_until(until.min(Instant::now() + Duration::from_millis(fastrand::u64(50..150)))).await;
-}
-
-/// Until when to try again. While a Service has no ready pod, connections to it are refused.
-pub fn retry_until(settings: &Settings, failure: &Failure, started: Instant) -> Option<Instant> {
-    let now = Instant::now();
-    let since = match &settings.on_refusal {
-        _ if !matches!(failure.cause, Cause::Refused | Cause::Unreachable) => return None,
-        OnRefusal::WaitOutRestart(availability) => started.min(availability.on_refused(now.into())?.into()),
-        OnRefusal::AlwaysWait => started,
-    };
-    Some(since + settings.timeouts.refused).filter(|until| now < *until)
-}
-
 async fn establish(
     origin: &Origin,
     tcp: TcpStream,
@@ -130,9 +110,7 @@ async fn establish(
     deadline: Instant,
 ) -> Result<Connected, Failure> {
     let opened = std::time::Instant::now();
-    if let OnRefusal::WaitOutRestart(availability) = &origin.settings.on_refusal {
-        availability.on_connected();
-    }
+    origin.availability.on_connected();
     match secure(origin, tcp, http2, deadline).await {
         Ok(stream) => {
             endpoint.health.on_connected();
@@ -141,51 +119,6 @@ async fn establish(
         Err(failure) => {
             endpoint.on_unreachable();
             Err(failure.at(endpoint.address))
-        }
-    }
-}
-
-/// Starts one more address each time an attempt fails or stays silent, and meanwhile asks DNS for new ones.
-async fn race(origin: &Origin, first: Rc<Endpoint>, deadline: Instant) -> Result<(TcpStream, Rc<Endpoint>), Failure> {
-    let attempt = |endpoint: Rc<Endpoint>| async { (open(&origin.settings, endpoint.address).await, endpoint) };
-    let mut tried = vec![first.address];
-    let mut newest = first.clone();
-    let mut attempts: FuturesUnordered<_> = [attempt(first)].into_iter().collect();
-    let mut lookup = pin!(Fuse::terminated());
-    let mut is_lookup_due = true;
-    let mut failure: Option<Failure> = None;
-    loop {
-        tokio::select! {
-            biased;
-            Some((outcome, endpoint)) = attempts.next() => match outcome {
-                Ok(tcp) => return Ok((tcp, endpoint)),
-                Err(error) => {
-                    endpoint.on_connect_failed(&error);
-                    // A refusal says more than the other family's missing route.
-                    failure = failure.filter(|earlier| earlier.cause == Cause::Refused).or(Some(error));
-                }
-            },
-            outcome = &mut lookup, if !lookup.is_terminated() => outcome?,
-            () = sleep_until(deadline) => {
-                let waited = humantime::format_duration(origin.settings.timeouts.connect);
-                return Err(Cause::ConnectTimeout.with(format!("no answer in {waited}")).at(newest.address));
-            }
-            () = sleep(STAGGER) => {
-                newest.on_unreachable();
-                is_lookup_due = true;
-            }
-        }
-        if is_lookup_due && lookup.is_terminated() {
-            is_lookup_due = false;
-            lookup.set(origin.resolve_again().fuse());
-        }
-        if let Some(endpoint) = origin.untried(&tried) {
-            tried.push(endpoint.address);
-            newest = endpoint.clone();
-            attempts.push(attempt(endpoint));
-        }
-        if attempts.is_empty() && lookup.is_terminated() {
-            return Err(failure.unwrap_or_else(|| Cause::Unreachable.into()));
         }
     }
 }

@@ -4,9 +4,9 @@ use std::rc::Rc;
 
 use tokio::time::Instant;
 
-use super::connect::{pause_before_retry, retry_until};
 use super::hosts::Upstream;
 use super::origin::Origin;
+use super::reconnect::{pause_before_retry, retry_until};
 use crate::failure::Failure;
 
 /// One request's rounds over the members.
@@ -27,7 +27,7 @@ impl Failover {
     /// The member to try next. Once all have failed, it waits out a restart as a lone upstream would.
     pub async fn next(&mut self, upstream: &Upstream, failed: Rc<Origin>, failure: &Failure) -> Option<Rc<Origin>> {
         let Upstream::Several(members) = upstream else { return None };
-        self.retry_until = self.retry_until.max(retry_until(&failed.settings, failure, self.started));
+        self.retry_until = self.retry_until.max(retry_until(&failed, failure, self.started));
         self.tried.push(failed);
         if let Some(untried) = members.choose(&self.tried) {
             return Some(untried);

@@ -24,6 +24,8 @@ mod network;
 mod origin;
 mod outcome;
 mod probe;
+mod race;
+mod reconnect;
 mod request;
 mod reserve;
 mod send;

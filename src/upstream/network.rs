@@ -17,8 +17,8 @@ pub struct Network {
     pub resolver: Arc<Resolver>,
     /// The router's own sockets, which no upstream may turn out to be.
     pub listening: watch::Sender<Vec<SocketAddr>>,
-    /// By host and port. An entry lives for as long as some configuration names its host.
-    pub(super) availability: WeakMap<(String, u16), Availability>,
+    /// By host and port. An entry lives for as long as a configuration names its host, or a worker has a use for it.
+    availability: WeakMap<(String, u16), Availability>,
     /// By route as well, since one route's failures say little of another's paths.
     pub(super) health: WeakMap<(String, String, u16), HostHealth>,
     /// By route and URL.
@@ -39,5 +39,9 @@ impl Network {
             named_hosts: WeakMap::default(),
             is_watched: AtomicBool::new(false),
         })
+    }
+
+    pub(super) fn availability(&self, host: &str, port: u16) -> Arc<Availability> {
+        self.availability.get_or_insert_with((host.into(), port), Availability::default)
     }
 }

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use http::HeaderValue;
 
+use super::availability::Availability;
 use super::dns::{Addresses, Name};
 use super::endpoint::Endpoint;
 use super::health::{AddressHealth, Condition, HostHealth};
@@ -31,6 +32,7 @@ pub struct Origin {
     /// Until then a route with other upstreams passes this one over.
     unresolvable_until: Cell<Moment>,
     pub(super) health: Arc<HostHealth>,
+    pub(super) availability: Arc<Availability>,
     /// Counts the choices of an address. It starts above the random `last_turn` that a new address gets.
     turn: Cell<u64>,
     /// Held while an HTTP/2 connection is being opened, so that a burst of calls shares it.
@@ -57,6 +59,10 @@ impl Origin {
                 .clone()
                 .or_else(|| Some(settings.named_hosts.as_ref()?.health(host)))
                 .unwrap_or_default(),
+            availability: settings
+                .availability
+                .clone()
+                .unwrap_or_else(|| settings.network.availability(host, settings.url.port)),
             turn: Cell::new(u8::MAX.into()),
             opening_http2: tokio::sync::Mutex::default(),
             settings,

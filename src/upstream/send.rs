@@ -89,8 +89,8 @@ impl Sender<'_, '_> {
             _ if self.attempt.retried => false,
             // Some servers say this as they close an idle connection, and it may have crossed our request.
             Ok(response) => response.status() == StatusCode::REQUEST_TIMEOUT && was_reused,
-            Err(error) if error.delivery != Delivery::Unknown => false,
-            Err(error) => was_reused || error.failure.cause == Cause::Vanished || self.origin.address_count() > 1,
+            // A pod that stops closes new connections too, and behind a Service the next one leads to another pod.
+            Err(error) => error.delivery == Delivery::Unknown,
         }
     }
 

@@ -28,6 +28,8 @@ pub struct Settings {
     pub(super) named_hosts: Option<Arc<NamedHosts>>,
     pub is_checked: bool,
     pub(super) on_refusal: OnRefusal,
+    /// `None` if the host depends on the path.
+    pub(super) availability: Option<Arc<Availability>>,
     pub(super) purpose: Purpose,
     pub timeouts: Timeouts,
     pub(super) pool: config::Pool,
@@ -38,7 +40,7 @@ pub struct Settings {
 /// For how long a refused connection is tried again. Nothing was sent, so that is always safe.
 pub enum OnRefusal {
     /// From the start of the host's outage. After that, requests fail at once instead of piling up.
-    WaitOutRestart(Arc<Availability>),
+    WaitOutRestart,
     /// From the start of each request, since nobody sends a webhook again.
     AlwaysWait,
 }
@@ -83,11 +85,10 @@ impl Settings {
                 named_hosts: host.is_none().then(named_hosts),
                 is_checked: route.health_check.is_some(),
                 on_refusal: match host.filter(|_| !route.takes_webhooks()) {
-                    Some(host) => OnRefusal::WaitOutRestart(
-                        network.availability.get_or_insert_with((host.into(), port), Availability::default),
-                    ),
+                    Some(_) => OnRefusal::WaitOutRestart,
                     None => OnRefusal::AlwaysWait,
                 },
+                availability: host.map(|host| network.availability(host, port)),
                 purpose: if route.takes_webhooks() { Purpose::Essential } else { Purpose::Ordinary },
                 timeouts: Timeouts::new(&route.timeouts, &config.timeouts),
                 pool: config.pool.clone(),

@@ -23,7 +23,10 @@ def test_unavailable_from_the_death_of_the_upstream_until_its_return(tmp_path, k
         assert watch.code() == grpc.StatusCode.UNAVAILABLE
 
         error = method(channel, "Get").future("down", timeout=30).exception()
-        assert (error.code(), error.details()) == (grpc.StatusCode.UNAVAILABLE, "connection refused by the upstream")
+        assert (error.code(), error.details()) == (
+            grpc.StatusCode.UNAVAILABLE,
+            "connection refused by the upstream; no pod is ready, or nothing listens on its port",
+        )
         assert "Unavailable" in setup.grpcurl("Get", "down").stderr
         with setup.request("/") as page:
             assert page.status == 502

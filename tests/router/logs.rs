@@ -49,7 +49,12 @@ fn an_error_reply_gives_its_cause_and_id_but_no_address() {
     ));
     let reply = router.get("/");
     let id = reply.header("x-request-id").unwrap();
-    assert_eq!(reply.text(), format!("502 Bad Gateway: connection refused by the upstream\nrequest id: {id}\n"));
+    assert_eq!(
+        reply.text(),
+        format!(
+            "502 Bad Gateway: connection refused by the upstream; no pod is ready, or nothing listens on its port\nrequest id: {id}\n"
+        )
+    );
     assert_eq!(router.json(id)["upstream_addr"], address.to_string());
 }
 

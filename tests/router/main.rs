@@ -34,6 +34,7 @@ mod pod_variables;
 mod pool;
 mod properties;
 mod recipes;
+mod reconnecting;
 mod refusals;
 mod relay;
 mod reply_headers;

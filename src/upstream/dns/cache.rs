@@ -272,3 +272,36 @@ impl State {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+    use futures_util::future::BoxFuture;
+
+    use super::*;
+
+    struct Silent;
+
+    impl Lookup for Silent {
+        fn lookup<'a>(&'a self, _: &'a str, _: u16) -> BoxFuture<'a, Result<Answer, Failure>> {
+            Box::pin(std::future::pending())
+        }
+
+        fn patience(&self) -> Duration {
+            Duration::from_secs(3600)
+        }
+    }
+
+    #[tokio::test]
+    async fn a_request_waits_for_a_new_answer_only_until_dns_has_failed() {
+        let resolver = Resolver::new(Arc::new(Silent), Handle::current());
+        let (name, now) = (resolver.configured("backend", 80), Instant::now());
+        let addresses: Arc<[SocketAddr]> = [SocketAddr::from(([192, 0, 2, 1], 80))].into();
+        let expired = Stored { addresses: addresses.clone(), refresh_at: now, expires_at: now };
+        name.state.send_modify(|state| state.answer = Some(expired));
+        assert!(resolver.addresses(&name).now_or_never().is_none());
+
+        name.state.send_modify(|state| state.failure = Some((Cause::DnsUnavailable.into(), now)));
+        assert_eq!(resolver.addresses(&name).now_or_never().unwrap().unwrap().list, addresses);
+    }
+}

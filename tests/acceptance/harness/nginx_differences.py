@@ -264,8 +264,7 @@ def connections(request: Request, expected: Outcome, router: Outcome) -> None:
 
 @_rule
 def retry(request: Request, expected: Outcome, router: Outcome) -> None:
-    # Only a reused connection is retried, and the pool may just have retired this one.
-    if request.method == "GET" and request.header("x-reply") == "hang-up" and len(router.upstreams) == 2:
+    if request.method == "GET" and request.header("x-reply") == "hang-up":
         expected.upstreams = expected.upstreams * 2
 
 

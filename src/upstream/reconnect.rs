@@ -1,0 +1,116 @@
+//! Connecting to a host that has not accepted at once: waiting out its restart, without adding to its troubles.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until};
+
+use super::availability::{FailedAttempt, is_outage};
+use super::connect::Alternatives;
+use super::endpoint::Endpoint;
+use super::origin::Origin;
+use super::race::{Opening, Reached, STAGGER, race};
+use super::settings::OnRefusal;
+use crate::failure::{Cause, Failure};
+
+/// How long a shared attempt waits for a host that has been refusing. It ends before a spare socket would be opened.
+const SILENCE: Duration = Duration::from_millis(200);
+
+/// One request's attempts at one host.
+pub struct Reconnect<'a> {
+    pub origin: &'a Origin,
+    /// The address to try next.
+    pub endpoint: Rc<Endpoint>,
+    pub started: Instant,
+    pub alternatives: Alternatives,
+    /// For a caller that stops waiting.
+    pub last_failure: &'a Cell<Option<Failure>>,
+}
+
+impl<'a> Reconnect<'a> {
+    /// `opening` is the request's first socket, if it has one. The time that comes back is when the last round began.
+    pub async fn run(mut self, mut opening: Option<Opening<'a>>) -> Result<(Reached, Instant), Failure> {
+        let (mut round_begun, mut news_after) = (self.started, self.started);
+        loop {
+            let failure = match self.round(opening.take(), round_begun, news_after).await {
+                Ok(reached) => return Ok((reached, round_begun)),
+                Err(failure) => failure,
+            };
+            let until =
+                retry_until(self.origin, &failure, self.started).filter(|_| self.alternatives == Alternatives::None);
+            let Some(until) = until else { return Err(failure) };
+            self.last_failure.set(Some(failure));
+            news_after = Instant::now();
+            pause_before_retry(until).await;
+            round_begun = Instant::now();
+            self.endpoint = self.origin.untried(&[]).unwrap_or(self.endpoint);
+        }
+    }
+
+    /// Tries with sockets of its own, or takes part in the shared attempt for as long as the host is known to refuse.
+    async fn round(
+        &self,
+        mut opening: Option<Opening<'a>>,
+        begun: Instant,
+        news_after: Instant,
+    ) -> Result<Reached, Failure> {
+        let (origin, availability) = (self.origin, &self.origin.availability);
+        loop {
+            if opening.is_none()
+                && let Some(mut last) = availability.take_turn().await
+            {
+                return self.share(&mut last, news_after).await;
+            }
+            let first = opening.take().unwrap_or_else(|| Opening::new(origin, self.endpoint.clone()));
+            tokio::select! {
+                biased;
+                outcome = race(origin, first, begun + origin.settings.timeouts.connect) => {
+                    return outcome.inspect_err(|failure| availability.on_failed(failure));
+                }
+                () = availability.until_refusing() => {}
+            }
+        }
+    }
+
+    /// Takes the result of an attempt that began after `news_after`, or else makes one. No request fails on older news,
+    /// since the host may have come back.
+    async fn share(&self, last: &mut Option<FailedAttempt>, news_after: Instant) -> Result<Reached, Failure> {
+        if let Some(attempt) = last.as_ref().filter(|attempt| attempt.begun > news_after) {
+            return Err(attempt.failure.clone());
+        }
+        let (origin, begun) = (self.origin, Instant::now());
+        // Each address gets its chance.
+        let patience = STAGGER.saturating_mul(origin.address_count().saturating_sub(1) as u32) + SILENCE;
+        let deadline = begun + patience.min(origin.settings.timeouts.connect);
+        let failure = match race(origin, Opening::new(origin, self.endpoint.clone()), deadline).await {
+            Ok(reached) => {
+                // This comes before the turn ends, so that those who wait for it go on to connect for themselves.
+                origin.availability.on_connected();
+                return Ok(reached);
+            }
+            Err(failure @ Failure { cause: Cause::ConnectTimeout | Cause::Unreachable, .. }) => {
+                Failure { address: failure.address, ..Cause::Refused.into() }
+            }
+            Err(failure) => failure,
+        };
+        if is_outage(&failure) {
+            *last = Some(FailedAttempt { begun, failure: failure.clone() });
+        }
+        Err(failure)
+    }
+}
+
+pub async fn pause_before_retry(until: Instant) {
+    sleep_until(until.min(Instant::now() + Duration::from_millis(fastrand::u64(50..150)))).await;
+}
+
+/// Until when to try again. While a Service has no ready pod, connections to it are refused.
+pub fn retry_until(origin: &Origin, failure: &Failure, started: Instant) -> Option<Instant> {
+    let since = match origin.settings.on_refusal {
+        _ if !is_outage(failure) => return None,
+        OnRefusal::WaitOutRestart => started.min(origin.availability.restarting_since()?),
+        OnRefusal::AlwaysWait => started,
+    };
+    Some(since + origin.settings.timeouts.refused).filter(|until| Instant::now() < *until)
+}

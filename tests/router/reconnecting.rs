@@ -1,0 +1,121 @@
+//! Upstreams that refuse connections or ignore them, as a Service does while its pods change.
+
+use std::net::{SocketAddr, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use socket2::Socket;
+
+use crate::support::*;
+
+const REQUESTS: usize = 50;
+const SPARE_SOCKETS: usize = 8;
+
+/// The kernel ignores new connections to a port whose queue is full. This gives those that fill it.
+fn fall_silent(socket: &Socket, address: SocketAddr) -> Vec<TcpStream> {
+    socket.listen(0).unwrap();
+    std::iter::from_fn(|| TcpStream::connect_timeout(&address, Duration::from_millis(200)).ok()).collect()
+}
+
+/// The local address of each socket that has had no answer from `address` yet.
+fn unanswered(address: SocketAddr) -> Vec<String> {
+    let (table, port) = (std::fs::read_to_string("/proc/net/tcp").unwrap(), format!(":{:04X}", address.port()));
+    let rows = table.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+    let mut sockets: Vec<_> =
+        rows.filter(|it| it[2].ends_with(&port) && it[3] == "02").map(|it| it[1].into()).collect();
+    // A table that changes while it is read can show a row twice.
+    sockets.sort();
+    sockets.dedup();
+    sockets
+}
+
+/// The table is not read in one instant, so one look can count both a socket and the one that replaces it.
+fn median_unanswered(address: SocketAddr) -> usize {
+    let mut counts = [(); 21].map(|()| {
+        std::thread::sleep(Duration::from_millis(40));
+        unanswered(address).len()
+    });
+    counts.sort_unstable();
+    counts[counts.len() / 2]
+}
+
+fn router_to(address: SocketAddr, timeouts: &str) -> Router {
+    Router::native(&format!(
+        "timeouts: {{connect: 1m, {timeouts}}}
+routes:
+  - {{name: events, prefix: /webhooks, upstream: 'http://{address}'}}
+  - {{name: other, prefix: /, upstream: 'http://{address}'}}"
+    ))
+}
+
+fn post_many(router: &Router, target: &str) -> Vec<Connection> {
+    let mut clients: Vec<_> = (0..REQUESTS).map(|_| router.connect()).collect();
+    clients.iter_mut().for_each(|client| _ = client.ask("POST", target, "", b"event"));
+    clients
+}
+
+/// Only a prompt refusal is remembered, and on a busy machine not every one is prompt.
+fn meet_refusals(router: &Router) {
+    for _ in 0..20 {
+        assert_eq!(router.get("/").status(), 502);
+    }
+}
+
+fn assert_each_arrives_once(socket: Socket, clients: Vec<Connection>) {
+    socket.listen(1024).unwrap();
+    let upstream = Upstream::ok_on(socket.into());
+    for mut client in clients {
+        assert_eq!(client.receive().unwrap().status(), 200);
+    }
+    assert_eq!(upstream.requests().iter().filter(|request| request.text() == "event").count(), REQUESTS);
+}
+
+#[test]
+fn a_silent_address_gets_further_sockets_but_only_a_few() {
+    let (socket, address) = closed_port();
+    let _queued = fall_silent(&socket, address);
+    let router = router_to(address, "");
+    let clients = post_many(&router, "/");
+    until("spare sockets", || unanswered(address).len() > REQUESTS);
+    assert!(median_unanswered(address) <= REQUESTS + SPARE_SOCKETS);
+    assert_each_arrives_once(socket, clients);
+}
+
+#[test]
+fn requests_that_wait_out_an_outage_share_one_attempt() {
+    let (socket, address) = closed_port();
+    let router = router_to(address, "refused: 1m");
+    meet_refusals(&router);
+    let _queued = fall_silent(&socket, address);
+    let clients = post_many(&router, "/webhooks");
+    until("an attempt", || !unanswered(address).is_empty());
+    assert!(median_unanswered(address) <= 1);
+    assert_each_arrives_once(socket, clients);
+}
+
+#[test]
+fn silence_after_a_refusal_means_that_no_pod_is_ready_and_no_request_fails_on_old_news() {
+    let (socket, address) = closed_port();
+    let router = router_to(address, "refused: 0s");
+    meet_refusals(&router);
+    let _queued = fall_silent(&socket, address);
+    for mut client in post_many(&router, "/") {
+        let reply = client.receive().unwrap();
+        assert_eq!(reply.status(), 502);
+        assert!(reply.text().contains("no pod is ready"), "{}", reply.text());
+    }
+    socket.listen(1024).unwrap();
+    assert_each_arrives_once(socket, post_many(&router, "/"));
+}
+
+#[test]
+fn a_get_is_sent_again_when_a_new_connection_closes_without_a_reply() {
+    let has_stopped = AtomicBool::new(false);
+    let upstream = Upstream::scripted(move |seen, peer| {
+        seen.next(peer);
+        if has_stopped.swap(true, Ordering::Relaxed) {
+            peer.reply(200, "", "");
+        }
+    });
+    assert_eq!((proxy_to(&upstream, "", "").get("/").status(), upstream.requests().len()), (200, 2));
+}
