@@ -23,6 +23,8 @@ const IDLE_SIZE: u64 = 8 << 10;
 /// For how long memory must have been exhausted before requests from calmer times are closed too.
 const PATIENCE: Duration = Duration::from_secs(3);
 const MOST_SPARED_REQUESTS: u32 = 100;
+/// Downloads from calmer times may always keep this part of the budget. Closing them would hardly help.
+const DOWNLOADS_PART: u64 = 8;
 
 /// For how many ticks a connection must have waited. Ticks are counted and not timed, since on a worker that is
 /// swamped, a connection may have been waiting only for its turn.
@@ -38,6 +40,8 @@ type Entry = (Weak<Client>, Option<AbortHandle>);
 pub struct Connections {
     open: RefCell<Slab<Entry>>,
     exhausted_since: Cell<Option<Moment>>,
+    /// The last result of `downloads_spared_before`, and when it was worked out.
+    spared_downloads: Cell<Option<(Moment, Moment)>>,
     /// The times of the last ticks, the latest first.
     ticks: RefCell<VecDeque<Moment>>,
 }
@@ -85,12 +89,45 @@ impl Connections {
     /// Closes one connection, unless it is spared.
     #[cold]
     pub fn close_unless_spared(&self, key: usize) {
+        let spared = self.spared(budget::pressure() >= Pressure::Critical);
         if let Some((client, task)) = self.open.borrow_mut().get_mut(key)
             && let Some(client) = client.upgrade()
-            && !is_spared(client.activity(), budget::calm_at())
+            && !spared.includes(client.activity())
         {
             evict(&client, task);
         }
+    }
+
+    /// Requests from calmer times are spared. As a last resort, only the oldest downloads among them are.
+    fn spared(&self, is_last_resort: bool) -> Spared {
+        let calm_at = budget::calm_at();
+        if !is_last_resort {
+            return Spared { downloads_before: calm_at, uploads_before: calm_at };
+        }
+        Spared { downloads_before: self.downloads_spared_before().min(calm_at), uploads_before: Moment::default() }
+    }
+
+    /// The start of the first download that no longer fits into their part of the budget. A download waits for its client
+    /// with full buffers however fast that reads, but the size of those is limited, which an upload's is not.
+    fn downloads_spared_before(&self) -> Moment {
+        let now = Moment::now();
+        if let Some((before, _)) = self.spared_downloads.get().filter(|(_, at)| *at == now) {
+            return before;
+        }
+        let open = self.open.borrow();
+        let mut downloads: Vec<_> = (open.iter().filter_map(|(_, (client, _))| client.upgrade()))
+            .filter(|client| client.state() == State::Answering && client.stall().is_some())
+            .filter_map(|client| Some((client.activity().began_at()?, stalled_size(&client))))
+            .collect();
+        downloads.sort_unstable();
+        let mut held = 0;
+        let first_beyond = downloads.into_iter().find(|(_, size)| {
+            held += size;
+            held > budget::limit() / DOWNLOADS_PART
+        });
+        let before = first_beyond.map_or(Moment::NEVER, |(began_at, _)| began_at);
+        self.spared_downloads.set(Some((before, now)));
+        before
     }
 
     /// Acts on the last measurement. Requests that began while there was plenty go on, unless nothing else helps.
@@ -106,16 +143,16 @@ impl Connections {
             Held::Unclaimed | Held::Bulk => is_exhausted || self.has_waited(stall.since, SHORT_WAIT),
         };
         let wanted = budget::excess().max(1);
-        let close_stalled = |spared_before: Moment| {
+        let close_stalled = |spared: Spared| {
             let newest_first = |client: &Client| {
                 let began_at = client.activity().began_at().unwrap_or(now);
-                (is_stuck(client.stall()?) && !is_spared(client.activity(), spared_before)).then_some(Reverse(began_at))
+                (is_stuck(client.stall()?) && !spared.includes(client.activity())).then_some(Reverse(began_at))
             };
-            self.close(newest_first, wanted, |client| STALLED_SIZE * u64::from(client.activity().requests().max(1)))
+            self.close(newest_first, wanted, stalled_size)
         };
-        match close_stalled(budget::calm_at()) {
+        match close_stalled(self.spared(pressure >= Pressure::Critical)) {
             0 if self.exhausted_since.get().is_some_and(|since| since + PATIENCE <= now) => {
-                close_stalled(Moment::default());
+                close_stalled(self.spared(true));
                 self.exhausted_since.set(None);
             }
             0 => self.close_idle(wanted.div_ceil(IDLE_SIZE) as usize),
@@ -149,11 +186,23 @@ impl Connections {
     }
 }
 
-/// Whether a connection's requests are from calmer times, and few enough to be no more than its share.
-fn is_spared(activity: Activity, calm_at: Moment) -> bool {
-    activity.began_at().is_some_and(|began_at| began_at < calm_at)
-        && activity.requests() <= MOST_SPARED_REQUESTS
-        && budget::pressure() < Pressure::Critical
+/// Which connections stay open, by when their latest request began.
+#[derive(Clone, Copy)]
+struct Spared {
+    downloads_before: Moment,
+    uploads_before: Moment,
+}
+
+impl Spared {
+    /// A connection with very many requests has more than its share, however old they are.
+    fn includes(self, activity: Activity) -> bool {
+        let before = if activity.state() == State::Answering { self.downloads_before } else { self.uploads_before };
+        activity.began_at().is_some_and(|began_at| began_at < before) && activity.requests() <= MOST_SPARED_REQUESTS
+    }
+}
+
+fn stalled_size(client: &Client) -> u64 {
+    STALLED_SIZE * u64::from(client.activity().requests().max(1))
 }
 
 fn evict(client: &Client, task: &mut Option<AbortHandle>) {

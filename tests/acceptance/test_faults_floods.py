@@ -1,6 +1,7 @@
 """Floods against one worker in a pod of 256 MiB. It must stay under that, and go on serving everyone else."""
 
 import contextlib
+import http.client
 import signal
 import subprocess
 import time
@@ -9,7 +10,7 @@ import pytest
 from harness import crowds
 from harness.bystanders import Bystanders
 from harness.crowds import Crowd, Flood, Meter, Source
-from harness.fault_rig import ADMIN_PORT, ROUTES, configuration
+from harness.fault_rig import ADMIN_PORT, ROUTES, configuration, metric
 from harness.memory_cap import CAP_MIB, memory_cap
 from harness.observed import fetch
 from harness.process import wait_for
@@ -18,6 +19,7 @@ pytestmark = pytest.mark.alone
 
 HEAD_START_SECONDS = 0.5
 HOLD_SECONDS = 2.5
+ENOUGH_CONNECTIONS = 3000
 RECOVERED_MIB = CAP_MIB / 4
 FLOODS = {
     "unread gzip streams": Flood("http2-unread", 1, "/json", streams=2048, encoding="gzip"),
@@ -54,7 +56,7 @@ class Pod:
         self.meter = rig.enter_context(Meter(self.router, rig.folder / "meter.log"))
 
     @contextlib.contextmanager
-    def flooded(self, title, *floods, is_extreme=False):
+    def flooded(self, title, *floods):
         """Gives the crowds once they have pressed for a while. The bystanders begin before them, and end after them."""
         try:
             with Bystanders(self.rig.deliveries) as bystanders, contextlib.ExitStack() as stack:
@@ -71,7 +73,7 @@ class Pod:
         finally:
             print(f"peak {self.meter.peak()}")
             assert self.router.popen.poll() is None, "the router died; -9 is the kernel's kill for want of memory"
-        assert_unharmed(bystanders, is_extreme)
+        assert_unharmed(bystanders)
         assert self.meter.peak().total < CAP_MIB
         self.assert_recovers()
 
@@ -88,25 +90,23 @@ class Pod:
         wait_for(compresses, "replies to be compressed again")
 
 
-def assert_unharmed(bystanders, is_extreme=False):
+def assert_unharmed(bystanders):
     webhooks = bystanders.tally("webhooks")
     slowest_probe = max(probe.seconds for probe in bystanders.probes)
     failed_probes = [probe.error for probe in bystanders.probes if probe.error]
     print(f"probes: sent {len(bystanders.probes)}; failed {len(failed_probes)}; slowest {slowest_probe * 1000:.0f} ms")
-    if is_extreme:
-        # Such a flood can reach the last step of the budget, which closes any connection that waits with full buffers.
-        webhooks.cut_streams[:] = [cut for cut in webhooks.cut_streams if not cut.startswith("download: ")]
     webhooks.assert_flawless()
     assert failed_probes == []
 
 
-def withstand(pod, title, *floods, is_extreme):
+def withstand(pod, title, *floods):
     """The router may serve, refuse or cut these clients. A flood that never got through to it would prove nothing."""
-    with pod.flooded(title, *floods, is_extreme=is_extreme) as present:
+    with pod.flooded(title, *floods) as present:
         tallies, arrived = [crowd.tally() for crowd in present], pod.source.counts()["arrived"]
     for flood, tally in zip(floods, tallies, strict=True):
         assert tally.keys() <= {"tried", "streams", "200", "refused", "cut", "not connected"}
-        assert tally.get("not connected", 0) < flood.connections / 2
+        # How many more get through the kernel's queue in time says only how fast the machine is.
+        assert flood.connections - tally.get("not connected", 0) > min(flood.connections / 2, ENOUGH_CONNECTIONS)
         assert arrived >= 100 or not flood.path
 
 
@@ -114,11 +114,11 @@ def withstand(pod, title, *floods, is_extreme):
 @pytest.mark.parametrize("name", FLOODS)
 def test_flood(rig, name, factor):
     pod = Pod(rig, **SURROUNDINGS.get(name, {}))
-    withstand(pod, f"{name}, times {factor}", FLOODS[name].times(factor), is_extreme=factor > 1)
+    withstand(pod, f"{name}, times {factor}", FLOODS[name].times(factor))
 
 
 def test_all_floods_at_once(rig):
-    withstand(Pod(rig), "all at once", *FLOODS.values(), is_extreme=True)
+    withstand(Pod(rig), "all at once", *FLOODS.values())
 
 
 @pytest.mark.parametrize(
@@ -143,14 +143,34 @@ def many_routes(generation):
     return [*ROUTES, *routes, marker]
 
 
+def reload(pod, generation, **settings):
+    draft = pod.rig.folder / "draft"
+    draft.write_text(configuration(workers=1, routes=many_routes(generation), **settings))
+    draft.replace(pod.rig.router_file())
+    pod.router.popen.send_signal(signal.SIGHUP)
+
+
+def test_a_running_download_outlasts_the_last_step_of_the_budget(rig):
+    """A flood reaches that step only when it outruns the router. A budget that the routes alone exceed stays there."""
+    pod = Pod(rig, routes=many_routes(0))
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", 8080, timeout=20)) as connection:
+        connection.request("GET", "/streams/endless")
+        download = connection.getresponse()
+        time.sleep(HEAD_START_SECONDS)
+        reload(pod, 1, limits={"memory": "32MiB"})
+        wait_for(lambda: metric("memory_pressure") == 5, "the last step")
+        # This is more than the sockets hold, and takes longer than the router's patience of 3 s.
+        for _ in range(80):
+            assert len(download.read(1 << 18)) == 1 << 18
+            time.sleep(0.05)
+    assert (metric("memory_pressure"), metric("evicted_connections_total")) == (5, 0)
+
+
 def test_10_000_routes_through_reloads_and_scrapes(rig):
     pod = Pod(rig, routes=many_routes(0))
     with Bystanders(rig.deliveries) as bystanders:
         for generation in [1, 2, 3]:
-            draft = rig.folder / "draft"
-            draft.write_text(configuration(workers=1, routes=many_routes(generation)))
-            draft.replace(rig.router_file())
-            pod.router.popen.send_signal(signal.SIGHUP)
+            reload(pod, generation)
             wait_for(lambda expected=str(generation): fetch("/generation").text == expected, "the reload")
             metrics, status = (fetch(path, port=ADMIN_PORT) for path in ["/metrics", "/status.json"])
             assert (metrics.status, status.status) == (200, 200)
