@@ -10,6 +10,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{Outcome, print, print_json, table};
+use crate::net::platform::private;
+use crate::spool;
 use crate::spool::store::{Entry, FILE_NAME, Filter, Selection, State, Store};
 use crate::telemetry::mask;
 use crate::telemetry::redact;
@@ -90,6 +92,10 @@ pub fn run(SpoolArgs { spool, command }: SpoolArgs) -> Outcome {
 
 fn open(folder: &Path) -> Result<Store, String> {
     match folder.join(FILE_NAME).try_exists() {
+        // A router has made no store there because it could not, which is what its operator needs to hear.
+        Ok(false) if private::is_closed_to_us(folder) => {
+            Err(format!("{}: {}", folder.display(), spool::Error::denied()))
+        }
         Ok(false) => Err(format!("there is no spool in {}", folder.display())),
         _ => Store::open(folder).map_err(|error| format!("{}: {error}", folder.display())),
     }

@@ -5,6 +5,7 @@ use std::io;
 use rusqlite::ErrorCode;
 
 use crate::failure::{Cause, Failure};
+use crate::net::platform::private;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {
@@ -18,8 +19,19 @@ pub enum Error {
     Damaged(String),
     #[error("the spool's store has format {0}, which only a later release of the router can read")]
     LaterFormat(u32),
+    #[error(
+        "{user} may not write to the spool's folder or its files; make that user their owner, or give a pod whose \
+         volume is new an fsGroup in its securityContext"
+    )]
+    Denied { user: String },
     #[error("the spool cannot be used: {0}")]
     Io(String),
+}
+
+impl Error {
+    pub fn denied() -> Self {
+        Self::Denied { user: private::own_user() }
+    }
 }
 
 impl From<rusqlite::Error> for Error {
@@ -37,6 +49,7 @@ impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
         match error.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Self::DiskFull,
+            io::ErrorKind::PermissionDenied => Self::denied(),
             _ => Self::Io(error.to_string()),
         }
     }

@@ -12,6 +12,27 @@ pub fn create_folder(path: &Path) -> io::Result<()> {
     builder.recursive(true).create(path)
 }
 
+/// Whether this process could not make a file in the folder, or the folder itself, for want of permission.
+#[cfg(target_os = "linux")]
+pub fn is_closed_to_us(folder: &Path) -> bool {
+    use rustix::fs::{Access, access};
+    let nearest = folder.ancestors().find(|it| it.exists());
+    nearest.is_some_and(|it| access(it, Access::WRITE_OK | Access::EXEC_OK) == Err(rustix::io::Errno::ACCESS))
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn is_closed_to_us(_: &Path) -> bool {
+    false
+}
+
+/// The user that this process runs as, in the words of a message.
+pub fn own_user() -> String {
+    #[cfg(target_os = "linux")]
+    return format!("uid {}", rustix::process::geteuid().as_raw());
+    #[cfg(not(target_os = "linux"))]
+    "this user".into()
+}
+
 /// Opens a file for reading and writing, and makes it if need be. What it holds stays.
 pub fn open(path: &Path) -> io::Result<File> {
     let mut options = File::options();
