@@ -144,7 +144,10 @@ def controllers(cluster):
 
 @pytest.mark.usefixtures("controllers")
 class TestWithControllers:
-    """The real controllers make the pods and their claims, and the API server admits them as `restricted`."""
+    """The real controllers make the pods and their claims, and the API server admits them as `restricted`.
+
+    Without a kubelet no pod becomes ready, so a StatefulSet gets only its first.
+    """
 
     def wait_for_pods(self, cluster, namespace, count):
         wait_for(lambda: len(cluster.names("pods", namespace)) == count, f"{count} pods", 60)
@@ -154,29 +157,32 @@ class TestWithControllers:
         found = json.loads(cluster.kubectl("get", "pvc", "--namespace", namespace, "--output=json"))["items"]
         return {it["metadata"]["name"]: it["metadata"] for it in found if "deletionTimestamp" not in it["metadata"]}
 
-    def test_each_replica_has_a_volume_that_outlasts_scaling_down_and_uninstalling(self, cluster):
+    def test_a_volume_outlasts_uninstalling(self, cluster):
         namespace = cluster.restricted_namespace("volumes")
-
-        def scale_to(count):
-            notes = cluster.install("edge", namespace, f"--set=spool.enabled=true,replicaCount={count}")
-            self.wait_for_pods(cluster, namespace, count)
-            return notes
-
-        assert "WARNING" not in scale_to(3)
+        assert "WARNING" in cluster.install("edge", namespace, "--set=spool.enabled=true,replicaCount=1")
+        assert "WARNING" not in cluster.install("edge", namespace, "--set=spool.enabled=true")
+        self.wait_for_pods(cluster, namespace, 1)
         claims = self.claims(cluster, namespace)
-        assert list(claims) == [f"spool-edge-internal-router-{replica}" for replica in range(3)]
-        assert "WARNING" in scale_to(1)
-        # A volume that was left behind is drained by the replica that comes back to it.
-        scale_to(3)
-        claim_of_last = "--output=jsonpath={.spec.volumes[*].persistentVolumeClaim.claimName}"
-        assert (
-            cluster.kubectl("get", "pod/edge-internal-router-2", "--namespace", namespace, claim_of_last)
-            == list(claims)[2]
-        )
+        assert list(claims) == ["spool-edge-internal-router-0"]
 
         cluster.kubectl("delete", "statefulset/edge-internal-router", "--namespace", namespace)
         self.wait_for_pods(cluster, namespace, 0)
         assert self.claims(cluster, namespace) == claims
+
+    def test_a_release_whose_pods_start_in_parallel_is_told_how_to_upgrade_and_keeps_them(self, cluster, tmp_path):
+        namespace = cluster.restricted_namespace("parallel")
+        earlier = shutil.copytree(CHART, tmp_path / "chart")
+        template = earlier / "templates/statefulset.yaml"
+        template.write_text(template.read_text().replace("OrderedReady", "Parallel"))
+        cluster.install("edge", namespace, "--set=spool.enabled=true", chart=earlier)
+        self.wait_for_pods(cluster, namespace, 2)
+
+        with pytest.raises(Refused, match="podManagementPolicy") as refusal:
+            cluster.install("edge", namespace, "--set=spool.enabled=true")
+        [advice] = re.findall("`kubectl (.*)`", str(refusal.value))
+        cluster.kubectl(*advice.split())
+        cluster.install("edge", namespace, "--set=spool.enabled=true")
+        assert len(cluster.names("pods", namespace)) == 2
 
     def test_a_later_chart_upgrades_it_and_its_volumes_can_grow(self, cluster, tmp_path):
         namespace = cluster.restricted_namespace("upgrades")
@@ -186,17 +192,17 @@ class TestWithControllers:
         )
         cluster.install("edge", namespace, "--set=spool.enabled=true")
         cluster.install("edge", namespace, "--set=spool.enabled=true", chart=later)
-        self.wait_for_pods(cluster, namespace, 2)
+        self.wait_for_pods(cluster, namespace, 1)
 
         larger = "--set=spool.enabled=true,spool.size=10Gi"
         with pytest.raises(Refused, match="Forbidden: updates to statefulset spec"):
             cluster.install("edge", namespace, larger, chart=later)
         cluster.kubectl("delete", "statefulset/edge-internal-router", "--namespace", namespace, "--cascade=orphan")
-        assert len(cluster.names("pods", namespace)) == 2
+        assert len(cluster.names("pods", namespace)) == 1
         cluster.install("edge", namespace, larger, chart=later)
 
     def test_releases_with_the_longest_names_get_their_pods(self, cluster):
         namespace = cluster.restricted_namespace("long-names")
         for digit in "12":
             cluster.apply(helm(SPOOL, release="r" * 52 + digit), namespace)
-        self.wait_for_pods(cluster, namespace, 4)
+        self.wait_for_pods(cluster, namespace, 2)

@@ -30,3 +30,12 @@ outage. It takes the root context as `root`, and the `kind` and `name` of the wo
   {{- end }}
 {{- end }}
 {{- end }}
+
+{{/* Kubernetes refuses to change the policy of a StatefulSet that exists, with a message that names no remedy. */}}
+{{- define "router.checkPodManagement" -}}
+{{- $name := include "router.statefulSetName" . }}
+{{- if eq (dig "spec" "podManagementPolicy" "" (lookup "apps/v1" "StatefulSet" .Release.Namespace $name)) "Parallel" }}
+  {{- $command := printf "kubectl delete --namespace %s statefulset/%s --cascade=orphan" .Release.Namespace $name }}
+  {{- fail (printf "the StatefulSet must be made anew for its podManagementPolicy to change. Run `%s`, which leaves its pods running, and upgrade again" $command) }}
+{{- end }}
+{{- end }}

@@ -1,5 +1,6 @@
 {{- if (.Values.spool).enabled }}
 {{- include "router.checkSwitch" (dict "root" . "kind" "Deployment" "name" (include "router.fullname" .)) -}}
+{{- include "router.checkPodManagement" . -}}
 apiVersion: apps/v1
 kind: StatefulSet
 {{ include "router.metadata" (dict "root" . "name" (include "router.statefulSetName" .)) }}
@@ -8,8 +9,8 @@ spec:
   replicas: {{ .Values.replicaCount }}
   {{- end }}
   serviceName: {{ include "router.fullname" . }}
-  # Replicas share nothing, so one whose volume is stuck must not keep the others from starting.
-  podManagementPolicy: Parallel
+  # Only under this policy does a rollout wait for every pod to be up before it stops one.
+  podManagementPolicy: OrderedReady
   # A rollout stops one pod at a time. Load balancers get as long to find the new pod as to let go of the old one.
   minReadySeconds: {{ .Values.shutdown.delaySeconds }}
   # A volume may hold webhooks that exist nowhere else.
