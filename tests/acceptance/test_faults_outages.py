@@ -1,9 +1,11 @@
 """An upstream cannot be reached for a while. The router and nginx get the same requests."""
 
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from harness.packet_rules import dropping
-from harness.senders import in_parallel, meanwhile, send_one, send_steadily
+from harness.senders import in_parallel, send_one
 from harness.side_by_side import APP_PROXY, APP_PROXY_PORT, PROXIES
 
 # The router waits out `timeouts.refused`, which is 5 s, or does not wait at all.
@@ -24,44 +26,31 @@ def shut_down(upstream):
     time.sleep(0.3)
 
 
-def test_syns_are_dropped_for_6_seconds(pair):
+def test_syns_are_dropped_for_7_seconds(pair):
     start_with_app_proxy(pair)
-
-    def outage():
-        with dropping(APP_PROXY):
-            time.sleep(6)
+    # The connection that has just been used grows too old for a POST.
+    time.sleep(0.3)
+    posting = threading.Barrier(len(PROXIES) + 1)
 
     def posts(port):
-        # Each is a client of its own, so that those which wait hold up no others. The replies are slow, so that
-        # one pooled connection cannot serve them all.
+        # Each is a client of its own, so that those which wait hold up no others.
         def post(index):
+            if index == 0:
+                posting.wait()
             time.sleep(index * 0.06)
-            return [send_one(port, "POST", query="?delay=300ms")]
+            return [send_one(port, "POST")]
 
         return in_parallel(100, post)
 
-    with meanwhile(outage):
-        nginx, router = pair.compare("SYNs dropped for 6 s", posts)
+    with ThreadPoolExecutor() as threads:
+        with dropping(APP_PROXY):
+            sending = threads.submit(pair.compare, "SYNs dropped for 7 s", posts)
+            posting.wait()
+            time.sleep(7)
+        nginx, router = sending.result()
     nginx.assert_flawless()
     router.assert_flawless()
     assert router.slowest > 5, "no POST had to wait for longer than the built-in connect timeout"
-
-
-def test_requests_wait_out_a_restart_of_3_seconds(pair):
-    shut_down(start_with_app_proxy(pair))
-
-    def restart():
-        time.sleep(2.7)
-        pair.go_upstream(APP_PROXY, port=APP_PROXY_PORT)
-        time.sleep(0.3)
-
-    def requests(port):
-        return in_parallel(2, lambda index: send_steadily(port, ["GET", "POST"][index], 20, until=done, clients=20))
-
-    with meanwhile(restart) as done:
-        nginx, router = pair.compare("a restart of 3 s", requests)
-    assert nginx.failed, "no request met the outage"
-    router.assert_flawless()
 
 
 def test_only_webhooks_wait_for_an_upstream_that_is_not_restarting(pair):

@@ -34,16 +34,21 @@ def start_haproxy(rig, replicas, options=""):
 
 
 def send_all(port, patience):
-    """The requests keep their pace whatever becomes of the earlier ones, as those of separate clients do."""
+    """The requests keep their pace whatever becomes of the earlier ones, as those of separate clients do.
+
+    After a pause of the machine they do not catch up, since a burst would reach a sick replica before any had failed.
+    """
 
     def send(number):
-        time.sleep(max(0, start + number * INTERVAL - time.monotonic()))
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=patience)) as connection:
             return send_numbered(connection, ["GET", "POST"][number % 2], "/app")
 
-    start = time.monotonic()
-    with ThreadPoolExecutor(int(GIVE_UP_ON_A_HANG / INTERVAL)) as threads:
-        return list(threads.map(send, range(REQUESTS)))
+    sending = []
+    with ThreadPoolExecutor(REQUESTS) as threads:
+        for number in range(REQUESTS):
+            sending.append(threads.submit(send, number))
+            time.sleep(INTERVAL)
+    return [request.result() for request in sending]
 
 
 def compare(rig, title, sickness):

@@ -1,77 +1,22 @@
 """Requests that the router could lose or cross, mostly by reusing a connection, and the chart's nginx does not."""
 
-import itertools
-import math
 import random
 import time
 
 import pytest
 from harness import network, stray_body, veth
 from harness.numbered_load import send_numbered
-from harness.packet_rules import Service
-from harness.senders import connection_to, in_parallel, meanwhile, send_many, send_steadily, sender
+from harness.senders import connection_to, in_parallel, send_many, sender
 from harness.side_by_side import APP_PROXY, APP_PROXY_PORT, EVENT_SOURCE_PORT, NGINX, ROUTER, WORKFLOWS, WORKFLOWS_PORT
 
-PODS = ["127.0.1.1", "127.0.1.2"]
-
-
-def posts_during_rollouts(pair, title, rollouts, replace):
-    """200 POSTs a second to each proxy. `replace` gets the old pod, and a function that switches to the new one."""
-    addresses = itertools.cycle(PODS)
-    first = pair.go_upstream(next(addresses))
-    service = pair.enter_context(Service("127.0.8.1", [first.address]))
-    pair.relay(APP_PROXY_PORT, service.address)
-    pair.start_proxies()
-
-    def roll_out():
-        old = first
-        for _ in range(rollouts):
-            new = pair.go_upstream(next(addresses))
-            time.sleep(0.2)
-            replace(old, lambda new=new: service.set_backends([new.address]))
-            assert old.popen.wait(20) == 0
-            old = new
-
-    with meanwhile(roll_out) as done:
-        tallies = pair.compare(f"{rollouts} {title}", lambda port: send_steadily(port, "POST", 200, until=done))
-    assert sum(bool(pod.received()) for pod in pair.go_upstreams) > rollouts / 2, "the load missed the rollouts"
-    return tallies
-
-
-def test_rollout(pair):
-    def replace(old, switch):
-        switch()
-        time.sleep(0.4)
-        old.popen.terminate()
-
-    nginx, router = posts_during_rollouts(pair, "rollouts", 20, replace)
-    nginx.assert_flawless()
-    router.assert_flawless()
-
-
-def test_rollout_with_no_gap(pair):
-    """No proxy can save a POST that is on the wire as its pod shuts down."""
-
-    def replace(old, switch):
-        # The relay holds new connections from the moment at which the old pod closes its port until the switch.
-        old.popen.terminate()
-        switch()
-
-    nginx, router = posts_during_rollouts(pair, "rollouts with no gap", 40, replace)
-    assert nginx.twice == router.twice == []
-    ours, theirs = len(router.failed), len(nginx.failed)
-    assert theirs > 0, "no shutdown met a request"
-    # If both lose equally often and one request at a time, the difference has a standard deviation of the root of the
-    # sum. One shutdown can take several requests at once, which widens that, so the bound is five of them.
-    assert ours - theirs <= 5 * math.sqrt(ours + theirs)
-    assert set(router.lost) <= set(router.failed), "a lost request looked delivered"
+POD = "127.0.1.1"
 
 
 @pytest.mark.parametrize("seconds", [1, 2])
 @pytest.mark.parametrize("kind", ["go", "python"])
 def test_posts_as_far_apart_as_the_upstreams_idle_timeout(pair, kind, seconds):
-    getattr(pair, f"{kind}_upstream")(PODS[0], idle_timeout=seconds)
-    pair.relay(EVENT_SOURCE_PORT, PODS[0])
+    getattr(pair, f"{kind}_upstream")(POD, idle_timeout=seconds)
+    pair.relay(EVENT_SOURCE_PORT, POD)
     # Each client has an event source of its own, so that no other keeps its connection busy.
     prefixes = [pair.event_source(f"source-{number}", f"127.0.7.{number}") for number in range(1, 61)]
     pair.start_proxies()

@@ -1,4 +1,4 @@
-"""An event source is down for two minutes. This has a file of its own, so that the others run meanwhile."""
+"""An event source is down for a minute. This has a file of its own, so that the others run meanwhile."""
 
 import time
 
@@ -7,7 +7,7 @@ from harness.fault_rig import metric
 from harness.process import wait_for
 from harness.webhooks import slowest, statuses
 
-OUTAGE_SECONDS = 120
+OUTAGE_SECONDS = 60
 RATE = 20
 # Two webhooks that wait at the same time have no certain order: either program may have been paused between them.
 SAME_MOMENT = 1
@@ -26,10 +26,10 @@ def overtaken(answers, arrived):
 
 @pytest.mark.long
 @pytest.mark.timeout(OUTAGE_SECONDS + 180)
-def test_after_two_minutes_down_a_source_gets_every_webhook_once_and_in_order(spool_rig):
+def test_after_a_minute_down_a_source_gets_every_webhook_once_and_in_order(spool_rig):
     source = spool_rig.github
     source.start()
-    # One worker, as in a pod. Only the pace differs from the defaults, which would take over a minute to catch up.
+    # One worker, as in a pod. Only the pace differs from the defaults, which would be slow to catch up.
     spool_rig.router(settings={"workers": 1}, rate="400/s")
     before = spool_rig.send(source, RATE)
     assert statuses(before) == {200: RATE}

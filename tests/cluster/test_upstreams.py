@@ -1,16 +1,18 @@
 """Every upstream of a runtime stops and starts, behind the drop-in and behind the chart's nginx."""
 
-import pytest
-from rig.tally import WHEN_AN_UPSTREAM_STOPS, Fate
-from rig.upstreams import ARGO_CD, USUAL
+import time
 
-pytestmark = pytest.mark.essential
+import pytest
+from rig.namespace import eventually
+from rig.tally import PROMISED_WAIT, WHEN_AN_UPSTREAM_STOPS, Fate
+from rig.upstreams import ARGO_CD, GITHUB, USUAL
 
 UPSTREAMS = [*USUAL, ARGO_CD]
 DEPLOYMENTS = [upstream.deployment for upstream in UPSTREAMS]
 PODS = f"app in ({','.join(upstream.name for upstream in UPSTREAMS)})"
 
 
+@pytest.mark.essential
 class Upstreams:
     """The tests of both classes below."""
 
@@ -66,3 +68,44 @@ class TestWithoutPreStop(Upstreams):
 
 class TestWithPreStop(Upstreams):
     pre_stop, rollouts = True, 1
+
+
+def test_a_crashed_upstream(runtime, report):
+    """Its container starts again in the same pod, which refuses connections meanwhile."""
+    runtime.add_upstreams()
+    router, nginx = runtime.add_drop_in(), runtime.add_nginx()
+
+    def have_restarted():
+        pods = runtime.namespace.get("pods", "--selector", PODS)["items"]
+        return all(pod["status"]["containerStatuses"][0]["restartCount"] for pod in pods)
+
+    with runtime.load(router, nginx) as load:
+        assert [runtime.driver.fetch(f"http://{address}/crash")[0] for address in runtime.addresses.values()] == [
+            200
+        ] * 3
+        eventually(have_restarted, "the containers to start again")
+    tally = load.tally(router)
+    report(tally, load.tally(nginx))
+    tally.assert_loses_only(WHEN_AN_UPSTREAM_STOPS, cuts_streams=True)
+
+
+def test_a_long_outage_is_called_one(runtime, report):
+    """kube-proxy refuses one connection a second, and is silent to the others. The router's connect timeout is 60 s."""
+    runtime.add_upstreams()
+    router, nginx = runtime.add_drop_in(), runtime.add_nginx()
+    deployments = [upstream.deployment for upstream in USUAL]
+    with runtime.load(router, nginx) as load:
+        old = runtime.namespace.pods(PODS)
+        runtime.namespace.scale(0, *deployments)
+        runtime.namespace.await_deletion(*old)
+        time.sleep(4 * PROMISED_WAIT)
+        _, text = runtime.driver.fetch(f"http://{router.address}/workflows/")
+        runtime.namespace.scale(1, *deployments)
+    tally = load.tally(router)
+    failed = tally.having(Fate.OUTAGE)
+    waits = sorted(sent.ended - sent.begun for sent in failed if sent.upstream != GITHUB.name)
+    report(tally, load.tally(nginx), f"but for webhooks, the median wait for a 502 was {waits[len(waits) // 2]:.2f} s")
+    tally.assert_loses_only(WHEN_AN_UPSTREAM_STOPS, cuts_streams=True)
+    assert "no pod is ready" in text
+    assert waits[len(waits) // 2] < PROMISED_WAIT, "requests went on waiting after the start of the outage"
+    assert all(sent.ended - sent.begun >= PROMISED_WAIT for sent in failed if sent.upstream == GITHUB.name)

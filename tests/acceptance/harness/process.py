@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 
 
-def wait_for[T](condition: Callable[[], T | None], what: str, seconds: float = 20) -> T:
+def wait_for[T](condition: Callable[[], T | None], what: str, seconds: float = 60) -> T:
     """The first true value of `condition`. An OSError counts as "not yet"."""
     deadline = time.monotonic() + seconds
     while True:

@@ -1,11 +1,8 @@
-"""Ways to send numbered requests to a proxy's port on loopback: one, many at once, or at a steady rate."""
+"""Ways to send numbered requests to a proxy's port on loopback: one, or many at once."""
 
 import contextlib
 import http.client
 import itertools
-import random
-import threading
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
@@ -63,31 +60,3 @@ def send_many(port: int, method: str, *, clients: int, each: int, query: str = "
         return sent
 
     return in_parallel(clients, client)
-
-
-def send_steadily(port: int, method: str, rate: float, until: threading.Event, clients: int = 10) -> list[Sent]:
-    """About `rate` requests a second, at random moments, as independent users send them."""
-
-    def client(_: int) -> list[Sent]:
-        sent: list[Sent] = []
-        due = time.monotonic()
-        with sender(port, method) as send:
-            while True:
-                # A client that was held up does not catch up, since a burst would make its losses come in clusters.
-                due = max(due + random.expovariate(rate / clients), time.monotonic())
-                if until.wait(due - time.monotonic()):
-                    return sent
-                sent.append(send())
-
-    return in_parallel(clients, client)
-
-
-@contextlib.contextmanager
-def meanwhile(action: Callable[[], object]) -> Iterator[threading.Event]:
-    """Runs `action` in a thread. The event is set when that ends, and its error is raised after the block."""
-    done = threading.Event()
-    with ThreadPoolExecutor() as threads:
-        running = threads.submit(action)
-        running.add_done_callback(lambda _: done.set())
-        yield done
-        running.result()

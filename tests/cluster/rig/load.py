@@ -6,13 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
-from rig.namespace import WAIT, Namespace
+from rig.namespace import WAIT, Namespace, in_url
 from rig.tally import Tally
 from rig.upstreams import APP_PROXY, WORKFLOWS, Upstream, pod, probe
 
 PORT = 9000
 WEBHOOKS_A_SECOND = 30
-REQUESTS_A_SECOND = 10
+REQUESTS_A_SECOND = 5
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Flow:
 
 
 def usual_flows(proxy: Proxy, upstreams: Iterable[Upstream], namespace: str) -> list[Flow]:
-    """Webhooks to an event source. GETs and POSTs to any other, with a WebSocket or an event stream where it has one."""
+    """Webhooks to an event source. GETs and POSTs to any other, and a stream where it has one."""
     flows = []
     for upstream in upstreams:
         post = Flow(proxy, upstream.name, "POST", f"{upstream.prefix.format(namespace=namespace)}/numbered")
@@ -67,16 +67,15 @@ class Driver:
         with namespace.described_on_failure():
             namespace.kubectl("wait", "--for=condition=Ready", "pod/driver", WAIT)
         # Upstreams report to the pod itself, which takes neither DNS nor kube-proxy.
-        host = namespace.get("pod/driver")["status"]["podIP"]
-        self.address = f"[{host}]:{PORT}" if ":" in host else f"{host}:{PORT}"
+        self.address = in_url(namespace.get("pod/driver")["status"]["podIP"], PORT)
 
     def ask(self, command: str, argument: object = None) -> Any:
         path = f"/api/v1/namespaces/{self.namespace.name}/pods/driver:{PORT}/proxy/{command}"
         return json.loads(self.namespace.kubectl("create", "--raw", path, "--filename=-", stdin=json.dumps(argument)))
 
-    def fetch(self, url: str) -> tuple[int, str]:
+    def fetch(self, url: str, seconds: int = 12) -> tuple[int, str]:
         """The status and the text of one GET from inside the cluster. Without a reply, 0 and the error."""
-        reply = self.ask("fetch", url)
+        reply = self.ask("fetch", {"url": url, "seconds": seconds})
         return reply["status"], reply["text"]
 
     def set_bus(self, *, is_up: bool) -> None:
@@ -85,7 +84,7 @@ class Driver:
 
 
 class Load:
-    """It runs for a `with` block. The count begins once every flow works, and the block ends only when they all do again."""
+    """It runs for a `with` block. The count begins once every flow works, and the block ends when they all do again."""
 
     def __init__(self, driver: Driver, flows: Sequence[Flow], services: Mapping[str, str]) -> None:
         self.driver, self.flows, self.services = driver, flows, services

@@ -24,6 +24,10 @@ def eventually[T](condition: Callable[[], T | None], what: str, seconds: float =
     return value
 
 
+def in_url(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
 class Namespace:
     """Leaving the `with` block deletes it."""
 
@@ -59,8 +63,7 @@ class Namespace:
     def address(self, service: str) -> str:
         """The Service's address and first port, as a URL has them."""
         spec = self.get(f"service/{service}")["spec"]
-        host = f"[{spec['clusterIP']}]" if ":" in spec["clusterIP"] else spec["clusterIP"]
-        return f"{host}:{spec['ports'][0]['port']}"
+        return in_url(spec["clusterIP"], spec["ports"][0]["port"])
 
     def pods(self, selector: str) -> list[str]:
         """Their names, in the form `pod/NAME`. Those that are being deleted are left out."""
@@ -86,6 +89,10 @@ class Namespace:
     def kill(self, *pods: str) -> None:
         """The pods leave the API at once, and the kubelet gives their processes no more than two seconds."""
         self.kubectl("delete", *pods, "--force", "--grace-period=0")
+
+    def exec(self, pod: str, *arguments: str) -> str:
+        """Runs a command of the router's in one of its pods."""
+        return self.kubectl("exec", pod, "--container=internal-router", "--", "internal-router", *arguments)
 
     def logs(self, selector: str) -> str:
         return self.kubectl("logs", "--selector", selector, "--tail=-1", "--ignore-errors")

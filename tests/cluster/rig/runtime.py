@@ -1,5 +1,6 @@
 """A GitOps Runtime in one namespace: its upstreams, proxies in front of them, and the driver that loads those."""
 
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from harness.manifests import CHART, DEPLOY, Object
 from harness.router import ROOT
 
 from rig.load import Driver, Flow, Load, Proxy, usual_flows
-from rig.namespace import Namespace
+from rig.namespace import Namespace, eventually, in_url
 from rig.upstreams import USUAL, Upstream
 
 RUNTIME_CHART = ROOT / "tests/cluster/runtime-chart"
@@ -54,6 +55,24 @@ class Runtime:
         workloads = self.namespace.kubectl("get", "deployments,statefulsets", "--output=name").split()
         self.namespace.await_rollout(*(name for name in workloads if name.endswith("/edge-internal-router")))
         return self.proxy("edge-internal-router", "app.kubernetes.io/instance=edge")
+
+    def pod_urls(self, proxy: Proxy, port: int = 8080) -> list[str]:
+        """Where its pods serve, without the Service. Those that are being deleted are left out."""
+        pods = self.namespace.get("pods", "--selector", proxy.selector)["items"]
+        running = (pod["status"] for pod in pods if "deletionTimestamp" not in pod["metadata"])
+        return [f"http://{in_url(status['podIP'], port)}" for status in running]
+
+    def metric(self, proxy: Proxy, series: str) -> float:
+        """From the admin port of a router that has one pod. `series` lacks the prefix that all metrics have."""
+        [url] = self.pod_urls(proxy, 9901)
+        _, text = self.driver.fetch(f"{url}/metrics")
+        values = re.findall(rf"(?m)^internal_router_{re.escape(series)} (.*)", text)
+        assert values, f"there is no {series} in: {text}"
+        return float(values[0])
+
+    def await_closing(self, pod_urls: Iterable[str]) -> None:
+        """A router that is stopping takes no more connections long before its open streams let it exit."""
+        eventually(lambda: not any(self.driver.fetch(f"{url}/healthz", 1)[0] for url in pod_urls), "the ports to close")
 
     def proxy(self, service: str, selector: str) -> Proxy:
         return Proxy(service, self.namespace.address(service), selector)

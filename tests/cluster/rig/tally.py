@@ -13,6 +13,7 @@ PROMISED_WAIT = 5.0
 # The driver's probes and the router see the ends of an outage at slightly different times.
 OUTAGE_MARGIN = 1.0
 CUT_CAUSES = {"connection_closed", "connection_lost"}
+OUTAGE_CAUSES = {"connection_refused", "unreachable"}
 
 
 class Fate(enum.Enum):
@@ -22,7 +23,8 @@ class Fate(enum.Enum):
     CUT = "cut by the upstream"
     OUTAGE = "in an outage of over 5 s"
     NOT_CONNECTED = "found no proxy"
-    UNEXCUSED = "unexcused"
+    RESET = "cut by the proxy"
+    UNEXCUSED = "for other reasons"
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Sent:
     number: int
     begun: float
     ended: float
+    connected: bool
     status: int
     text: str
     request_id: str
@@ -81,11 +84,13 @@ class Tally:
             return Fate.DELIVERED
         if sent.from_upstream and sent.status >= 400 and not sent.arrivals:
             return Fate.DECLINED
-        if sent.status == 0 and "dial tcp" in sent.text:
+        if not sent.connected:
             return Fate.NOT_CONNECTED
+        if sent.status == 0 and "Timeout" not in sent.text:
+            return Fate.RESET
         if sent.method == "POST" and self.cause(sent) in CUT_CAUSES:
             return Fate.CUT
-        if self.cause(sent) == "connection_refused" and self.has_outlasted_the_wait(sent):
+        if self.cause(sent) in OUTAGE_CAUSES and self.has_outlasted_the_wait(sent):
             return Fate.OUTAGE
         return Fate.UNEXCUSED
 
@@ -112,14 +117,17 @@ class Tally:
         assert cuts_streams or not self.cut_streams, self.cut_streams
 
     def __str__(self) -> str:
-        fates = collections.Counter(self.fate(sent) for sent in self.sent)
-        reasons = [f"{fates[fate]} {fate.value}" for fate in (Fate.CUT, Fate.OUTAGE, Fate.NOT_CONNECTED) if fates[fate]]
-        return (
-            f"{self.proxy}: lost {len(self.lost())} of {len(self.sent)}{f' ({", ".join(reasons)})' if reasons else ''}, "
-            f"doubled {len(self.doubled)}, {Fate.DECLINED.value} {fates[Fate.DECLINED]}, "
-            f"streams cut {len(self.cut_streams)}"
-        )
+        reasons = collections.Counter(self.fate(sent).value for sent in self.lost())
+        why = ", ".join(f"{count} {reason}" for reason, count in reasons.items())
+        counts = [
+            f"lost {reasons.total()} of {len(self.sent)}" + (why and f" ({why})"),
+            f"doubled {len(self.doubled)}",
+            f"{Fate.DECLINED.value} {len(self.having(Fate.DECLINED))}",
+            f"streams cut {len(self.cut_streams)}",
+        ]
+        return f"{self.proxy}: {'; '.join(counts)}"
 
 
-# What no proxy can prevent when an upstream stops.
+# What no proxy can prevent when an upstream stops, and when its own last pod does.
 WHEN_AN_UPSTREAM_STOPS = (Fate.DECLINED, Fate.CUT, Fate.OUTAGE)
+WHEN_THE_LAST_PROXY_STOPS = (Fate.NOT_CONNECTED, Fate.RESET)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from harness.manifests import Object
 
 IMAGE = "registry.example.com/stand-ins:test"
+# A pod that asks for nothing would get no CPU beside a router that is flooded.
+RESOURCES = {"requests": {"cpu": "20m"}}
 PRE_STOP = {"preStop": {"sleep": {"seconds": 5}}}
 
 
@@ -28,6 +30,7 @@ class Upstream:
             "image": IMAGE,
             "command": [*self.command, "-listen=:8080"],
             "env": [{"name": "DRIVER", "value": driver}],
+            "resources": RESOURCES,
             "lifecycle": PRE_STOP if pre_stop else None,
             "readinessProbe": probe("/", 8080) if self.has_probe else None,
         }
@@ -69,6 +72,6 @@ def service(name: str, spec: Object) -> Object:
 
 def pod(name: str, command: list[str], **container: object) -> Object:
     """A bare pod of the stand-ins' image."""
-    containers = [{"name": name, "image": IMAGE, "command": command, **container}]
+    containers = [{"name": name, "image": IMAGE, "command": command, "resources": RESOURCES, **container}]
     spec = {"containers": containers, "automountServiceAccountToken": False, "terminationGracePeriodSeconds": 1}
     return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {"app": name}}, "spec": spec}

@@ -10,3 +10,7 @@ internal-router:
     tag: test
   env: {}
   podSecurityContext: {}
+
+  # That chart has no values for these, so they would take a patch.
+  lifecycle: {}
+  dnsConfig: {}

@@ -27,6 +27,10 @@ spec:
       labels: {app: {{ $name }}}
     spec:
       securityContext: {{ toJson $router.podSecurityContext }}
+      {{- with $router.dnsConfig }}
+      dnsPolicy: None
+      dnsConfig: {{ toJson . }}
+      {{- end }}
       containers:
         - name: internal-router
           image: {{ $router.image.repository }}:{{ $router.image.tag }}
@@ -34,6 +38,7 @@ spec:
             {{- range $variable, $value := $router.env }}
             - {name: {{ $variable }}, value: {{ quote $value }}}
             {{- end }}
+          lifecycle: {{ toJson $router.lifecycle }}
           ports: [{name: http, containerPort: 8080}]
           # The runtime first asks after 10 s, and takes a pod out after three failures 10 s apart. Here a pod is ready
           # sooner, and takes as long to be found unready.

@@ -2,10 +2,12 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"log"
 	"net/http"
+	"net/http/httptrace"
 	"slices"
 	"strconv"
 	"time"
@@ -40,6 +42,8 @@ type sent struct {
 	Number int     `json:"number"`
 	Begun  float64 `json:"begun"`
 	Ended  float64 `json:"ended"`
+	// Connected says whether the proxy took the connection.
+	Connected bool `json:"connected"`
 	// Status is 0 if no reply came, and Text is then the error.
 	Status       int    `json:"status"`
 	Text         string `json:"text"`
@@ -79,7 +83,8 @@ func (f *flow) send() {
 		byNumber[record.Number] = record
 		f.Sent = append(f.Sent, record)
 	})
-	reply, err := client.Do(f.request(record.Number))
+	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { update(func() { record.Connected = true }) }}
+	reply, err := client.Do(f.request(record.Number).WithContext(httptrace.WithClientTrace(context.Background(), trace)))
 	var text []byte
 	if err == nil {
 		text, err = io.ReadAll(reply.Body)

@@ -12,7 +12,7 @@ const (
 	// A load ends by itself, in case the test that started it has died.
 	lifetime = 15 * time.Minute
 	// A flow has settled once so many of its requests in a row have succeeded.
-	settledRun    = 10
+	settledRun    = 5
 	settlingLimit = 50 * time.Second
 	probeInterval = 100 * time.Millisecond
 )

@@ -93,8 +93,12 @@ func noteArrival(reply http.ResponseWriter, request *http.Request) {
 }
 
 // fetch makes one GET from inside the cluster. The status is 0 if no reply came.
-func fetch(url string) any {
-	reply, err := client.Get(url)
+func fetch(wanted struct {
+	URL     string
+	Seconds time.Duration
+}) any {
+	client := http.Client{Transport: client.Transport, Timeout: wanted.Seconds * time.Second}
+	reply, err := client.Get(wanted.URL)
 	if err != nil {
 		return map[string]any{"status": 0, "text": err.Error()}
 	}
