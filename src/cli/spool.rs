@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{Outcome, print, print_json, table};
-use crate::net::platform::private;
+use crate::platform::private;
 use crate::spool;
 use crate::spool::store::{Entry, FILE_NAME, Filter, Selection, State, Store};
 use crate::telemetry::mask;
@@ -201,7 +201,7 @@ fn show(store: &Store, entry: &Entry) -> Outcome {
     ];
     let mut text = format!("Webhook {id}\n{}\n", table(&facts.map(|(name, value)| [name.into(), value])));
     text += &format!("{} {}\n", printable(&envelope.method), printable(&masked_target(entry)));
-    for (name, value) in &store.fields(*id)?.ok_or("its head is damaged in the store")? {
+    for (name, value) in &store.fields(*id)?.ok_or("its head is damaged in the store")?.into_map() {
         let value = mask::header(name.as_str(), value.as_bytes());
         text += &format!("{name}: {}\n", printable(&String::from_utf8_lossy(&value)));
     }

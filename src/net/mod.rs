@@ -2,16 +2,18 @@
 
 pub mod alarm;
 mod batched;
+mod buffer;
 pub mod certificates;
+mod error;
 pub mod listener;
 mod monitor;
 pub mod pem;
-pub mod platform;
-mod ready;
 mod socket;
 mod stream;
 
 pub use batched::Batched;
+pub use buffer::Buffer;
+pub use error::connection_failure;
 pub use monitor::Expiry;
 pub use socket::{LINGER, Socket};
 pub use stream::Stream;

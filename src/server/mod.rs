@@ -6,21 +6,22 @@
 mod accept;
 mod command;
 mod connection;
-mod handover;
+mod ending;
 mod http1;
-mod http1_refusal;
-mod http1_session;
+mod http1_reply;
 mod http2;
 mod http2_body;
 mod hyper_io;
+mod inbound;
 mod lifecycle;
 mod load;
-mod next_head;
 mod proxy_protocol;
-mod raw_head;
 mod sockets;
 mod state;
+mod ticker;
 mod tls;
+mod trim;
+mod watcher;
 mod worker;
 
 pub use lifecycle::Server;

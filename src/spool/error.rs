@@ -5,7 +5,7 @@ use std::io;
 use rusqlite::ErrorCode;
 
 use crate::failure::{Cause, Failure};
-use crate::net::platform::private;
+use crate::platform::private;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {

@@ -21,8 +21,9 @@ use super::reconnect::Reconnect;
 use super::settings::Settings;
 use crate::budget::{self, Descriptor, Pressure, Purpose, share};
 use crate::failure::{Cause, Failure};
+use crate::net::Stream;
 use crate::net::alarm::{Alarm, TICK};
-use crate::net::{Stream, platform};
+use crate::platform;
 
 const MEMORY_WAIT: Duration = Duration::from_secs(10);
 /// A quiet stream sends nothing that a dead peer could leave unanswered, so the kernel asks.

@@ -18,7 +18,7 @@ import (
 
 var (
 	// Each request has a connection of its own, so Go never repeats one. It waits a little longer than GitHub does.
-	client   = &http.Client{Timeout: 12 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+	client   = &http.Client{Timeout: 12 * time.Second, Transport: &http.Transport{DisableKeepAlives: true, DialContext: dial}}
 	byNumber = map[int]*sent{}
 )
 
