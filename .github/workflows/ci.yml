@@ -25,6 +25,16 @@ jobs:
       - run: rustup component add clippy rustfmt
       - run: .ci/run
 
+  cluster:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/prepare
+      - run: tests/cluster/kind
+
   platforms:
     runs-on: ubuntu-24.04
     timeout-minutes: 20

@@ -151,3 +151,19 @@ def test_a_volume_that_belongs_to_root_is_explained_wherever_the_operator_looks(
     page = eventually(lambda: (reply := runtime.driver.fetch(status))[0] == 200 and reply[1], "the status page")
     for text in [str(listing.value), namespace.kubectl("logs", pod(0)), page]:
         assert re.search("uid 1234 may not write.*fsGroup", text), text
+
+
+def test_the_disruption_budget_lets_only_one_pod_be_evicted(runtime):
+    namespace = runtime.namespace
+    runtime.add_chart(SPOOL | {"pdb": {"enabled": True}})
+    eventually(lambda: namespace.get("pdb/edge-internal-router")["status"]["disruptionsAllowed"], "the budget")
+
+    def evict(number):
+        name = pod(number).removeprefix("pod/")
+        eviction = json.dumps({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}})
+        path = f"/api/v1/namespaces/{namespace.name}/pods/{name}/eviction"
+        namespace.kubectl("create", "--raw", path, "--filename=-", stdin=eviction)
+
+    evict(0)
+    with pytest.raises(Refused, match="disruption budget"):
+        evict(1)

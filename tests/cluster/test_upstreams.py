@@ -5,7 +5,7 @@ import time
 import pytest
 from rig.namespace import eventually
 from rig.tally import PROMISED_WAIT, WHEN_AN_UPSTREAM_STOPS, Fate
-from rig.upstreams import ARGO_CD, GITHUB, USUAL
+from rig.upstreams import ARGO_CD, GITHUB, USUAL, service
 
 UPSTREAMS = [*USUAL, ARGO_CD]
 DEPLOYMENTS = [upstream.deployment for upstream in UPSTREAMS]
@@ -38,7 +38,7 @@ class Upstreams:
                     namespace.await_rollout(*DEPLOYMENTS)
                     load.settle(router)
             ours = load.tally(router)
-            report(ours, load.tally(nginx))
+            report(load.tally(router, USUAL), load.tally(nginx), f"to Argo CD, {load.tally(router, [ARGO_CD])}")
             assert len(ours.cut_streams) >= 2, "the upstreams that held the streams have not stopped"
             return ours
 
@@ -109,3 +109,22 @@ def test_a_long_outage_is_called_one(runtime, report):
     assert "no pod is ready" in text
     assert waits[len(waits) // 2] < PROMISED_WAIT, "requests went on waiting after the start of the outage"
     assert all(sent.ended - sent.begun >= PROMISED_WAIT for sent in failed if sent.upstream == GITHUB.name)
+
+
+def test_a_rollout_behind_a_headless_service(runtime, report):
+    """The router then sees each pod's own address, and DNS goes on naming one for a while after its pod has gone."""
+    namespace = runtime.namespace
+    runtime.add_upstreams([ARGO_CD])
+    namespace.scale(2, ARGO_CD.deployment)
+    namespace.apply(
+        service("pods", {"clusterIP": "None", "selector": {"app": ARGO_CD.name}, "ports": [{"port": 8080}]})
+    )
+    namespace.await_rollout(ARGO_CD.deployment)
+    router = runtime.add_drop_in(env={"ROUTER_ARGOCD": "http://pods:8080/argocd"})
+    with runtime.load(router) as load:
+        old = namespace.pods(PODS)
+        namespace.restart(ARGO_CD.deployment)
+        namespace.await_deletion(*old)
+    tally = load.tally(router)
+    report(tally)
+    tally.assert_loses_only([Fate.CUT])

@@ -121,9 +121,13 @@ class Load:
             }
             raise TimeoutError(f"these flows do not work, and this is the latest answer of each: {latest}")
 
-    def tally(self, proxy: Proxy) -> Tally:
-        """What has become of the requests through one proxy. A spool may add arrivals after the load has ended."""
+    def tally(self, proxy: Proxy, upstreams: Iterable[Upstream] = ()) -> Tally:
+        """What has become of the requests through one proxy, to these upstreams or else to any.
+
+        A spool may add arrivals after the load has ended.
+        """
+        names = {upstream.name for upstream in upstreams} or {flow.upstream for flow in self.flows}
         record = self.driver.ask("record")
         flows = zip(self.flows, record["flows"], strict=True)
-        own = [(flow.upstream, recorded) for flow, recorded in flows if flow.proxy == proxy]
+        own = [(flow.upstream, found) for flow, found in flows if flow.proxy == proxy and flow.upstream in names]
         return Tally(proxy.name, own, record["accepted"], self.since, self.driver.namespace.logs(proxy.selector))
