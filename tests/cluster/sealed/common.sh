@@ -1,6 +1,7 @@
 # shellcheck shell=bash disable=SC2034
-# What the launcher and the node both know.
+# What the launcher, the node and tests/cluster/run all know.
 
+unsuitable_machine=69
 node_ipv4=192.0.2.1
 node_ipv6=fd00:1::1
 controllers=(blkio cpu cpuacct cpuset devices freezer memory pids systemd)
