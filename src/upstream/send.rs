@@ -1,4 +1,4 @@
-//! Sending one request: on a pooled connection or a new one, and once more where that is safe.
+//! Sending one request: on a pooled connection or a new one, and again where that is safe.
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -25,6 +25,10 @@ const MAX_CALL_ATTEMPTS: usize = 4;
 /// How long a call waits for the connection that another is opening, before it opens its own.
 const SHARED_CONNECT: Duration = Duration::from_secs(1);
 
+/// A process that is ending closes its connections one by one, and until it comes to its port, the kernel accepts new ones.
+/// So a request that a new connection has failed waits this long before its last attempt.
+const STOPPING_TIME: Duration = Duration::from_millis(250);
+
 /// A reply, and the address that gave it.
 pub type Answer = (Reply<ReplyBody>, Rc<Endpoint>);
 
@@ -46,6 +50,7 @@ impl Sender<'_, '_> {
             return Box::pin(self.send_call(body)).await;
         }
         let checkout = if is_repeatable(&self.request.head.method, body) { Checkout::Any } else { Checkout::Fresh };
+        let mut may_repeat = checkout == Checkout::Any && !self.attempt.retried;
         loop {
             if !self.origin.is_resolved() {
                 Box::pin(self.resolve()).await?;
@@ -69,9 +74,10 @@ impl Sender<'_, '_> {
             )
             .await;
             self.log_outcome(&outcome);
-            let goes_again = checkout == Checkout::Any && self.is_worth_repeating(&outcome);
+            let was_reused = self.attempt.connection == Some(ConnectionUse::Reused);
+            let goes_again = may_repeat && is_worth_repeating(&outcome, was_reused);
             // An upstream may close an idle connection at any time.
-            if goes_again && self.attempt.connection == Some(ConnectionUse::Reused) {
+            if goes_again && was_reused {
                 pending.excuse();
             }
             note_outcome(&endpoint, pending, &outcome);
@@ -79,19 +85,10 @@ impl Sender<'_, '_> {
                 return outcome.map(|response| (response, endpoint));
             }
             self.attempt.retried = true;
-        }
-    }
-
-    /// Whether a new connection could do better, for a request that does no harm twice.
-    #[inline]
-    fn is_worth_repeating<T>(&self, outcome: &Result<Reply<T>, Box<SendError>>) -> bool {
-        let was_reused = self.attempt.connection == Some(ConnectionUse::Reused);
-        match outcome {
-            _ if self.attempt.retried => false,
-            // Some servers say this as they close an idle connection, and it may have crossed our request.
-            Ok(response) => response.status == StatusCode::REQUEST_TIMEOUT && was_reused,
-            // A pod that stops closes new connections too, and behind a Service the next one leads to another pod.
-            Err(error) => error.delivery == Delivery::Unknown,
+            if !was_reused {
+                may_repeat = false;
+                Box::pin(tokio::time::sleep(STOPPING_TIME)).await;
+            }
         }
     }
 
@@ -257,6 +254,16 @@ impl Sender<'_, '_> {
     fn unconnected(&self, failure: Failure) -> Box<SendError> {
         let may_have_run = self.attempt.retried && self.request.protocol != Protocol::Grpc;
         SendError::new(failure, if may_have_run { Delivery::Unknown } else { Delivery::NotSent })
+    }
+}
+
+/// Whether a new connection could do better, for a request that does no harm twice.
+#[inline]
+fn is_worth_repeating<T>(outcome: &Result<Reply<T>, Box<SendError>>, was_reused: bool) -> bool {
+    match outcome {
+        // Some servers say this as they close an idle connection, and it may have crossed our request.
+        Ok(response) => response.status == StatusCode::REQUEST_TIMEOUT && was_reused,
+        Err(error) => error.delivery == Delivery::Unknown,
     }
 }
 

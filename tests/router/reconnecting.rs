@@ -1,7 +1,7 @@
 //! Upstreams that refuse connections or ignore them, as a Service does while its pods change.
 
 use std::net::{SocketAddr, TcpStream};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use socket2::Socket;
@@ -109,13 +109,16 @@ fn silence_after_a_refusal_means_that_no_pod_is_ready_and_no_request_fails_on_ol
 }
 
 #[test]
-fn a_get_is_sent_again_when_a_new_connection_closes_without_a_reply() {
-    let has_stopped = AtomicBool::new(false);
-    let upstream = Upstream::scripted(move |seen, peer| {
-        seen.next(peer);
-        if has_stopped.swap(true, Ordering::Relaxed) {
-            peer.reply(200, "", "");
-        }
-    });
-    assert_eq!((proxy_to(&upstream, "", "").get("/").status(), upstream.requests().len()), (200, 2));
+fn a_get_outlasts_a_process_that_closes_a_reused_connection_and_then_a_new_one() {
+    for (closes, status) in [(2, 200), (3, 502)] {
+        let closed = AtomicUsize::new(0);
+        let upstream = Upstream::scripted(move |seen, peer| {
+            while seen.next(peer).is_some_and(|it| it.target() == "/warm" || closed.fetch_add(1, Relaxed) >= closes) {
+                peer.reply(200, "", "");
+            }
+        });
+        let router = proxy_to(&upstream, "", "pool: {idle: 1m, maxAge: 1m}");
+        assert_eq!([router.get("/warm").status(), router.get("/").status()], [200, status]);
+        assert_eq!(upstream.requests().iter().filter(|request| request.target() == "/").count(), 3);
+    }
 }

@@ -264,8 +264,9 @@ def connections(request: Request, expected: Outcome, router: Outcome) -> None:
 
 @_rule
 def retry(request: Request, expected: Outcome, router: Outcome) -> None:
-    if request.method == "GET" and request.header("x-reply") == "hang-up":
-        expected.upstreams = expected.upstreams * 2
+    # Two new connections are tried, after one from the pool if there is any.
+    if request.method == "GET" and request.header("x-reply") == "hang-up" and len(router.upstreams) in (2, 3):
+        expected.upstreams = expected.upstreams * len(router.upstreams)
 
 
 @_rule
