@@ -6,7 +6,7 @@ import time
 import pytest
 from rig.namespace import eventually
 from rig.tally import WHEN_AN_UPSTREAM_STOPS
-from rig.upstreams import APP_PROXY, USUAL, deployment, probe, service
+from rig.upstreams import APP_PROXY, RESOURCES, USUAL, deployment, probe, service
 
 OPENSHIFT_UID = 1000850000
 # Longer than the router and the chart's nginx keep an answer.
@@ -25,6 +25,7 @@ def add_dns(runtime, name):
     container = {
         "name": "coredns",
         "image": "registry.example.com/coredns:test",
+        "resources": RESOURCES,
         "readinessProbe": probe("/ready", 8181),
         "volumeMounts": [{"name": "config", "mountPath": "/etc/coredns"}],
     }

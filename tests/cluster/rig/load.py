@@ -63,7 +63,9 @@ def usual_flows(proxy: Proxy, upstreams: Iterable[Upstream], namespace: str) -> 
 class Driver:
     def __init__(self, namespace: Namespace) -> None:
         self.namespace = namespace
-        namespace.apply(pod("driver", ["driver"], readinessProbe=probe("/ready", PORT)))
+        # It has a part in every request, and so needs more than the other pods.
+        resources = {"requests": {"cpu": "60m"}}
+        namespace.apply(pod("driver", ["driver"], readinessProbe=probe("/ready", PORT), resources=resources))
         with namespace.described_on_failure():
             namespace.kubectl("wait", "--for=condition=Ready", "pod/driver", WAIT)
         # Upstreams report to the pod itself, which takes neither DNS nor kube-proxy.

@@ -43,6 +43,7 @@ spec:
   containers:
     - name: coredns
       image: registry.example.com/coredns:test
+      resources: {requests: {cpu: 200m}}
       readinessProbe:
         httpGet: {path: /ready, port: 8181}
         periodSeconds: 1
