@@ -32,6 +32,14 @@ const STOPPING_TIME: Duration = Duration::from_millis(250);
 /// A reply, and the address that gave it.
 pub type Answer = (Reply<ReplyBody>, Rc<Endpoint>);
 
+/// Where an attempt stands among those of its request.
+#[derive(Clone, Copy, PartialEq)]
+enum Turn {
+    Only,
+    Repeatable,
+    Last,
+}
+
 /// One request on its way to one host.
 pub struct Sender<'a, 'r> {
     pub upstream: &'a Upstream,
@@ -50,8 +58,11 @@ impl Sender<'_, '_> {
             return Box::pin(self.send_call(body)).await;
         }
         let checkout = if is_repeatable(&self.request.head.method, body) { Checkout::Any } else { Checkout::Fresh };
-        let mut may_repeat = checkout == Checkout::Any && !self.attempt.retried;
+        let mut turn = if checkout == Checkout::Any && !self.attempt.retried { Turn::Repeatable } else { Turn::Only };
         loop {
+            if turn == Turn::Last {
+                Box::pin(tokio::time::sleep(STOPPING_TIME)).await;
+            }
             if !self.origin.is_resolved() {
                 Box::pin(self.resolve()).await?;
             }
@@ -75,7 +86,7 @@ impl Sender<'_, '_> {
             .await;
             self.log_outcome(&outcome);
             let was_reused = self.attempt.connection == Some(ConnectionUse::Reused);
-            let goes_again = may_repeat && is_worth_repeating(&outcome, was_reused);
+            let goes_again = turn == Turn::Repeatable && is_worth_repeating(&outcome, was_reused);
             // An upstream may close an idle connection at any time.
             if goes_again && was_reused {
                 pending.excuse();
@@ -86,8 +97,7 @@ impl Sender<'_, '_> {
             }
             self.attempt.retried = true;
             if !was_reused {
-                may_repeat = false;
-                Box::pin(tokio::time::sleep(STOPPING_TIME)).await;
+                turn = Turn::Last;
             }
         }
     }
