@@ -316,7 +316,7 @@ impl Explanation {
             self.add("fault", delay.chain(error).collect::<Vec<_>>().join("; "));
         }
         if let Some(folder) = table.config.spool.dir.as_ref().filter(|_| spec.is_spooled()) {
-            self.add("spool", format!("a POST that cannot be sent is stored in {}", folder.display()));
+            self.add("spool", format!("a POST that its source does not take is stored in {}", folder.display()));
         }
         if !names.is_empty() {
             self.add("sets", names);

@@ -22,7 +22,6 @@ mod pump;
 pub mod route;
 mod scan;
 mod server;
-mod spool;
 mod sync;
 pub mod telemetry;
 mod throttle;

@@ -52,7 +52,10 @@ pub fn spawn(sockets: Vec<std::net::TcpListener>, state: &Arc<State>, extension:
         .layer(always(header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY))
         .layer(always(header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
         .layer(always(header::CACHE_CONTROL, "no-store"))
-        .service_fn(move |request| std::future::ready(Ok(answer(&request, &state, extension.as_ref()))));
+        .service_fn(move |request| {
+            let (state, extension) = (state.clone(), extension.clone());
+            async move { Ok(answer(&request, &state, extension.as_ref()).await) }
+        });
     for socket in sockets {
         tokio::spawn(serve(tokio::net::TcpListener::from_std(socket)?, service.clone()));
     }
@@ -60,7 +63,11 @@ pub fn spawn(sockets: Vec<std::net::TcpListener>, state: &Arc<State>, extension:
 }
 
 /// Only the last segment of the path counts, so that all of it also works behind a prefix, stripped or not.
-fn answer(request: &Request<Incoming>, state: &Arc<State>, extension: Option<&Extension>) -> Response<Full<Bytes>> {
+async fn answer(
+    request: &Request<Incoming>,
+    state: &Arc<State>,
+    extension: Option<&Extension>,
+) -> Response<Full<Bytes>> {
     if let Some(response) = extension.and_then(|extension| extension(request)) {
         return response;
     }
@@ -80,6 +87,10 @@ fn answer(request: &Request<Incoming>, state: &Arc<State>, extension: Option<&Ex
         }
         "requests.json" => {
             reply(StatusCode::OK, JSON, status::search(state, &query.first("q").unwrap_or_default()).to_string())
+        }
+        "webhooks.json" => {
+            let found = webhooks::search(&state.webhooks, &query.first("q").unwrap_or_default()).await;
+            reply(StatusCode::OK, JSON, found.to_string())
         }
         "health.json" => health(&query.first("route").unwrap_or_default(), state),
         "explain.json" => explain(&query, state),

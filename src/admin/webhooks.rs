@@ -1,20 +1,28 @@
-//! Lost and stored webhooks, as the status page shows them.
+//! What has become of webhooks, as the status page shows them.
 
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::proxy::WebhookServices;
-use crate::spool::store::{State, Tally};
-use crate::spool::{Source, Spool};
+use crate::webhook::spool::store::{State, Tally};
+use crate::webhook::spool::{Source, Spool};
+use crate::webhook::{Fate, WebhookServices};
+
+const MAX_RESULTS: usize = 100;
 
 pub fn report(webhooks: &WebhookServices) -> Value {
-    let losses = webhooks.ledger.snapshot();
+    let counts = webhooks.ledger.counts();
     json!({
-        "lostTotal": losses.counts.values().sum::<u64>(),
-        "lost": losses.latest,
+        "lostTotal": counts.losses.values().sum::<u64>(),
+        "uncertainTotal": counts.fates.values().map(|fates| fates[Fate::Uncertain as usize]).sum::<u64>(),
+        "lost": webhooks.ledger.troubled(),
         "spool": webhooks.spool.as_deref().map(spool_report),
     })
+}
+
+pub async fn search(webhooks: &WebhookServices, query: &str) -> Value {
+    let (found, problem) = webhooks.search(query).await;
+    json!({"found": found.len(), "webhooks": found[..found.len().min(MAX_RESULTS)], "error": problem})
 }
 
 fn spool_report(spool: &Spool) -> Value {

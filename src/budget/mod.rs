@@ -13,7 +13,7 @@ pub use self::memory::{
     LONGEST_REVIEW_PAUSE, Pressure, affords_socket, calm_at, charge, charged, excess, follow_limit, limit,
     note_upstream, pressure, review, review_if_due, used,
 };
-pub use self::permit::Permit;
+pub use self::permit::{Permit, Reservation};
 
 use crate::config::Limits;
 

@@ -18,3 +18,36 @@ impl Drop for Permit {
         self.0.fetch_sub(1, Relaxed);
     }
 }
+
+/// So many bytes of a sum that has a limit. Dropping it gives them back.
+pub struct Reservation {
+    sum: &'static AtomicUsize,
+    bytes: usize,
+}
+
+impl Reservation {
+    #[inline]
+    pub fn take(sum: &'static AtomicUsize, bytes: usize, limit: usize) -> Option<Self> {
+        let mut reservation = Self { sum, bytes: 0 };
+        reservation.grow_to(bytes, limit).then_some(reservation)
+    }
+
+    /// Whether it covers so many bytes now.
+    #[inline]
+    pub fn grow_to(&mut self, bytes: usize, limit: usize) -> bool {
+        let more = bytes.saturating_sub(self.bytes);
+        let add = |sum: usize| sum.checked_add(more).filter(|sum| *sum <= limit);
+        let fits = more == 0 || self.sum.fetch_update(Relaxed, Relaxed, add).is_ok();
+        if fits {
+            self.bytes += more;
+        }
+        fits
+    }
+}
+
+impl Drop for Reservation {
+    #[inline]
+    fn drop(&mut self) {
+        self.sum.fetch_sub(self.bytes, Relaxed);
+    }
+}

@@ -29,6 +29,16 @@ pub fn reserved_webhooks() -> usize {
     usize::try_from(limit() / 10 / (256 << 10)).unwrap_or(usize::MAX)
 }
 
+/// How many bytes the copies of webhooks may take that are kept until their sources have answered.
+pub fn webhook_copies() -> usize {
+    usize::try_from(limit() / 8).unwrap_or(usize::MAX)
+}
+
+/// How many bytes the webhooks may hold that wait for the spool's disk. New requests are refused a little above this.
+pub fn spool_queue() -> usize {
+    usize::try_from(limit() / 100 * 70).unwrap_or(usize::MAX)
+}
+
 /// What a socket may hold in each direction. `None` means no bound of ours.
 pub fn socket_buffer() -> Option<usize> {
     Some(limit() / 2048).filter(|size| *size < LARGEST_SOCKET_BUFFER).map(|size| (size as usize).max(SMALL_BUFFER))

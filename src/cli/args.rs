@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::builder::BoolishValueParser;
 use clap::{Args, Parser, Subcommand};
 
-use super::spool::SpoolArgs;
+use super::spool_args::SpoolArgs;
 use crate::config::{AccessFormat, DnsServer, ListenAddress, LogLevel};
 
 /// A reverse proxy for a Codefresh GitOps Runtime: app-proxy, Argo Workflows, Argo CD and webhooks.

@@ -9,6 +9,7 @@ mod probe;
 mod run;
 mod setup;
 mod spool;
+mod spool_args;
 
 use std::io::Write;
 use std::process::ExitCode;

@@ -1,78 +1,26 @@
 //! `spool`: looking at stored webhooks, and deciding on them. A router may be running on the same folder.
 
 use std::error::Error;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
 use bytesize::ByteSize;
-use clap::{Args, Subcommand};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::spool_args::{Choice, SpoolArgs, SpoolCommand};
 use super::{Outcome, print, print_json, table};
-use crate::spool::store::{Entry, FILE_NAME, Filter, Selection, State, Store};
 use crate::telemetry::mask;
 use crate::telemetry::redact;
+use crate::webhook::spool::store::{Entry, FILE_NAME, Filter, Selection, State, Store};
 
 const SHOWN_STATES: [State; 4] = [State::Pending, State::Sending, State::Uncertain, State::Failed];
-
-#[derive(Args)]
-pub struct SpoolArgs {
-    /// The spool's folder
-    #[arg(long, value_name = "DIR", env = "ROUTER_SPOOL", global = true)]
-    spool: Option<PathBuf>,
-    #[command(subcommand)]
-    command: SpoolCommand,
-}
-
-#[derive(Subcommand)]
-enum SpoolCommand {
-    /// List the stored webhooks, the oldest first
-    List {
-        /// Only those in this state
-        #[arg(long)]
-        state: Option<State>,
-        /// Only those for this source
-        #[arg(long, value_name = "HOST")]
-        source: Option<String>,
-        /// List no more than this many; 0 lists all
-        #[arg(long, value_name = "N", default_value = "100")]
-        limit: u32,
-        /// Print the result as JSON
-        #[arg(long)]
-        json: bool,
-    },
-    /// Show one webhook, with its credentials masked
-    Show {
-        id: i64,
-        /// Print its body alone, exactly as it came
-        #[arg(long)]
-        body: bool,
-    },
-    /// Queue uncertain or failed webhooks again. A source may then get an uncertain one twice
-    Retry(Choice),
-    /// Delete webhooks
-    Drop(Choice),
-}
-
-#[derive(Args)]
-struct Choice {
-    /// The numbers that `spool list` gives
-    #[arg(value_name = "ID", required_unless_present = "state", conflicts_with_all = ["state", "source"])]
-    ids: Vec<i64>,
-    /// All that are in this state
-    #[arg(long)]
-    state: Option<State>,
-    /// With --state: only those for this source
-    #[arg(long, value_name = "HOST")]
-    source: Option<String>,
-}
 
 pub fn run(SpoolArgs { spool, command }: SpoolArgs) -> Outcome {
     let store = open(&spool.ok_or("name the spool's folder with --spool DIR, or ROUTER_SPOOL")?)?;
     match command {
-        SpoolCommand::List { state, source, limit, json } => {
-            let entries = store.list(&Filter { state, source }, Some(limit).filter(|limit| *limit > 0))?;
+        SpoolCommand::List { state, source, delivery, limit, json } => {
+            let entries = store.list(&Filter { state, source, delivery }, Some(limit).filter(|limit| *limit > 0))?;
             if json { list_as_json(&store, &entries) } else { list(&store, &entries) }
         }
         SpoolCommand::Show { id, body: false } => show(&store, &find(&store, id)?),
@@ -106,7 +54,7 @@ impl Choice {
             if !allowed.contains(&state) {
                 return Err(format!("webhooks that are {} cannot be {verb}", state.name()).into());
             }
-            return Ok(Selection::Matching(Filter { state: self.state, source: self.source }));
+            return Ok(Selection::Matching(Filter { state: self.state, source: self.source, delivery: None }));
         }
         for id in &self.ids {
             let state = find(store, *id)?.state;
@@ -141,6 +89,7 @@ fn list(store: &Store, entries: &[Entry]) -> Outcome {
         [
             id.to_string(),
             state.name().into(),
+            entry.fate().name().into(),
             received(entry),
             printable(&envelope.source),
             or_dash(&envelope.delivery),
@@ -150,7 +99,8 @@ fn list(store: &Store, entries: &[Entry]) -> Outcome {
         ]
     };
     if !entries.is_empty() {
-        let titles = ["ID", "STATE", "RECEIVED", "SOURCE", "DELIVERY", "EVENT", "SIZE", "ERROR"].map(String::from);
+        let titles =
+            ["ID", "STATE", "FATE", "RECEIVED", "SOURCE", "DELIVERY", "EVENT", "SIZE", "ERROR"].map(String::from);
         print(&table(&std::iter::once(titles).chain(entries.iter().map(row)).collect::<Vec<_>>()))?;
     }
     let total = store.total()?;
@@ -161,29 +111,35 @@ fn list(store: &Store, entries: &[Entry]) -> Outcome {
 fn list_as_json(store: &Store, entries: &[Entry]) -> Outcome {
     let describe = |entry: &Entry| {
         let Entry { id, state, envelope, body_bytes, error, .. } = entry;
-        json!({
+        let record = store.record(entry)?;
+        Ok(json!({
             "id": id,
             "state": state.name(),
+            "fate": record.fate,
             "source": envelope.source,
             "route": envelope.route,
             "method": envelope.method,
             "target": masked_target(entry),
             "delivery": envelope.delivery,
             "event": envelope.event,
+            "hookId": record.identity.hook_id(),
+            "repositoryId": record.identity.repository_id(),
             "bytes": body_bytes,
             "receivedMs": envelope.arrived_us / 1000,
             "error": error,
-        })
+        }))
     };
     let total = store.total()?;
     let counts: Value = SHOWN_STATES.into_iter().map(|state| (state.name(), total.count(state))).collect();
-    print_json(&json!({"counts": counts, "webhooks": entries.iter().map(describe).collect::<Value>()}))
+    let webhooks: Result<Value, Box<dyn Error>> = entries.iter().map(describe).collect();
+    print_json(&json!({"counts": counts, "webhooks": webhooks?}))
 }
 
 fn show(store: &Store, entry: &Entry) -> Outcome {
     let Entry { id, state, envelope, body_bytes, error, .. } = entry;
     let facts = [
         ("state", state.name().into()),
+        ("fate", entry.fate().name().into()),
         ("error", or_dash(error)),
         ("received", received(entry)),
         ("request id", printable(&envelope.request_id)),

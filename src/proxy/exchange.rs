@@ -9,7 +9,6 @@ use super::limits::{Wait, has_room};
 use super::on_error::{self, Caught};
 use super::routes::Routes;
 use super::transaction::Transaction;
-use super::webhook::{self, Webhook};
 use super::{files, own_reply};
 use crate::failure::Cause;
 use crate::message::Reply;
@@ -20,6 +19,7 @@ use crate::telemetry::counters::NO_ROUTE;
 use crate::telemetry::{step, steps};
 use crate::upstream::ReplyBody;
 use crate::upstream::{Delivery, RequestBody, is_repeatable};
+use crate::webhook::{Webhook, accounting};
 
 /// One request, while it has no reply.
 pub struct Exchange<'a, 't> {
@@ -123,7 +123,7 @@ impl<'t> Exchange<'_, 't> {
         if let Some(proxy) = visit.route.proxy().filter(|_| visit.route.webhooks != Webhooks::NotExpected)
             && let Some(host) = self.routing.upstream_host(proxy, request)
         {
-            webhook::note_arrival(&mut self.transaction.record, &proxy.url, Some(&host), request);
+            accounting::note_arrival(&mut self.transaction.record, &proxy.url, Some(&host), request);
         }
         let put_off = self.is_spooled(visit.route, request).then_some(put_off);
         Gate::new(self.routes, request, self.transaction, put_off).admit(self.routing, visit, self.body).await
@@ -144,20 +144,21 @@ impl<'t> Exchange<'_, 't> {
         put_off: &[Wait<'t>],
     ) -> Result<Reply<ReplyBody>, Box<Failed>> {
         if plan.route.webhooks != Webhooks::NotExpected {
-            webhook::note_arrival(&mut self.transaction.record, &plan.proxy.url, plan.host.as_deref(), request);
+            accounting::note_arrival(&mut self.transaction.record, &plan.proxy.url, plan.host.as_deref(), request);
         }
         // Nothing can have come of a request that is safe to repeat, so it counts as one that was never sent.
         let method = plan.extras.as_ref().and_then(|extras| extras.method).unwrap_or(&request.head.method);
         let delivery = if is_repeatable(method, self.body) { Delivery::NotSent } else { Delivery::Sent };
-        let response = if self.is_spooled(plan.route, request) {
+        let sent = if self.is_spooled(plan.route, request) {
             let Self { routes, body, transaction, .. } = self;
-            Box::pin(Webhook { routes, plan, request, waits: put_off, body, transaction }.forward_or_store()).await?
+            Box::pin(Webhook { routes, plan, request, waits: put_off, body, transaction }.forward_or_store()).await
         } else {
-            forward(self.routes, plan, request, self.body, self.transaction).await?
+            forward(self.routes, plan, request, self.body, self.transaction).await
         };
+        accounting::note_outcome(&mut self.transaction.record, request, &sent);
+        let response = sent?;
         if !matches!(&response.body, ReplyBody::Own(_)) {
             on_error::intercept(self.routing, request, delivery, response.status)?;
-            webhook::note_reply(&mut self.transaction.record, request, &response);
         }
         Ok(response)
     }

@@ -5,10 +5,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::StatusCode;
 
-use super::webhook::NO_SUCH_SOURCE;
 use crate::failure::{Cause, Side};
 use crate::message::{Fields, Name, Reply, name};
 use crate::telemetry::Record;
+use crate::webhook::accounting;
 
 /// One line of cause and the request's id, which finds the rest in the log. It never names an address.
 pub fn explain(status: StatusCode, cause: Cause, retry_after: Option<Duration>, record: &mut Record) -> Reply<Bytes> {
@@ -19,9 +19,7 @@ pub fn explain(status: StatusCode, cause: Cause, retry_after: Option<Duration>, 
         .with(name::CONTENT_TYPE, "text/plain; charset=utf-8")
         .with(Name::new("X-Content-Type-Options"), "nosniff")
         .with(name::X_REQUEST_ID, id);
-    if cause == Cause::NameNotFound && record.webhook.is_some() {
-        reply.fields.append(NO_SUCH_SOURCE.0, NO_SUCH_SOURCE.1);
-    }
+    accounting::inform_router_in_front(record, cause, &mut reply.fields);
     if let Some(wait) = retry_after {
         reply.fields.append(name::RETRY_AFTER, wait.as_millis().div_ceil(1000).max(1).to_string());
     }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use super::compiled::Compiled;
 use crate::route::{self, Route};
-use crate::spool::store::Envelope;
 use crate::telemetry::{Recorder, RouteLabel};
 use crate::upstream::Upstream;
 use crate::webhook;
+use crate::webhook::spool::store::Envelope;
 
 pub struct Routes {
     pub compiled: Arc<Compiled>,
@@ -35,7 +35,7 @@ impl Routes {
     }
 
     #[inline]
-    pub(super) fn upstream(&self, route: &Route) -> Option<&Rc<Upstream>> {
+    pub(crate) fn upstream(&self, route: &Route) -> Option<&Rc<Upstream>> {
         let settings = self.compiled.upstreams(route);
         let first = settings.first()?;
         Some(self.upstreams[route.index].get_or_init(|| Upstream::new(first, settings).into()))

@@ -7,10 +7,10 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::activity::Work;
 use super::client::{Client, InFlight};
 use super::observer::Observation;
-use super::webhook;
 use crate::budget::Permit;
 use crate::telemetry::Record;
 use crate::upstream::Diversion;
+use crate::webhook::accounting;
 
 /// However it ends, even by being dropped half way, it is logged and counted.
 pub struct Transaction {
@@ -60,7 +60,7 @@ impl Drop for Transaction {
         if !self.is_complete {
             self.record.fail(client.end_cause().into());
         }
-        webhook::settle(&client.worker.webhooks, &mut self.record);
+        accounting::settle(&client.worker.webhooks, &mut self.record);
         client.worker.recorder.finish(&mut self.record);
         if let Some(observation) = &self.observation {
             observation.on_end(&mut self.record);

@@ -8,9 +8,9 @@ use super::compiled::Compiled;
 use super::eviction::Connections;
 use super::observer::{self, Observer};
 use super::routes::Routes;
-use super::webhook::WebhookServices;
 use crate::net::alarm::Moment;
 use crate::telemetry::Recorder;
+use crate::webhook::WebhookServices;
 
 type StartHook = Box<dyn Fn(&Rc<Worker>) + Send + Sync>;
 

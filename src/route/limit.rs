@@ -7,15 +7,20 @@ use std::sync::LazyLock;
 use foldhash::quality::RandomState;
 
 use super::scope::Scope;
-use crate::config::{self, Concurrency, Per, RateLimit};
+use crate::config::{self, Concurrency, Per, RateLimit, Role, Template};
 
 /// It is seeded at random, so that nobody can choose a key that shares another client's count.
 static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
+
+/// How the built-in route and the chart's nginx file capture an event source from the path.
+static EVENT_SOURCE_NAMES: LazyLock<Vec<Template>> =
+    LazyLock::new(|| ["{source}.{namespace}", "{2}.{1}"].iter().filter_map(|name| name.parse().ok()).collect());
 
 pub struct Limit {
     rule: Rule,
     /// Routes that name the same zone share their counts.
     pub(super) zone: u64,
+    role: Role,
 }
 
 enum Rule {
@@ -34,11 +39,17 @@ impl Limit {
     /// A route's limits, in the order that they apply.
     pub fn of(spec: &config::Route) -> impl Iterator<Item = Self> {
         let zone = |kind: &str, named: &Option<String>| HASHER.hash_one((kind, named.as_ref().ok_or(&spec.name)));
-        let rate =
-            spec.rate_limit.as_deref().map(|it| Self { zone: zone("rate", &it.zone), rule: Rule::Rate(it.clone()) });
+        let rate = spec.rate_limit.as_deref().map(|it| Self {
+            zone: zone("rate", &it.zone),
+            rule: Rule::Rate(it.clone()),
+            role: spec.role,
+        });
         let concurrency = spec.concurrency.as_deref();
-        let concurrency =
-            concurrency.map(|it| Self { zone: zone("concurrency", &it.zone), rule: Rule::Concurrency(it.clone()) });
+        let concurrency = concurrency.map(|it| Self {
+            zone: zone("concurrency", &it.zone),
+            rule: Rule::Concurrency(it.clone()),
+            role: spec.role,
+        });
         rate.into_iter().chain(concurrency)
     }
 
@@ -57,7 +68,7 @@ impl Limit {
         match per {
             Per::Route => {}
             Per::Client => client().hash(&mut key),
-            Per::Upstream => scope.trail.upstream.and_then(|url| scope.host_name(&url.host).ok()).hash(&mut key),
+            Per::Upstream => self.upstream_name(scope).hash(&mut key),
             Per::Header(name) => {
                 let value = scope.request.head.fields.get((&name.header).into()).filter(|value| !value.is_empty());
                 value.ok_or_else(client).hash(&mut key);
@@ -65,6 +76,14 @@ impl Limit {
             Per::Text(template) => Some(scope.tested(template)).filter(|text| !text.is_empty())?.hash(&mut key),
         }
         Some(key.finish())
+    }
+
+    /// A route that passes the webhooks of all event sources on to one router still counts each source on its own.
+    fn upstream_name(&self, scope: &Scope<'_, '_>) -> Option<String> {
+        let host = &scope.trail.upstream?.host;
+        let is_relay = self.role == Role::Events && host.as_literal().is_some();
+        let sources = if is_relay { EVENT_SOURCE_NAMES.as_slice() } else { &[] };
+        sources.iter().chain([host]).find_map(|name| scope.host_name(name).ok())
     }
 }
 

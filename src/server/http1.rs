@@ -6,7 +6,7 @@ use std::task::Poll;
 
 use super::ending::Ending;
 use super::http1_reply::{Asked, Sending};
-use super::inbound::{Inbound, poll_client};
+use super::inbound::{Inbound, poll_client_of};
 use crate::failure::{Cause, Failure};
 use crate::http1::{Framing, RequestReader};
 use crate::message::RequestHead;
@@ -83,7 +83,7 @@ fn answer<'a>(
     poll_fn(move |cx| match handling.as_mut().poll(cx) {
         Poll::Ready(Ok(reply)) => Poll::Ready(Ok(Sending::new(reply, &mut asked, client, inbound.take_interim()))),
         Poll::Ready(Err(_)) => Poll::Ready(Err(Ending::Drop)),
-        Poll::Pending => poll_client(client, &mut inbound.socket(), cx).map(Err),
+        Poll::Pending => poll_client_of(asked.custody(), client, &mut inbound.socket(), cx).map(Err),
     })
 }
 

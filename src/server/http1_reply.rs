@@ -13,7 +13,7 @@ use crate::message::{Body, Reply, RequestHead, name};
 use crate::net::Socket;
 use crate::proxy::{Client, Outgoing, Tunnel, Upload};
 use crate::pump::{AfterBody, Broken, Pump, WORTH_JOINING};
-use crate::telemetry::UploadProgress;
+use crate::telemetry::{Custody, UploadProgress};
 
 /// What a request has said of its reply, and of the connection.
 pub struct Asked {
@@ -35,6 +35,11 @@ impl Asked {
             ending: (!head.connection.persists(head.version)).then_some(Ending::Close),
             upload: upload.map(|upload| upload.progress.clone()),
         }
+    }
+
+    #[inline]
+    pub fn custody(&self) -> Custody {
+        self.upload.as_ref().map_or(Custody::Client, |upload| upload.custody.get())
     }
 
     /// Nobody knows where such a request ends.

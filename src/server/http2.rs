@@ -16,6 +16,7 @@ use hyper_util::rt::TokioIo;
 
 use super::http2_body::{Backlog, ReplyStream, RequestStream};
 use super::hyper_io::HyperIo;
+use super::seen_through::SeenThrough;
 use crate::budget::{self, share};
 use crate::failure::{Cause, sources};
 use crate::http1::Refused;
@@ -41,7 +42,9 @@ pub async fn serve(client: &Rc<Client>, socket: &RefCell<Socket>) {
         let upload = (!body.is_end_stream()).then(|| Upload::begin(&owner, Frames(RequestStream(Some(body)))));
         let (head, backlog) = (RequestHead::from(&parts), tracked.clone());
         let is_grpc = Request { head: &head, peer: &owner.peer }.is_grpc();
-        handle(owner.clone(), head, upload).map_ok(move |reply| ReplyStream::respond(reply, backlog, is_grpc))
+        let progress = upload.as_ref().map(|upload| upload.progress.clone());
+        SeenThrough::new(handle(owner.clone(), head, upload), progress)
+            .map_ok(move |reply| ReplyStream::respond(reply, backlog, is_grpc))
     });
     let io = TokioIo::new(Batched::new(HyperIo(socket)));
     let mut connection = pin!(builder(client).serve_connection(io, service));

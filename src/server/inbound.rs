@@ -17,6 +17,7 @@ use crate::message::{Body, Piece, RequestHead, Transfer, name};
 use crate::net::Socket;
 use crate::proxy::{Client, Held, Stall, State};
 use crate::pump::Reader;
+use crate::telemetry::Custody;
 
 const CONTINUE: &[u8] = b"HTTP/1.1 100 Continue\r\n\r\n";
 
@@ -106,6 +107,20 @@ fn poll_continue(rest: &Cell<&[u8]>, socket: &mut Socket, cx: &mut Context<'_>) 
         rest.update(|rest| &rest[written..]);
     }
     Pin::new(socket).poll_flush(cx)
+}
+
+/// The same as `poll_client`, before the reply. A webhook goes on without its sender, and ends by itself if its body is cut.
+#[inline]
+pub fn poll_client_of(custody: Custody, client: &Client, socket: &mut Socket, cx: &mut Context<'_>) -> Poll<Ending> {
+    match custody {
+        Custody::Client => return poll_client(client, socket, cx),
+        Custody::Router => _ = poll_client(client, socket, cx),
+        Custody::Spool => {
+            socket.keep_unread();
+            client.note_wait(None);
+        }
+    }
+    Poll::Pending
 }
 
 /// Minds the client while its request waits for something. Ready when it has left, or has read nothing for too long.

@@ -23,15 +23,13 @@ use crate::budget;
 use crate::config::{Config, ConfigError, Files};
 use crate::net::listener::{self, BindError};
 use crate::platform::{Signal, Signals};
-use crate::proxy::WebhookServices;
 use crate::route::lint;
-use crate::spool::Spool;
 use crate::telemetry::counters::PROCESS;
 use crate::telemetry::messages;
 use crate::telemetry::output;
 use crate::telemetry::traces::{self, Traces};
 use crate::upstream::Network;
-use crate::webhook::Ledger;
+use crate::webhook::WebhookServices;
 
 /// How often the log says again that the files cannot be used.
 const REMINDER: Duration = Duration::from_secs(60);
@@ -79,11 +77,7 @@ impl Server {
         let admin_sockets = config.admin.map(|address| listener::bind(address, &[])).transpose()?.unwrap_or_default();
         messages::install(&config.log);
         let traces = Traces::from_environment()?;
-        let ledger = Ledger::new(network.resolver.clone());
-        let spool = match &config.spool.dir {
-            Some(folder) => Some(Spool::start(folder.clone(), config.spool.clone(), ledger.clone()).await?),
-            None => None,
-        };
+        let webhooks = WebhookServices::start(config, network.resolver.clone()).await?;
 
         // The standard library's count follows the cgroup's CPU limit.
         let by_cpu = || std::thread::available_parallelism().map_or(1, usize::from).min(MAX_DEFAULT_WORKERS);
@@ -93,7 +87,7 @@ impl Server {
             started: Timestamp::now(),
             config: watch::Sender::new(ConfigStatus::loaded_now(compiled)),
             is_draining: AtomicBool::new(false),
-            webhooks: WebhookServices { ledger, spool },
+            webhooks,
             network,
             registry: Arc::default(),
             connections: (0..count).map(|_| AtomicUsize::new(0)).collect(),

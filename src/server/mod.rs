@@ -16,6 +16,7 @@ mod inbound;
 mod lifecycle;
 mod load;
 mod proxy_protocol;
+mod seen_through;
 mod sockets;
 mod state;
 mod ticker;

@@ -7,9 +7,10 @@ use jiff::Timestamp;
 use tokio::sync::{Notify, watch};
 
 use crate::budget::Descriptor;
-use crate::proxy::{Compiled, WebhookServices};
+use crate::proxy::Compiled;
 use crate::telemetry::counters::Registry;
 use crate::upstream::Network;
+use crate::webhook::WebhookServices;
 
 pub struct State {
     pub source: String,

@@ -19,10 +19,11 @@ use super::ticker::{self, Ticker};
 use crate::net::alarm::{self, Moment};
 use crate::platform::Timer;
 use crate::proxy::{Phase, Worker};
-use crate::spool::store::Envelope;
 use crate::telemetry::traces::Tracer;
 use crate::telemetry::{Recorder, Tally};
-use crate::{clock, spool, upstream};
+use crate::webhook::spool;
+use crate::webhook::spool::store::Envelope;
+use crate::{clock, upstream};
 
 /// The threads that read files for one worker. Without a bound, a slow disk would have hundreds started.
 const DISK_THREADS: usize = 4;

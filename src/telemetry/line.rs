@@ -7,7 +7,7 @@ use super::calendar::{Calendar, write_thousandths};
 use super::escape::{write_hex_escaped, write_json};
 use super::record::{Fallback, Field, Record};
 use super::redact::redact;
-use super::webhook::{Fate, WebhookNote};
+use crate::webhook::{Fate, Stage, WebhookNote};
 
 #[inline]
 pub(super) fn write_number(out: &mut Vec<u8>, number: u64) {
@@ -142,12 +142,16 @@ pub fn write_webhook_line(
 
 fn write_webhook(fields: &mut Fields<'_>, note: &WebhookNote) {
     fields.text("source", &note.source);
-    fields.text("delivery_id", &note.delivery);
-    fields.text("event", &note.event);
-    match note.fate {
-        Fate::Stored(id) => write_number(fields.key("spool_id"), id.cast_unsigned()),
-        Fate::Lost => fields.key("lost").extend_from_slice(b"true"),
-        Fate::Open | Fate::Delivered | Fate::BeingStored | Fate::Disregarded => {}
+    for (key, value) in note.identity.log_fields() {
+        fields.text(key, value);
+    }
+    let Some(fate) = note.fate() else { return };
+    fields.plain("fate", fate.name());
+    if let Stage::Stored(id) = note.stage {
+        write_number(fields.key("spool_id"), id.cast_unsigned());
+    }
+    if fate.needs_resending() {
+        fields.key("lost").extend_from_slice(b"true");
     }
 }
 
@@ -195,14 +199,14 @@ pub fn write_pretty(out: &mut Vec<u8>, record: &Record, calendar: &Calendar, now
         None => write!(out, ", {}", bytesize::ByteSize(record.bytes_out))?,
     }
     if let Some(note) = &record.webhook {
-        for name in [&note.event, &note.delivery].into_iter().filter(|name| !name.is_empty()) {
+        for name in [note.identity.event(), note.identity.delivery()].into_iter().flatten() {
             out.extend_from_slice(b", ");
-            write_hex_escaped(out, name);
+            write_hex_escaped(out, name.as_bytes());
         }
-        match note.fate {
-            Fate::Stored(id) => write!(out, ", stored as {id}")?,
-            Fate::Lost => write!(out, ", lost")?,
-            Fate::Open | Fate::Delivered | Fate::BeingStored | Fate::Disregarded => {}
+        match note.stage {
+            Stage::Stored(id) => write!(out, ", stored as {id}")?,
+            Stage::Ended(fate) if fate != Fate::Delivered => write!(out, ", {}", fate.name())?,
+            _ => {}
         }
     }
     for (_, reason, time) in waits(record).filter(|(.., time)| *time >= Duration::from_millis(100)) {

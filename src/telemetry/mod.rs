@@ -21,14 +21,12 @@ pub mod steps;
 mod stopwatch;
 mod tally;
 pub mod traces;
-mod webhook;
 
 pub use attempt::{Attempt, ConnectionUse, UpstreamLabel};
 pub use escape::write_hex_escaped;
-pub use record::{Record, UploadProgress};
+pub use record::{Custody, Record, UploadProgress};
 pub use recorder::Recorder;
 pub use redact::redact;
 pub use route_label::RouteLabel;
 pub(crate) use steps::step;
 pub use tally::Tally;
-pub use webhook::{Fate, WebhookNote};

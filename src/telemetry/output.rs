@@ -52,10 +52,11 @@ fn count_dropped(lines: &[u8]) {
     PROCESS.dropped_log_lines.add(lines.iter().filter(|byte| **byte == b'\n').count() as u64);
 }
 
-/// Before exit: waits for what is queued, but not for a reader that is stuck.
-pub fn drain() {
+/// Before exit: waits for what is queued, but not for a reader that is stuck. Says whether all has been written.
+pub fn drain() -> bool {
     let deadline = Instant::now() + Duration::from_millis(500);
     while QUEUED.load(Ordering::Relaxed) > 0 && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(1));
     }
+    QUEUED.load(Ordering::Relaxed) == 0
 }

@@ -11,11 +11,11 @@ use super::attempt::{Attempt, UpstreamLabel};
 use super::route_label::{RouteLabel, RouteTally};
 use super::stopwatch::Stopwatch;
 use super::traces::Span;
-use super::webhook::{Fate, WebhookNote};
 use crate::failure::{Cause, Failure, Side};
 use crate::health::SLOW;
 use crate::message::{Fields, name};
 use crate::net::alarm::Moment;
+use crate::webhook::{Fate, WebhookNote};
 
 /// The request's texts, in the order that they are stored.
 #[derive(Clone, Copy)]
@@ -81,6 +81,19 @@ pub struct UploadProgress {
     pub is_complete: Cell<bool>,
     /// It runs while the upstream could take more, and the client has sent none.
     pub waiting: Stopwatch,
+    pub custody: Cell<Custody>,
+}
+
+/// Whom a request with a body depends on, while it has no reply.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Custody {
+    /// It ends when its client leaves.
+    #[default]
+    Client,
+    /// It is a webhook, which the router sees through.
+    Router,
+    /// It is a webhook that waits for the spool's disk, within the room that is kept for those.
+    Spool,
 }
 
 impl Record {
@@ -110,7 +123,13 @@ impl Record {
     }
 
     pub fn id_text(&mut self) -> String {
-        String::from_utf8_lossy(self.id().as_bytes()).into_owned()
+        self.id();
+        self.known_id_text()
+    }
+
+    /// It is empty if the request has needed no id so far.
+    pub fn known_id_text(&self) -> String {
+        self.id.as_ref().map(|id| String::from_utf8_lossy(id.as_bytes()).into_owned()).unwrap_or_default()
     }
 
     /// Its failure, unless that is the client's doing.
@@ -125,10 +144,10 @@ impl Record {
         self.fault().is_some() || self.is_undelivered_webhook()
     }
 
-    /// Whether it is a webhook that has been stored or lost.
+    /// Whether it is a webhook that its source has not taken, or may not have.
     #[inline]
     fn is_undelivered_webhook(&self) -> bool {
-        self.webhook.as_ref().is_some_and(|note| matches!(note.fate, Fate::BeingStored | Fate::Stored(_) | Fate::Lost))
+        self.webhook.as_ref().is_some_and(|note| note.fate().is_some_and(|fate| fate != Fate::Delivered))
     }
 
     /// Puts the id into a reply's head. An id that the upstream has put there becomes the request's, unless that has one

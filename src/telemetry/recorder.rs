@@ -209,7 +209,7 @@ impl Recorder {
         };
         if wants_json {
             line::write_json_line(lines, record, calendar, Instant::now());
-        } else if let Some(note) = record.webhook.as_ref().filter(|note| note.is_named())
+        } else if let Some(note) = record.webhook.as_ref().filter(|note| !note.identity.is_empty())
             && record.is_logged()
             && matches!(*format, LineFormat::Main | LineFormat::Custom(_))
         {

@@ -147,7 +147,13 @@ impl Sender<'_, '_> {
         }
         self.attempt.upstream = Some(self.origin.label());
         step!(self.attempt, "resolving", upstream = self.origin.label().name);
-        self.origin.resolve().await.map_err(|failure| {
+        let resolving = self.origin.resolve();
+        let resolved = match self.request.diversion {
+            Some(diversion) => (tokio::time::timeout_at(diversion.deadline, resolving).await)
+                .unwrap_or_else(|_| Err(Cause::DnsUnavailable.with("no answer yet"))),
+            None => resolving.await,
+        };
+        resolved.map_err(|failure| {
             self.origin.health.conduct.on_unresolved(&Trouble::of(&failure));
             self.unconnected(failure)
         })

@@ -1,5 +1,7 @@
 //! How senders name their webhooks, and how the router names their sources.
 
+use serde::{Serialize, Serializer};
+
 use crate::config::UpstreamUrl;
 use crate::message::{Fields, Name, name};
 
@@ -23,16 +25,87 @@ const EVENT: [Name<'static>; 5] = [
     Name::new("Ce-Type"),
     BITBUCKET_EVENT,
 ];
+const GITHUB_HOOK: Name<'static> = Name::new("X-GitHub-Hook-ID");
+const GITHUB_REPOSITORY: Name<'static> = Name::new("X-GitHub-Hook-Installation-Target-ID");
+const SLACK_SIGNATURE: Name<'static> = Name::new("X-Slack-Signature");
 
-/// The sender's id for this delivery, and its name for the event. Each is empty if the sender gives none.
-pub fn identify(fields: &Fields) -> (&[u8], &[u8]) {
-    let given = |name: &Name<'_>| {
-        fields.get(*name).filter(|value| !value.is_empty()).map(|value| &value[..value.len().min(LONGEST)])
-    };
-    // Bitbucket Data Center uses a header that any proxy may set too, so it counts only from there.
-    let from_bitbucket = || given(&BITBUCKET_EVENT).and(given(&name::X_REQUEST_ID));
-    let delivery = DELIVERY.iter().find_map(given).or_else(from_bitbucket);
-    (delivery.unwrap_or_default(), EVENT.iter().find_map(given).unwrap_or_default())
+/// The sender's id for a delivery, its name for the event, and GitHub's ids of the hook and of its repository.
+#[derive(Clone, Default)]
+pub struct Identity {
+    /// The four lie end to end, so that a webhook pays for one allocation.
+    texts: Vec<u8>,
+    lengths: [usize; 4],
+}
+
+impl Identity {
+    pub fn of(fields: &Fields) -> Self {
+        let given = |name: &Name<'_>| {
+            fields.get(*name).filter(|value| !value.is_empty()).map(|value| &value[..value.len().min(LONGEST)])
+        };
+        // Bitbucket Data Center uses a header that any proxy may set too, so it counts only from there.
+        let from_bitbucket = || given(&BITBUCKET_EVENT).and(given(&name::X_REQUEST_ID));
+        let (delivery, hook) = (DELIVERY.iter().find_map(given).or_else(from_bitbucket), given(&GITHUB_HOOK));
+        let repository = hook.and_then(|_| given(&GITHUB_REPOSITORY));
+        Self::from_parts([delivery, EVENT.iter().find_map(given), hook, repository].map(Option::unwrap_or_default))
+    }
+
+    /// For a stored webhook. Its route may have changed the headers, so the names that it came with take precedence.
+    pub(super) fn with_names(&self, delivery: Option<&str>, event: Option<&str>) -> Self {
+        let [delivery, event] = [delivery, event].map(|name| name.unwrap_or_default().as_bytes());
+        Self::from_parts([delivery, event, self.part(2), self.part(3)])
+    }
+
+    fn from_parts(parts: [&[u8]; 4]) -> Self {
+        Self { texts: parts.concat(), lengths: parts.map(<[u8]>::len) }
+    }
+
+    #[inline]
+    fn part(&self, index: usize) -> &[u8] {
+        &self.texts[self.lengths[..index].iter().sum()..][..self.lengths[index]]
+    }
+
+    fn text(&self, index: usize) -> Option<String> {
+        Some(self.part(index)).filter(|part| !part.is_empty()).map(|part| String::from_utf8_lossy(part).into_owned())
+    }
+
+    pub fn delivery(&self) -> Option<String> {
+        self.text(0)
+    }
+
+    pub fn event(&self) -> Option<String> {
+        self.text(1)
+    }
+
+    pub fn hook_id(&self) -> Option<String> {
+        self.text(2)
+    }
+
+    pub fn repository_id(&self) -> Option<String> {
+        self.text(3)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.texts.is_empty()
+    }
+
+    /// Each part with its key in the log. One that the sender has not given is empty.
+    #[inline]
+    pub fn log_fields(&self) -> [(&'static str, &[u8]); 4] {
+        std::array::from_fn(|index| (["delivery_id", "event", "hook_id", "repository_id"][index], self.part(index)))
+    }
+}
+
+impl Serialize for Identity {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let keys = ["delivery", "event", "hookId", "repositoryId"];
+        serializer.collect_map(keys.into_iter().enumerate().map(|(index, key)| (key, self.text(index))))
+    }
+}
+
+/// Slack sends a webhook again by itself unless it has a 2xx within 3 s. It needs the source's own reply to verify a URL,
+/// and its signature expires after five minutes. So the router neither stores its webhooks nor sees them through.
+pub(super) fn is_retried_by_sender(fields: &Fields) -> bool {
+    fields.contains(SLACK_SIGNATURE)
 }
 
 /// The upstream's host and port. `named_host` counts only if the route takes the host from the path.

@@ -1,138 +1,126 @@
-//! The webhooks that were lost: how many, and the latest.
+//! How many webhooks have met each fate, and the records of the latest.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::atomic::AtomicUsize;
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::sync::Mutex;
 
-use serde::Serialize;
-use tokio::time::{sleep, timeout};
-
-use crate::budget::Permit;
+use super::record::{Fate, WebhookRecord};
 use crate::failure::Cause;
 use crate::sync::lock;
-use crate::upstream::dns::{Name, Resolver};
-use crate::upstream::literal_address;
 
-const KEPT: usize = 200;
+/// The records that need an operator are kept apart, so that those that went well cannot push them out.
+const KEPT_TROUBLED: usize = 200;
+const KEPT_OTHERS: usize = 1000;
 /// Beyond so many pairs of route and source, a loss is counted under its route alone.
 const MAX_SERIES: usize = 1000;
-/// How many losses may wait, and for how long, for DNS to say whether their source is real.
-const MAX_IN_DOUBT: usize = 256;
-const DOUBT_TIMEOUT: Duration = Duration::from_secs(600);
-
-#[derive(Clone, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Loss {
-    pub time_ms: i64,
-    pub request_id: String,
-    pub route: String,
-    pub source: String,
-    pub delivery: Option<String>,
-    pub event: Option<String>,
-    pub status: u16,
-    /// `None` if the source has answered, or the webhook had been stored.
-    pub cause: Option<&'static str>,
-    pub message: String,
-}
 
 #[derive(Clone, Default)]
-pub struct Losses {
-    /// By route and source.
-    pub counts: BTreeMap<(String, String), u64>,
-    /// The newest first.
-    pub latest: VecDeque<Loss>,
+pub struct Counts {
+    /// By route, and then in the order of `Fate::ALL`. A stored webhook counts once as waiting, and again at its end.
+    pub fates: BTreeMap<String, [u64; Fate::ALL.len()]>,
+    /// Those that need sending again, by route and source.
+    pub losses: BTreeMap<(String, String), u64>,
 }
 
-/// Whether a source exists. Strangers make names up, and those must not count.
-pub enum Standing {
-    /// The configuration names it, or its name has resolved at some time.
-    Real,
-    Unproven(Arc<Name>),
-    /// Too many new names are being looked up for this one to be.
-    Unknown,
-}
-
+#[derive(Default)]
 pub struct Ledger {
-    losses: Mutex<Losses>,
-    resolver: Arc<Resolver>,
+    counts: Mutex<Counts>,
+    latest: Mutex<Latest>,
+}
+
+/// Each has the newest first.
+#[derive(Default)]
+struct Latest {
+    troubled: VecDeque<WebhookRecord>,
+    others: VecDeque<WebhookRecord>,
 }
 
 impl Ledger {
-    pub fn new(resolver: Arc<Resolver>) -> Arc<Self> {
-        Arc::new(Self { losses: Mutex::default(), resolver })
+    pub fn counts(&self) -> Counts {
+        lock(&self.counts).clone()
     }
 
-    /// `source` is a host and a port.
-    pub fn standing(&self, source: &str) -> Standing {
-        let Some((host, Ok(port))) = source.rsplit_once(':').map(|(host, port)| (host, port.parse())) else {
-            return Standing::Unknown;
-        };
-        if literal_address(host).is_some() {
-            return Standing::Real;
+    /// The latest webhooks that are refused, uncertain or lost.
+    pub fn troubled(&self) -> Vec<WebhookRecord> {
+        lock(&self.latest).troubled.iter().cloned().collect()
+    }
+
+    pub(super) fn search(&self, query: &str) -> Vec<WebhookRecord> {
+        let query = query.to_lowercase();
+        let has_words = |text: String| query.split_whitespace().all(|word| text.contains(word));
+        // The texts are made outside the lock, which the workers take too.
+        let mut all: Vec<_> = lock(&self.latest).iter().cloned().collect();
+        all.retain(|record| has_words(record.searched_text()));
+        all
+    }
+
+    /// The records of the webhooks that are in the spool, as far as the ledger knows.
+    pub(super) fn stored(&self) -> Vec<WebhookRecord> {
+        let is_stored = |record: &&WebhookRecord| record.spool_id.is_some() && record.fate != Fate::Delivered;
+        lock(&self.latest).iter().filter(is_stored).cloned().collect()
+    }
+
+    pub(super) fn add(&self, record: WebhookRecord) {
+        // An error that the configuration injects must fire no alert.
+        if record.cause != Some(Cause::Injected.code()) {
+            lock(&self.counts).add(&record);
         }
-        match self.resolver.requested(host, port) {
-            Ok(name) if name.is_trusted() => Standing::Real,
-            Ok(name) => Standing::Unproven(name),
-            Err(_) => Standing::Unknown,
+        // A delivery worker on another thread may have been quicker than the request that stored the webhook.
+        let is_outdated =
+            record.fate == Fate::Waiting && lock(&self.latest).iter().any(|known| known.is_same_webhook(&record));
+        if !is_outdated {
+            self.correct(record);
         }
     }
 
-    pub fn snapshot(&self) -> Losses {
-        lock(&self.losses).clone()
+    /// For a webhook that turns out to need an operator after its request's line was written.
+    pub(super) fn add_and_log(&self, record: WebhookRecord) {
+        record.log(if record.fate.needs_resending() { "lost a webhook" } else { "a webhook may not have arrived" });
+        self.add(record);
     }
 
-    pub fn add(&self, loss: Loss) {
-        let Losses { counts, latest } = &mut *lock(&self.losses);
-        let mut key = (loss.route.clone(), loss.source.clone());
-        if counts.len() >= MAX_SERIES && !counts.contains_key(&key) {
-            key.1.clear();
+    /// Replaces a stored webhook's record, and counts nothing.
+    pub(super) fn correct(&self, record: WebhookRecord) {
+        let Latest { troubled, others } = &mut *lock(&self.latest);
+        if record.spool_id.is_some() {
+            troubled.retain(|known| !known.is_same_webhook(&record));
+            others.retain(|known| !known.is_same_webhook(&record));
         }
-        *counts.entry(key).or_default() += 1;
-        if latest.len() == KEPT {
-            forget_one(latest);
-        }
-        latest.push_front(loss);
-    }
-
-    /// For a loss that comes to light after its request's line was written.
-    pub fn add_and_log(&self, loss: Loss) {
-        let Loss { request_id, route, source, delivery, event, status, cause, message, .. } = &loss;
-        let (delivery_id, error, lost) = (delivery, message, true);
-        tracing::warn!(request_id, route, source, delivery_id, event, status, cause, error, lost, "lost a webhook");
-        self.add(loss);
-    }
-
-    /// For a source that DNS has yet to answer about.
-    pub fn add_if_real(self: &Arc<Self>, loss: Loss, name: Arc<Name>) {
-        static IN_DOUBT: AtomicUsize = AtomicUsize::new(0);
-        let Some(permit) = Permit::take(&IN_DOUBT, MAX_IN_DOUBT) else { return };
-        let ledger = self.clone();
-        self.resolver.spawn(async move {
-            let _permit = permit;
-            if timeout(DOUBT_TIMEOUT, exists(&ledger.resolver, &name)).await == Ok(true) {
-                ledger.add_and_log(loss);
+        if record.fate.needs_operator() {
+            if troubled.len() == KEPT_TROUBLED {
+                forget_one(troubled);
             }
-        });
-    }
-}
-
-/// Asks until DNS answers one way or the other.
-async fn exists(resolver: &Arc<Resolver>, name: &Arc<Name>) -> bool {
-    loop {
-        match resolver.addresses(name).await {
-            Ok(_) => return true,
-            Err(failure) if failure.cause == Cause::NameNotFound => return false,
-            Err(_) => sleep(Duration::from_secs(2)).await,
+            troubled.push_front(record);
+        } else {
+            others.truncate(KEPT_OTHERS - 1);
+            others.push_front(record);
         }
     }
 }
 
-/// Forgets the oldest loss of the source that has the most, so that a flood on one does not hide the others.
-fn forget_one(latest: &mut VecDeque<Loss>) {
+impl Latest {
+    fn iter(&self) -> impl Iterator<Item = &WebhookRecord> {
+        self.troubled.iter().chain(&self.others)
+    }
+}
+
+impl Counts {
+    fn add(&mut self, record: &WebhookRecord) {
+        self.fates.entry(record.route.clone()).or_default()[record.fate as usize] += 1;
+        if record.fate.needs_resending() {
+            let mut key = (record.route.clone(), record.source.clone());
+            if self.losses.len() >= MAX_SERIES && !self.losses.contains_key(&key) {
+                key.1.clear();
+            }
+            *self.losses.entry(key).or_default() += 1;
+        }
+    }
+}
+
+/// Forgets the oldest record of the source that has the most, so that a flood on one does not hide the others.
+pub(super) fn forget_one(latest: &mut VecDeque<WebhookRecord>) {
     let mut by_source = foldhash::HashMap::<&str, (usize, usize)>::default();
-    for (position, loss) in latest.iter().enumerate() {
-        let (count, oldest) = by_source.entry(&loss.source).or_default();
+    for (position, record) in latest.iter().enumerate() {
+        let (count, oldest) = by_source.entry(&record.source).or_default();
         (*count, *oldest) = (*count + 1, position);
     }
     if let Some((_, oldest)) = by_source.into_values().max() {

@@ -1,7 +1,22 @@
-//! Accounting for webhooks, which their senders never send again. It is on with or without the spool.
+//! What a webhook gets beyond any other request, since its sender never sends it again.
+//!
+//! With or without a spool, `accounting` follows each webhook to its `Fate`, and the `ledger` keeps the latest records.
+//! With one, `spooling` stores the webhooks that their source does not take, and `spool` delivers them later.
 
+pub mod accounting;
+mod answer;
 mod identity;
 mod ledger;
+mod note;
+mod record;
+mod replay;
+mod services;
+pub mod spool;
+mod spooling;
+mod unproven;
 
-pub use self::identity::{identify, source_name};
-pub use self::ledger::{Ledger, Loss, Standing};
+pub use self::identity::source_name;
+pub use self::note::{Stage, WebhookNote};
+pub use self::record::Fate;
+pub use self::services::WebhookServices;
+pub use self::spooling::Webhook;

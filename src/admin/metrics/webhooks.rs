@@ -4,29 +4,34 @@ use prometheus::proto::MetricType::{COUNTER, GAUGE};
 
 use super::families::{Families, series};
 use crate::admin::webhooks::holdings;
-use crate::proxy::WebhookServices;
 use crate::route::Table;
-use crate::spool::Spool;
-use crate::spool::store::{State, Tally};
+use crate::webhook::spool::Spool;
+use crate::webhook::spool::store::{State, Tally};
+use crate::webhook::{Fate, WebhookServices};
 
 impl Families {
     pub fn add_webhooks(&mut self, webhooks: &WebhookServices, table: &Table) {
-        let mut counts = webhooks.ledger.snapshot().counts;
+        let mut counts = webhooks.ledger.counts();
         // A dashboard should show 0, and not the absence of data.
         for route in table.config.routes.iter().filter(|route| route.takes_webhooks()) {
-            counts.entry((route.name.clone(), String::new())).or_default();
+            counts.losses.entry((route.name.clone(), String::new())).or_default();
+            counts.fates.entry(route.name.clone()).or_default();
         }
-        let lost = counts
+        let fates = counts.fates.iter().flat_map(|(route, counts)| {
+            Fate::ALL.map(|fate| series(&[("route", route), ("fate", fate.name())], counts[fate as usize] as f64))
+        });
+        self.add(COUNTER, "webhooks_total", "Webhooks that have come to each fate.", fates);
+        let lost = (counts.losses)
             .iter()
             .map(|((route, source), count)| series(&[("route", route), ("source", source)], *count as f64));
-        self.add(COUNTER, "webhooks_lost_total", "Webhooks that a real source has not answered with a 2xx.", lost);
+        self.add(COUNTER, "webhooks_lost_total", "Webhooks that are refused or lost, and safe to send again.", lost);
         if let Some(spool) = &webhooks.spool {
             self.add_spool(spool);
         }
     }
 
     fn add_spool(&mut self, spool: &Spool) {
-        let (holdings, settings, now_us) = (holdings(spool), spool.settings(), crate::spool::now_us());
+        let (holdings, settings, now_us) = (holdings(spool), spool.settings(), crate::webhook::spool::now_us());
         let each = |value: &dyn Fn(&Tally) -> f64| -> Vec<_> {
             holdings.iter().map(|(source, tally)| series(&[("source", &source.name)], value(tally))).collect()
         };

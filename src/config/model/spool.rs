@@ -3,15 +3,23 @@
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
+use http::StatusCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::limit::Rate;
+use super::scalar::Status;
 use super::units::{Period, Size};
 
 const DEFAULT_RATE: NonZeroU32 = NonZeroU32::new(50).unwrap();
+const DEFAULT_RETRY_ON: [StatusCode; 4] = [
+    StatusCode::TOO_MANY_REQUESTS,
+    StatusCode::INTERNAL_SERVER_ERROR,
+    StatusCode::BAD_GATEWAY,
+    StatusCode::SERVICE_UNAVAILABLE,
+];
 
-/// Stores the webhooks that cannot be sent, and delivers them when their source is back.
+/// Stores the webhooks that their source does not take, and delivers them when it is back.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Spool {
@@ -27,6 +35,11 @@ pub struct Spool {
     pub max_age: Period,
     /// How fast a source gets its backlog, on top of the webhooks that arrive meanwhile.
     pub rate: Rate,
+    /// The statuses by which a source says that it did not take a webhook, and may later. With none, a webhook that a
+    /// source has answered is never stored.
+    pub retry_on: Vec<Status>,
+    /// Send a webhook again if it got no answer. Its source may then get it twice.
+    pub resend_uncertain: bool,
 }
 
 impl Spool {
@@ -44,6 +57,8 @@ impl Default for Spool {
             max_size_per_source: None,
             max_age: Period::secs(72 * 3600),
             rate: Rate::per_second(DEFAULT_RATE),
+            retry_on: DEFAULT_RETRY_ON.map(Status).into(),
+            resend_uncertain: false,
         }
     }
 }

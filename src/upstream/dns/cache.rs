@@ -84,8 +84,8 @@ impl Resolver {
     }
 
     /// Runs a task where the lookups run.
-    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.runtime.spawn(task);
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> tokio::task::AbortHandle {
+        self.runtime.spawn(task).abort_handle()
     }
 
     /// After a reload. The answers stay, so that a reload while DNS is down loses nothing.

@@ -21,6 +21,8 @@ pub fn check(config: &Config) -> Vec<ConfigError> {
     check("limits.targetSize", (1..=65_534).contains(&limits.target_size.0), "expected 1 to 65534 bytes");
     check("limits.memory", limits.memory.is_none_or(|size| size.0 >= 32 << 20), "expected at least 32MiB");
     check("spool.maxSizePerSource", config.spool.share() <= config.spool.max_size.0, "expected at most `maxSize`");
+    let has_success = config.spool.retry_on.iter().any(|status| status.0.is_success());
+    check("spool.retryOn", !has_success, "a source that answers with a 2xx has taken the webhook");
     check("spool.maxAge", !config.spool.max_age.0.is_zero(), "an age of 0 would fail every stored webhook");
     check("workers", config.workers.is_none_or(|count| count.get() <= 512), "expected 1 to 512");
     let waits = [times.request_head, times.connect, times.response, times.silence, times.upload];

@@ -17,17 +17,19 @@ use super::job::{Job, Message};
 use super::source::Source;
 use super::store::{Durability, State, Store, Tally};
 use super::{MAX_SOURCES, Spool};
+use crate::webhook::record::{Fate, WebhookRecord};
 
-/// How often the keeper looks for changes by the commands, or tries to open the store.
+/// How often the writer looks for changes by the commands, or tries to open the store.
 const UPKEEP: Duration = Duration::from_secs(1);
 /// The same for a sound store that is empty, where the commands have nothing to change.
 const IDLE_UPKEEP: Duration = Duration::from_secs(2);
 /// It bounds a transaction's size, which the folder's reserve must exceed.
 const MAX_BATCH: usize = 32;
 const MAX_SHRINKING: Duration = Duration::from_millis(100);
+const DROPPED: &str = "it has been dropped from the spool";
 const INTERRUPTED: &str = "the router stopped while it was sending this";
 
-struct Keeper<'a> {
+struct Writer<'a> {
     spool: &'a Spool,
     path: &'a Path,
     open: Result<Open, Error>,
@@ -43,33 +45,33 @@ struct Open {
 }
 
 pub fn run(spool: &Spool, path: &Path, inbox: &Receiver<Message>, opened: oneshot::Sender<()>) {
-    let mut keeper =
-        Keeper { spool, path, open: Err(Error::Locked), next_upkeep: Instant::now(), last_job: Instant::now() };
-    keeper.upkeep();
+    let mut writer =
+        Writer { spool, path, open: Err(Error::Locked), next_upkeep: Instant::now(), last_job: Instant::now() };
+    writer.upkeep();
     let _ = opened.send(());
     loop {
-        let first = inbox.recv_timeout(keeper.next_upkeep.saturating_duration_since(Instant::now()));
+        let first = inbox.recv_timeout(writer.next_upkeep.saturating_duration_since(Instant::now()));
         let mut jobs = Vec::new();
         for message in first.into_iter().chain(inbox.try_iter()).take(MAX_BATCH) {
             match message {
                 Message::Job(job) if job.is_abandoned() => {}
                 Message::Job(job) => jobs.push(job),
                 Message::Close(closed) => {
-                    keeper.commit(jobs);
-                    keeper.close();
+                    writer.commit(jobs);
+                    writer.close();
                     let _ = closed.send(());
                     return;
                 }
             }
         }
-        keeper.commit(jobs);
-        if keeper.next_upkeep <= Instant::now() {
-            keeper.upkeep();
+        writer.commit(jobs);
+        if writer.next_upkeep <= Instant::now() {
+            writer.upkeep();
         }
     }
 }
 
-impl Keeper<'_> {
+impl Writer<'_> {
     fn commit(&mut self, mut jobs: Vec<Job>) {
         let Some(durability) = jobs.iter().map(|job| job.durability).max() else { return };
         self.last_job = Instant::now();
@@ -132,6 +134,9 @@ impl Keeper<'_> {
         store.check_name()?;
         let changes = store.outside_changes()?;
         let has_outside_changes = std::mem::replace(outside_changes, changes) != changes;
+        if has_outside_changes {
+            follow_commands(store, self.spool)?;
+        }
         if remove_abandoned(store, self.spool)? || has_outside_changes {
             Tallies::read(store, self.spool.sources())?.publish(self.spool);
         }
@@ -179,21 +184,41 @@ impl Keeper<'_> {
 
 /// Deals with what the last router left, and learns what the store holds.
 fn take_over(store: &Store, spool: &Spool) -> Result<(), Error> {
+    let resends = spool.settings().resend_uncertain;
     let interrupted = store.transaction(Durability::Written, || {
-        let interrupted = store.in_state(State::Sending)?;
-        for entry in &interrupted {
-            store.set_aside(entry.id, State::Uncertain, INTERRUPTED)?;
+        let mut interrupted = Vec::new();
+        for entry in store.in_state(State::Sending)? {
+            store.set_state(entry.id, if resends { State::Pending } else { State::Uncertain }, INTERRUPTED)?;
+            interrupted.push(store.record(&entry)?);
         }
         // Names may have resolved while the store was closed.
         spool.sources().iter().try_for_each(|source| store.remember_source(&source.name, MAX_SOURCES))?;
         Ok(interrupted)
     })?;
-    for entry in interrupted {
-        spool.report_set_aside(entry, State::Uncertain, None, INTERRUPTED);
+    for record in interrupted.into_iter().filter(|_| !resends) {
+        spool.report_set_aside(WebhookRecord { fate: Fate::Uncertain, ..record }, INTERRUPTED);
     }
     spool.last_arrival_us.fetch_max(store.last_arrival_us()?, Relaxed);
     let sources = store.sources()?.iter().map(|name| spool.source_or_new(name)).collect();
     Tallies::read(store, sources)?.publish(spool);
+    Ok(())
+}
+
+/// Brings the ledger up to date with what `spool retry` and `spool drop` have done.
+fn follow_commands(store: &Store, spool: &Spool) -> Result<(), Error> {
+    for known in spool.ledger.stored() {
+        let entry = store.entry(known.spool_id.unwrap_or_default())?;
+        match entry.filter(|entry| entry.envelope.request_id == known.request_id) {
+            // A delivery worker tells the ledger of an outcome before it tells the store.
+            Some(entry) if entry.state == State::Sending || entry.fate() == known.fate => {}
+            Some(entry) => spool.ledger.correct(store.record(&entry)?),
+            None if known.message == DROPPED => {}
+            None => {
+                let fate = if known.fate == Fate::Uncertain { Fate::Uncertain } else { Fate::Lost };
+                spool.ledger.correct(WebhookRecord { fate, message: DROPPED.into(), ..known });
+            }
+        }
+    }
     Ok(())
 }
 

@@ -1,4 +1,4 @@
-//! What the workers, the store's thread and a courier share about one source, to keep its webhooks in order.
+//! What the workers, the store's thread and a delivery worker share about one source, to keep its webhooks in order.
 //!
 //! - Every webhook is an `Arrival` from its head until it has been answered or stored.
 //! - Once one is being stored, those that still wait for a connection are stored too, and so is each new one.
@@ -8,7 +8,9 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::sync::watch;
+use tokio::time::Instant;
 
+use super::readiness::Readiness;
 use super::store::Tally;
 use crate::failure::Failure;
 use crate::sync::lock;
@@ -34,14 +36,17 @@ struct Queue {
     blockage: Option<Blockage>,
     /// How many deliveries may go ahead of the pace, because as many webhooks have joined the backlog.
     credit: u32,
+    readiness: Readiness,
+    /// The source's last answer to a stored webhook that it did not take.
+    last_refusal: Option<Failure>,
 }
 
 /// Why a source's backlog is not moving.
 #[derive(Clone)]
 pub(super) enum Blockage {
-    /// The courier gets no connection.
+    /// The delivery worker gets no connection.
     Unreachable(Failure),
-    /// The last webhook got a server error, or no answer.
+    /// The source refuses its webhooks, or leaves them unanswered.
     Failing(Failure),
 }
 
@@ -59,12 +64,13 @@ impl Source {
     }
 
     pub(super) fn set_stored(&self, tally: Tally) {
-        let mut queue = self.queue();
-        queue.stored = tally;
+        self.queue().stored = tally;
+        // A receiver may look at the queue while it holds the channel, so the queue is not held while sending.
         if tally.backlog() > 0 {
             self.backed_up.send_replace(());
         } else {
-            (queue.blockage, queue.credit) = (None, 0);
+            let mut queue = self.queue();
+            (queue.blockage, queue.last_refusal, queue.credit) = (None, None, 0);
         }
     }
 
@@ -74,7 +80,7 @@ impl Source {
         Some(failure)
     }
 
-    /// Why the courier gets no connection, if it gets none.
+    /// Why the delivery worker gets no connection, if it gets none.
     pub fn unreachable(&self) -> Option<Failure> {
         match &self.queue().blockage {
             Some(Blockage::Unreachable(failure)) => Some(failure.clone()),
@@ -87,8 +93,38 @@ impl Source {
         if blockage.is_some() {
             queue.credit = 0;
         }
-        // Without a backlog no courier runs, so nobody would ever clear the blockage.
+        // Without a backlog no delivery worker runs, so nobody would ever clear the blockage.
         queue.blockage = blockage.filter(|_| queue.stored.backlog() > 0);
+    }
+
+    /// The source cannot be reached, has given no answer, or says that it is not ready.
+    pub fn note_outage(&self) {
+        self.queue().readiness.on_outage(Instant::now());
+    }
+
+    pub(super) fn note_outage_unless_known(&self) {
+        let readiness = &mut self.queue().readiness;
+        if !readiness.knows_of_outage() {
+            readiness.on_outage(Instant::now());
+        }
+    }
+
+    #[inline]
+    pub(super) fn note_taken(&self, target: &str) {
+        self.queue().readiness.on_taken(target);
+    }
+
+    /// Gives whether the 404 is likely to pass.
+    pub(super) fn note_not_found(&self, target: &str) -> bool {
+        self.queue().readiness.on_not_found(target, Instant::now())
+    }
+
+    pub(super) fn note_refusal(&self, refusal: Failure) {
+        self.queue().last_refusal = Some(refusal);
+    }
+
+    pub(super) fn last_refusal(&self) -> Option<Failure> {
+        self.queue().last_refusal.clone()
     }
 
     pub(super) fn take_credit(&self) -> bool {
@@ -133,6 +169,7 @@ impl Arrival {
         if queue.blockage.is_none() {
             queue.credit = queue.credit.saturating_add(1);
         }
+        drop(queue);
         self.source.backed_up.send_replace(());
     }
 }

@@ -1,4 +1,4 @@
-//! Work for the keeper's thread. Its result goes back only when the transaction that it was part of has ended.
+//! Work for the writer's thread. Its result goes back only when the transaction that it was part of has ended.
 
 use std::sync::Arc;
 
@@ -30,7 +30,7 @@ impl Job {
         (Self { source, durability, work: Box::new(Call { work: Some(work), value: None, reply }) }, result)
     }
 
-    /// Whether a webhook's sender has left in mid-upload, or has been told that the store is too slow.
+    /// Whether a webhook's request has been cut off.
     pub fn is_abandoned(&self) -> bool {
         self.source.is_some() && !self.work.is_awaited()
     }

@@ -4,8 +4,8 @@ use rusqlite::params;
 
 use super::entry::{Entry, State};
 use super::{Durability, Store};
-use crate::spool::error::Error;
-use crate::spool::now_us;
+use crate::webhook::spool::error::Error;
+use crate::webhook::spool::now_us;
 
 /// So many webhooks are changed in one transaction, so that a running router never waits long for its turn.
 const BATCH: usize = 200;
@@ -14,6 +14,7 @@ const BATCH: usize = 200;
 pub struct Filter {
     pub state: Option<State>,
     pub source: Option<String>,
+    pub delivery: Option<String>,
 }
 
 pub enum Selection {
@@ -23,14 +24,14 @@ pub enum Selection {
 
 /// A source may be given without its port.
 const MATCHING: &str = "FROM webhooks WHERE state != 'receiving' AND (?1 IS NULL OR state = ?1)
-                        AND (?2 IS NULL OR source = ?2 OR instr(source, ?2 || ':') = 1)";
+                        AND (?2 IS NULL OR source = ?2 OR instr(source, ?2 || ':') = 1) AND (?3 IS NULL OR delivery = ?3)";
 
 impl Store {
     /// The first `limit` to have arrived.
     pub fn list(&self, filter: &Filter, limit: Option<u32>) -> Result<Vec<Entry>, Error> {
-        let values = params![filter.state, filter.source, limit.map_or(-1, i64::from)];
-        // The inner query needs only the index, which is far smaller than the table.
-        let sql = format!("SELECT * FROM webhooks WHERE id IN (SELECT id {MATCHING} ORDER BY arrived_us LIMIT ?3)");
+        let values = params![filter.state, filter.source, filter.delivery, limit.map_or(-1, i64::from)];
+        // Without a delivery id, the inner query needs only the index, which is far smaller than the table.
+        let sql = format!("SELECT * FROM webhooks WHERE id IN (SELECT id {MATCHING} ORDER BY arrived_us LIMIT ?4)");
         let mut entries = self.rows(&sql, values, Entry::from_row)?;
         entries.sort_by_key(|entry| entry.envelope.arrived_us);
         Ok(entries)
@@ -59,7 +60,7 @@ impl Store {
             Selection::Ids(ids) => ids.clone(),
             Selection::Matching(filter) => {
                 let sql = format!("SELECT id {MATCHING} ORDER BY arrived_us");
-                self.rows(&sql, params![filter.state, filter.source], |row| row.get(0))?
+                self.rows(&sql, params![filter.state, filter.source, filter.delivery], |row| row.get(0))?
             }
         };
         let change_batch = |ids: &[i64]| {

@@ -6,7 +6,8 @@ use rusqlite::{OptionalExtension, Params, params};
 use super::Store;
 use super::entry::{Entry, Envelope, State, Tally, decode_fields};
 use crate::message::Fields;
-use crate::spool::error::Error;
+use crate::webhook::record::WebhookRecord;
+use crate::webhook::spool::error::Error;
 
 /// What a webhook's row and index entries take, roughly. It keeps empty webhooks from being free.
 const OVERHEAD: usize = 512;
@@ -88,18 +89,20 @@ impl Store {
         self.piece(id, offset + 1)
     }
 
-    pub fn first_pending(&self, source: &str) -> Result<Option<Entry>, Error> {
-        let sql = "SELECT * FROM webhooks WHERE state = 'pending' AND source = ? ORDER BY arrived_us LIMIT 1";
-        Ok(self.rows(sql, [source], Entry::from_row)?.pop())
+    /// Of those that arrived after `after_us`.
+    pub fn first_pending(&self, source: &str, after_us: i64) -> Result<Option<Entry>, Error> {
+        let sql = "SELECT * FROM webhooks WHERE state = 'pending' AND source = ? AND arrived_us > ?
+                   ORDER BY arrived_us LIMIT 1";
+        Ok(self.rows(sql, params![source, after_us], Entry::from_row)?.pop())
     }
 
     /// Whether it was still the next. An operator may have dropped it, or put an earlier one back.
-    pub fn mark_sending(&self, id: i64, source: &str) -> Result<bool, Error> {
-        let is_next = self.first_pending(source)?.is_some_and(|first| first.id == id);
+    pub fn mark_sending(&self, id: i64, source: &str, after_us: i64) -> Result<bool, Error> {
+        let is_next = self.first_pending(source, after_us)?.is_some_and(|first| first.id == id);
         Ok(is_next && self.execute("UPDATE webhooks SET state = 'sending' WHERE id = ?", [id])? == 1)
     }
 
-    pub fn set_aside(&self, id: i64, state: State, error: &str) -> Result<(), Error> {
+    pub fn set_state(&self, id: i64, state: State, error: &str) -> Result<(), Error> {
         self.execute("UPDATE webhooks SET state = ?, error = ? WHERE id = ?", params![state, error, id]).map(drop)
     }
 
@@ -109,6 +112,23 @@ impl Store {
 
     pub fn in_state(&self, state: State) -> Result<Vec<Entry>, Error> {
         self.rows("SELECT * FROM webhooks WHERE state = ?", [state], Entry::from_row)
+    }
+
+    /// The next so many by their numbers.
+    pub fn entries_after(&self, id: i64, limit: u32) -> Result<Vec<Entry>, Error> {
+        let sql = "SELECT * FROM webhooks WHERE id > ? AND state != 'receiving' ORDER BY id LIMIT ?";
+        self.rows(sql, params![id, limit], Entry::from_row)
+    }
+
+    /// The newest with this delivery id or request id. It reads the whole table, which holds no heads or bodies.
+    pub fn find(&self, id: &str, limit: u32) -> Result<Vec<Entry>, Error> {
+        let sql = "SELECT * FROM webhooks WHERE ?1 COLLATE NOCASE IN (delivery, request_id) AND state != 'receiving'
+                   ORDER BY id DESC LIMIT ?2";
+        self.rows(sql, params![id, limit], Entry::from_row)
+    }
+
+    pub fn record(&self, entry: &Entry) -> Result<WebhookRecord, Error> {
+        Ok(entry.record(self.fields(entry.id)?.as_ref()))
     }
 
     pub fn tally(&self, source: &str) -> Result<Tally, Error> {

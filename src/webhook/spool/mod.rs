@@ -1,18 +1,20 @@
-//! Keeping the webhooks that cannot be sent, and delivering them later.
+//! Keeping the webhooks that their source does not take, and delivering them later.
 //!
-//! A worker hands a webhook to `intake`. The `keeper` is the one thread that touches the `store`. A `courier` for each
-//! source delivers its backlog, and `source` keeps the order between all these. A source is the upstream that a webhook
-//! is for, as in Argo's "event source".
+//! A worker hands a webhook to `intake`. The `writer` is the one thread that touches the `store`. A task of `delivery` for
+//! each source sends its backlog by a `schedule`, and `source` keeps the order between all these. A source is the upstream
+//! that a webhook is for, as in Argo's "event source".
 
-mod courier;
+mod delivery;
 mod error;
 mod folder;
 mod intake;
 mod job;
-mod keeper;
+mod readiness;
+mod schedule;
 mod source;
 pub mod store;
 mod stored_request;
+mod writer;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
@@ -21,34 +23,44 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use http::StatusCode;
-use tokio::sync::{Notify, RwLock, oneshot};
+use tokio::sync::{Notify, RwLock, Semaphore, oneshot};
 use tokio::time::{sleep, timeout};
 
-pub use self::courier::deliver_backlogs;
+pub use self::delivery::deliver_backlogs;
 pub use self::error::Error;
 pub use self::intake::Upload;
 use self::job::{Job, Message};
+pub use self::schedule::Verdict;
 pub use self::source::{Arrival, Source};
-use self::store::{Durability, Entry, Envelope, State, Store};
+use self::store::{Durability, Store};
 use crate::config;
 use crate::failure::{Cause, Failure};
 use crate::sync::lock;
 use crate::telemetry::counters::Count;
-use crate::webhook::{Ledger, Loss};
+use crate::telemetry::output;
+use crate::webhook::answer::Answer;
+use crate::webhook::ledger::Ledger;
+use crate::webhook::record::WebhookRecord;
 
 /// How many names are remembered. Only a DNS server that answers for any name brings that many.
 const MAX_SOURCES: u32 = 4096;
 /// How long the router waits for the store at its start and end, and at its end for a delivery that is under way.
 const PATIENCE: Duration = Duration::from_secs(2);
+/// How many webhooks a search gives, and how many are read at once for the log.
+const PAGE: u32 = 200;
 
 pub struct Spool {
     shared: Mutex<Shared>,
     ledger: Arc<Ledger>,
     jobs: mpsc::Sender<Message>,
     last_arrival_us: AtomicI64,
-    /// Tells that some source may need a courier.
+    /// Tells that some source may need a delivery worker.
     backlog_found: Notify,
     is_stopping: AtomicBool,
+    /// Tells that the router has begun to stop.
+    hurried: Notify,
+    /// One search at a time waits for the writer, and keeps its turn until that has run or dropped it.
+    search_turn: Arc<Semaphore>,
     /// Each delivery holds this for reading, so that taking it for writing waits for them and begins no more.
     deliveries: RwLock<()>,
     pub stored: Count,
@@ -90,15 +102,17 @@ impl Spool {
             last_arrival_us: AtomicI64::new(0),
             backlog_found: Notify::new(),
             is_stopping: AtomicBool::new(false),
+            hurried: Notify::new(),
+            search_turn: Semaphore::new(1).into(),
             deliveries: RwLock::default(),
             stored: Count::default(),
             delivered: Count::default(),
         });
         let (opened, is_open) = oneshot::channel();
-        let for_keeper = spool.clone();
+        let for_writer = spool.clone();
         std::thread::Builder::new()
             .name("spool".into())
-            .spawn(move || keeper::run(&for_keeper, &folder, &inbox, opened))?;
+            .spawn(move || writer::run(&for_writer, &folder, &inbox, opened))?;
         // New webhooks would overtake a backlog that is not known yet.
         let _ = timeout(PATIENCE, is_open).await;
         Ok(spool)
@@ -164,41 +178,71 @@ impl Spool {
     /// Whether so many more bytes of a source could be stored, as of the last change to the store.
     pub fn check_room(&self, source: &Source, more: u64) -> Result<(), Failure> {
         let shared = self.shared();
-        shared.check_room(shared.bytes, source.stored().bytes, more)
+        shared.check_room(shared.bytes, source.stored().bytes, more).and_then(|()| intake::check_queue(more))
     }
 
-    /// Has the keeper do some work for a source, and gives the result once it is committed.
+    /// Whether a webhook that has been sent may still be stored.
+    #[inline]
+    pub fn stores_after_sending(&self) -> bool {
+        let settings = &self.shared().settings;
+        !settings.retry_on.is_empty() || settings.resend_uncertain
+    }
+
+    /// What a source means by its answer to a webhook for `target`. The source's readiness follows from it too.
+    #[inline]
+    pub(super) fn judge(&self, source: &Source, target: &str, answer: Answer) -> Verdict {
+        let status = match answer {
+            Answer::Taken => {
+                source.note_taken(target);
+                return Verdict::Taken;
+            }
+            Answer::NotTaken(status) if self.shared().settings.retry_on.iter().any(|it| it.0 == status) => status,
+            // This does not prolong the outage, or else a path that is gone would never be given up.
+            Answer::NotTaken(StatusCode::NOT_FOUND) if source.note_not_found(target) => {
+                return Verdict::NotReady(StatusCode::NOT_FOUND);
+            }
+            Answer::Inactive => StatusCode::BAD_REQUEST,
+            Answer::NotTaken(_) | Answer::NoSuchSource | Answer::Unanswered => return Verdict::Rejected,
+        };
+        source.note_outage();
+        Verdict::NotReady(status)
+    }
+
+    /// The stored webhooks that have this delivery id or request id.
+    pub async fn find(&self, id: &str) -> Result<Vec<WebhookRecord>, Error> {
+        let (id, turn) = (id.to_owned(), self.search_turn.clone().acquire_owned().await);
+        self.run(None, Durability::Written, move |store| {
+            let _turn = turn;
+            store.find(&id, PAGE)?.iter().map(|entry| store.record(entry)).collect()
+        })
+        .await
+    }
+
+    /// Has the writer do some work for a source, and gives the result once it is committed.
     async fn ask<T: Send + 'static>(
         &self,
         source: &Arc<Source>,
         durability: Durability,
         work: impl FnOnce(&Store) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        let (job, result) = Job::new(Some(source.clone()), durability, work);
+        self.run(Some(source.clone()), durability, work).await
+    }
+
+    async fn run<T: Send + 'static>(
+        &self,
+        source: Option<Arc<Source>>,
+        durability: Durability,
+        work: impl FnOnce(&Store) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let (job, result) = Job::new(source, durability, work);
         let _ = self.jobs.send(Message::Job(job));
         result.await.unwrap_or_else(|_| Err(Error::Io("the router is stopping".into())))
     }
 
-    /// Counts a stored webhook as lost. `status` is the source's, if that has answered.
-    fn report_set_aside(&self, entry: Entry, state: State, status: Option<StatusCode>, error: &str) {
-        let message = format!("{error}; it stays in the spool as number {}, {}", entry.id, state.name());
-        self.report_loss(entry.envelope, status.unwrap_or(StatusCode::ACCEPTED), message);
-    }
-
-    fn report_loss(&self, envelope: Envelope, status: StatusCode, message: String) {
-        let Envelope { request_id, route, source, delivery, event, .. } = envelope;
-        let (time_ms, status) = (now_us() / 1000, status.as_u16());
-        self.ledger.add_and_log(Loss {
-            time_ms,
-            request_id,
-            route,
-            source,
-            delivery,
-            event,
-            status,
-            cause: None,
-            message,
-        });
+    /// The router will not send a stored webhook again by itself.
+    fn report_set_aside(&self, record: WebhookRecord, error: &str) {
+        let message = format!("{error}; it stays in the spool as number {}", record.spool_id.unwrap_or_default());
+        self.ledger.add_and_log(WebhookRecord { time_ms: now_us() / 1000, message, ..record });
     }
 
     /// The router is about to stop, so backlogs go out as fast as their sources take them.
@@ -206,6 +250,7 @@ impl Spool {
         self.is_stopping.store(true, Relaxed);
         // A source may have come back since its last try.
         self.sources().iter().for_each(|source| source.set_blockage(None));
+        self.hurried.notify_waiters();
     }
 
     /// Ends when every source has either had its backlog or is down.
@@ -222,9 +267,32 @@ impl Spool {
         if webhooks > 0 {
             tracing::warn!(webhooks, "webhooks stay in the spool, until a router runs on its folder again");
         }
+        self.log_what_stays().await;
         let (closed, is_closed) = oneshot::channel();
         let _ = self.jobs.send(Message::Close(closed));
         let _ = timeout(PATIENCE, is_closed).await;
+    }
+
+    /// The folder may go with the pod, and then these lines are all that tells which webhooks to send again.
+    async fn log_what_stays(&self) {
+        let mut last_id = 0;
+        loop {
+            let page = self.run(None, Durability::Written, move |store| {
+                store
+                    .entries_after(last_id, PAGE)?
+                    .iter()
+                    .map(|entry| store.record(entry))
+                    .collect::<Result<Vec<_>, _>>()
+            });
+            let Ok(Ok(records)) = timeout(PATIENCE, page).await else { return };
+            let Some(id) = records.last().and_then(|record| record.spool_id) else { return };
+            records.iter().for_each(|record| record.log("leaving a webhook in the spool"));
+            // Lines that come faster than they are read would be dropped.
+            if !output::drain() {
+                return;
+            }
+            last_id = id;
+        }
     }
 }
 

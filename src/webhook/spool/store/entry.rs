@@ -1,12 +1,15 @@
 //! A stored webhook, and the sums over many.
 
 use bytes::Bytes;
-use http::{HeaderName, HeaderValue};
+use http::{HeaderName, HeaderValue, StatusCode};
 use rusqlite::Row;
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
 
 use crate::http1::encoder::write_field;
 use crate::message::{Fields, Name};
+use crate::webhook::answer::ANSWERED;
+use crate::webhook::identity::Identity;
+use crate::webhook::record::{Fate, WebhookRecord};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum State {
@@ -19,7 +22,7 @@ pub enum State {
     Sending,
     /// It was sent, but no answer came, so the source may or may not have it
     Uncertain,
-    /// The source refused it, or it grew too old
+    /// The source refused it while it took others, or it grew too old
     Failed,
 }
 
@@ -62,6 +65,24 @@ pub struct Envelope {
     pub event: Option<String>,
 }
 
+impl Envelope {
+    /// The record of a webhook that has just been stored under this number.
+    pub fn record(&self, id: i64, identity: &Identity) -> WebhookRecord {
+        WebhookRecord {
+            fate: Fate::Waiting,
+            time_ms: self.arrived_us / 1000,
+            request_id: self.request_id.clone(),
+            route: self.route.clone(),
+            source: self.source.clone(),
+            identity: identity.with_names(self.delivery.as_deref(), self.event.as_deref()),
+            spool_id: Some(id),
+            status: StatusCode::ACCEPTED.as_u16(),
+            cause: None,
+            message: format!("it is in the spool as number {id}"),
+        }
+    }
+}
+
 pub struct Entry {
     pub id: i64,
     pub state: State,
@@ -73,6 +94,22 @@ pub struct Entry {
 }
 
 impl Entry {
+    pub fn fate(&self) -> Fate {
+        match self.state {
+            State::Receiving | State::Pending | State::Sending => Fate::Waiting,
+            State::Uncertain => Fate::Uncertain,
+            State::Failed if self.error.as_ref().is_some_and(|error| error.starts_with(ANSWERED)) => Fate::Refused,
+            State::Failed => Fate::Lost,
+        }
+    }
+
+    /// `fields` are its header fields, unless those are damaged.
+    pub fn record(&self, fields: Option<&Fields>) -> WebhookRecord {
+        let stored = self.envelope.record(self.id, &fields.map(Identity::of).unwrap_or_default());
+        let message = self.error.iter().chain([&stored.message]).map(String::as_str).collect::<Vec<_>>().join("; ");
+        WebhookRecord { fate: self.fate(), message, ..stored }
+    }
+
     pub(super) fn from_row(row: &Row<'_>) -> rusqlite::Result<Self> {
         let envelope = Envelope {
             source: row.get("source")?,

@@ -1,0 +1,198 @@
+//! Storing a webhook as its body comes in, one piece at a time.
+//!
+//! Memory is bounded twice, whatever the disk does. A piece is read only once it has one of a few places in the writer's
+//! queue, so that the others stay in their sockets and TCP holds their senders back. And the webhooks that wait for a place
+//! have a share of the budget, beyond which they are refused.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use futures_util::FutureExt;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::task::coop::unconstrained;
+use tokio::time::timeout;
+
+use super::Spool;
+use super::source::Arrival;
+use super::store::{Completeness, Durability, Envelope};
+use crate::budget::{self, Pressure, Reservation, share};
+use crate::failure::{Cause, Failure};
+use crate::message::{Piece, next_piece};
+use crate::telemetry::{Custody, Record};
+use crate::webhook::note::Stage;
+use crate::webhook::replay::Taken;
+
+const PIECE_BYTES: usize = 64 << 10;
+/// A socket that nobody reads takes no more than this from its peer.
+const SOCKET_BYTES: u64 = 128 << 10;
+/// What a waiting webhook takes besides its body: its head, its task and its socket.
+const WAITING_OVERHEAD: usize = 16 << 10;
+
+/// Two transactions' worth, so that the next is gathered while one is being synced.
+static PLACES: Semaphore = Semaphore::const_new(64);
+static WAITING_BYTES: AtomicUsize = AtomicUsize::new(0);
+
+/// A request's body, with its route's limits.
+pub struct Upload {
+    /// Its `start` is what has been read beyond the last piece.
+    body: Taken,
+    piece: BytesMut,
+    /// How much more may be read.
+    limit: u64,
+    timeout: Duration,
+}
+
+impl Upload {
+    pub fn new(body: Taken, limit: u64, timeout: Duration) -> Result<Self, Cause> {
+        let limit = limit.checked_sub(body.start.len() as u64).ok_or(Cause::BodyTooLarge)?;
+        Ok(Self { body, piece: BytesMut::new(), limit, timeout })
+    }
+
+    /// How many bytes are left, if that is known.
+    fn remaining(&self) -> Option<u64> {
+        let unread = self.body.rest.as_ref().map_or(Some(0), |rest| rest.remaining())?;
+        Some(unread + (self.body.start.len() + self.piece.len()) as u64)
+    }
+
+    /// Fills the piece from what the sender has sent already. `None` if that is not enough.
+    fn fill_piece(&mut self) -> Result<Option<Completeness>, Cause> {
+        loop {
+            let ahead = &mut self.body.start;
+            self.piece.extend_from_slice(&ahead.split_to(ahead.len().min(PIECE_BYTES - self.piece.len())));
+            if !ahead.is_empty() {
+                return Ok(Some(Completeness::MoreToCome));
+            }
+            // Even an empty view would keep the last read's memory.
+            *ahead = Bytes::new();
+            if self.body.rest.is_none() {
+                return Ok(Some(Completeness::Complete));
+            }
+            if unconstrained(self.read()).now_or_never().transpose()?.is_none() {
+                return Ok(None);
+            }
+        }
+    }
+
+    async fn read(&mut self) -> Result<(), Cause> {
+        let Some(rest) = &mut self.body.rest else { return Ok(()) };
+        match next_piece(&mut **rest).await.map_err(|failure| failure.cause)? {
+            Some(Piece::Data(data)) => self.body.start = data.into_bytes(),
+            Some(Piece::Piped(_) | Piece::Trailers(_)) => {}
+            None => self.body.rest = None,
+        }
+        self.limit = self.limit.checked_sub(self.body.start.len() as u64).ok_or(Cause::BodyTooLarge)?;
+        Ok(())
+    }
+}
+
+/// How much of a webhook the store has.
+enum Progress {
+    Nothing { envelope: Box<Envelope>, fields: Bytes },
+    Begun { id: i64, offset: u64 },
+}
+
+/// A piece with its place in the writer's queue.
+struct Queued {
+    data: Bytes,
+    completeness: Completeness,
+    _place: SemaphorePermit<'static>,
+}
+
+/// What a webhook holds while it waits for the disk, if it has so many bytes left.
+fn waiting_size(remaining: Option<u64>) -> usize {
+    remaining.map_or(SOCKET_BYTES, |bytes| bytes.min(SOCKET_BYTES)) as usize + WAITING_OVERHEAD
+}
+
+fn overloaded() -> Failure {
+    Cause::SpoolUnavailable.with("its disk is too slow, and no more webhooks can wait for it")
+}
+
+/// Whether one more webhook of this length could wait for the disk.
+#[inline]
+pub(super) fn check_queue(length: u64) -> Result<(), Failure> {
+    let waiting = WAITING_BYTES.load(Relaxed);
+    let is_full = || {
+        waiting + waiting_size(Some(length)) > share::spool_queue()
+            || (budget::pressure() >= Pressure::Exhausted && PLACES.available_permits() == 0)
+    };
+    if waiting > 0 && is_full() { Err(overloaded()) } else { Ok(()) }
+}
+
+impl Spool {
+    /// Gives the webhook's id once all of it is on the disk. What is left of one that fails is removed by the writer.
+    ///
+    /// It waits for the disk for as long as that takes, since only the outcome of the write tells the webhook's fate.
+    pub async fn store(
+        self: &Arc<Self>,
+        arrival: &Arrival,
+        (envelope, fields): (Envelope, Bytes),
+        mut upload: Upload,
+        record: &mut Record,
+    ) -> Result<i64, Failure> {
+        arrival.begin_storing();
+        let progress_of_upload = record.upload.clone().unwrap_or_default();
+        let mut progress = Progress::Nothing { envelope: envelope.clone().into(), fields };
+        loop {
+            let size = waiting_size(upload.remaining());
+            let waiting = Reservation::take(&WAITING_BYTES, size, share::spool_queue()).ok_or_else(overloaded)?;
+            progress_of_upload.custody.set(Custody::Spool);
+            let place = PLACES.acquire().await.map_err(|_| Cause::Shutdown)?;
+            let Some(completeness) = upload.fill_piece()? else {
+                // A slow sender holds no place, and is a stalled upload like any other.
+                drop((place, waiting));
+                progress_of_upload.custody.set(Custody::Router);
+                timeout(upload.timeout, upload.read()).await.map_err(|_| Cause::UploadTimeout)??;
+                continue;
+            };
+            if let Some(note) = record.webhook.as_mut().filter(|_| completeness == Completeness::Complete) {
+                note.stage = Stage::Committing;
+            }
+            let piece = Queued { data: std::mem::take(&mut upload.piece).freeze(), completeness, _place: place };
+            let (id, offset) = self.add_piece(arrival, progress, piece).await?;
+            if completeness == Completeness::Complete {
+                self.stored.inc();
+                let identity = record.webhook.as_ref().map(|note| note.identity.clone()).unwrap_or_default();
+                self.ledger.add(envelope.record(id, &identity));
+                return Ok(id);
+            }
+            progress = Progress::Begun { id, offset };
+        }
+    }
+
+    /// Gives the webhook's id, and the length of its body so far.
+    async fn add_piece(
+        self: &Arc<Self>,
+        arrival: &Arrival,
+        progress: Progress,
+        piece: Queued,
+    ) -> Result<(i64, u64), Failure> {
+        let is_last = piece.completeness == Completeness::Complete;
+        let durability = if is_last { Durability::Synced } else { Durability::Written };
+        let (spool, source, length) = (self.clone(), arrival.source.clone(), piece.data.len() as u64);
+        let added = self.ask(&arrival.source, durability, move |store| {
+            // The job takes the whole piece, so that its place is given back only when its bytes are.
+            let piece = piece;
+            // The sums are read here, since other webhooks of the same transaction count too.
+            let (total, of_source) = (store.total()?.bytes, store.tally(&source.name)?.bytes);
+            let room = spool.shared().check_room(total, of_source, length);
+            if let Err(failure) = room {
+                // Other large webhooks may be coming in, and need this one's room at once.
+                if let Progress::Begun { id, .. } = progress {
+                    store.remove(id)?;
+                }
+                return Ok(Err(failure));
+            }
+            let (id, offset) = match progress {
+                Progress::Nothing { envelope, fields } => (store.begin(&envelope, &fields)?, 0),
+                Progress::Begun { id, offset } => (id, offset),
+            };
+            if !store.append(id, offset, &piece.data, piece.completeness)? {
+                return Ok(Err(Cause::SpoolUnavailable.with("the store has lost the start of the body")));
+            }
+            Ok(Ok((id, offset + length)))
+        });
+        added.await?
+    }
+}

@@ -1,0 +1,261 @@
+//! Which of a source's stored webhooks goes next, and when. It does no I/O.
+//!
+//! Webhooks go in the order of their arrival. A refusal may be about the source or about the webhook, and only the source's
+//! answer to another webhook tells which. So one that is refused keeps its place for a while, then others are tried, and it
+//! fails only if it is refused again after one of those was taken.
+
+use std::time::Duration;
+
+use http::StatusCode;
+use tokio::time::Instant;
+
+/// A position before every webhook.
+const START: i64 = i64::MIN;
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+/// While the source is not ready, and after a pass in which it has rejected every webhook.
+const LONGEST_PAUSE: Duration = Duration::from_secs(4);
+const LONGEST_PAUSE_AFTER_PASS: Duration = Duration::from_secs(60);
+/// For how long a source that has begun to answer may reject webhooks because it is still starting.
+const STARTING_TIME: Duration = Duration::from_secs(4);
+/// How often a source must take another webhook and then not be ready for this one, before this one fails.
+const MAX_STRIKES: u8 = 3;
+
+/// What a source has made of a stored webhook.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verdict {
+    Taken,
+    /// It says that it cannot take webhooks now.
+    NotReady(StatusCode),
+    /// It says that something is wrong with this one.
+    Rejected,
+}
+
+/// What the delivery worker does next.
+#[derive(Debug, PartialEq)]
+pub enum Step {
+    /// Go on at the configured pace.
+    Proceed,
+    /// Go on at once, or nearly so, since the source has had no work with the webhook.
+    Skip,
+    Pause(Duration),
+    /// Give the webhook up, and skip.
+    Fail,
+}
+
+/// Webhooks are known by the time of their arrival.
+pub struct Schedule {
+    /// The webhooks up to here have been rejected in this pass.
+    passed: i64,
+    /// The last webhook that has been rejected, and the same as of the last success, unless an outage has followed that.
+    rejected: i64,
+    rejected_before_success: i64,
+    answering_since: Option<Instant>,
+    stuck: Option<Stuck>,
+    pause: Duration,
+}
+
+/// The source is not ready for the webhook whose turn it is.
+struct Stuck {
+    webhook: i64,
+    since: Instant,
+    /// The last of the later webhooks that have been tried in its place.
+    probed: i64,
+    next: Attempt,
+    strikes: u8,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Attempt {
+    Retry,
+    Probe,
+    RetryAfterSuccess,
+}
+
+impl Default for Schedule {
+    fn default() -> Self {
+        Self {
+            passed: START,
+            rejected: START,
+            rejected_before_success: START,
+            answering_since: None,
+            stuck: None,
+            pause: FIRST_PAUSE,
+        }
+    }
+}
+
+impl Schedule {
+    /// The next webhook is the first that arrived after this.
+    pub fn position(&self) -> i64 {
+        self.stuck.as_ref().filter(|stuck| stuck.next == Attempt::Probe).map_or(self.passed, |stuck| stuck.probed)
+    }
+
+    pub fn on_verdict(&mut self, webhook: i64, verdict: Verdict, now: Instant) -> Step {
+        if let Some(stuck) = self.stuck.as_mut().filter(|stuck| stuck.next == Attempt::Probe) {
+            stuck.probed = webhook;
+            if verdict == Verdict::Taken {
+                stuck.next = Attempt::RetryAfterSuccess;
+                return Step::Proceed;
+            }
+            stuck.next = Attempt::Retry;
+            return Step::Pause(self.back_off(LONGEST_PAUSE));
+        }
+        match verdict {
+            Verdict::Taken => {
+                let answering_since = self.answering_since.or(Some(now));
+                let rejected = self.rejected;
+                *self = Self { rejected, rejected_before_success: rejected, answering_since, ..Self::default() };
+                Step::Proceed
+            }
+            Verdict::NotReady(status) => self.on_not_ready(webhook, status, now),
+            Verdict::Rejected => self.on_rejected(webhook, now),
+        }
+    }
+
+    fn on_rejected(&mut self, webhook: i64, now: Instant) -> Step {
+        self.stuck = None;
+        if webhook <= self.rejected_before_success {
+            return Step::Fail;
+        }
+        if now < *self.answering_since.get_or_insert(now) + STARTING_TIME {
+            return Step::Pause(FIRST_PAUSE);
+        }
+        (self.passed, self.rejected) = (webhook, self.rejected.max(webhook));
+        Step::Skip
+    }
+
+    fn on_not_ready(&mut self, webhook: i64, status: StatusCode, now: Instant) -> Step {
+        let earlier = self.stuck.take().filter(|stuck| stuck.webhook == webhook);
+        self.on_outage();
+        let mut stuck =
+            earlier.unwrap_or(Stuck { webhook, since: now, probed: webhook, next: Attempt::Retry, strikes: 0 });
+        stuck.strikes += u8::from(stuck.next == Attempt::RetryAfterSuccess);
+        if stuck.strikes == MAX_STRIKES {
+            return Step::Fail;
+        }
+        // A probe follows the refusal at once, so that a source which recovers nearly always gets the first webhook first.
+        let is_overdue = now >= stuck.since + patience(status);
+        stuck.next = if is_overdue { Attempt::Probe } else { Attempt::Retry };
+        self.stuck = Some(stuck);
+        if is_overdue { Step::Skip } else { Step::Pause(self.back_off(LONGEST_PAUSE)) }
+    }
+
+    /// The source cannot be reached, has not answered, or is not ready. What it took before says nothing of it now.
+    pub fn on_outage(&mut self) {
+        (self.rejected_before_success, self.answering_since, self.stuck) = (START, None, None);
+    }
+
+    /// A webhook was sent and got no answer. Gives the pause before the next.
+    pub fn on_silence(&mut self) -> Duration {
+        self.on_outage();
+        self.back_off(LONGEST_PAUSE)
+    }
+
+    /// No webhook follows the position. Gives how long to wait for a new one, before calling `start_over`.
+    pub fn on_end_of_queue(&mut self) -> Duration {
+        match &mut self.stuck {
+            Some(stuck) => {
+                (stuck.probed, stuck.next) = (stuck.webhook, Attempt::Retry);
+                self.back_off(LONGEST_PAUSE)
+            }
+            None => self.back_off(LONGEST_PAUSE_AFTER_PASS),
+        }
+    }
+
+    pub fn start_over(&mut self) {
+        if self.stuck.is_none() {
+            self.passed = START;
+        }
+    }
+
+    fn back_off(&mut self, longest: Duration) -> Duration {
+        let pause = self.pause.min(longest);
+        self.pause = pause * 2;
+        pause
+    }
+}
+
+/// For how long a webhook keeps its place. Of the statuses that mean "not now", only 500 is often about one webhook.
+fn patience(status: StatusCode) -> Duration {
+    Duration::from_secs(if status == StatusCode::INTERNAL_SERVER_ERROR { 4 } else { 60 })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    const PACE: Duration = Duration::from_millis(20);
+
+    /// The webhooks that were taken, each with its second, and those that failed. It gives up after an hour.
+    fn deliver(count: i64, source: impl Fn(i64, f64) -> Verdict) -> (Vec<(i64, f64)>, Vec<i64>) {
+        let (mut schedule, mut pending) = (Schedule::default(), BTreeSet::from_iter(0..count));
+        let (start, mut time, mut taken, mut failed) = (Instant::now(), Duration::ZERO, Vec::new(), Vec::new());
+        while !pending.is_empty() && time.as_secs() < 3600 {
+            let Some(&webhook) = pending.range(schedule.position() + 1..).next() else {
+                time += schedule.on_end_of_queue();
+                schedule.start_over();
+                continue;
+            };
+            let verdict = source(webhook, time.as_secs_f64());
+            if verdict == Verdict::Taken {
+                taken.extend(pending.take(&webhook).map(|webhook| (webhook, time.as_secs_f64())));
+            }
+            let step = schedule.on_verdict(webhook, verdict, start + time);
+            if step == Step::Fail {
+                failed.extend(pending.take(&webhook));
+            }
+            time += if let Step::Pause(pause) = step { pause } else { PACE };
+        }
+        (taken, failed)
+    }
+
+    fn refusing_until(end: f64, refusal: Verdict) -> impl Fn(i64, f64) -> Verdict {
+        move |_, second| if second < end { refusal } else { Verdict::Taken }
+    }
+
+    #[test]
+    fn a_backlog_keeps_its_order_through_a_start_and_through_45_seconds_of_503() {
+        for (end, refusal) in [(3.0, Verdict::Rejected), (45.0, Verdict::NotReady(StatusCode::SERVICE_UNAVAILABLE))] {
+            let (taken, _) = deliver(120, refusing_until(end, refusal));
+            assert!(taken.iter().map(|(webhook, _)| *webhook).eq(0..120), "{refusal:?}");
+        }
+    }
+
+    #[test]
+    fn nothing_fails_however_long_the_source_refuses_everything() {
+        for refusal in [Verdict::Rejected, Verdict::NotReady(StatusCode::INTERNAL_SERVER_ERROR)] {
+            for end in (0..400).map(|step| f64::from(step) * 1.37) {
+                assert_eq!(deliver(50, refusing_until(end, refusal)).0.len(), 50, "{refusal:?} for {end} s");
+            }
+        }
+    }
+
+    #[test]
+    fn one_bad_webhook_holds_up_the_rest_for_5_seconds_at_most() {
+        for refusal in [Verdict::Rejected, Verdict::NotReady(StatusCode::INTERNAL_SERVER_ERROR)] {
+            let (taken, failed) = deliver(10, |webhook, _| if webhook == 0 { refusal } else { Verdict::Taken });
+            assert_eq!((taken.len(), failed), (9, vec![0]));
+            assert!(refusal != Verdict::Rejected || taken[8].1 < 5.0, "{taken:?}");
+        }
+    }
+
+    #[test]
+    fn bad_webhooks_of_both_kinds_do_not_take_turns_for_ever() {
+        let refusals = [Verdict::Rejected, Verdict::NotReady(StatusCode::INTERNAL_SERVER_ERROR)];
+        let (taken, failed) = deliver(10, |webhook, _| *refusals.get(webhook as usize).unwrap_or(&Verdict::Taken));
+        assert_eq!((taken.len(), failed.len()), (8, 2));
+    }
+
+    #[test]
+    fn a_thousand_bad_ones_hold_up_the_rest_for_a_minute_at_most_wherever_they_are() {
+        let layouts: [fn(i64) -> bool; 3] = [|it| it < 1000, |it| it % 2 == 0, |it| it % 200 < 100];
+        for is_bad in layouts {
+            let (taken, failed) =
+                deliver(2000, |webhook, _| if is_bad(webhook) { Verdict::Rejected } else { Verdict::Taken });
+            assert_eq!((taken.len(), failed.len()), (1000, 1000));
+            assert!(taken.is_sorted() && taken[999].1 < 60.0 + 1000.0 * PACE.as_secs_f64());
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! A webhook's way when there is a spool: straight to its source if that takes it, and else into the store.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::StatusCode;
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout_at};
+
+use super::accounting::{set_stage, stage_after};
+use super::answer::Answer;
+use super::identity::{is_retried_by_sender, source_name};
+use super::note::Stage;
+use super::record::Fate;
+use super::replay::{NoRoom, Replay, Taken};
+use super::spool::store::{Envelope, encode_fields};
+use super::spool::{Arrival, Source, Spool, Upload, Verdict};
+use crate::failure::{Cause, Failure, Side};
+use crate::message::{Name, Reply, name};
+use crate::proxy::failed::Failed;
+use crate::proxy::forward::{changed_head, check_body, forward};
+use crate::proxy::limits::Wait;
+use crate::proxy::outbound::{self, Additions};
+use crate::proxy::routes::Routes;
+use crate::proxy::transaction::Transaction;
+use crate::route::{Forward, Request};
+use crate::telemetry::step;
+use crate::upstream::{Delivery, Diversion, ReplyBody, RequestBody};
+
+/// How long a webhook waits for a connection before it is stored. With the write, its sender has an answer within 2 s.
+const PATIENCE: Duration = Duration::from_millis(1500);
+
+/// One webhook, with all that either way needs.
+pub struct Webhook<'a, 't> {
+    pub routes: &'t Routes,
+    /// What it must wait for before it goes to its source.
+    pub waits: &'a [Wait<'t>],
+    pub plan: &'a Forward<'t>,
+    pub request: Request<'a>,
+    pub body: &'a mut Option<RequestBody>,
+    pub transaction: &'a mut Transaction,
+}
+
+type Outcome = Result<Reply<ReplyBody>, Box<Failed>>;
+
+/// Whether the failure may pass, and is no fault of the sender's.
+fn may_pass(failure: &Failure) -> bool {
+    failure.cause.side() != Side::Client && !matches!(failure.cause, Cause::Injected | Cause::Loop)
+}
+
+impl Webhook<'_, '_> {
+    pub async fn forward_or_store(mut self) -> Outcome {
+        let worker = self.transaction.client().worker.clone();
+        let spool = worker.webhooks.spool.as_ref().ok_or_else(|| Failed::new(Cause::SpoolUnavailable))?;
+        let (arrived_us, deadline) = (spool.next_arrival_us(), Instant::now() + PATIENCE);
+        let source = if is_retried_by_sender(&self.request.head.fields) { None } else { self.find_source(spool).await };
+        let Some(arrival) = source.map(|source| Arrival::new(source, arrived_us)) else {
+            return Box::pin(self.forward_in_turn()).await;
+        };
+        let (source, length) = (&arrival.source, self.body.as_ref().and_then(|body| body.remaining()).unwrap_or(0));
+
+        let (mut sent, replay) = match (spool.check_room(source, length), arrival.clear_way()) {
+            (Ok(()), Some(signal)) => {
+                let replay = if spool.stores_after_sending() { Replay::record(self.body) } else { Ok(None) };
+                match replay {
+                    Ok(replay) => (self.forward_by(deadline, signal).await, replay),
+                    // Sent without a copy, it would be lost if the source refused it.
+                    Err(NoRoom) => return Box::pin(self.store(spool, &arrival, None, None)).await,
+                }
+            }
+            (Ok(()), None) => return Box::pin(self.store(spool, &arrival, None, source.unreachable())).await,
+            // A flood on a source that is known to be down must not pile up here.
+            (Err(no_room), _) if source.unreachable().is_some() => return Err(Failed::new(no_room)),
+            // To arrive ahead of the backlog is better than not to arrive.
+            (Err(_), _) => (Box::pin(self.forward_in_turn()).await, None),
+        };
+        if sent.as_ref().is_ok_and(|reply| reply.status.is_success()) {
+            spool.judge(source, self.plan.target(self.request), Answer::Taken);
+            return sent;
+        }
+
+        let reason = match &mut sent {
+            Err(failed) if failed.delivery == Delivery::NotSent && may_pass(&failed.failure) => {
+                if failed.failure.cause.side() == Side::Upstream {
+                    source.note_outage();
+                }
+                spool.check_room(source, length).map_err(Failed::new)?;
+                Some(failed.failure.clone())
+            }
+            sent => Box::pin(self.reason_to_resend(spool, source, sent))
+                .await
+                .filter(|_| replay.as_ref().is_some_and(Replay::is_whole) && spool.check_room(source, length).is_ok()),
+        };
+        if reason.is_none() {
+            return sent;
+        }
+        let may_have_arrived = stage_after(&self.transaction.record, &sent) == Stage::Ended(Fate::Uncertain);
+        drop(sent);
+        let stored = Box::pin(self.store(spool, &arrival, replay, reason)).await;
+        if stored.is_err() && may_have_arrived {
+            set_stage(&mut self.transaction.record, Stage::Ended(Fate::Uncertain));
+        }
+        stored
+    }
+
+    /// Why a webhook that has been sent, and has got no 2xx, should go to its source again.
+    async fn reason_to_resend(&self, spool: &Spool, source: &Source, sent: &mut Outcome) -> Option<Failure> {
+        let settings = spool.settings();
+        let unanswered = match sent {
+            Ok(reply) => match Answer::read(reply).await {
+                Answer::Unanswered => Cause::Closed.with(Answer::Unanswered.describe(reply.status)),
+                answer => {
+                    let verdict = spool.judge(source, self.plan.target(self.request), answer);
+                    let may_later = matches!(verdict, Verdict::NotReady(_)) && !settings.retry_on.is_empty();
+                    return may_later.then(|| Cause::Intercepted.with(answer.describe(reply.status)));
+                }
+            },
+            Err(failed) => Some(failed.failure.clone()).filter(may_pass)?,
+        };
+        source.note_outage();
+        // A source that has not had the end of a webhook cannot have acted on it.
+        let is_safe = stage_after(&self.transaction.record, sent) == Stage::Unsent;
+        (is_safe || settings.resend_uncertain).then_some(unanswered)
+    }
+
+    /// As without a spool.
+    async fn forward_in_turn(&mut self) -> Outcome {
+        self.admit().await?;
+        forward(self.routes, self.plan, self.request, self.body, self.transaction).await
+    }
+
+    /// It gives up the wait for a connection at the deadline, or at the signal that an earlier webhook is being stored.
+    async fn forward_by(&mut self, deadline: Instant, signal: watch::Receiver<()>) -> Outcome {
+        if !self.waits.is_empty() {
+            Box::pin(self.admit_by(deadline)).await?;
+        }
+        self.transaction.diversion = Some(Box::new(Diversion { deadline, signal: Some(signal) }));
+        let sent = forward(self.routes, self.plan, self.request, self.body, self.transaction).await;
+        self.transaction.diversion = None;
+        sent
+    }
+
+    /// A route may let requests queue for longer than a webhook's sender waits.
+    async fn admit_by(&mut self, deadline: Instant) -> Result<(), Box<Failed>> {
+        let admitted = timeout_at(deadline, self.admit()).await;
+        self.transaction.record.queue_wait.stop();
+        admitted.unwrap_or_else(|_| Err(Failed::new(Cause::QueueTimeout)))
+    }
+
+    async fn admit(&mut self) -> Result<(), Box<Failed>> {
+        for wait in self.waits {
+            Box::pin(wait.pass(self.transaction)).await?;
+        }
+        Ok(())
+    }
+
+    /// `None` if its name does not resolve, and never has.
+    async fn find_source(&self, spool: &Spool) -> Option<Arc<Source>> {
+        let host = self.plan.host.as_deref();
+        let name = source_name(&self.plan.proxy.url, host);
+        if let Some(source) = spool.source(&name) {
+            return Some(source);
+        }
+        Box::pin(self.routes.upstream(self.plan.route)?.resolves(host)).await.then(|| spool.add_source(&name))
+    }
+
+    /// `replay` has the body if that was being copied. `reason` is why the source cannot have the webhook now, if that is more
+    /// than its backlog.
+    async fn store(
+        &mut self,
+        spool: &Arc<Spool>,
+        arrival: &Arrival,
+        replay: Option<Replay>,
+        reason: Option<Failure>,
+    ) -> Outcome {
+        let settings =
+            self.routes.compiled.upstreams(self.plan.route).first().ok_or_else(|| Failed::new(Cause::NoRoute))?;
+        if let Some(body) = self.body {
+            check_body(self.request, body, settings.body_size).map_err(Failed::new)?;
+        }
+        step!(self.transaction.record.attempt, "storing", source = arrival.source.name);
+        // Its turn at the source is over, and others should not wait while the disk does.
+        self.transaction.permits.clear();
+        let (request, unread) = (self.describe(arrival), self.body.take());
+        let body = match replay {
+            _ if self.plan.extras.as_ref().is_some_and(|extras| extras.drops_body) => Taken::from(None),
+            Some(replay) => replay.take_back(),
+            None => Taken::from(unread),
+        };
+        let record = &mut self.transaction.record;
+        set_stage(record, Stage::Unsent);
+        let stored = match Upload::new(body, settings.body_size, settings.timeouts.upload) {
+            Ok(upload) => spool.store(arrival, request, upload, record).await,
+            Err(cause) => Err(cause.into()),
+        };
+        set_stage(record, stored.as_ref().map_or(Stage::Ended(Fate::Lost), |id| Stage::Stored(*id)));
+        // The body has been used up, so no fallback may forward the request.
+        let id = stored.map_err(|failure| Box::new(Failed { delivery: Delivery::Sent, ..*Failed::new(failure) }))?;
+        if let Some(reason) = reason {
+            record.fail(reason);
+        }
+        Ok(accepted(id))
+    }
+
+    /// The request as its source would get it now.
+    fn describe(&mut self, arrival: &Arrival) -> (Envelope, Bytes) {
+        let changed = changed_head(self.request.head, self.plan);
+        let request = Request { head: changed.as_deref().unwrap_or(self.request.head), ..self.request };
+        // The upstream's own name is left out, since the route may have another upstream by the time of delivery.
+        let additions = Additions::new(request, self.plan, Some(&mut self.transaction.record));
+        let outbound = outbound::build(request, true, self.plan, b"", &additions);
+        let fields = encode_fields(outbound.fields().filter(|(name, value)| *name != name::HOST || !value.is_empty()));
+
+        let record = &mut self.transaction.record;
+        let (delivery, event) =
+            record.webhook.as_ref().map(|it| (it.identity.delivery(), it.identity.event())).unwrap_or_default();
+        let envelope = Envelope {
+            source: arrival.source.name.clone(),
+            arrived_us: arrival.arrived_us,
+            route: self.routes.compiled.table.spec(self.plan.route).name.clone(),
+            host: self.plan.host.clone(),
+            method: request.head.method.to_string(),
+            target: outbound.target.into(),
+            request_id: record.id_text(),
+            delivery,
+            event,
+        };
+        (envelope, fields)
+    }
+}
+
+fn accepted(id: i64) -> Reply<ReplyBody> {
+    Reply::new(StatusCode::ACCEPTED, ReplyBody::Own("202 Accepted: stored, to be delivered later\n".into()))
+        .with(name::CONTENT_TYPE, "text/plain; charset=utf-8")
+        .with(Name::new("X-Spool-Id"), id.to_string())
+}
