@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::activity::{Activity, Held, Stall, State, Work};
+use super::eviction::Evictable;
 use super::worker::{Phase, Worker};
 use crate::budget::{self, Permit, Pressure};
 use crate::failure::Cause;
@@ -80,11 +81,6 @@ impl Client {
         }
     }
 
-    /// The router is about to drop the connection.
-    pub fn cut(&self, cause: Cause) {
-        self.end_cause.set(cause);
-    }
-
     pub fn is_evicted(&self) -> bool {
         self.end_cause.get() == Cause::Evicted
     }
@@ -92,13 +88,19 @@ impl Client {
     pub(super) fn end_cause(&self) -> Cause {
         if self.worker.phase.get() == Phase::Stopped { Cause::Shutdown } else { self.end_cause.get() }
     }
+}
 
-    pub(super) fn activity(&self) -> Activity {
+impl Evictable for Client {
+    fn activity(&self) -> Activity {
         self.activity.get()
     }
 
-    pub(super) fn stall(&self) -> Option<Stall> {
+    fn stall(&self) -> Option<Stall> {
         self.stall.get()
+    }
+
+    fn cut(&self, cause: Cause) {
+        self.end_cause.set(cause);
     }
 }
 

@@ -10,7 +10,6 @@ use slab::Slab;
 use tokio::task::AbortHandle;
 
 use super::activity::{Activity, Held, Stall, State};
-use super::client::Client;
 use crate::budget::{self, Pressure};
 use crate::failure::Cause;
 use crate::net::alarm::Moment;
@@ -32,8 +31,16 @@ const SHORT_WAIT: usize = 2;
 const FIRST_REQUEST_WAIT: usize = 5;
 const LONG_WAIT: usize = 20;
 
+/// What eviction needs to know of a client's connection.
+pub trait Evictable {
+    fn activity(&self) -> Activity;
+    fn stall(&self) -> Option<Stall>;
+    /// The router is about to drop the connection.
+    fn cut(&self, cause: Cause);
+}
+
 /// A connection, with its task until that has been told to end.
-type Entry = (Weak<Client>, Option<AbortHandle>);
+type Entry = (Weak<dyn Evictable>, Option<AbortHandle>);
 
 /// One worker's client connections.
 #[derive(Default)]
@@ -48,14 +55,14 @@ pub struct Connections {
 
 impl Connections {
     /// `spawn` starts the connection's task, and gets the key that it must `remove` when it ends.
-    pub fn insert(&self, client: Weak<Client>, spawn: impl FnOnce(usize) -> AbortHandle) {
+    pub fn insert(&self, client: Weak<impl Evictable + 'static>, spawn: impl FnOnce(usize) -> AbortHandle) {
         let key = self.open.borrow().vacant_key();
         let task = spawn(key);
         self.open.borrow_mut().insert((client, Some(task)));
     }
 
     /// The connection has turned out to be another client's.
-    pub fn replace(&self, key: usize, client: Weak<Client>) {
+    pub fn replace(&self, key: usize, client: Weak<impl Evictable + 'static>) {
         if let Some((known, _)) = self.open.borrow_mut().get_mut(key) {
             *known = client;
         }
@@ -77,7 +84,7 @@ impl Connections {
 
     /// Closes up to `count` connections that have no request open, the longest idle first.
     pub fn close_idle(&self, count: usize) {
-        let idle_since = |client: &Client| match client.activity().state() {
+        let idle_since = |client: &dyn Evictable| match client.activity().state() {
             _ if client.stall().is_some_and(|stall| stall.holds != Held::Unclaimed) => None,
             State::New { since } => self.has_waited(since, FIRST_REQUEST_WAIT).then_some(since),
             State::Idle { since } => self.has_waited(since, SHORT_WAIT).then_some(since),
@@ -94,7 +101,7 @@ impl Connections {
             && let Some(client) = client.upgrade()
             && !spared.includes(client.activity())
         {
-            evict(&client, task);
+            evict(&*client, task);
         }
     }
 
@@ -116,8 +123,8 @@ impl Connections {
         }
         let open = self.open.borrow();
         let mut downloads: Vec<_> = (open.iter().filter_map(|(_, (client, _))| client.upgrade()))
-            .filter(|client| client.state() == State::Answering && client.stall().is_some())
-            .filter_map(|client| Some((client.activity().began_at()?, stalled_size(&client))))
+            .filter(|client| client.activity().state() == State::Answering && client.stall().is_some())
+            .filter_map(|client| Some((client.activity().began_at()?, stalled_size(&*client))))
             .collect();
         downloads.sort_unstable();
         let mut held = 0;
@@ -144,7 +151,7 @@ impl Connections {
         };
         let wanted = budget::excess().max(1);
         let close_stalled = |spared: Spared| {
-            let newest_first = |client: &Client| {
+            let newest_first = |client: &dyn Evictable| {
                 let began_at = client.activity().began_at().unwrap_or(now);
                 (is_stuck(client.stall()?) && !spared.includes(client.activity())).then_some(Reverse(began_at))
             };
@@ -166,12 +173,17 @@ impl Connections {
     }
 
     /// Closes connections in the order of their ranks until their sizes add up to `wanted`, and gives that sum.
-    fn close<R: Ord>(&self, rank: impl Fn(&Client) -> Option<R>, wanted: u64, size: impl Fn(&Client) -> u64) -> u64 {
+    fn close<R: Ord>(
+        &self,
+        rank: impl Fn(&dyn Evictable) -> Option<R>,
+        wanted: u64,
+        size: impl Fn(&dyn Evictable) -> u64,
+    ) -> u64 {
         let (mut open, mut freed) = (self.open.borrow_mut(), 0);
         let running = open.iter_mut().filter(|(_, (_, task))| wanted > 0 && task.is_some());
         let ranked = running.filter_map(|(_, (client, task))| {
             let client = client.upgrade()?;
-            Some((rank(&client)?, client, task))
+            Some((rank(&*client)?, client, task))
         });
         let mut candidates: Vec<_> = ranked.collect();
         candidates.sort_by(|one, other| one.0.cmp(&other.0));
@@ -179,8 +191,8 @@ impl Connections {
             if freed >= wanted {
                 break;
             }
-            freed += size(&client);
-            evict(&client, task);
+            freed += size(&*client);
+            evict(&*client, task);
         }
         freed
     }
@@ -201,11 +213,11 @@ impl Spared {
     }
 }
 
-fn stalled_size(client: &Client) -> u64 {
+fn stalled_size(client: &dyn Evictable) -> u64 {
     STALLED_SIZE * u64::from(client.activity().requests().max(1))
 }
 
-fn evict(client: &Client, task: &mut Option<AbortHandle>) {
+fn evict(client: &dyn Evictable, task: &mut Option<AbortHandle>) {
     if let Some(task) = task.take() {
         client.cut(Cause::Evicted);
         PROCESS.evicted_connections.inc();

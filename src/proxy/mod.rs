@@ -31,6 +31,7 @@ mod worker;
 pub use activity::{Held, Stall, State};
 pub use client::Client;
 pub use compiled::Compiled;
+pub use eviction::Evictable;
 pub use handler::{first_route, handle};
 pub use normalise::normalise;
 pub use on_error::head_for;

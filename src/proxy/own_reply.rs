@@ -18,15 +18,8 @@ pub fn explain(status: StatusCode, cause: Cause, retry_after: Option<Duration>, 
     let mut reply = Reply::new(status, text.into())
         .with(name::CONTENT_TYPE, "text/plain; charset=utf-8")
         .with(Name::new("X-Content-Type-Options"), "nosniff")
-<<<<<<< HEAD
-        .with(name::X_REQUEST_ID, id);
-    accounting::inform_router_in_front(record, cause, &mut reply.fields);
-=======
         .with(name::X_REQUEST_ID, id.as_bytes());
-    if cause == Cause::NameNotFound && record.webhook.is_some() {
-        reply.fields.append(NO_SUCH_SOURCE.0, NO_SUCH_SOURCE.1);
-    }
->>>>>>> main
+    accounting::inform_router_in_front(record, cause, &mut reply.fields);
     if let Some(wait) = retry_after {
         reply.fields.append(name::RETRY_AFTER, wait.as_millis().div_ceil(1000).max(1).to_string());
     }

@@ -23,7 +23,7 @@ use crate::http1::Refused;
 use crate::message::{Frames, RequestHead};
 use crate::net::alarm::{Alarm, Moment, TICK};
 use crate::net::{Batched, LocalExecutor, Socket};
-use crate::proxy::{Client, Held, Stall, State, Upload, handle, unparsed};
+use crate::proxy::{Client, Evictable, Held, Stall, State, Upload, handle, unparsed};
 use crate::route::Request;
 use crate::telemetry::counters::PROCESS;
 use crate::telemetry::http2_refusals::{self, Refusal};

@@ -15,7 +15,7 @@ use crate::failure::{Cause, Failure};
 use crate::http1::Framing;
 use crate::message::{Body, Piece, RequestHead, Transfer, name};
 use crate::net::Socket;
-use crate::proxy::{Client, Held, Stall, State};
+use crate::proxy::{Client, Evictable, Held, Stall, State};
 use crate::pump::Reader;
 use crate::telemetry::Custody;
 

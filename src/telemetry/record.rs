@@ -123,17 +123,12 @@ impl Record {
     }
 
     pub fn id_text(&mut self) -> String {
-<<<<<<< HEAD
-        self.id();
-        self.known_id_text()
+        self.id().to_string()
     }
 
     /// It is empty if the request has needed no id so far.
     pub fn known_id_text(&self) -> String {
-        self.id.as_ref().map(|id| String::from_utf8_lossy(id.as_bytes()).into_owned()).unwrap_or_default()
-=======
-        self.id().to_string()
->>>>>>> main
+        self.id.as_ref().map(RequestId::to_string).unwrap_or_default()
     }
 
     /// Its failure, unless that is the client's doing.
