@@ -13,7 +13,7 @@ use crate::message::{RequestHead, escape_target, name};
 use crate::proxy::{self, outbound};
 use crate::route::{
     Action, Auth, AuthAnswer, Forward, Gate, Kind, OverLimit, Path, Peer, Purpose, Quota, Request, Route, Routed,
-    Routing, Table,
+    Routing, Subrequest, Table,
 };
 use crate::upstream::Protocol;
 
@@ -132,7 +132,7 @@ impl<'t> Gate<'t> for GuardLines {
         Ok(())
     }
 
-    async fn ask(&mut self, auth: &'t Auth, _: Result<Action<'t>, Cause>) -> AuthAnswer {
+    async fn ask(&mut self, auth: &'t Auth, _: &mut Subrequest<'t>) -> AuthAnswer {
         self.0.push(("asks", format!("{}, and goes on only after a 2xx", auth.spec.describe_service())));
         AuthAnswer::default()
     }
@@ -213,6 +213,7 @@ impl Explanation {
             Ok(_) => return action,
         };
         let Some(fallback) = routing.fallback(status).filter(|_| !request.is_grpc()) else { return action };
+        let fallback = routing.choose(fallback, request);
         let mut owed = GuardLines::default();
         if !fallback.is_own_reply && !matches!(routing.pass_owed(request, &mut owed).now_or_never(), Some(Ok(()))) {
             return action;

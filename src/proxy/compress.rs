@@ -92,8 +92,18 @@ fn matches_type(pattern: &str, media_type: &[u8]) -> bool {
     }
 }
 
-/// The coding with the higher weight; zstd if they are equal. `*` stands for gzip alone, which every client knows.
+pub fn accepts_gzip(request: Request<'_>) -> bool {
+    request.head.fields.get(name::ACCEPT_ENCODING).is_some_and(|accepted| weights(accepted).1 > 0.0)
+}
+
+/// The coding with the higher weight; zstd if they are equal.
 fn preferred(accepted: &[u8]) -> Option<Coding> {
+    let (zstd, gzip) = weights(accepted);
+    if zstd > 0.0 && zstd >= gzip { Some(Coding::Zstd) } else { (gzip > 0.0).then_some(Coding::Gzip) }
+}
+
+/// The weights of zstd and of gzip. `*` stands for gzip alone, which every client knows.
+fn weights(accepted: &[u8]) -> (f32, f32) {
     let weight =
         |wanted: &str| {
             tokens(accepted).find_map(|item| {
@@ -105,6 +115,5 @@ fn preferred(accepted: &[u8]) -> Option<Coding> {
                 }))
             })
         };
-    let (zstd, gzip) = (weight("zstd").unwrap_or(0.0), weight("gzip").or_else(|| weight("*")).unwrap_or(0.0));
-    if zstd > 0.0 && zstd >= gzip { Some(Coding::Zstd) } else { (gzip > 0.0).then_some(Coding::Gzip) }
+    (weight("zstd").unwrap_or(0.0), weight("gzip").or_else(|| weight("*")).unwrap_or(0.0))
 }

@@ -46,7 +46,7 @@ impl<'t> Exchange<'_, 't> {
             let next = match (self.serve(routed, request, caught.as_deref()).await, &caught) {
                 (Ok(Outcome::Reply(response)), None) => return response,
                 (Ok(Outcome::Reply(mut response)), Some(caught)) => {
-                    caught.restate(&mut response);
+                    on_error::restate(caught.fallback, caught.error.status, &mut response);
                     return response;
                 }
                 (Ok(Outcome::GoOn(next)), _) => next,
@@ -156,7 +156,7 @@ impl<'t> Exchange<'_, 't> {
         accounting::note_outcome(&mut self.transaction.record, request, &sent);
         let response = sent?;
         if !matches!(&response.body, ReplyBody::Own(_)) {
-            on_error::intercept(self.routing, request, delivery, response.status)?;
+            on_error::intercept(self.routing, request, delivery, &response)?;
         }
         Ok(response)
     }
@@ -190,6 +190,7 @@ impl<'t> Exchange<'_, 't> {
         let Some(fallback) = on_error::fallback_for(self.routing, cause, error.status) else {
             return Err(on_error::explain(&error, error.status, record));
         };
+        let fallback = self.routing.choose(fallback, request);
         // What stands in for a guarded route is guarded as well, unless it is only a notice.
         let mut gate = Gate::new(self.routes, request, self.transaction, None);
         if !fallback.is_own_reply && self.routing.pass_owed(request, &mut gate).await.is_err() {

@@ -1,10 +1,10 @@
 //! The work behind a route's guards: waiting for limits, and asking the service of `forwardAuth`.
 
-use http::{Method, StatusCode, Version};
+use http::StatusCode;
 
 use super::activity::Held;
+use super::auth_request::AuthRequest;
 use super::failed::Failed;
-use super::forward::forward;
 use super::limits::{Wait, has_room};
 use super::routes::Routes;
 use super::transaction::Transaction;
@@ -12,8 +12,8 @@ use crate::config::Refusal;
 use crate::failure::{Cause, Failure};
 use crate::message::{Reply, name};
 use crate::route::{
-    self, Action, AddedHeader, Admitted, Auth, AuthAnswer, Handler, OverLimit, Quota, Request, Routing, Stopped, Visit,
-    Webhooks,
+    self, AddedHeader, Admitted, Auth, AuthAnswer, Handler, OverLimit, Quota, Request, Routing, Stopped, Subrequest,
+    Visit, Webhooks,
 };
 use crate::telemetry::step;
 use crate::upstream::ReplyBody;
@@ -68,24 +68,6 @@ impl<'a, 't> Gate<'a, 't> {
         Ok(())
     }
 
-    /// The service gets the client's headers in a plain GET, whatever the request is.
-    async fn send_question(&mut self, question: Action<'t>) -> Result<Reply<ReplyBody>, Failure> {
-        let plan = match question {
-            Action::Forward(plan) => plan,
-            Action::Respond(response) => return Ok(response.map(ReplyBody::Own)),
-            Action::Files(_) | Action::GoOn(_) => return Err(Cause::NoRoute.with("files cannot say who may pass")),
-        };
-        let mut head = self.request.head.without_body();
-        (head.method, head.version) = (Method::GET, Version::HTTP_11);
-        // These are about the resource, and could make the service answer 101, 206 or 304.
-        for name in [name::UPGRADE, name::RANGE, name::IF_NONE_MATCH, name::IF_MODIFIED_SINCE] {
-            head.fields.remove(name);
-        }
-        let sent =
-            forward(self.routes, &plan, Request { head: &head, ..self.request }, &mut None, self.transaction).await;
-        sent.map_err(|failed| failed.failure)
-    }
-
     fn refuse_sign_in(self, routing: &mut Routing<'t>, auth: &Auth, cause: Cause) -> Box<Failed> {
         let relays = auth.spec.refusal == Refusal::Relay;
         let reply = match self.asked.unwrap_or_else(|| Err(cause.into())) {
@@ -117,12 +99,11 @@ impl<'t> route::Gate<'t> for Gate<'_, 't> {
         self.wait(Wait::within(quota)?).await
     }
 
-    async fn ask(&mut self, _: &'t Auth, question: Result<Action<'t>, Cause>) -> AuthAnswer {
+    async fn ask(&mut self, auth: &'t Auth, question: &mut Subrequest<'t>) -> AuthAnswer {
         step!(self.transaction.record.attempt, "asking the auth service");
-        let asked = match question {
-            Ok(question) => Box::pin(self.send_question(question)).await,
-            Err(cause) => Err(cause.into()),
-        };
+        let (routes, request, refusal) = (self.routes, self.request, auth.spec.refusal);
+        let asked =
+            Box::pin(AuthRequest { routes, request, transaction: self.transaction, refusal }.send(question)).await;
         let answer = match &asked {
             Ok(reply) => AuthAnswer { status: reply.status, fields: reply.fields.clone() },
             Err(failure) => AuthAnswer { status: outage_status(failure), ..AuthAnswer::default() },

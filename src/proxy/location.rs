@@ -1,4 +1,4 @@
-//! Redirects from an upstream, made usable for the client.
+//! Redirects and cookies from an upstream, made usable for the client.
 
 use std::sync::Once;
 
@@ -6,7 +6,7 @@ use crate::config::UpstreamUrl;
 use crate::message::{Fields, name};
 use crate::route::{Forward, PrefixSwap, header_value, split_port};
 
-/// Rewrites `Location` and `Refresh`. `host` is the upstream's.
+/// Rewrites `Location`, `Refresh` and `Set-Cookie`. `host` is the upstream's.
 #[inline]
 pub fn rewrite_redirects(fields: &mut Fields, forward: &Forward<'_>, url: &UpstreamUrl, host: &str) {
     let rewrite = |link: &str| {
@@ -19,6 +19,10 @@ pub fn rewrite_redirects(fields: &mut Fields, forward: &Forward<'_>, url: &Upstr
         let (before, link, after) = split_refresh(str::from_utf8(value).ok()?)?;
         header_value(format!("{before}{}{after}", rewrite(link)?).into())
     });
+    if let Some(extras) = &forward.extras {
+        fields
+            .rewrite(name::SET_COOKIE, |line| header_value(extras.rewrite_cookie(str::from_utf8(line).ok()?)?.into()));
+    }
 }
 
 /// The URL in a value such as `5; url='/next'`, with what stands before and after it.

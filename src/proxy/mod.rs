@@ -1,6 +1,7 @@
 //! What happens to a request between the client's connection and the upstream's. Start at `handler`.
 
 mod activity;
+mod auth_request;
 mod client;
 mod compiled;
 mod compress;

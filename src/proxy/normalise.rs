@@ -37,7 +37,7 @@ pub fn normalise(head: &mut RequestHead, peer: &Peer, config: &Config) -> Result
             return Err(Cause::HeadTooLarge);
         }
     }
-    if !config.trusted_proxies.is_empty() && !config.trusts(peer.ip) {
+    if !config.trusted_proxies.is_empty() && !config.real_ip.keep_forwarded && !config.trusts(peer.ip) {
         replace_forwarded(fields, peer);
     }
     match head.target().len() {

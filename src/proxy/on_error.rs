@@ -6,7 +6,7 @@ use super::failed::Failed;
 use super::own_reply;
 use crate::failure::Cause;
 use crate::message::{Reply, RequestHead, name};
-use crate::route::{Action, Destination, Fallback, Request, Route, Routing};
+use crate::route::{Action, AddedHeader, Destination, Fallback, Request, Route, Routing};
 use crate::telemetry::Record;
 use crate::upstream::Delivery;
 use crate::upstream::ReplyBody;
@@ -29,16 +29,21 @@ pub fn fallback_for<'t>(routing: &Routing<'t>, cause: Cause, status: StatusCode)
 /// Turns the upstream's reply into an error, if `onError` wants it and can answer in its place.
 #[inline]
 pub fn intercept(
-    routing: &Routing<'_>,
+    routing: &mut Routing<'_>,
     request: Request<'_>,
     delivery: Delivery,
-    status: StatusCode,
+    reply: &Reply<ReplyBody>,
 ) -> Result<(), Box<Failed>> {
+    let status = reply.status;
     let can_answer = |fallback: &Fallback| {
         delivery == Delivery::NotSent || fallback.is_own_reply || matches!(fallback.to, Destination::Uri(_))
     };
     match routing.fallback(status) {
         Some(fallback) if fallback.from_upstream && can_answer(fallback) && !request.is_grpc() => {
+            // Without its challenge, a client would not know how to sign in.
+            if status == StatusCode::UNAUTHORIZED {
+                routing.lasting.extend(AddedHeader::copies(&reply.fields, name::WWW_AUTHENTICATE));
+            }
             Err(Box::new(Failed { delivery, ..*Failed::new(Cause::Intercepted).with_status(status) }))
         }
         _ => Ok(()),
@@ -73,18 +78,17 @@ impl<'t> Caught<'t> {
             _ => None,
         }
     }
+}
 
-    /// Gives the fallback's page the status that `onError` asks for.
-    pub fn restate(&self, response: &mut Reply<ReplyBody>) {
-        let is_page =
-            response.status.is_success() || matches!(&response.body, ReplyBody::Own(body) if !body.is_empty());
-        let Some(wanted) = self.fallback.status.filter(|_| is_page) else { return };
-        response.status = wanted.instead_of(self.error.status);
-        // These describe the page, which is not what was asked for.
-        if !response.status.is_success() {
-            response.fields.remove(name::LAST_MODIFIED);
-            response.fields.remove(name::ACCEPT_RANGES);
-        }
+/// Gives a fallback's page the status that `onError` asks for, in the place of `error`.
+pub fn restate(fallback: &Fallback, error: StatusCode, response: &mut Reply<ReplyBody>) {
+    let has_page = if let ReplyBody::Own(body) = &response.body { !body.is_empty() } else { fallback.any_status };
+    let Some(wanted) = fallback.status.filter(|_| has_page || response.status.is_success()) else { return };
+    response.status = wanted.instead_of(error);
+    // These describe the page, which is not what was asked for.
+    if !response.status.is_success() {
+        response.fields.remove(name::LAST_MODIFIED);
+        response.fields.remove(name::ACCEPT_RANGES);
     }
 }
 

@@ -32,6 +32,7 @@ pub fn cors_route(owner: &config::Route) -> Option<config::Route> {
         name: name.into(),
         value: Template::literal(&value),
         always: true,
+        replace: false,
     };
     let preflight = MethodRule { respond: Some(Reply::with_status(StatusCode::NO_CONTENT)), ..MethodRule::default() };
     Some(config::Route {

@@ -29,6 +29,9 @@ pub struct Fallback {
     /// Whether the upstream's own statuses count too.
     pub from_upstream: bool,
     pub status: Option<ErrorStatus>,
+    pub any_status: bool,
+    /// What answers if the value of `to` is no path.
+    pub(super) if_no_path: Option<Box<Self>>,
     /// Whether the other route does nothing but give a `respond`, which anybody may see.
     pub is_own_reply: bool,
     /// Whether it also stands in for the auth service. Its outage is not the upstream's, even if the status is the same.
@@ -44,6 +47,7 @@ pub struct Route {
     pub is_internal: bool,
     pub webhooks: Webhooks,
     hosts: Vec<HostPattern>,
+    pub(super) within: Option<Box<config::Within>>,
     pub(super) plain_http: PlainHttp,
     pub(super) access: Option<Arc<AccessRules>>,
     /// In the order that a request meets them.
@@ -146,7 +150,7 @@ impl Route {
         let limits = Limit::of(spec).map(|limit| Guard::Limit(limit.into()));
         Self {
             index,
-            matcher: Matcher::new(spec),
+            matcher: Matcher::new(spec, context.regexes_after(spec)),
             handler: match (spec.urls().next(), &spec.files) {
                 (Some(url), _) => {
                     Handler::Proxy(Proxy::new(url.with_cluster_domain(&config.cluster_domain), spec, context).into())
@@ -163,6 +167,7 @@ impl Route {
                 _ => Webhooks::NotExpected,
             },
             hosts: spec.hosts.clone(),
+            within: spec.within.clone(),
             plain_http: match spec.redirect_to_https {
                 Some(port) => PlainHttp::Redirected { port },
                 None if spec.require_https => PlainHttp::Refused,
@@ -173,10 +178,13 @@ impl Route {
             step_order: if spec.steps_skip_guards { StepOrder::BeforeGuards } else { StepOrder::BehindGuards },
             by_method: spec.by_method.iter().map(method_rule).collect(),
             reply_headers: ReplyHeader::added(&spec.response_headers),
-            replaced_headers: ReplyHeader::replacing(&spec.set_response_headers),
+            replaced_headers: ReplyHeader::replacing(&spec.set_response_headers)
+                .into_iter()
+                .chain(spec.charset.as_deref().map(ReplyHeader::charset))
+                .collect(),
             fallbacks: Fallback::compile(spec, context),
             steps: Step::compile(&spec.steps, context),
-            spelling: if spec.decode_variables { Spelling::Decoded } else { Spelling::Sent },
+            spelling: Spelling::of(spec.decode_variables),
         }
     }
 
@@ -232,21 +240,31 @@ impl Route {
 
 impl Fallback {
     fn compile(spec: &config::Route, context: &Context<'_>) -> Vec<Self> {
-        let listed = spec.on_error.iter().filter_map(|entry| {
+        let way = |entry: &config::ErrorRoute, route: &Option<String>| {
             Some(Self {
                 statuses: entry.statuses.iter().map(|status| status.0).collect(),
-                to: context.destination(&entry.route, &entry.uri)?,
+                to: context.destination(route, &entry.uri)?,
                 from_upstream: entry.from_upstream,
                 status: entry.status,
-                is_own_reply: entry.route.as_ref().is_some_and(|name| context.only_responds(name)),
+                any_status: entry.any_status,
+                if_no_path: None,
+                is_own_reply: route.as_ref().is_some_and(|name| context.only_responds(name)),
                 covers_sign_in: spec.forward_auth.as_ref().is_some_and(|auth| auth.refusal == Refusal::Own),
             })
+        };
+        let listed = spec.on_error.iter().filter_map(|entry| match way(entry, &None) {
+            Some(by_uri) if entry.route.is_some() => {
+                Some(Self { if_no_path: way(entry, &entry.route).map(Box::new), ..by_uri })
+            }
+            _ => way(entry, &entry.route),
         });
         let cors = cors_route(spec).map(|route| Self {
             statuses: vec![StatusCode::BAD_GATEWAY, StatusCode::GATEWAY_TIMEOUT],
             to: Destination::Route(context.position(&route.name)),
             from_upstream: false,
             status: None,
+            any_status: false,
+            if_no_path: None,
             is_own_reply: true,
             covers_sign_in: true,
         });

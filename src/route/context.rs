@@ -1,9 +1,10 @@
 //! What a route needs to know of the other routes while it is compiled.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use http::{HeaderName, header};
 
+use super::matcher::Regexes;
 use crate::config::{self, Config, Template, UpstreamUrl};
 
 /// What routes are compiled against.
@@ -13,6 +14,8 @@ pub struct Context<'a> {
     positions: HashMap<&'a str, usize>,
     /// The `copyHeaders` that each upstream gets from some auth service.
     trusted_headers: HashMap<(String, u16), Vec<&'a HeaderName>>,
+    /// The prefixes that some route's `within` names.
+    enclosing: HashSet<&'a str>,
 }
 
 impl<'a> Context<'a> {
@@ -29,7 +32,16 @@ impl<'a> Context<'a> {
                 }
             }
         }
-        Self { config, positions, trusted_headers }
+        let named = config.routes.iter().flat_map(|spec| &spec.within).flat_map(|within| &within.prefixes);
+        Self { config, positions, trusted_headers, enclosing: named.map(|path| path.as_str()).collect() }
+    }
+
+    pub fn regexes_after(&self, spec: &config::Route) -> Regexes {
+        match spec.path_text() {
+            _ if !spec.is_final => Regexes::All,
+            Some(path) if self.enclosing.contains(path) => Regexes::Nested,
+            _ => Regexes::None,
+        }
     }
 
     /// The headers that a route's upstream takes for an auth service's word.

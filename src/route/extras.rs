@@ -1,11 +1,11 @@
-//! The changes that only a few routes make: another method, no body, dropped headers and rewritten redirects. They are
-//! boxed apart from `Forward`, so that other routes do not pay for them.
+//! The changes that only a few routes make: another method, no body, dropped headers, and rewritten redirects
+//! and cookies. They are boxed apart from `Forward`, so that other routes do not pay for them.
 
 use http::Method;
 
 use super::capture::group;
 use super::scope::Scope;
-use crate::config::{self, Pattern, Piece, RedirectRewrite, Template, Variable};
+use crate::config::{self, CookieRewrites, Pattern, Piece, RedirectRewrite, Template, Variable};
 
 /// A route's settings for these changes.
 pub struct ExtraRules {
@@ -13,6 +13,7 @@ pub struct ExtraRules {
     send_body: bool,
     send_headers: bool,
     redirects: Vec<RedirectRewrite>,
+    cookies: CookieRewrites,
 }
 
 /// The changes for one request.
@@ -21,9 +22,11 @@ pub struct Extras<'t> {
     pub drops_body: bool,
     pub drops_headers: bool,
     pub redirects: Vec<RedirectRule<'t>>,
+    cookie_paths: Vec<RedirectRule<'t>>,
+    cookie_domains: Vec<RedirectRule<'t>>,
 }
 
-/// A rule for the upstream's redirects, with the request's variables filled in.
+/// A rule for the upstream's redirects or cookies, with the request's variables filled in.
 pub enum RedirectRule<'t> {
     Prefix {
         from: String,
@@ -41,20 +44,45 @@ impl ExtraRules {
             send_body: spec.send_body.0,
             send_headers: spec.send_headers.0,
             redirects: spec.rewrite_redirects.clone(),
+            cookies: spec.rewrite_cookies.as_deref().cloned().unwrap_or_default(),
         };
-        let is_usual = rules.method.is_none() && rules.send_body && rules.send_headers && rules.redirects.is_empty();
+        let is_usual =
+            rules.method.is_none() && rules.send_body && rules.send_headers && spec.reply_rewrites().next().is_none();
         (!is_usual).then(|| rules.into())
     }
 }
 
 impl<'t> Extras<'t> {
     pub(super) fn new(rules: &'t ExtraRules, scope: &Scope<'t, '_>) -> Box<Self> {
+        let fill = |rules: &'t [RedirectRewrite]| rules.iter().map(|rule| RedirectRule::new(rule, scope)).collect();
         Box::new(Self {
             method: rules.method.as_ref(),
             drops_body: !rules.send_body,
             drops_headers: !rules.send_headers,
-            redirects: rules.redirects.iter().map(|rule| RedirectRule::new(rule, scope)).collect(),
+            redirects: fill(&rules.redirects),
+            cookie_paths: fill(&rules.cookies.paths),
+            cookie_domains: fill(&rules.cookies.domains),
         })
+    }
+
+    /// The `Set-Cookie` that the client gets, if a rule fits one of its attributes.
+    pub fn rewrite_cookie(&self, line: &str) -> Option<String> {
+        let mut parts: Vec<String> = line.split(';').map(|part| part.trim().into()).collect();
+        let mut has_changed = false;
+        for part in parts.iter_mut().skip(1) {
+            let Some((key, value)) = part.split_once('=').map(|(key, value)| (key.trim(), value.trim())) else {
+                continue;
+            };
+            let changed = match key.to_ascii_lowercase().as_str() {
+                "path" => self.cookie_paths.iter().find_map(|rule| rule.apply(value)),
+                "domain" => self.cookie_domains.iter().find_map(|rule| rule.apply_to_domain(value)),
+                _ => None,
+            };
+            if let Some(value) = changed {
+                (*part, has_changed) = (format!("{key}={value}"), true);
+            }
+        }
+        has_changed.then(|| parts.join("; "))
     }
 }
 
@@ -69,6 +97,12 @@ impl<'t> RedirectRule<'t> {
             _ => Piece::Text(text(&[piece.clone()].into_iter().collect())),
         };
         Self::Regex(regex, rule.to.pieces().iter().map(fill).collect())
+    }
+
+    fn apply_to_domain(&self, domain: &str) -> Option<String> {
+        let Self::Prefix { from, to } = self else { return self.apply(domain) };
+        let (dot, name) = domain.split_at(usize::from(domain.starts_with('.')));
+        name.eq_ignore_ascii_case(from).then(|| format!("{dot}{to}"))
     }
 
     /// The URL that the client gets, if the rule fits.

@@ -8,7 +8,7 @@ use http::StatusCode;
 
 use super::action::Action;
 use super::compiled::{Auth, Guard};
-use super::limit::Quota;
+use super::limit::{Limit, Quota};
 use super::reply::redirect;
 use super::reply_header::AddedHeader;
 use super::request::Request;
@@ -29,7 +29,32 @@ pub trait Gate<'t> {
     async fn count(&mut self, quota: Quota<'t>) -> Result<(), OverLimit>;
 
     /// Puts the question to the auth service.
-    async fn ask(&mut self, auth: &'t Auth, question: Result<Action<'t>, Cause>) -> AuthAnswer;
+    async fn ask(&mut self, auth: &'t Auth, question: &mut Subrequest<'t>) -> AuthAnswer;
+}
+
+/// The request to an auth service, on its own way through the routes.
+pub struct Subrequest<'t> {
+    pub routing: Routing<'t>,
+    pub next: Result<Next, Cause>,
+}
+
+impl<'t> Subrequest<'t> {
+    /// What its next route does with it, and the limits of that route that have yet to count the request. No other guard
+    /// applies, since the client never sees the route.
+    pub fn route(&mut self, request: Request<'_>) -> Result<(Action<'t>, Vec<Quota<'t>>), Cause> {
+        let routing = &mut self.routing;
+        let visit = match routing.route(request, self.next?)? {
+            Routed::Answered(response) => return Ok((Action::Respond(response), Vec::new())),
+            Routed::Reached(visit) => visit,
+        };
+        let mut quotas = Vec::new();
+        for guard in &visit.route.guards {
+            if let Guard::Limit(limit) = guard {
+                quotas.extend(routing.uncounted(limit, request)?);
+            }
+        }
+        Ok((routing.handle(Admitted(visit), request)?, quotas))
+    }
 }
 
 /// Lets everybody in, for those who only want to know where a request would go.
@@ -40,7 +65,7 @@ impl<'t> Gate<'t> for OpenGate {
         Ok(())
     }
 
-    async fn ask(&mut self, _: &'t Auth, _: Result<Action<'t>, Cause>) -> AuthAnswer {
+    async fn ask(&mut self, _: &'t Auth, _: &mut Subrequest<'t>) -> AuthAnswer {
         AuthAnswer::default()
     }
 }
@@ -89,25 +114,34 @@ impl<'t> Routing<'t> {
                 Guard::Access(rules) => {
                     rules.check_rules(request.client(config), &request.head.method).map_err(Stopped::Denied)?;
                 }
-                Guard::Limit(limit) if self.counted.contains(&limit.zone) => {}
                 Guard::Limit(limit) => {
                     // A limit says nothing of who the client is, so the sign-in is still owed if it refuses.
                     self.owed = &rest[rest.iter().take_while(|guard| matches!(guard, Guard::Limit(_))).count()..];
-                    let quota = self.trail.scope(config, request, |scope| Ok(limit.quota(scope)));
-                    if let Some(quota) = quota.map_err(Stopped::Denied)? {
-                        self.counted.push(limit.zone);
+                    if let Some(quota) = self.uncounted(limit, request).map_err(Stopped::Denied)? {
                         gate.count(quota).await.map_err(Stopped::OverLimit)?;
                     }
                     self.owed = &[];
                 }
                 Guard::SignIn(auth) => {
-                    let answer = gate.ask(auth, self.question(auth, request)).await;
-                    self.take_answer(auth, answer).map_err(|cause| Stopped::NotSignedIn(auth, cause))?;
+                    let mut question = self.question(auth, request);
+                    let answer = gate.ask(auth, &mut question).await;
+                    (self.trail.values, self.counted) = (question.routing.trail.values, question.routing.counted);
+                    self.take_answer(auth, answer, request).map_err(|cause| Stopped::NotSignedIn(auth, cause))?;
                 }
             }
             guards = rest;
         }
         Ok(())
+    }
+
+    /// The request's count within a limit, unless that zone has counted it already.
+    fn uncounted(&mut self, limit: &'t Limit, request: Request<'_>) -> Result<Option<Quota<'t>>, Cause> {
+        if self.counted.contains(&limit.zone) {
+            return Ok(None);
+        }
+        let quota = self.trail.scope(&self.table.config, request, |scope| Ok(limit.quota(scope)))?;
+        self.counted.extend(quota.map(|_| limit.zone));
+        Ok(quota)
     }
 
     /// What the route's handler does with the request.
@@ -148,25 +182,24 @@ impl<'t> Routing<'t> {
         self.dry_run(routed, request, &mut OpenGate)
     }
 
-    /// The request to the auth service. Its route has no guards for it, since the client never sees that route.
-    fn question(&self, auth: &'t Auth, request: Request<'_>) -> Result<Action<'t>, Cause> {
-        let mut asking = self.clone();
+    fn question(&self, auth: &'t Auth, request: Request<'_>) -> Box<Subrequest<'t>> {
+        let mut routing = self.clone();
         // The service may need a header that it then replaces, such as `Authorization`.
-        asking.trail.auth_headers.clear();
-        let next = asking.send_on(request, &auth.service, Purpose::Authorize)?;
-        match asking.route(request, next)? {
-            Routed::Answered(response) => Ok(Action::Respond(response)),
-            Routed::Reached(visit) => asking.handle(Admitted(visit), request),
-        }
+        routing.trail.auth_headers.clear();
+        let next = routing.send_on(request, &auth.service, Purpose::Authorize);
+        Box::new(Subrequest { routing, next })
     }
 
-    fn take_answer(&mut self, auth: &'t Auth, answer: AuthAnswer) -> Result<(), Cause> {
+    fn take_answer(&mut self, auth: &'t Auth, answer: AuthAnswer, request: Request<'_>) -> Result<(), Cause> {
         let refusal = answer.refusal();
         if refusal.is_none() {
             let names = auth.spec.copy_headers.iter().map(|name| Name::new(name.as_str()));
             self.trail.auth_headers.extend(names.map(|name| (name, header_value(answer.fields.joined(name)))));
         }
         self.trail.auth = Some(answer.into());
+        for (name, template) in &auth.spec.set {
+            self.trail.scope(&self.table.config, request, |scope| scope.assign(name, template))?;
+        }
         refusal.map_or(Ok(()), Err).inspect(|()| self.pass_cookies(auth))
     }
 

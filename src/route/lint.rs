@@ -71,7 +71,8 @@ fn sample_paths(route: &Route) -> Vec<String> {
 }
 
 fn never_wins(table: &Table, route: &Route) -> Option<String> {
-    let mut paths = sample_paths(route);
+    // The samples of a nested regex would not lie within what is around it.
+    let mut paths = if route.within.is_some() { Vec::new() } else { sample_paths(route) };
     paths.retain(|path| route.matcher.regex().is_none_or(|regex| regex.0.is_match(path.as_bytes())));
     let winners: Vec<&Route> = paths.iter().filter_map(|path| winner(table, route, path)).collect();
     let rival = winners.first().filter(|_| winners.iter().all(|winner| winner.index != route.index))?;

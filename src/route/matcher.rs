@@ -12,10 +12,18 @@ pub enum Matcher {
         /// Its variables each capture one segment.
         pattern: Template,
         end: PrefixEnd,
-        /// When this is the longest prefix, no regex is tried.
-        is_final: bool,
+        regexes: Regexes,
     },
     Regex(Pattern),
+}
+
+/// The regexes that are tried when a prefix is the longest.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Regexes {
+    None,
+    /// Those whose `within` names it.
+    Nested,
+    All,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -41,12 +49,12 @@ pub enum Kind {
 }
 
 impl Matcher {
-    pub fn new(spec: &config::Route) -> Self {
+    pub fn new(spec: &config::Route, regexes: Regexes) -> Self {
         let prefix = |written: &str, pattern: Template, end: PrefixEnd| Self::Prefix {
             written: written.into(),
             pattern,
             end,
-            is_final: spec.is_final,
+            regexes,
         };
         match spec {
             config::Route { exact: Some(path), .. } => Self::Exact(path.as_str().into()),

@@ -37,7 +37,7 @@ pub use compiled::{Auth, Fallback, Handler, Proxy, Route, Webhooks};
 pub use context::Destination;
 pub use extras::Extras;
 pub use folder::{Candidate, Lookup, Wanted};
-pub use guards::{Admitted, Gate, OverLimit, Stopped};
+pub use guards::{Admitted, Gate, OverLimit, Stopped, Subrequest};
 pub use limit::Quota;
 pub use lint::lint;
 pub use matcher::Kind;

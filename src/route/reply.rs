@@ -87,6 +87,7 @@ impl ReplyHeader {
         let value = match &self.value {
             Value::Added(template) => template.render(scope),
             Value::Replacing(template) => return push(own, Change::Replace(template.render(scope))),
+            Value::Charset(charset) => return push(name::CONTENT_TYPE, Change::AddCharset(charset)),
             Value::OneOfOrigins(allowed) => {
                 push(name::VARY, Change::Append(b"Origin".into()));
                 allowed_origin(allowed, scope.request.head.fields.get(name::ORIGIN))

@@ -6,7 +6,7 @@ use http::{HeaderName, header};
 use indexmap::IndexMap;
 
 use super::value_template::ValueTemplate;
-use crate::config::{self, FieldName, Piece, Template, Variable};
+use crate::config::{self, Charset, FieldName, Piece, Template, Variable};
 use crate::message::{Fields, Name, Reply};
 
 /// One configured header. `reply` renders it into an `AddedHeader` for each request.
@@ -24,6 +24,7 @@ pub enum Value {
     OneOfOrigins(Vec<String>),
     /// Cookies cannot be joined into one field, as other values are.
     AuthCookies,
+    Charset(Box<Charset>),
 }
 
 /// Which replies get a header.
@@ -46,6 +47,7 @@ pub struct AddedHeader<'t> {
 pub enum Change<'t> {
     Append(Cow<'t, [u8]>),
     Replace(Option<Cow<'t, [u8]>>),
+    AddCharset(&'t Charset),
 }
 
 impl ReplyHeader {
@@ -54,6 +56,7 @@ impl ReplyHeader {
         let compile = |spec: &config::ResponseHeader| {
             let name = spec.name.clone();
             let value = match (spec.value.as_literal(), spec.value.pieces()) {
+                _ if spec.replace => Value::Replacing(ValueTemplate::new(&spec.value)),
                 (Some(""), _) => {
                     return Self { name, value: Value::Replacing(ValueTemplate::Constant(None)), reach: Reach::All };
                 }
@@ -80,6 +83,15 @@ impl ReplyHeader {
         };
         specs.iter().map(compile).collect()
     }
+
+    pub fn charset(spec: &Charset) -> Self {
+        Self { name: header::CONTENT_TYPE.into(), value: Value::Charset(spec.clone().into()), reach: Reach::All }
+    }
+
+    /// Whether it also holds for the reply of a route that takes the request over.
+    pub fn lasts(&self) -> bool {
+        !matches!(self.value, Value::Charset(_))
+    }
 }
 
 impl<'t> AddedHeader<'t> {
@@ -99,6 +111,9 @@ impl<'t> AddedHeader<'t> {
             _ if self.reach == Reach::Successes && !is_success => {}
             Change::Append(value) => reply.fields.append(self.name, value),
             Change::Replace(Some(value)) => reply.fields.set(self.name, value),
+            // nginx leaves these two alone.
+            Change::AddCharset(_) if matches!(reply.status.as_u16(), 301 | 302) => {}
+            Change::AddCharset(charset) => reply.fields.rewrite(self.name, |value| charset.added_to(value)),
             Change::Replace(None) => reply.fields.remove(self.name),
         }
     }

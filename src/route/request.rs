@@ -95,16 +95,21 @@ impl<'a> Request<'a> {
     /// `X-Forwarded-For` with the peer appended.
     #[inline]
     pub fn forwarded_for(&self) -> Cow<'a, [u8]> {
+        self.forwarded_for_with(&self.peer.text)
+    }
+
+    #[inline]
+    pub fn forwarded_for_with<'b>(&self, last: &'b str) -> Cow<'b, [u8]> {
         let mut chain = Vec::new();
         for value in self.head.fields.get_all(name::X_FORWARDED_FOR).filter(|value| !value.is_empty()) {
-            chain.reserve(value.len() + 2 + self.peer.text.len());
+            chain.reserve(value.len() + 2 + last.len());
             chain.extend_from_slice(value);
             chain.extend_from_slice(b", ");
         }
         if chain.is_empty() {
-            return self.peer.text.as_bytes().into();
+            return last.as_bytes().into();
         }
-        chain.extend_from_slice(self.peer.text.as_bytes());
+        chain.extend_from_slice(last.as_bytes());
         chain.into()
     }
 }

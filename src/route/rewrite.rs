@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 use http::uri::PathAndQuery;
+use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
 use super::path::{Path, escape};
 use super::scope::Scope;
@@ -116,7 +117,7 @@ impl Rewrite {
                 let Some(rule) = rules.iter().find(|rule| scope.capture(&rule.regex)) else {
                     return otherwise.rewrite(scope, base, prefix);
                 };
-                finish(rewritten(scope, &rule.to, start(scope)), base, leading_text(&rule.to), None)
+                finish_template(rewritten(scope, &rule.to, start(scope)), base, &rule.to)
             }
             Self::Target(template, regexes) => {
                 for regex in regexes {
@@ -126,7 +127,7 @@ impl Rewrite {
                 }
                 let mut out = start(scope);
                 scope.write(template, &mut out);
-                finish(out, base, leading_text(template), None)
+                finish_template(out, base, template)
             }
         }
     }
@@ -151,7 +152,7 @@ pub fn internal_target(scope: &Scope<'_, '_>, uri: &Template) -> Result<PathAndQ
 }
 
 fn routable(out: Vec<u8>, template: &Template) -> Result<PathAndQuery, Cause> {
-    finish(out, "", leading_text(template), None).map(|target| target.path_and_query)
+    finish_template(out, "", template).map(|target| target.path_and_query)
 }
 
 /// Where a step's rewrite sends the client.
@@ -176,6 +177,15 @@ fn finish<'t>(mut out: Vec<u8>, base: &str, own_text: &str, swap: Option<PrefixS
     Ok(Target { path_and_query, swap })
 }
 
+/// Like `finish`, for what a template has made. A variable may bring bytes that no target can hold, such as a space.
+fn finish_template<'t>(mut out: Vec<u8>, base: &str, template: &Template) -> Result<Target<'t>, Cause> {
+    const UNSAFE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
+    if PathAndQuery::try_from(out.as_slice()).is_err() {
+        out = percent_encode(&out, UNSAFE).to_string().into();
+    }
+    finish(out, base, leading_text(template), None)
+}
+
 /// The fixed text at the start of a template's path.
 fn leading_text(template: &Template) -> &str {
     let Some(Piece::Text(text)) = template.pieces().first() else { return "" };
@@ -193,7 +203,7 @@ fn append_query(out: &mut Vec<u8>, query: Option<&str>, rewritten: bool) {
     if rewritten && out.pop_if(|last| *last == b'?').is_some() {
         return;
     }
-    if let Some(query) = query {
+    if let Some(query) = query.filter(|query| !rewritten || !query.is_empty()) {
         out.push(if rewritten && out.contains(&b'?') { b'&' } else { b'?' });
         out.extend_from_slice(query.as_bytes());
     }

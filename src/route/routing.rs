@@ -15,7 +15,7 @@ use super::rewrite::internal_target;
 use super::scope::Scope;
 use super::script::{End, Script};
 use super::table::{Found, Table};
-use super::trail::{Purpose, Trail};
+use super::trail::{Purpose, Spelling, Trail};
 use crate::failure::Cause;
 use crate::message::Reply;
 
@@ -101,6 +101,7 @@ impl<'t> Routing<'t> {
         if trail.target.is_none() && trail.scope(&table.config, request, is_probe)? {
             return Ok(Leg::LeadsTo(Next::Lookup));
         }
+        trail.spelling = Spelling::of(table.config.decode_variables);
         for steps in table.steps_before_routing(request) {
             match (Script { config: &table.config, request, trail }).run(steps)? {
                 End::Answer(response) => return Ok(Leg::Ends(Routed::Answered(response))),
@@ -165,6 +166,13 @@ impl<'t> Routing<'t> {
         self.route.filter(|_| matches!(self.trail.purpose, Purpose::Serve | Purpose::Substitute))?.fallback(status)
     }
 
+    /// Where a variable decides between a fallback's `uri` and its `route`, the way that this request takes.
+    pub fn choose(&mut self, fallback: &'t Fallback, request: Request<'_>) -> &'t Fallback {
+        let (Some(other), Destination::Uri(uri)) = (&fallback.if_no_path, &fallback.to) else { return fallback };
+        let value = self.trail.scope(&self.table.config, request, |scope| Ok(scope.bytes(uri)));
+        if value.is_ok_and(|value| value.starts_with(b"/")) { fallback } else { other }
+    }
+
     /// Sends the request on from its route, to a named one or with a new target.
     pub fn send_on(&mut self, request: Request<'_>, to: &Destination, purpose: Purpose) -> Result<Next, Cause> {
         self.leave_route(request);
@@ -184,7 +192,8 @@ impl<'t> Routing<'t> {
     pub fn leave_route(&mut self, request: Request<'_>) {
         let (Some(route), lasting) = (self.route.take(), &mut self.lasting) else { return };
         let _ = self.trail.scope(&self.table.config, request, |scope| {
-            route.replaced_headers.iter().for_each(|header| header.render(scope, |change| lasting.push(change)));
+            let kept = route.replaced_headers.iter().filter(|header| header.lasts());
+            kept.for_each(|header| header.render(scope, |change| lasting.push(change)));
             Ok(())
         });
         self.trail.reply_headers = None;

@@ -9,8 +9,8 @@ use super::reply::{Reply, redirect};
 use super::reply_header::ReplyHeader;
 use super::request::Request;
 use super::rewrite::{rewritten_link, rewritten_target};
-use super::scope::{MAX_VALUE, Scope};
-use super::trail::{Spelling, Trail};
+use super::scope::Scope;
+use super::trail::Trail;
 use crate::config::{self, Condition, Config, Pattern, Rewrite, Template, Then};
 use crate::failure::Cause;
 use crate::message;
@@ -99,13 +99,7 @@ impl<'t> Script<'t, '_> {
         match work {
             Work::Set(values) => {
                 for (name, template) in values {
-                    let value = self.read(|scope| scope.value(template))?;
-                    // A value that a loop doubles must not fill the memory.
-                    if value.spelt(Spelling::Sent).len() > MAX_VALUE {
-                        return Err(Cause::HeadTooLarge);
-                    }
-                    self.trail.values.retain(|(known, _)| known != name);
-                    self.trail.values.push((name, value));
+                    self.read(|scope| scope.assign(name, template))??;
                 }
             }
             Work::Rewrite(rule) => {

@@ -9,7 +9,10 @@ use crate::config::{self, Config};
 pub fn site_index(config: &Config, local: SocketAddr, host: &str) -> usize {
     let on = |serves: &dyn Fn(&config::ListenAddress) -> bool| {
         let sites = config.sites.iter().enumerate().filter(|(_, site)| site.listen.iter().any(serves));
-        let fit = |site: &config::Site| (best_fit(&site.hosts, host), site.default_on.iter().any(serves));
+        let fit = |site: &config::Site| match best_fit(&site.hosts, host) {
+            None => (None, site.default_on.iter().any(serves)),
+            named => (named, false),
+        };
         sites.rev().max_by_key(|(_, site)| fit(site)).map(|(index, _)| index)
     };
     // `--listen` may have replaced the sites' addresses. Its listeners stand for the first of them.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::built_in::{auth_route, cors_route, probe};
 use super::compiled::{Handler, Route};
 use super::context::Context;
-use super::matcher::{Kind, Matcher};
+use super::matcher::{Kind, Matcher, Regexes};
 use super::reply_header::ReplyHeader;
 use super::request::Request;
 use super::script::Step;
@@ -149,17 +149,29 @@ impl Table {
 
         let is_open = |found: &Found<'_>| {
             matches!(found.kind, Kind::Segments | Kind::Text)
-                && matches!(found.route.matcher, Matcher::Prefix { is_final: false, .. })
+                && matches!(found.route.matcher, Matcher::Prefix { regexes: Regexes::All | Regexes::Nested, .. })
         };
         if index.regexes.is_empty() || !best.as_ref().is_none_or(is_open) {
             return best;
         }
         let matches = |route: &&Route| {
-            matches!(&route.matcher, Matcher::Regex(regex) if regex.0.is_match(path)) && route.host_fit(&host).is_some()
+            matches!(&route.matcher, Matcher::Regex(regex) if regex.0.is_match(path))
+                && route.host_fit(&host).is_some()
+                && may_follow(route, best.as_ref(), path)
         };
         let by_regex = index.regexes.iter().map(|index| &self.routes[*index]).find(matches);
         by_regex.map(|route| Found { route, kind: Kind::Regex, length: 0, segments: Segments::new() }).or(best)
     }
+}
+
+/// Whether a route whose regex matches may take the path from the longest prefix.
+fn may_follow(route: &Route, longest: Option<&Found<'_>>, path: &[u8]) -> bool {
+    let (prefix, within) = (longest.map(|found| &found.route.matcher), route.within.as_deref());
+    let is_reached = match within.map(|within| &within.prefixes).filter(|named| !named.is_empty()) {
+        Some(named) => prefix.is_some_and(|prefix| named.iter().any(|it| it.as_str() == prefix.written())),
+        None => !matches!(prefix, Some(Matcher::Prefix { regexes: Regexes::Nested, .. })),
+    };
+    is_reached && within.iter().flat_map(|within| &within.regexes).all(|regex| regex.0.is_match(path))
 }
 
 /// Orders the matches in the tree: exact, then longest, then a real match over a redirect, then the closest host, then

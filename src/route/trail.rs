@@ -52,6 +52,12 @@ pub enum Spelling {
     Decoded,
 }
 
+impl Spelling {
+    pub fn of(decode_variables: bool) -> Self {
+        if decode_variables { Self::Decoded } else { Self::Sent }
+    }
+}
+
 impl Value<'_> {
     pub fn spelt(&self, spelling: Spelling) -> &[u8] {
         match (self, spelling) {
@@ -72,7 +78,8 @@ pub enum Purpose {
     Substitute,
     /// To find what answers in place of an error. A second error is not handed on.
     ReplaceError,
-    /// To find the service that is asked about it. No guard applies, since the client never sees the route.
+    /// To find the service that is asked about it. Nobody is turned away by who they are, since
+    /// the client never sees the route.
     Authorize,
 }
 

@@ -7,8 +7,9 @@ use super::path::escape;
 use super::scope::{MAX_VALUE, Scope};
 use super::site::site_index;
 use super::trail::{Spelling, Value};
-use crate::config::{Map, Piece, Template, Variable};
-use crate::message::{Fields, Name, name};
+use crate::config::{Map, Piece, Site, Template, Variable};
+use crate::failure::Cause;
+use crate::message::{Name, name};
 
 impl<'t> Scope<'t, '_> {
     pub(super) fn write_variable(&self, variable: &Variable, out: &mut Vec<u8>) {
@@ -19,7 +20,13 @@ impl<'t> Scope<'t, '_> {
             Variable::Group(_) | Variable::Named(_) => out.extend_from_slice(self.captured(variable)),
             Variable::Header(name) => out.extend(self.header(name.into())),
             Variable::ClusterDomain => text(&self.config.cluster_domain),
-            Variable::Host => text(&self.request.host()),
+            Variable::Host => match &*self.request.host() {
+                "" => {
+                    let of_site = self.site().and_then(|site| site.default_host.as_deref());
+                    text(of_site.or(self.config.default_host.as_deref()).unwrap_or_default());
+                }
+                host => text(host),
+            },
             Variable::UpstreamHost => {
                 if let Some(url) = self.trail.upstream {
                     text(&(self.host_name(&url.host).unwrap_or_default() + &url.port_suffix()));
@@ -29,6 +36,9 @@ impl<'t> Scope<'t, '_> {
             Variable::Scheme => text(peer.scheme()),
             Variable::Method => text(head.method.as_str()),
             Variable::ForwardedFor => out.extend_from_slice(&self.request.forwarded_for()),
+            Variable::ForwardedForClient => {
+                out.extend_from_slice(&self.request.forwarded_for_with(&self.client().to_string()))
+            }
             Variable::RequestUri => text(self.request.target()),
             Variable::Path => text(self.path.sent()),
             Variable::Query => text(self.query.unwrap_or_default()),
@@ -39,13 +49,15 @@ impl<'t> Scope<'t, '_> {
                 let mut pairs = self.query.unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
                 text(pairs.find(|(key, _)| key.eq_ignore_ascii_case(name)).unwrap_or_default().1);
             }
-            Variable::Cookie(name) => text(head.fields.cookie(name).unwrap_or_default()),
+            Variable::Cookie(name) => {
+                let pairs = head.fields.get_all(name::COOKIE).flat_map(|line| line.split(|byte| *byte == b';'));
+                out.extend_from_slice(cookie_among(pairs, name));
+            }
             Variable::Var(name) => out.extend_from_slice(self.variable(name).spelt(Spelling::Sent)),
             Variable::RequestId => out.extend(head.extensions.get().into_iter().flat_map(RequestId::as_bytes)),
             Variable::Protocol => text(&format!("{:?}", head.version)),
             Variable::ServerName => {
-                let site = self.config.sites.get(site_index(self.config, peer.local, &self.request.host()));
-                text(&site.and_then(|site| site.hosts.first()).map(ToString::to_string).unwrap_or_default());
+                text(&self.site().and_then(|site| site.hosts.first()).map(ToString::to_string).unwrap_or_default());
             }
             Variable::ServerPort => text(&peer.local.port().to_string()),
             Variable::PeerAddr => out.extend_from_slice(peer.text.as_bytes()),
@@ -53,8 +65,15 @@ impl<'t> Scope<'t, '_> {
             Variable::AuthHeader(name) => {
                 out.extend(auth().iter().flat_map(|answer| answer.fields.joined(name.into())))
             }
-            Variable::AuthCookie(name) => text(auth().and_then(|it| set_cookie(&it.fields, name)).unwrap_or_default()),
+            Variable::AuthCookie(name) => {
+                let lines = auth().into_iter().flat_map(|answer| answer.fields.get_all(name::SET_COOKIE));
+                out.extend_from_slice(cookie_among(lines.filter_map(|it| it.split(|byte| *byte == b';').next()), name));
+            }
         }
+    }
+
+    fn site(&self) -> Option<&Site> {
+        self.config.sites.get(site_index(self.config, self.request.peer.local, &self.request.host()))
     }
 
     /// All the request's fields of one name, as one value.
@@ -78,7 +97,18 @@ impl<'t> Scope<'t, '_> {
         set.map(|(_, value)| value.clone()).or_else(mapped).unwrap_or(Value::Listed(""))
     }
 
-    pub(super) fn value(&self, template: &'t Template) -> Value<'t> {
+    pub(super) fn assign(&mut self, name: &'t str, template: &'t Template) -> Result<(), Cause> {
+        let value = self.value(template);
+        // A value that a loop doubles must not fill the memory.
+        if value.spelt(Spelling::Sent).len() > MAX_VALUE {
+            return Err(Cause::HeadTooLarge);
+        }
+        self.trail.values.retain(|(known, _)| *known != name);
+        self.trail.values.push((name, value));
+        Ok(())
+    }
+
+    fn value(&self, template: &'t Template) -> Value<'t> {
         match (template.as_literal(), template.pieces()) {
             (Some(text), _) => Value::Listed(text),
             (_, [Piece::Variable(Variable::Var(name))]) => self.variable(name),
@@ -111,7 +141,11 @@ impl<'t> Scope<'t, '_> {
     }
 }
 
-fn set_cookie<'a>(fields: &'a Fields, cookie: &str) -> Option<&'a str> {
-    let mut lines = fields.get_all(name::SET_COOKIE).filter_map(|value| str::from_utf8(value).ok());
-    lines.find_map(|line| line.split(';').next()?.strip_prefix(cookie)?.strip_prefix('='))
+/// The value of the first pair with this name. As in nginx, the name's case and the spaces around `=` do not matter.
+fn cookie_among<'a>(mut pairs: impl Iterator<Item = &'a [u8]>, cookie: &str) -> &'a [u8] {
+    let value = |pair: &'a [u8]| {
+        let (name, rest) = pair.trim_ascii_start().split_at_checked(cookie.len())?;
+        rest.trim_ascii_start().strip_prefix(b"=").filter(|_| name.eq_ignore_ascii_case(cookie.as_bytes()))
+    };
+    pairs.find_map(value).unwrap_or_default().trim_ascii_start()
 }

@@ -15,6 +15,8 @@ def pytest_addoption(parser):
         ("--values-files", "Helm values files"),
     ]:
         parser.addoption(option, type=Path, action="append", default=[], help=f"a folder of further {what} to test")
+    parser.addoption("--generated-files", type=int, default=300, help="how many nginx files to generate")
+    parser.addoption("--first-generated-file", type=int, default=1, help="the number of the first, which is its seed")
 
 
 @pytest.hookimpl(trylast=True)

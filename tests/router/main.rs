@@ -32,6 +32,7 @@ mod manual;
 mod metrics;
 mod native_file;
 mod nginx_file;
+mod nginx_meanings;
 mod older_files;
 mod pod_variables;
 mod pool;

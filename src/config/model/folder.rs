@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::forms::{is_default, or_default};
+use super::media_types::MediaTypes;
 use super::scalar::UrlPath;
 use super::template::Template;
 
@@ -33,12 +34,37 @@ pub struct Folder {
     /// For a file whose extension says nothing; `application/octet-stream` by default.
     #[serde(default, skip_serializing_if = "is_default")]
     pub default_type: Option<String>,
+    /// Replaces the router's own table of types.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub types: Option<MediaTypes>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub precompressed: Precompressed,
+}
+
+/// When a file with `.gz` after its name is sent in the place of the one that was asked for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Precompressed {
+    #[default]
+    Never,
+    /// If the client accepts gzip.
+    IfAccepted,
+    Always,
 }
 
 impl Folder {
     pub fn new(root: PathBuf) -> Self {
-        let (index, candidates) = (Self::default_index(), Vec::new());
-        Self { root, index, reroute_index: false, candidates, fallback: None, otherwise: None, default_type: None }
+        Self {
+            root,
+            index: Self::default_index(),
+            reroute_index: false,
+            candidates: Vec::new(),
+            fallback: None,
+            otherwise: None,
+            default_type: None,
+            types: None,
+            precompressed: Precompressed::Never,
+        }
     }
 
     fn default_index() -> Vec<String> {

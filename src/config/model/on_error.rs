@@ -19,7 +19,8 @@ pub struct ErrorRoute {
     /// The name of the route that gets the request as it is.
     #[serde(default, skip_serializing_if = "is_default")]
     pub route: Option<String>,
-    /// Instead of `route`: a path and query, which is routed as a GET without a body.
+    /// Instead of `route`: a path and query, which is routed as a GET without a body. If it starts with a variable,
+    /// `route` may stand beside it, and takes the requests for which it is no path.
     #[serde(default, skip_serializing_if = "is_default")]
     pub uri: Option<Template>,
     /// Also when it is the upstream that gives the status.
@@ -28,6 +29,9 @@ pub struct ErrorRoute {
     /// Replaces the status of a successful answer from the other route.
     #[serde(default, skip_serializing_if = "is_default")]
     pub status: Option<ErrorStatus>,
+    /// `status` also replaces the errors and redirects of the other route's upstream, as in nginx.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub any_status: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -54,6 +54,9 @@ pub struct ResponseHeader {
     /// Also add it to errors, not only to successes and redirects.
     #[serde(default, skip_serializing_if = "is_default")]
     pub always: bool,
+    /// Put it in the place of the reply's own. If it is empty, only the replies that would have got it lose theirs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replace: bool,
 }
 
 /// CORS headers. The defaults are app-proxy's.

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::forms::is_default;
+use super::forms::{is_default, or_default};
 use super::scalar::Pattern;
 use super::template::Template;
 
@@ -27,4 +27,16 @@ pub struct RedirectRewrite {
     #[serde(default, skip_serializing_if = "is_default")]
     pub regex: Option<Pattern>,
     pub to: Template,
+}
+
+/// Changes the attributes of the upstream's cookies, each by the first rule that fits.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct CookieRewrites {
+    /// Rules for `Path`.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
+    pub paths: Vec<RedirectRewrite>,
+    /// Rules for `Domain`. A `prefix` must be the whole of it, but for a first dot, and ignores case.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
+    pub domains: Vec<RedirectRewrite>,
 }

@@ -13,9 +13,10 @@ use super::fault::Fault;
 use super::folder::Folder;
 use super::forms::{OnByDefault, is_default, not_null, or_default, short_or_long, written};
 use super::limit::{Concurrency, RateLimit};
+use super::media_types::Charset;
 use super::on_error::ErrorRoute;
 use super::reply::{Cors, MethodRule, Reply, ResponseHeader};
-use super::rewrite::{RedirectRewrite, Rewrite};
+use super::rewrite::{CookieRewrites, RedirectRewrite, Rewrite};
 use super::role::Role;
 use super::scalar::{FieldName, MethodName, Pattern, UrlPath};
 use super::script::Step;
@@ -67,6 +68,9 @@ pub struct Route {
     /// When this is the longest prefix, try no regex.
     #[serde(rename = "final", skip_serializing_if = "is_default")]
     pub is_final: bool,
+    /// Try the `regex` only for some paths, as nginx does in a nested location.
+    #[serde(skip_serializing_if = "is_default")]
+    pub within: Option<Box<Within>>,
     /// Also take native gRPC calls to `/<package>.<Service>/<Method>`, outside the route's path.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
     pub grpc_packages: Vec<String>,
@@ -142,6 +146,10 @@ pub struct Route {
     /// Rules for the upstream's redirects. The first that fits is used, in place of `rewriteLocation`.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
     pub rewrite_redirects: Vec<RedirectRewrite>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub rewrite_cookies: Option<Box<CookieRewrites>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub charset: Option<Box<Charset>>,
     /// Redirect requests that came neither over TLS nor with `X-Forwarded-Proto: https` to this port.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "not_null")]
     #[schemars(with = "u16")]
@@ -209,7 +217,25 @@ pub struct Route {
     pub place: Place,
 }
 
+/// The paths for which a route's regex is tried.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Within {
+    /// If any are given, the longest prefix that fits the path must be one of them. It may be `final`.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
+    pub prefixes: Vec<UrlPath>,
+    /// Each of these must find a match in the path too.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
+    pub regexes: Vec<Pattern>,
+}
+
 impl Route {
+    /// Its rules for the upstream's redirects and cookies.
+    pub fn reply_rewrites(&self) -> impl Iterator<Item = &RedirectRewrite> {
+        let of_cookies = self.rewrite_cookies.iter().flat_map(|rules| rules.paths.iter().chain(&rules.domains));
+        self.rewrite_redirects.iter().chain(of_cookies)
+    }
+
     /// The route's path or regex, as it was written.
     pub fn path_text(&self) -> Option<&str> {
         let path = self.exact.as_ref().or(self.prefix.as_ref()).or(self.raw_prefix.as_ref());

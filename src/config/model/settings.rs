@@ -55,6 +55,12 @@ pub struct Config {
     /// `{header.NAME}` also reads a header that has underscores in the place of the name's dashes.
     #[serde(skip_serializing_if = "is_default")]
     pub underscores_in_headers: bool,
+    /// The same as a route's `decodeVariables`, for the steps that run before a route is chosen.
+    #[serde(skip_serializing_if = "is_default")]
+    pub decode_variables: bool,
+    /// The value of `{host}` for a request that names no host, as HTTP/1.0 allows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub default_host: Option<String>,
     #[serde(deserialize_with = "or_default")]
     pub limits: Limits,
     #[serde(deserialize_with = "or_default")]
@@ -110,6 +116,8 @@ impl Default for Config {
             trusted_proxies: Vec::new(),
             real_ip: RealIp::default(),
             underscores_in_headers: false,
+            decode_variables: false,
+            default_host: None,
             limits: Limits::default(),
             timeouts: Timeouts::default(),
             pool: Pool::default(),
@@ -130,7 +138,7 @@ impl Default for Config {
 
 /// How `trustedProxies` name the client.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct RealIp {
     /// With `false` no header is believed, and only the PROXY protocol can name the client.
     pub enabled: bool,
@@ -138,11 +146,19 @@ pub struct RealIp {
     pub header: FieldName,
     /// Pass over the addresses that are trusted proxies too. With `false`, the last address is the client.
     pub recursive: bool,
+    /// Leave `X-Forwarded-Proto` and `-Host` as they are when another peer sends them, as nginx does.
+    #[serde(skip_serializing_if = "is_default")]
+    pub keep_forwarded: bool,
 }
 
 impl Default for RealIp {
     fn default() -> Self {
-        Self { enabled: true, header: http::HeaderName::from_static("x-forwarded-for").into(), recursive: true }
+        Self {
+            enabled: true,
+            header: http::HeaderName::from_static("x-forwarded-for").into(),
+            recursive: true,
+            keep_forwarded: false,
+        }
     }
 }
 

@@ -19,6 +19,9 @@ pub struct Site {
     pub default_on: Vec<ListenAddress>,
     #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "or_default")]
     pub hosts: Vec<HostPattern>,
+    /// Replaces the top-level `defaultHost`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub default_host: Option<String>,
     /// Run for each of its requests, after the top-level ones and before it is routed.
     #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "or_default")]
     pub steps: Vec<Step>,

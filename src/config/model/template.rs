@@ -41,6 +41,8 @@ pub enum Variable {
     Method,
     /// The request's `X-Forwarded-For`, with the peer appended.
     ForwardedFor,
+    /// The same with the client appended, which is not the peer behind a trusted proxy.
+    ForwardedForClient,
     /// The path and query, as they were sent.
     RequestUri,
     Path,
@@ -73,7 +75,7 @@ pub enum Variable {
     AuthCookie(String),
 }
 
-const FIXED: [(&str, Variable); 19] = [
+const FIXED: [(&str, Variable); 20] = [
     ("clusterDomain", Variable::ClusterDomain),
     ("host", Variable::Host),
     ("upstreamHost", Variable::UpstreamHost),
@@ -81,6 +83,7 @@ const FIXED: [(&str, Variable); 19] = [
     ("scheme", Variable::Scheme),
     ("method", Variable::Method),
     ("forwardedFor", Variable::ForwardedFor),
+    ("forwardedFor.client", Variable::ForwardedForClient),
     ("requestUri", Variable::RequestUri),
     ("path", Variable::Path),
     ("query", Variable::Query),

@@ -43,7 +43,7 @@ impl Route {
     /// The values of all the headers that it sets, on requests and on replies.
     pub fn header_templates(&self) -> impl Iterator<Item = &Template> {
         let set = self.set_headers.values().chain(self.set_response_headers.values());
-        let links = self.rewrite_redirects.iter().map(|rule| &rule.to);
+        let links = self.reply_rewrites().map(|rule| &rule.to);
         let sign_in = self.forward_auth.iter().flat_map(|auth| &auth.sign_in);
         let of_steps = Step::flatten(&self.steps).into_iter().flat_map(Step::header_templates);
         set.chain(self.reply_headers()).chain(links).chain(sign_in).chain(of_steps)
@@ -61,10 +61,11 @@ impl Route {
         let paths = self.target.iter().chain(self.rewrite.iter().map(|rule| &rule.to)).chain(self.uris());
         let files = self.files.iter().flat_map(|folder| &folder.candidates);
         let keys = self.rate_limit.iter().map(|it| &it.per).chain(self.concurrency.iter().map(|it| &it.per));
-        let others = self.urls().map(|url| &url.host).chain(self.rewrite_redirects.iter().flat_map(|it| &it.prefix));
+        let others = self.urls().map(|url| &url.host).chain(self.reply_rewrites().flat_map(|it| &it.prefix));
         let of_steps = Step::flatten(&self.steps).into_iter().flat_map(Step::templates);
         let rest = paths.chain(files).chain(keys.flatten().filter_map(Per::template)).chain(others).chain(of_steps);
-        self.header_templates().chain(self.reply_templates()).chain(rest)
+        let of_auth = self.forward_auth.iter().flat_map(|auth| auth.set.values());
+        self.header_templates().chain(self.reply_templates()).chain(rest).chain(of_auth)
     }
 }
 
@@ -76,6 +77,12 @@ impl Config {
 
     pub fn all_steps(&self) -> impl Iterator<Item = &Step> {
         self.steps_before_routing().chain(self.routes.iter().flat_map(|route| Step::flatten(&route.steps)))
+    }
+
+    /// The names of the variables that steps and sign-ins give values.
+    pub fn assigned(&self) -> impl Iterator<Item = &String> {
+        let of_auth = self.routes.iter().flat_map(|route| &route.forward_auth).flat_map(|auth| auth.set.keys());
+        self.all_steps().flat_map(|step| step.set.keys()).chain(of_auth)
     }
 
     pub fn templates(&self) -> impl Iterator<Item = &Template> {

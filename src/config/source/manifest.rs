@@ -96,6 +96,10 @@ pub fn objects<T: Contents>(name: &str, text: &str) -> Result<Vec<Object<T>>, Co
 struct ConfigMap {
     #[serde(rename = "default.conf.template")]
     nginx: Option<Spanned<String>>,
+    #[serde(rename = "nginx.conf")]
+    whole_nginx: Option<Spanned<String>>,
+    #[serde(rename = "default.conf")]
+    plain_nginx: Option<Spanned<String>>,
     #[serde(rename = "router.yaml")]
     native: Option<Spanned<String>>,
 }
@@ -111,7 +115,15 @@ pub fn nginx_file<'a>(name: &str, text: &'a str) -> Result<Cow<'a, str>, ConfigE
     if !has_manifest_keys(text) {
         return Ok(text.into());
     }
-    embedded_file(name, text, NGINX_KEY, |data| data.nginx).map(Cow::from)
+    // A chart may have other nginx servers beside the router, so these keys count only where its own is missing.
+    let has_own = objects::<ConfigMap>(name, text)?.iter().any(|map| map.contents.nginx.is_some());
+    let file = if has_own {
+        embedded_file(name, text, NGINX_KEY, |data| data.nginx)
+    } else {
+        let keys = format!("{NGINX_KEY}`, `nginx.conf` or `default.conf");
+        embedded_file(name, text, &keys, |data| data.whole_nginx.or(data.plain_nginx))
+    };
+    file.map(Cow::from)
 }
 
 /// The native file: the text itself, or what the router's ConfigMap in it holds.

@@ -1,5 +1,6 @@
 //! Which part of a file a request gets, by its preconditions and its range (RFC 9110, sections 13 and 14).
 
+use std::cmp::Ordering;
 use std::fs::Metadata;
 use std::ops::Range;
 
@@ -40,19 +41,20 @@ impl Validators {
     /// `length` is the file's.
     pub fn select(&self, asked: &Fields, length: u64) -> Selection {
         let etag = self.etag.as_bytes();
-        let is_newer_than = |field| {
+        let compared_to = |field| {
             let time = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(asked.get(field)?).ok()?;
-            Some(self.modified_second > time.as_second())
+            Some(self.modified_second.cmp(&time.as_second()))
         };
         let has_failed = match asked.get(name::IF_MATCH) {
             Some(_) => !asked.tokens(name::IF_MATCH).any(|tag| tag == b"*" || tag == etag),
-            None => is_newer_than(name::IF_UNMODIFIED_SINCE) == Some(true),
+            None => compared_to(name::IF_UNMODIFIED_SINCE) == Some(Ordering::Greater),
         };
         let is_cached = match asked.get(name::IF_NONE_MATCH) {
             Some(_) => asked
                 .tokens(name::IF_NONE_MATCH)
                 .any(|tag| tag == b"*" || tag.strip_prefix(b"W/").unwrap_or(tag) == etag),
-            None => is_newer_than(name::IF_MODIFIED_SINCE) == Some(false),
+            // A file that is older than the client's copy has been rolled back.
+            None => compared_to(name::IF_MODIFIED_SINCE) == Some(Ordering::Equal),
         };
         // A resumed download must not join the parts of two versions.
         let is_current = |version: &[u8]| version == etag || version == self.last_modified.as_bytes();
@@ -90,12 +92,13 @@ mod tests {
         let file = Validators::new("2020-01-02T03:04:05.5Z".parse().unwrap(), 10);
         let (tag, time, earlier) = (&*file.etag, "Thu, 02 Jan 2020 03:04:05 GMT", "Thu, 02 Jan 2020 03:04:04 GMT");
         let listed = format!("\"other\", W/{tag}");
-        let cases: [(&[(&str, &str)], _); 21] = [
+        let cases: [(&[(&str, &str)], _); 22] = [
             (&[("If-None-Match", &listed), ("Range", "bytes=1-")], NotModified),
             (&[("If-None-Match", "*")], NotModified),
             (&[("If-None-Match", "\"other\""), ("If-Modified-Since", time)], Whole),
             (&[("If-Modified-Since", time)], NotModified),
             (&[("If-Modified-Since", earlier)], Whole),
+            (&[("If-Modified-Since", "Thu, 02 Jan 2020 03:04:06 GMT")], Whole),
             (&[("If-Modified-Since", "yesterday")], Whole),
             (&[("If-Match", &listed), ("If-None-Match", tag)], PreconditionFailed),
             (&[("If-Match", tag), ("If-Unmodified-Since", earlier)], Whole),

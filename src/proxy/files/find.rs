@@ -37,6 +37,19 @@ pub fn find(lookup: &Lookup<'_>) -> io::Result<Found> {
     Ok(found)
 }
 
+/// The file with `.gz` after its name that can stand for what was found. Unless `try` looks for it, that may be missing.
+pub fn find_compressed(lookup: &Lookup<'_>, found: &Found) -> io::Result<Option<File>> {
+    let named = match (found, lookup.candidates.as_slice()) {
+        (Found::File(file), _) => Some(file.named.clone()),
+        (Found::Nothing, [Candidate { path, wanted: Wanted::Either }]) if !path.ends_with(b"/") => visible(path),
+        _ => None,
+    };
+    let Some(named) = named else { return Ok(None) };
+    let mut compressed = named.clone().into_os_string();
+    compressed.push(".gz");
+    Ok(file(&lookup.folder.spec.root, compressed.into())?.map(|found| File { named, real: found.real }))
+}
+
 fn first_candidate(lookup: &Lookup<'_>) -> io::Result<Found> {
     let spec = &lookup.folder.spec;
     for Candidate { path, wanted } in &lookup.candidates {

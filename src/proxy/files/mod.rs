@@ -14,11 +14,11 @@ use http::{Method, StatusCode};
 
 use self::body::FileBody;
 use self::conditions::{Selection, Validators};
-use self::find::{Found, find};
+use self::find::{Found, find, find_compressed};
 use super::compress;
 use super::failed::Failed;
 use super::routes::Routes;
-use crate::config::Template;
+use crate::config::{Precompressed, Template};
 use crate::failure::{Cause, Failure};
 use crate::message::{Fields, Reply, RequestHead, name};
 use crate::route::{AddedHeader, Destination, Lookup, Next, Purpose, Request, Routing, media_type, redirect};
@@ -36,8 +36,21 @@ pub fn serve(
     request: Request<'_>,
 ) -> Result<Served, Box<Failed>> {
     let folder = lookup.folder;
+    let found = find(lookup).map_err(|error| Failed::new(failure(&error)))?;
+    let is_read = matches!(request.head.method, Method::GET | Method::HEAD);
+    let is_passed_over = matches!(found, Found::Nothing) && !folder.spec.candidates.is_empty();
+    // A POST may be meant for the route that an index file leads to. In nginx no other method gets that far.
+    if folder.spec.reroute_index && !is_read && request.head.method != Method::POST && !is_passed_over {
+        return Err(not_allowed(routing));
+    }
+    let compressed = match folder.spec.precompressed {
+        Precompressed::Never => None,
+        Precompressed::IfAccepted if !compress::accepts_gzip(request) => None,
+        _ => find_compressed(lookup, &found).map_err(|error| Failed::new(failure(&error)))?.filter(|_| is_read),
+    };
+    let is_compressed = compressed.is_some();
     let mut go_on = |to: &Destination| Ok(Served::Elsewhere(routing.send_on(request, to, Purpose::Substitute)));
-    let file = match find(lookup).map_err(|error| Failed::new(failure(&error)))? {
+    let file = match compressed.map_or(found, Found::File) {
         Found::Nothing => {
             return folder.otherwise.as_ref().map_or_else(|| Err(Failed::new(Cause::FileNotFound)), go_on);
         }
@@ -53,19 +66,36 @@ pub fn serve(
         }
         Found::File(file) | Found::Index { file, .. } => file,
     };
-    routing.check_file(lookup, &file.named.to_string_lossy().replace('\\', "/"), request).map_err(Failed::new)?;
-    if !matches!(request.head.method, Method::GET | Method::HEAD) {
-        routing.lasting.push(AddedHeader::always(name::ALLOW, b"GET, HEAD"));
-        return Err(Failed::new(Cause::MethodNotAllowed));
+    let named = file.named.to_string_lossy().replace('\\', "/");
+    routing.check_file(lookup, &named, request).map_err(Failed::new)?;
+    if !is_read {
+        return Err(not_allowed(routing));
     }
-    let media_type = media_type(&file.named).map_or(&folder.default_type[..], str::as_bytes);
+    let is_as_asked =
+        folder.spec.candidates.is_empty() && folder.spec.fallback.is_none() && !lookup.path.ends_with('/');
+    let media_type = match &folder.spec.types {
+        Some(types) => types.of_path(if is_as_asked { &lookup.path } else { &named }),
+        None => media_type(&file.named),
+    };
+    let media_type = media_type.map_or(&folder.default_type[..], str::as_bytes);
     let mut reply = open(&file.real, media_type, request.head).map_err(|error| Failed::new(failure(&error)))?;
+    if is_compressed && reply.status.is_success() {
+        reply.fields.append(name::CONTENT_ENCODING, "gzip");
+    }
+    if folder.spec.precompressed == Precompressed::IfAccepted {
+        reply.fields.append(name::VARY, "Accept-Encoding");
+    }
     compress::negotiate(
         folder.compression.as_ref().unwrap_or(&routes.compiled.config().compression),
         request,
         &mut reply,
     );
     Ok(Served::Reply(reply))
+}
+
+fn not_allowed(routing: &mut Routing<'_>) -> Box<Failed> {
+    routing.lasting.push(AddedHeader::always(name::ALLOW, b"GET, HEAD"));
+    Failed::new(Cause::MethodNotAllowed)
 }
 
 fn open(path: &Path, media_type: &[u8], head: &RequestHead) -> io::Result<Reply<ReplyBody>> {
@@ -85,7 +115,7 @@ fn open(path: &Path, media_type: &[u8], head: &RequestHead) -> io::Result<Reply<
         Selection::NotModified => return without_body(StatusCode::NOT_MODIFIED, fields),
         Selection::PreconditionFailed => return without_body(StatusCode::PRECONDITION_FAILED, Fields::default()),
         Selection::Unsatisfiable => {
-            fields.append(name::CONTENT_RANGE, format!("bytes */{length}"));
+            let fields = [(name::CONTENT_RANGE, format!("bytes */{length}"))].into_iter().collect();
             return without_body(StatusCode::RANGE_NOT_SATISFIABLE, fields);
         }
     };

@@ -41,7 +41,7 @@ class Nginx(Process):
         main.write_text(
             _confined(text.decode(), folder) if is_whole else _main_file(folder, workers, worker_connections)
         )
-        super().__init__([*prefix, _binary(), "-e", "stderr", "-p", folder, "-c", main], folder / "nginx.log", env)
+        super().__init__([*prefix, binary(), "-e", "stderr", "-p", folder, "-c", main], folder / "nginx.log", env)
         self.wait_for_port(port, host)
 
     def stop(self) -> None:
@@ -64,7 +64,7 @@ def _has_ended(pid: int) -> bool:
         return True
 
 
-def _binary() -> Path:
+def binary() -> Path:
     """conda-forge's `bin/nginx` is a wrapper with options of its own. The program itself is in `sbin`."""
     found = shutil.which("nginx")
     if found is None:
@@ -89,8 +89,8 @@ def _temp_paths(folder: Path) -> str:
     return " ".join(f"{kind}_temp_path {folder}/{kind};" for kind in kinds)
 
 
-def _mime_types() -> Path:
-    return _binary().parents[1] / "etc/nginx/mime.types"
+def mime_types() -> Path:
+    return binary().parents[1] / "etc/nginx/mime.types"
 
 
 def _confined(text: str, folder: Path) -> str:
@@ -100,7 +100,7 @@ def _confined(text: str, folder: Path) -> str:
     text = re.sub(r"^\s*http\s*\{", f"http {{ {_temp_paths(folder)}", text, count=1, flags=re.MULTILINE)
     if "access_log" not in text:
         text = text.replace("http {", "http { access_log /dev/stdout;", 1)
-    return f"{_process_settings(folder, 1)}\n" + text.replace("/etc/nginx/mime.types", str(_mime_types()))
+    return f"{_process_settings(folder, 1)}\n" + text.replace("/etc/nginx/mime.types", str(mime_types()))
 
 
 def _main_file(folder: Path, workers: int, worker_connections: int) -> str:
@@ -110,7 +110,7 @@ def _main_file(folder: Path, workers: int, worker_connections: int) -> str:
         events {{ worker_connections {worker_connections}; }}
         http {{
             {_temp_paths(folder)}
-            include {_mime_types()};
+            include {mime_types()};
             default_type application/octet-stream;
             log_format main '{LOG_FORMAT}';
             access_log /dev/stdout main;

@@ -8,6 +8,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::rules::{Checks, check_header_text, count_given, require};
 use crate::config::error::{ConfigError, did_you_mean};
 use crate::config::model::address::is_host_name;
+use crate::config::model::on_error::ErrorRoute;
 use crate::config::model::reply::Reply;
 use crate::config::model::route::Route;
 use crate::config::model::scalar::{FieldName, Pattern};
@@ -58,7 +59,7 @@ impl<'a> Captures<'a> {
         let segments = route.prefix.iter().flat_map(|prefix| prefix.as_str().split('/'));
         self.names.extend(segments.filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}')));
         self.add(route.regex.iter().chain(route.rewrite.iter().map(|rule| &rule.regex)));
-        self.add(route.rewrite_redirects.iter().flat_map(|rule| &rule.regex));
+        self.add(route.reply_rewrites().flat_map(|rule| &rule.regex));
         self.add_steps(Step::flatten(&route.steps).into_iter());
     }
 }
@@ -68,7 +69,6 @@ impl<'a> Known<'a> {
         let mut captures = Captures::default();
         config.routes.iter().for_each(|route| captures.add_route(route));
         captures.add_steps(config.steps_before_routing());
-        let set = config.all_steps().flat_map(|step| step.set.keys());
         let of_files =
             config.routes.iter().flat_map(|it| &it.files).flat_map(|it| &it.otherwise).flat_map(|it| &it.route);
         let of_errors = config.routes.iter().flat_map(|it| &it.on_error).flat_map(|it| &it.route);
@@ -76,7 +76,7 @@ impl<'a> Known<'a> {
             config,
             routes: config.routes.iter().map(|route| route.name.as_str()).collect(),
             sites: config.sites.iter().map(|site| site.name.as_str()).collect(),
-            variables: config.maps.keys().chain(set).map(String::as_str).collect(),
+            variables: config.maps.keys().chain(config.assigned()).map(String::as_str).collect(),
             handed_to: config
                 .all_steps()
                 .flat_map(|step| &step.route)
@@ -114,14 +114,16 @@ impl<'a> Known<'a> {
 
     pub fn check_route(&self, route: &'a Route) -> Checks {
         let under = |key: &str, checked: Result<(), String>| checked.map_err(|cause| format!("`{key}`: {cause}"));
-        let is_rule = route.rewrite_redirects.iter().all(|rule| rule.prefix.is_some() != rule.regex.is_some());
+        let is_rule = route.reply_rewrites().all(|rule| rule.prefix.is_some() != rule.regex.is_some());
         let mut checks = vec![
             route.site.iter().try_for_each(|name| self.check_site(name)),
             check_replaced(&route.set_response_headers),
             route.replies().try_for_each(check_reply),
             under("files", self.check_files(route)),
             under("forwardAuth", check_auth(route)),
-            require(is_rule, "each entry of `rewriteRedirects` takes one of `prefix` and `regex`"),
+            require(is_rule, "each entry of `rewriteRedirects` and `rewriteCookies` takes one of `prefix` and `regex`"),
+            require(route.within.is_none() || route.regex.is_some(), "`within` needs a `regex`"),
+            under("charset", route.charset.iter().try_for_each(|charset| check_header_text(&charset.name))),
             require(route.method.as_ref().is_none_or(|it| it.0 != http::Method::CONNECT), "`method` cannot be CONNECT"),
             require(route.uris().all(is_rooted), "a `uri` starts with a slash"),
             route
@@ -131,7 +133,7 @@ impl<'a> Known<'a> {
             check_header_values(route.header_templates()),
         ];
         checks.extend(Step::flatten(&route.steps).into_iter().map(|step| under("steps", self.check_step(step))));
-        checks.extend(route.on_error.iter().map(|it| under("onError", self.check_destination(&it.route, &it.uri))));
+        checks.extend(route.on_error.iter().map(|it| under("onError", self.check_fallback(it))));
 
         let mut own = Captures::default();
         own.add_route(route);
@@ -159,6 +161,13 @@ impl<'a> Known<'a> {
     fn check_destination(&self, route: &Option<String>, uri: &Option<Template>) -> Result<(), String> {
         require(route.is_some() != uri.is_some(), "expected one of `route` and `uri`")?;
         route.iter().try_for_each(|name| self.check_name(name))
+    }
+
+    /// Only a variable can turn out to be no path.
+    fn check_fallback(&self, entry: &ErrorRoute) -> Result<(), String> {
+        let may_be_no_path = |uri: &Template| matches!(uri.pieces().first(), Some(Piece::Variable(_)));
+        let has_two_ways = entry.route.is_some() && entry.uri.as_ref().is_some_and(may_be_no_path);
+        self.check_destination(&entry.route, if has_two_ways { &None } else { &entry.uri })
     }
 
     fn check_step(&self, step: &Step) -> Result<(), String> {
@@ -203,6 +212,7 @@ impl<'a> Known<'a> {
         )?;
         let is_type = folder.default_type.iter().all(|text| HeaderValue::try_from(text).is_ok());
         require(is_type, "`defaultType` cannot hold a line break")?;
+        folder.types.iter().flat_map(|it| it.extensions.values()).try_for_each(|text| check_header_text(text))?;
         folder.otherwise.iter().try_for_each(|to| self.check_destination(&to.route, &to.uri))
     }
 
@@ -284,6 +294,7 @@ fn check_auth(route: &Route) -> Result<(), String> {
     let Some(auth) = &route.forward_auth else { return Ok(()) };
     require(auth.url.is_some() != auth.uri.is_some(), "expected one of `url` and `uri`")?;
     require(auth.url.is_some() || auth.tls == Default::default(), "`tls` needs a `url`")?;
+    auth.set.keys().try_for_each(|name| check_variable_name(name))?;
     let is_copyable = |name: &FieldName| !name.is_framing() && name.header != header::HOST;
     require(
         auth.copy_headers.iter().all(is_copyable),

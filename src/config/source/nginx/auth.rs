@@ -1,9 +1,10 @@
-//! `auth_request`. The variables of `auth_request_set` are replaced where they are used.
+//! `auth_request` and `auth_request_set`.
 
 use super::draft::Draft;
 use super::syntax::Directive;
+use super::variables::assigned;
 use crate::config::error::ConfigError;
-use crate::config::model::{ForwardAuth, OnByDefault, Refusal, Template};
+use crate::config::model::{ForwardAuth, OnByDefault, Piece, Refusal, Template, Variable};
 
 pub fn request(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(), ConfigError> {
     if let Some(second) = draft.scope.all("auth_request").nth(1) {
@@ -22,4 +23,22 @@ pub fn request(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(), C
         }
     }
     Ok(())
+}
+
+pub fn set(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(), ConfigError> {
+    let (name, value) = (assigned(directive), draft.tentative_template(directive, directive.word(1))?);
+    if let Some(auth) = &mut draft.route.forward_auth {
+        draft.reader.variables.note_assignment(&name, &value);
+        auth.set.insert(name, value);
+    }
+    Ok(())
+}
+
+/// Whether a value is nothing but the cookies that an auth service has set.
+pub fn is_cookies(draft: &Draft<'_, '_>, value: &Template) -> bool {
+    let [Piece::Variable(Variable::Var(name))] = value.pieces() else { return false };
+    draft.reader.variables.declaration(name).is_some_and(|declared| {
+        let is_cookies = |set: &&Directive| set.word(1).eq_ignore_ascii_case("$upstream_http_set_cookie");
+        declared.map.is_none() && declared.sets.is_empty() && declared.from_auth.iter().all(is_cookies)
+    })
 }

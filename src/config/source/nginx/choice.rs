@@ -71,6 +71,7 @@ fn values_of<'a>(draft: &Draft<'a, '_>, name: &str) -> IndexSet<&'a str> {
     if (draft.server.reroutes || draft.route.internal) && !draft.block.iter().any(|it| assigns(&it)) {
         sets.clone_from(&declaration.sets);
     }
+    sets.extend(&declaration.from_auth);
     sets.into_iter().map(|set| set.word(1)).chain(declaration.map.into_iter().flat_map(written_values)).collect()
 }
 
@@ -118,7 +119,8 @@ pub fn add_routes(
             "if a variable chooses the upstream, `rewrite … break` must end the script, and no `if` can add headers",
         ));
     }
-    let pathless = Route { exact: None, raw_prefix: None, regex: None, is_final: false, ..draft.route.clone() };
+    let pathless =
+        Route { exact: None, raw_prefix: None, regex: None, within: None, is_final: false, ..draft.route.clone() };
     let cost = budget::ROUTE + draft.scope.cost() + draft.block.iter().map(Directive::cost).sum::<usize>();
     for value in choice.values.iter().filter(|value| !value.is_empty()) {
         draft.reader.budget.charge(cost + rewrites.len() * size_of::<Step>(), &directive.place)?;

@@ -6,10 +6,10 @@ use std::sync::LazyLock;
 
 use self::Applies::{Always, Grpc, Guarded, Proxied};
 use self::Block::{Events, Http, If, LimitExcept, Location, Main, Server, ServerIf, Upstream};
-use self::Handler::{Entries, Opens, Own, Route, Setting};
+use self::Handler::{Entries, InheritedEntries, Opens, Own, Route, Setting};
 use super::draft::Draft;
-use super::syntax::Directive;
-use super::{access, auth, compression, error_page, headers, limit, logging, proxy, tls};
+use super::syntax::{Directive, Kind};
+use super::{access, auth, charset, compression, error_page, headers, limit, logging, proxy, tls};
 use crate::config::error::ConfigError;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,6 +38,8 @@ pub enum Handler {
     Opens(Block),
     /// It has a block of lines that are no directives.
     Entries,
+    /// The same, and it is inherited.
+    InheritedEntries,
     /// The reader of the block that it stands in takes care of it. It is not inherited.
     Own,
     /// It is inherited, and looked up by whatever it is a setting of.
@@ -108,7 +110,7 @@ static TABLE: &[Rule] = &[
     rule(&["allow", "deny"], &[Http, Server, Location, LimitExcept], 1..=1, Route(Guarded, access::add_rule)),
     rule(&["limit_except"], &[Location], 1..=MANY, Opens(LimitExcept)),
     rule(&["auth_request"], SHARED, 1..=1, Route(Guarded, auth::request)),
-    rule(&["auth_request_set"], SHARED, 2..=2, Setting),
+    rule(&["auth_request_set"], SHARED, 2..=2, Route(Guarded, auth::set)),
     rule(&["limit_req_zone"], &[Http], 3..=3, Own),
     rule(&["limit_req"], SHARED, 1..=3, Route(Guarded, limit::requests)),
     rule(&["limit_req_status"], SHARED, 1..=1, Setting),
@@ -122,6 +124,9 @@ static TABLE: &[Rule] = &[
     rule(&["proxy_pass_request_body"], SHARED, 1..=1, Route(Proxied, proxy::send_body)),
     rule(&["proxy_pass_request_headers"], SHARED, 1..=1, Route(Proxied, proxy::send_headers)),
     rule(&["proxy_redirect"], SHARED, 1..=2, Route(Proxied, proxy::redirect)),
+    rule(&["proxy_cookie_path"], SHARED, 1..=2, Route(Proxied, proxy::cookie_path)),
+    rule(&["proxy_cookie_domain"], SHARED, 1..=2, Route(Proxied, proxy::cookie_domain)),
+    rule(&["proxy_http_version"], SHARED, 1..=1, Route(Proxied, proxy::http_version)),
     rule(&["proxy_next_upstream"], SHARED, 1..=MANY, Route(Proxied, proxy::next_upstream)),
     rule(&["client_body_timeout"], SHARED, 1..=1, Route(Proxied, proxy::upload_timeout)),
     rule(&["proxy_connect_timeout"], SHARED, 1..=1, Route(Proxied, proxy::connect_timeout)),
@@ -133,6 +138,8 @@ static TABLE: &[Rule] = &[
     rule(&["proxy_intercept_errors"], SHARED, 1..=1, Setting),
     rule(&["proxy_ssl_verify"], SHARED, 1..=1, Route(Proxied, tls::verify_upstream)),
     rule(&["proxy_ssl_trusted_certificate"], SHARED, 1..=1, Route(Proxied, tls::trust)),
+    rule(&["proxy_ssl_protocols"], SHARED, 1..=MANY, Route(Proxied, tls::upstream_protocols)),
+    rule(&["proxy_ssl_server_name"], SHARED, 1..=1, Setting),
     rule(&["proxy_ssl_name"], SHARED, 1..=1, Route(Proxied, tls::upstream_name)),
     rule(&["proxy_ssl_certificate"], SHARED, 1..=1, Route(Proxied, tls::client_certificate)),
     rule(&["proxy_ssl_certificate_key"], SHARED, 1..=1, Setting),
@@ -147,6 +154,8 @@ static TABLE: &[Rule] = &[
     rule(&["grpc_intercept_errors"], SHARED, 1..=1, Setting),
     rule(&["grpc_ssl_verify"], SHARED, 1..=1, Route(Grpc, tls::verify_upstream)),
     rule(&["grpc_ssl_trusted_certificate"], SHARED, 1..=1, Route(Grpc, tls::trust)),
+    rule(&["grpc_ssl_protocols"], SHARED, 1..=MANY, Route(Grpc, tls::upstream_protocols)),
+    rule(&["grpc_ssl_server_name"], SHARED, 1..=1, Setting),
     rule(&["grpc_ssl_name"], SHARED, 1..=1, Route(Grpc, tls::upstream_name)),
     rule(&["grpc_ssl_certificate"], SHARED, 1..=1, Route(Grpc, tls::client_certificate)),
     rule(&["grpc_ssl_certificate_key"], SHARED, 1..=1, Setting),
@@ -155,6 +164,10 @@ static TABLE: &[Rule] = &[
     rule(&["index"], SHARED, 1..=MANY, Setting),
     rule(&["try_files"], &[Server, Location], 2..=MANY, Own),
     rule(&["default_type"], SHARED, 1..=1, Setting),
+    rule(&["types"], SHARED, 0..=0, InheritedEntries),
+    rule(&["gzip_static"], SHARED, 1..=1, Setting),
+    rule(&["charset"], SHARED, 1..=1, Route(Always, charset::apply)),
+    rule(&["charset_types"], SHARED, 1..=MANY, Setting),
 
     rule(&["expires"], SHARED, 1..=1, Route(Always, headers::expire)),
     rule(&["add_header"], &[Http, Server, Location, If], 2..=3, Route(Always, headers::add)),
@@ -166,6 +179,24 @@ static TABLE: &[Rule] = &[
     rule(&["log_format"], &[Http], 2..=MANY, Own),
     rule(&["error_log"], &[Main, Http, Server, Location], 1..=2, Own),
 ];
+
+/// Runs the handlers of one kind, for the directives that are in the draft's scope.
+pub fn apply(draft: &mut Draft<'_, '_>, wanted: Applies) {
+    for directive in draft.scope.directives() {
+        if let Some(Route(applies, handle)) = directive.kind.map(|kind| &TABLE[kind.row].handler)
+            && *applies == wanted
+        {
+            draft.attempt(|draft| handle(draft, directive));
+        }
+    }
+}
+
+impl Rule {
+    /// `None` if it is not inherited.
+    pub fn kind(&self, row: usize) -> Option<Kind> {
+        matches!(self.handler, Route(..) | Setting | InheritedEntries).then_some(Kind { row, names: self.names })
+    }
+}
 
 /// The rules for a name, each with its row. Only `server` has more than one.
 pub fn rules(name: &str) -> impl Iterator<Item = (usize, &'static Rule)> + use<> {

@@ -2,11 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::directives::{Applies, Handler};
 use super::reader::Reader;
 use super::scope::Scope;
-use super::syntax::{Directive, named};
-use super::variables::{AuthOrigin, Context};
+use super::syntax::Directive;
+use super::variables::Context;
 use crate::config::error::ConfigError;
 use crate::config::model::{Pattern, Reply, Route, Step, Template};
 use crate::config::source::budget;
@@ -24,10 +23,10 @@ pub struct Shared<'a> {
     pub constants: HashMap<String, Template>,
     /// The named groups of the server's own script.
     pub captures: Vec<String>,
-    /// The server's script, if it is simple enough for each route to have a copy.
+    /// The server's script, if it only answers and there is no location. The server's one route then runs it.
     pub steps: Vec<Step>,
-    /// About how much memory such a copy takes.
-    pub steps_cost: usize,
+    /// The `error_page` that leads to the page that comes with nginx, if there is one.
+    pub stock_page: Option<&'a Directive>,
     /// Whether a request can reach a location with another path than the client's.
     pub reroutes: bool,
     /// Internal routes that stand for no location.
@@ -60,18 +59,6 @@ impl<'a, 'r> Draft<'a, 'r> {
         Ok(Self { route, block, scope, captures: server.captures.clone(), server, reader })
     }
 
-    /// Runs the handlers of one kind, for the directives that are in scope.
-    pub fn apply(&mut self, kind: Applies) {
-        let scope = self.scope;
-        for (rule, directive) in scope.entries() {
-            if let Handler::Route(applies, handle) = rule.handler
-                && applies == kind
-            {
-                self.attempt(|draft| handle(draft, directive));
-            }
-        }
-    }
-
     /// Runs `work`. If it fails, the error is reported and reading goes on.
     pub fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T, ConfigError>) -> Option<T> {
         let result = work(self);
@@ -87,14 +74,8 @@ impl<'a, 'r> Draft<'a, 'r> {
 
     /// Like `template`, for a value whose variables may still be replaced, and so do not count as used.
     pub fn tentative_template(&mut self, directive: &Directive, text: &str) -> Result<Template, ConfigError> {
-        let is_guarded = self.scope.get("auth_request").is_some_and(|it| it.word(0) != "off");
-        let is_error_page = self.route.internal || named(self.block, "return").next().is_some();
-        let around = Context {
-            captures: &self.captures,
-            server_name: Some(self.server.name),
-            scope: Some(self.scope),
-            auth_origin: if is_guarded && !is_error_page { AuthOrigin::ThisLocation } else { AuthOrigin::Any },
-        };
+        let follows_auth = directive.name == "auth_request_set";
+        let around = Context { captures: &self.captures, server_name: Some(self.server.name), follows_auth };
         self.reader.variables.template(directive, text, &around, &mut self.reader.budget)
     }
 
@@ -111,7 +92,17 @@ impl<'a, 'r> Draft<'a, 'r> {
 
     /// The name of an internal route that gives this reply, with the reply headers that this route has so far.
     pub fn answering_route(&mut self, directive: &Directive, reply: Reply) -> Result<String, ConfigError> {
-        let key = format!("{reply:?} {:?} {:?}", self.route.response_headers, self.route.on_error);
+        self.scripted_route(directive, Vec::new(), reply)
+    }
+
+    /// The same for a route that runs some steps first.
+    pub fn scripted_route(
+        &mut self,
+        directive: &Directive,
+        steps: Vec<Step>,
+        reply: Reply,
+    ) -> Result<String, ConfigError> {
+        let key = format!("{steps:?} {reply:?} {:?} {:?}", self.route.response_headers, self.route.on_error);
         if let Some(name) = self.server.answers.get(&key) {
             return Ok(name.clone());
         }
@@ -120,6 +111,7 @@ impl<'a, 'r> Draft<'a, 'r> {
         self.server.helpers.push(Route {
             name: name.clone(),
             internal: true,
+            steps,
             respond: Some(reply),
             response_headers: self.route.response_headers.clone(),
             on_error: self.route.on_error.clone(),

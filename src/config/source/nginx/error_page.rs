@@ -7,7 +7,7 @@ use super::script::is_redirect;
 use super::syntax::{Directive, named};
 use super::value;
 use crate::config::error::ConfigError;
-use crate::config::model::{ErrorRoute, ErrorStatus, Reply, Route, Status};
+use crate::config::model::{ErrorRoute, ErrorStatus, Piece, Reply, Route, Status, Variable};
 
 pub fn add(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(), ConfigError> {
     let words = directive.words();
@@ -20,23 +20,37 @@ pub fn add(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(), Confi
         [] => (&[][..], None, ""),
     };
     let statuses = codes.iter().map(|code| value::status(directive, code)).collect::<Result<Vec<_>, _>>()?;
-    if statuses.is_empty() || statuses.iter().any(|status| status.0.as_u16() < 300) {
-        return Err(directive.error("expected statuses from 300 to 599"));
+    if statuses.is_empty() || statuses.iter().any(|status| status.0.as_u16() < 400) {
+        return Err(directive.error("expected statuses from 400 to 599; a page for a redirect is not supported"));
     }
-    let mut entry = ErrorRoute { statuses, status, from_upstream: intercepts(draft)?, ..ErrorRoute::default() };
+    let mut entry = ErrorRoute {
+        statuses,
+        status,
+        any_status: status.is_some(),
+        from_upstream: intercepts(draft)?,
+        ..ErrorRoute::default()
+    };
     if target.starts_with('@') {
         entry.route = Some(draft.label(directive, target)?);
     } else if target.starts_with('/') {
         entry.uri = Some(draft.template(directive, target)?);
-    } else if target.starts_with('$') && !target.contains("://") {
-        return Err(directive.error("expected a path, a URL or @name; a variable cannot choose between them"));
     } else {
-        let status = match entry.status.take() {
+        let status = match status {
             Some(ErrorStatus::Fixed(status)) if is_redirect(status.0) => status.0,
             _ => StatusCode::FOUND,
         };
-        let reply = Reply { location: Some(draft.template(directive, target)?), ..Reply::with_status(status) };
-        entry.route = Some(draft.answering_route(directive, reply)?);
+        let url = draft.template(directive, target)?;
+        // Only a request can tell whether such a variable holds a path or a URL.
+        if matches!(url.pieces().first(), Some(Piece::Variable(first)) if *first != Variable::Scheme) {
+            entry.uri = Some(url.clone());
+        } else {
+            (entry.status, entry.any_status) = (None, false);
+        }
+        // A redirect is no error, so it needs no error pages.
+        let pages = std::mem::take(&mut draft.route.on_error);
+        let route = draft.answering_route(directive, Reply { location: Some(url), ..Reply::with_status(status) });
+        draft.route.on_error = pages;
+        entry.route = Some(route?);
     }
     draft.route.on_error.push(entry);
     Ok(())
@@ -49,7 +63,7 @@ fn intercepts(draft: &Draft<'_, '_>) -> Result<bool, ConfigError> {
 }
 
 pub fn gives_cors(route: &Route) -> bool {
-    route.response_headers.iter().any(|it| it.name.header == header::ACCESS_CONTROL_ALLOW_ORIGIN)
+    route.response_headers.iter().any(|it| it.name.header == header::ACCESS_CONTROL_ALLOW_ORIGIN && !it.replace)
 }
 
 /// The chart gives CORS headers to 502 alone, but a browser needs them on a timeout just as much.

@@ -23,12 +23,13 @@ pub fn headers(directive: &Directive) -> Result<Vec<ResponseHeader>, ConfigError
             seconds => (format!("max-age={seconds}"), None),
         },
     };
-    // An empty value removes the upstream's own header.
-    let values = [(CACHE_CONTROL, Some("")), (EXPIRES, Some("")), (CACHE_CONTROL, Some(&*control)), (EXPIRES, date)];
-    let header = |(name, value): (http::HeaderName, Option<&str>)| {
-        Some(ResponseHeader { name: name.into(), value: Template::literal(value?), always: false })
+    let header = |(name, value): (http::HeaderName, &str)| ResponseHeader {
+        name: name.into(),
+        value: Template::literal(value),
+        always: false,
+        replace: true,
     };
-    Ok(values.into_iter().filter_map(header).collect())
+    Ok([(CACHE_CONTROL, &*control), (EXPIRES, date.unwrap_or_default())].map(header).into())
 }
 
 /// nginx's months and years are whole days, unlike those of the model's durations.

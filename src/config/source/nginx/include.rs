@@ -26,6 +26,22 @@ pub fn base_folder(file: &Path) -> PathBuf {
     }
 }
 
+/// A `types` block whose one entry stands for all of nginx's own mime.types.
+pub fn built_in_types(place: &Place) -> Directive {
+    let block = |name: &str, inside| Directive {
+        name: name.into(),
+        args: Vec::new(),
+        block: Some(inside),
+        place: place.clone(),
+        kind: None,
+    };
+    block("types", vec![block("", Vec::new())])
+}
+
+pub fn is_built_in_types(entry: &Directive) -> bool {
+    entry.name.is_empty() && entry.block.is_some()
+}
+
 pub struct Includes<'a> {
     /// `None` for a text that has no place on a disk.
     files: Option<&'a mut Files>,
@@ -51,6 +67,10 @@ impl<'a> Includes<'a> {
             }
             if directive.name == "include" && directive.block.is_none() {
                 self.budget.charge(LOOKUP_COST, &directive.place)?;
+                if let Some(built_in) = self.built_in(&directive) {
+                    expanded.extend(built_in);
+                    continue;
+                }
                 let paths = self.paths(&directive);
                 for path in self.report.keep(paths).unwrap_or_default() {
                     expanded.extend(self.include(&directive, path, depth)?);
@@ -63,11 +83,21 @@ impl<'a> Includes<'a> {
         Ok(expanded)
     }
 
+    /// What stands for one of the files that come with nginx, unless the file is there.
+    fn built_in(&self, directive: &Directive) -> Option<Vec<Directive>> {
+        let [written] = directive.args.as_slice() else { return None };
+        let path = self.base.join(written);
+        match path.file_name()?.to_str()? {
+            _ if self.files.is_some() && path.is_file() => None,
+            "mime.types" => Some(vec![built_in_types(&directive.place)]),
+            // They hold only settings of modules that the router lacks.
+            "fastcgi_params" | "fastcgi.conf" | "scgi_params" | "uwsgi_params" => Some(Vec::new()),
+            _ => None,
+        }
+    }
+
     fn paths(&mut self, directive: &Directive) -> Result<Vec<PathBuf>, ConfigError> {
         let written = directive.value("one file or pattern", |word| Some(word.to_owned()))?;
-        if Path::new(&written).ends_with("mime.types") {
-            return Ok(Vec::new());
-        }
         let files = self.files.as_mut().ok_or_else(|| directive.error("there are no other files to read"))?;
         if !written.contains(['*', '?', '[']) {
             // The dot keeps a file named `-` from meaning standard input.

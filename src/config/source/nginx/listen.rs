@@ -44,6 +44,14 @@ pub fn site<'a>(name: String, server: &'a Directive, reader: &mut Reader<'_>) ->
     (site, sockets)
 }
 
+/// A request without `Host` goes to the first server that has the empty name, as one without `server_name` has.
+pub fn take_requests_without_host(site: &mut Site, server: &Directive) {
+    let mut names = named(server.children(), "server_name").flat_map(|it| &it.args).peekable();
+    if names.peek().is_none() || names.any(String::is_empty) {
+        site.hosts.extend("~^$".parse());
+    }
+}
+
 fn socket(directive: &Directive) -> Result<Socket<'_>, ConfigError> {
     let text = directive.word(0);
     let address = match (text.trim_start_matches("*:").parse::<u16>(), text.trim_matches(['[', ']']).parse::<IpAddr>())
@@ -76,6 +84,10 @@ fn server_name(
     // No host has these names. People write the first three to mean "any", and a backslash to continue the line.
     for name in directive.words().into_iter().filter(|name| !["", "--", "!@#", "\\"].contains(&name.trim_end())) {
         match (name.strip_prefix('~'), name.strip_prefix('.')) {
+            // Hosts are compared in lower case, so nginx lets a regex with a capital ignore case.
+            (Some(regex), _) if regex.contains(|it: char| it.is_ascii_uppercase()) => {
+                hosts.push(HostPattern::Regex(reader.regex(directive, &format!("(?i){regex}"))?));
+            }
             (Some(regex), _) => hosts.push(HostPattern::Regex(reader.regex(directive, regex)?)),
             (_, Some(bare)) => hosts.extend([directive.parse(bare)?, directive.parse(&format!("*.{bare}"))?]),
             _ => hosts.push(directive.parse(name)?),

@@ -1,20 +1,52 @@
 //! `location` blocks, which become routes.
 
-use super::directives::Applies;
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+
+use http::StatusCode;
+
+use super::directives::{self, Applies};
 use super::draft::{Draft, Shared};
+use super::nesting::{self, bare_name, fixed_path};
 use super::reader::Reader;
 use super::scope::Scope;
 use super::syntax::{Directive, named};
 use super::value::with_case;
 use super::{access, compression, files, naming, proxy_pass, script};
 use crate::config::error::ConfigError;
-use crate::config::model::{Route, UrlPath};
+use crate::config::model::{Piece, Reply, Route, UrlPath, Variable};
+use crate::config::source::budget;
+use crate::config::source::names::name_from;
 
 /// A route whose references to named locations are not settled yet.
 pub struct Location<'a> {
     pub route: Route,
     /// `@name`, for a named location.
     pub label: Option<&'a str>,
+    /// For a regex, how many prefix locations are around it. Those further in are tried first.
+    depth: usize,
+}
+
+/// A location of which only the first line has been read.
+struct Head<'a> {
+    directive: &'a Directive,
+    location: Location<'a>,
+    captures: Vec<String>,
+    /// Whether it has `^~`, which keeps the regexes beside it away.
+    hides_regexes: bool,
+}
+
+/// What the locations of one block have around them.
+#[derive(Default)]
+struct Around<'p> {
+    parent: Option<&'p Route>,
+    /// The location that has the `alias` which they inherit.
+    alias_at: Option<&'p Route>,
+    /// The locations further out that are chosen for some of the parent's paths.
+    rivals: Vec<&'p Route>,
+    /// The named groups of the regexes around them.
+    captures: Vec<String>,
+    depth: usize,
 }
 
 /// Reads the locations of one server.
@@ -26,35 +58,154 @@ pub struct Locations<'a, 'r> {
 
 impl<'a> Locations<'a, '_> {
     /// An error that is returned ends the load.
-    pub fn read(
-        &mut self,
-        block: &'a [Directive],
-        outer: &Scope<'a>,
-        parent: Option<&Route>,
-    ) -> Result<(), ConfigError> {
+    pub fn read_all(&mut self, server: &'a [Directive], scope: &Scope<'a>) -> Result<(), ConfigError> {
+        let heads = self.heads(server, &Around::default());
+        self.read_level(&heads, scope, &Around::default())?;
+        self.found.sort_by_key(|location| Reverse(location.depth));
+        Ok(())
+    }
+
+    /// The locations of a block that a request can reach.
+    fn heads(&mut self, block: &'a [Directive], around: &Around<'_>) -> Vec<Head<'a>> {
+        let mut heads = Vec::new();
         for directive in named(block, "location") {
-            let (block, mut captures) = (directive.children(), Vec::new());
-            let matched = matcher(directive, &mut captures, self.reader);
-            let Some(Location { mut route, label }) = self.reader.report.keep(matched) else { continue };
-            if let Some(parent) = parent {
-                self.reader.report.keep(nest(&mut route, parent, directive));
+            let mut captures = Vec::new();
+            let matched = matcher(directive, &mut captures, self.reader).and_then(|mut location| {
+                let hides_regexes = location.route.is_final;
+                around.parent.iter().try_for_each(|parent| nesting::nest(&mut location.route, parent, directive))?;
+                self.reader.budget.charge(budget::ROUTE + around.rivals.len(), &directive.place)?;
+                Ok((location, hides_regexes))
+            });
+            let Some((mut location, hides_regexes)) = self.reader.report.keep(matched) else { continue };
+            location.route.internal |= named(directive.children(), "internal").next().is_some();
+            if around.rivals.iter().any(|rival| nesting::takes_all(rival, &location.route)) {
+                self.reader.report.warn(directive, "a location further out takes all of its requests");
+            } else {
+                heads.push(Head { directive, location, captures, hides_regexes });
             }
-            route.internal |= named(block, "internal").next().is_some();
-            let scope = outer.enter(block);
-            let mut draft = Draft::new(route.clone(), block, &scope, self.server, self.reader)?;
-            draft.captures.append(&mut captures);
-            // nginx runs the server's script before it looks for a path, and a named location has none.
-            if label.is_none() {
-                inherit_script(&mut draft)?;
-            }
-            if script::final_reply(&draft.route.steps).is_none() {
-                let mut steps = script::steps(&mut draft, block);
-                access::confine_script(&mut draft, &mut steps);
-                draft.route.steps.append(&mut steps);
-            }
-            self.found.push(finish(draft, label));
-            self.read(block, &scope, Some(&route))?;
         }
+        heads
+    }
+
+    /// Gives the prefixes within these locations after which nginx goes on to the regexes among them.
+    fn read_level(
+        &mut self,
+        heads: &[Head<'a>],
+        outer: &Scope<'a>,
+        around: &Around<'_>,
+    ) -> Result<Vec<UrlPath>, ConfigError> {
+        let (first, mut open) = (self.found.len(), Vec::new());
+        for head in heads {
+            let start = self.found.len();
+            self.read(head, heads, outer, around)?;
+            let prefixes = self.found[start..].iter().filter_map(|it| it.route.raw_prefix.clone());
+            open.extend(prefixes.filter(|_| !head.hides_regexes));
+        }
+        self.redirect_bare_names(heads, first, around)?;
+        Ok(open)
+    }
+
+    /// Reads one location, and those within it.
+    fn read(
+        &mut self,
+        head: &Head<'a>,
+        level: &[Head<'a>],
+        outer: &Scope<'a>,
+        around: &Around<'_>,
+    ) -> Result<(), ConfigError> {
+        let (block, route) = (head.directive.children(), &head.location.route);
+        let scope = outer.enter(block);
+        let alias_at = if named(block, "alias").next().is_some() { Some(route) } else { around.alias_at };
+        let depth = around.depth + usize::from(route.raw_prefix.is_some());
+        let mut inside = Around {
+            parent: Some(route),
+            alias_at,
+            rivals: Vec::new(),
+            captures: [&around.captures[..], &head.captures].concat(),
+            depth,
+        };
+        if named(block, "location").next().is_some() {
+            self.reader.budget.charge(level.len() + size_of_val(around.rivals.as_slice()), &route.place)?;
+            let beside = level.iter().map(|it| &it.location.route).filter(|other| nesting::is_rival(other, route));
+            inside.rivals = around.rivals.iter().copied().chain(beside).collect();
+        }
+        let heads = self.heads(block, &inside);
+        let is_replaced =
+            route.raw_prefix.is_some() && heads.iter().any(|it| it.location.route.raw_prefix == route.raw_prefix);
+
+        let start = self.found.len();
+        if !is_replaced {
+            let mut draft = Draft::new(route.clone(), block, &scope, self.server, self.reader)?;
+            draft.captures.extend(inside.captures.iter().cloned());
+            let mut steps = script::steps(&mut draft, block);
+            access::confine_script(&mut draft, &mut steps);
+            if !around.captures.is_empty() {
+                draft.route.steps = nesting::capture_outer_groups(route);
+            }
+            draft.route.steps.append(&mut steps);
+            let route = finish(draft, head.location.label, alias_at);
+            let depth = if route.regex.is_some() { around.depth } else { 0 };
+            self.found.push(Location { route, label: head.location.label, depth });
+        }
+        let mut open = self.read_level(&heads, &scope, &inside)?;
+        if let Some(prefix) = &route.raw_prefix {
+            open.extend((!is_replaced).then(|| prefix.clone()));
+            self.confine_regexes(start, depth, &open)?;
+        } else if route.regex.is_some() {
+            // The regexes within it come first.
+            self.found[start..].rotate_left(1);
+        }
+        Ok(())
+    }
+
+    /// Lets the regexes that were found from `start` on at this depth follow only these prefixes.
+    fn confine_regexes(&mut self, start: usize, depth: usize, prefixes: &[UrlPath]) -> Result<(), ConfigError> {
+        let mut inside = self.found.split_off(start);
+        inside.retain(|it| it.depth != depth || !prefixes.is_empty());
+        for Location { route, .. } in inside.iter_mut().filter(|it| it.depth == depth) {
+            self.reader.budget.charge(prefixes.iter().map(|it| budget::value(it.as_str())).sum(), &route.place)?;
+            route.within.get_or_insert_default().prefixes = prefixes.into();
+        }
+        self.found.append(&mut inside);
+        Ok(())
+    }
+
+    /// nginx redirects `/a` if a location `/a/` has an upstream and none beside it is for `/a`. The model does so by
+    /// itself only for a prefix that proxies, and only if no route at all is for `/a`. The other cases get a route.
+    fn redirect_bare_names(
+        &mut self,
+        heads: &[Head<'a>],
+        first: usize,
+        around: &Around<'_>,
+    ) -> Result<(), ConfigError> {
+        let beside: HashSet<&str> = heads.iter().filter_map(|head| fixed_path(&head.location.route)).collect();
+        let passing = heads.iter().filter(|head| passes(head.directive.children()).next().is_some());
+        let mut names: Vec<&str> = passing.filter_map(|head| bare_name(&head.location.route)).collect();
+        let outer = around.parent.and_then(fixed_path).unwrap_or_default();
+        let is_taken = |name: &str| around.rivals.iter().any(|rival| fixed_path(rival) == Some(name));
+        names.retain(|name| name.starts_with(outer) && !beside.contains(name) && !is_taken(name));
+        if names.is_empty() {
+            return Ok(());
+        }
+        // Of an exact and a prefix location with one path, the exact one has the say.
+        let mut routes: Vec<&Route> = self.found[first..].iter().map(|it| &it.route).collect();
+        routes.sort_by_key(|route| route.exact.is_some());
+        let mut by_path: HashMap<&str, &Route> = routes.iter().filter_map(|it| Some((fixed_path(it)?, *it))).collect();
+        let mut added = Vec::new();
+        for name in names {
+            let Some(owner) = by_path.remove(format!("{name}/").as_str()) else { continue };
+            if owner.exact.is_some() || owner.urls().next().is_none() || name == outer || by_path.contains_key(name) {
+                self.reader
+                    .budget
+                    .charge(budget::ROUTE + size_of_val(owner.response_headers.as_slice()), &owner.place)?;
+                added.push(redirect_to(owner, name, self.reader));
+            }
+        }
+        let mut level = self.found.split_off(first);
+        let redirected: HashSet<&str> = added.iter().filter_map(fixed_path).collect();
+        level.retain(|it| it.route.exact.as_ref().is_none_or(|path| !redirected.contains(path.as_str())));
+        self.found.append(&mut level);
+        self.found.extend(added.into_iter().map(|route| Location { route, label: None, depth: 0 }));
         Ok(())
     }
 
@@ -66,24 +217,37 @@ impl<'a> Locations<'a, '_> {
         scope: &Scope<'a>,
     ) -> Result<(), ConfigError> {
         let mut draft = Draft::new(route, block, scope, self.server, self.reader)?;
-        inherit_script(&mut draft)?;
-        self.found.push(finish(draft, None));
+        draft.route.steps.clone_from(&draft.server.steps);
+        self.found.push(Location { route: finish(draft, None, None), label: None, depth: 0 });
         Ok(())
     }
 }
 
-fn inherit_script(draft: &mut Draft<'_, '_>) -> Result<(), ConfigError> {
-    draft.reader.budget.charge(draft.server.steps_cost, &draft.route.place)?;
-    draft.route.steps.clone_from(&draft.server.steps);
-    Ok(())
+/// A route that sends the clients who ask for `name` to the same path with a slash, which is `owner`'s.
+fn redirect_to(owner: &Route, name: &str, reader: &mut Reader<'_>) -> Route {
+    let path = [Piece::Variable(Variable::NormalPath), Piece::Text("/".into())];
+    let location = path.into_iter().chain([Variable::QueryMark, Variable::Query].map(Piece::Variable)).collect();
+    Route {
+        name: reader.names.claim(&format!("redirect-{}", name_from(name))),
+        exact: name.parse().ok(),
+        internal: owner.internal,
+        respond: Some(Reply { location: Some(location), ..Reply::with_status(StatusCode::MOVED_PERMANENTLY) }),
+        response_headers: owner.response_headers.clone(),
+        access_log: owner.access_log,
+        place: owner.place.clone(),
+        ..Route::default()
+    }
+}
+
+fn passes(block: &[Directive]) -> impl Iterator<Item = &Directive> {
+    block.iter().filter(|it| ["proxy_pass", "grpc_pass"].contains(&it.name.as_str()))
 }
 
 /// Completes a route that has its path and its steps, with its settings, its guards and what it serves.
-fn finish<'a>(mut draft: Draft<'a, '_>, label: Option<&'a str>) -> Location<'a> {
+fn finish(mut draft: Draft<'_, '_>, label: Option<&str>, alias_at: Option<&Route>) -> Route {
     draft.route.compression = Some(compression::nginx_default());
-    draft.apply(Applies::Always);
-    let block = draft.block;
-    let mut passes = block.iter().filter(|it| ["proxy_pass", "grpc_pass"].contains(&it.name.as_str()));
+    directives::apply(&mut draft, Applies::Always);
+    let mut passes = passes(draft.block);
     let pass = passes.next();
     if let Some(second) = passes.next() {
         draft.reader.report.refuse(second.error("the location has an upstream already"));
@@ -91,17 +255,17 @@ fn finish<'a>(mut draft: Draft<'a, '_>, label: Option<&'a str>) -> Location<'a> 
     if let Some(reply) = script::final_reply(&draft.route.steps).cloned() {
         draft.route.respond = Some(reply);
     } else {
-        draft.apply(Applies::Guarded);
+        directives::apply(&mut draft, Applies::Guarded);
         draft.attempt(access::limit_methods);
         access::drop_if_open(&mut draft.route);
         draft.attempt(|draft| match pass {
             Some(directive) => proxy_pass::apply(draft, directive),
-            None => files::apply(draft),
+            None => files::apply(draft, alias_at),
         });
     }
     let mut route = draft.route;
     naming::identify(&mut route, label, pass, draft.reader);
-    Location { route, label }
+    route
 }
 
 fn matcher<'a>(
@@ -120,25 +284,12 @@ fn matcher<'a>(
     let mut route = Route { place: directive.place.clone(), ..Route::default() };
     match modifier {
         "" if text.starts_with('@') => {
-            return Ok(Location { route: Route { internal: true, ..route }, label: Some(text) });
+            return Ok(Location { route: Route { internal: true, ..route }, label: Some(text), depth: 0 });
         }
         "" | "^~" => (route.raw_prefix, route.is_final) = (path()?, modifier == "^~"),
         "=" => route.exact = path()?,
         "~" | "~*" => route.regex = Some(reader.pattern(directive, &with_case(modifier, text), captures)?),
         _ => return Err(directive.error(format!("expected `=`, `^~`, `~` or `~*`, found {modifier:?}"))),
     }
-    Ok(Location { route, label: None })
-}
-
-/// A path nested in a prefix is one more route. Only the outermost `^~` keeps the server's regexes away.
-fn nest(route: &mut Route, parent: &Route, directive: &Directive) -> Result<(), ConfigError> {
-    let inner = route.exact.as_ref().or(route.raw_prefix.as_ref());
-    match (&parent.raw_prefix, inner) {
-        (Some(outer), Some(inner)) if inner.as_str().starts_with(outer.as_str()) => {}
-        (Some(_), Some(_)) => return Err(directive.error("its path is outside the location around it")),
-        _ => return Err(directive.error("only a prefix or `=` location can be nested, and only in a prefix location")),
-    }
-    route.is_final = parent.is_final && route.exact.is_none();
-    route.internal = parent.internal;
-    Ok(())
+    Ok(Location { route, label: None, depth: 0 })
 }

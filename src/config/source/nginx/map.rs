@@ -1,6 +1,7 @@
 //! `map`: a variable whose value is looked up from another.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
@@ -8,9 +9,9 @@ use super::reader::Reader;
 use super::server::Server;
 use super::syntax::Directive;
 use super::value::{split_regex, with_case};
-use super::variables::{Context, HTTPS};
+use super::variables::{Context, HTTPS, Variables};
 use crate::config::error::ConfigError;
-use crate::config::model::{Map, MapPattern, Template, Variable};
+use crate::config::model::{Config, Map, MapPattern, Template, Variable};
 
 /// The maps that something reads. Many serve only a log format or `Connection`, and would cost time for nothing.
 pub fn read_used(servers: &[Server<'_>], reader: &mut Reader<'_>) -> IndexMap<String, Map> {
@@ -28,6 +29,14 @@ pub fn read_used(servers: &[Server<'_>], reader: &mut Reader<'_>) -> IndexMap<St
         maps.insert(name, map);
     }
     maps
+}
+
+/// A variable is empty until it is set. The model knows one only if something that can run sets it.
+pub fn define_unassigned(config: &mut Config, variables: &Variables<'_>) {
+    let assigned: HashSet<String> = config.assigned().cloned().collect();
+    for name in variables.used.iter().filter(|name| !assigned.contains(*name)) {
+        config.maps.entry(name.clone()).or_insert_with(|| empty(Template::default()));
+    }
 }
 
 fn empty(from: Template) -> Map {
@@ -54,6 +63,11 @@ fn read(directive: &Directive, server_name: Option<&str>, reader: &mut Reader<'_
     for entry in directive.children() {
         let added = entries.add(entry);
         entries.reader.report.keep(added);
+    }
+    // A host name means the same with a final dot.
+    if entries.wildcards.is_some() {
+        let dotted: Vec<_> = entries.map.values.iter().map(|(key, value)| (format!("{key}."), value.clone())).collect();
+        entries.map.values.extend(dotted);
     }
     let (mut map, mut wildcards) = (entries.map, entries.wildcards.unwrap_or_default());
     wildcards.sort_by_key(|(rank, _)| Reverse(*rank));

@@ -2,12 +2,11 @@
 //!
 //! `syntax` and `include` make a tree of directives, and `placement` checks it against the table in `directives`.
 //! Each `location` then becomes a route: the table's handlers apply the directives that are in its `scope`.
-//!
-//! The table names the handlers, and a handler reads its `draft`, whose `scope` looks directives up in the table. That is
-//! the one circle of imports here, and it lets one row say everything about a directive.
+//! Imports point one way: from the blocks to the table, to the handlers, to the `draft` that they work on.
 
 mod access;
 mod auth;
+mod charset;
 mod choice;
 mod compression;
 mod condition;
@@ -27,7 +26,9 @@ mod location;
 mod log_format;
 mod logging;
 mod map;
+mod media_types;
 mod naming;
+mod nesting;
 mod pass;
 mod pcre;
 mod placement;
@@ -42,6 +43,7 @@ mod script;
 mod server;
 mod simplify;
 mod spelling;
+mod stock_page;
 mod syntax;
 mod tls;
 mod tuning;
@@ -69,7 +71,7 @@ use super::budget::Budget;
 use super::names::RouteNames;
 use crate::config::error::ConfigError;
 use crate::config::file::Files;
-use crate::config::model::{Config, Origins, Route, Timeouts};
+use crate::config::model::{Config, Origins, Route, Template, Timeouts, Variable};
 
 /// Translates a text whose environment variables have been replaced. It can include no other file.
 pub fn parse(name: &str, text: &str) -> Result<Config, ConfigError> {
@@ -93,6 +95,10 @@ fn translate(
     let file = syntax::parse(&config.origins.whole, text, &mut budget)?;
     let mut file = Includes::new(files, base, &mut budget, &mut report).expand(file, 0)?;
     let is_whole = named(&file, "http").next().is_some();
+    if !is_whole {
+        // The nginx.conf of the image includes them before it includes the fragment.
+        file.insert(0, include::built_in_types(&config.origins.whole));
+    }
     placement::check(&mut file, if is_whole { Block::Main } else { Block::Http }, &mut report);
     if let Some(second) = named(&file, "http").nth(1) {
         report.refuse(second.error("the file has one already"));
@@ -107,8 +113,7 @@ fn translate(
         groups: Groups::read(http, &mut report),
         zones: Zones::read(http, &mut report),
         names: RouteNames::default(),
-        // The nginx.conf of the image, which a fragment is included in, has a `default_type` of its own.
-        default_type: if is_whole { "text/plain" } else { "application/octet-stream" },
+        is_fragment: !is_whole,
         base,
         budget,
         report,
@@ -129,6 +134,9 @@ fn read_http<'a>(
     for (index, directive) in named(http, "server").enumerate() {
         let mut server = server::read(directive, format!("server-{}", index + 1), &scope, reader)?;
         server.routes.iter_mut().for_each(|route| route.site = has_sites.then(|| server.site.name.clone()));
+        if has_sites {
+            listen::take_requests_without_host(&mut server.site, directive);
+        }
         config.routes.append(&mut server.routes);
         servers.push(server);
     }
@@ -141,18 +149,25 @@ fn read_http<'a>(
     config.underscores_in_headers = reader.report.keep(variables::takes_underscores(http)).unwrap_or_default();
     config.maps = map::read_used(&servers, reader);
 
+    let names: Vec<&str> = servers.iter().map(|server| server.name).collect();
     let guards: Vec<Route>;
     (config.sites, guards) = servers.into_iter().map(|server| (server.site, server.guards)).unzip();
     simplify::apply(config, &reader.variables);
+    map::define_unassigned(config, &reader.variables);
+    variables::decode_as_nginx(config);
     for route in &mut config.routes {
-        variables::decode_as_nginx(route);
         // nginx runs a location's script before it checks access, limits or `auth_request`.
         let has_limits = route.rate_limit.is_some() || route.concurrency.is_some();
         let has_guards = has_limits || route.forward_auth.is_some() || route.access.is_some();
         route.steps_skip_guards = has_guards && !route.steps.is_empty();
     }
-    if !has_sites {
-        config.steps = config.sites.pop().map(|site| site.steps).unwrap_or_default();
+    if config.templates().flat_map(Template::variables).any(|it| *it == Variable::Host) {
+        for (site, name) in config.sites.iter_mut().zip(names).filter(|(_, name)| !name.is_empty()) {
+            site.default_host = Some(variables::server_name(name));
+        }
+    }
+    if let Some(only) = config.sites.pop_if(|_| !has_sites) {
+        (config.steps, config.default_host) = (only.steps, only.default_host);
     }
     compression::hoist(config, guards.first().and_then(|first| first.compression.clone()));
     headers::hoist(config);

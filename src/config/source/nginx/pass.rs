@@ -36,6 +36,10 @@ impl Pass<'_> {
             Some(members) => {
                 draft.reader.budget.charge(4 * size_of_val(members.as_slice()), &directive.place)?;
                 self.rewrite_group_redirects(route, &origin, &uri);
+                let sends_name = draft.scope.get(&directive.name.replace("pass", "ssl_server_name"));
+                if !route.tls.insecure || sends_name.map_or(Ok(false), Directive::flag)? {
+                    route.tls.server_name.get_or_insert_with(|| name.into());
+                }
                 send_to_group(route, name, members);
             }
             None => route.upstream = Some(directive.parse(&origin)?),
@@ -126,17 +130,16 @@ fn as_http(origin: &str) -> Option<String> {
     }
 }
 
-/// The group's name takes the place of the upstream's own: in `Host`, in `$proxy_host`, and in the certificate.
+/// The group's name takes the place of the upstream's own: in `Host` and in `$proxy_host`.
 fn send_to_group(route: &mut Route, name: &str, members: Vec<Member>) {
-    let rules = route.rewrite_redirects.iter_mut().flat_map(|rule| rule.prefix.iter_mut().chain([&mut rule.to]));
+    let cookies = route.rewrite_cookies.iter_mut().flat_map(|it| it.paths.iter_mut().chain(&mut it.domains));
+    let rules =
+        route.rewrite_redirects.iter_mut().chain(cookies).flat_map(|rule| rule.prefix.iter_mut().chain([&mut rule.to]));
     for value in route.set_headers.values_mut().chain(rules) {
         *value = value.substitute(|variable| (*variable == Variable::UpstreamHost).then_some(name));
     }
     if !route.preserve_host && route.set_headers.keys().all(|name| name.header != header::HOST) {
         route.set_headers.insert(header::HOST.into(), Template::literal(name));
-    }
-    if !route.tls.insecure {
-        route.tls.server_name.get_or_insert_with(|| name.into());
     }
     match <[Member; 1]>::try_from(members) {
         Ok([only]) => route.upstream = Some(only.url),

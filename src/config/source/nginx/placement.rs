@@ -2,30 +2,45 @@
 
 use super::directives::{self, Block, Handler, Rule};
 use super::report::Report;
-use super::syntax::Directive;
-use super::tuning::{SWITCHED_OFF, TUNING};
+use super::syntax::{Directive, descendants};
+use super::tuning::{MODULES, SWITCHED_OFF, TUNING};
 use crate::config::error::{ConfigError, suggestion};
 
 /// Reports each directive that is refused, and leaves only those that have an effect.
-pub fn check(directives: &mut Vec<Directive>, block: Block, report: &mut Report) {
+pub fn check(file: &mut Vec<Directive>, block: Block, report: &mut Report) {
+    let unused = unused_modules(&descendants(file));
+    check_block(file, block, &unused, report);
+}
+
+fn check_block(directives: &mut Vec<Directive>, block: Block, unused: &[&str], report: &mut Report) {
     directives.retain_mut(|directive| {
-        let Some(rule) = report.keep(rule_for(directive, block)).flatten() else { return false };
+        let Some((row, rule)) = report.keep(rule_for(directive, block, unused)).flatten() else { return false };
+        directive.kind = rule.kind(row);
         if let (Handler::Opens(inner), Some(children)) = (&rule.handler, &mut directive.block) {
-            check(
-                children,
-                if (*inner, block) == (Block::If, Block::Server) { Block::ServerIf } else { *inner },
-                report,
-            );
+            let inner = if (*inner, block) == (Block::If, Block::Server) { Block::ServerIf } else { *inner };
+            check_block(children, inner, unused, report);
         }
         true
     });
 }
 
+/// How the names of the settings start that nothing in the file can put to use.
+fn unused_modules(file: &[&Directive]) -> Vec<&'static str> {
+    let is_used = |switch: &str| file.iter().any(|it| it.name == switch && it.args != ["off"] && it.args != ["0"]);
+    MODULES.iter().filter(|(_, switch)| !is_used(switch)).map(|(start, _)| *start).collect()
+}
+
 /// `None` if the directive is accepted and has no effect.
-fn rule_for(directive: &Directive, block: Block) -> Result<Option<&'static Rule>, ConfigError> {
+fn rule_for(
+    directive: &Directive,
+    block: Block,
+    unused: &[&str],
+) -> Result<Option<(usize, &'static Rule)>, ConfigError> {
     let name = directive.name.as_str();
-    let rule = directives::rules(name).find(|(_, rule)| rule.blocks.contains(&block)).map(|(_, rule)| rule);
-    if rule.is_none() && !TUNING.contains(&name) {
+    let found = directives::rules(name).find(|(_, rule)| rule.blocks.contains(&block));
+    let rule = found.map(|(_, rule)| rule);
+    let is_idle = unused.iter().any(|start| name.starts_with(start)) && !looks_like_pass(directive);
+    if rule.is_none() && !TUNING.contains(&name) && !is_idle {
         return match SWITCHED_OFF.iter().find(|(known, _)| *known == name) {
             Some((_, off)) if directive.args == [*off] && directive.block.is_none() => Ok(None),
             _ => Err(refusal(directive)),
@@ -48,12 +63,18 @@ fn rule_for(directive: &Directive, block: Block) -> Result<Option<&'static Rule>
     match (rule.is_some_and(has_block), &directive.block) {
         (true, None) => Err(directive.error("expected a block in braces")),
         (false, Some(_)) => Err(directive.error("expected `;` at its end")),
-        _ => Ok(rule),
+        _ => Ok(found),
     }
 }
 
+/// A misspelt `proxy_pass` would itself be the reason why its module seems unused.
+fn looks_like_pass(directive: &Directive) -> bool {
+    let rest = directive.name.split_once('_').map_or("", |(_, rest)| rest);
+    !rest.contains('_') && suggestion(rest, &["pass"]).is_some()
+}
+
 fn has_block(rule: &Rule) -> bool {
-    matches!(rule.handler, Handler::Opens(_) | Handler::Entries)
+    matches!(rule.handler, Handler::Opens(_) | Handler::Entries | Handler::InheritedEntries)
 }
 
 /// Skipping a directive could drop an access check, so each one that we do not know stops the load.

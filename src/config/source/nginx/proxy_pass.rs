@@ -3,7 +3,7 @@
 use std::mem::take;
 
 use super::constants::{track_constants, with_constants};
-use super::directives::Applies;
+use super::directives::{self, Applies};
 use super::draft::Draft;
 use super::pass::Pass;
 use super::syntax::{Directive, named};
@@ -22,12 +22,13 @@ pub fn apply(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(), Con
     // nginx verifies no upstream unless it is told to.
     route.tls.insecure = true;
     headers::hide_server(route);
-    draft.apply(if is_grpc { Applies::Grpc } else { Applies::Proxied });
+    directives::apply(draft, if is_grpc { Applies::Grpc } else { Applies::Proxied });
 
     let written = draft.tentative_template(directive, directive.word(0))?;
     draft.reader.budget.charge(draft.server.constants.len() * size_of::<Template>(), &directive.place)?;
     let mut constants = draft.server.constants.clone();
     track_constants(&draft.route.steps, &mut constants);
+    constants.retain(|name, _| draft.reader.variables.declaration(name).is_none_or(|it| it.from_auth.is_empty()));
     let url = with_constants(&written, &constants);
     draft.reader.budget.charge(size_of_val(url.pieces()) + url.sample("").len(), &directive.place)?;
     draft.reader.variables.note_use(&url);

@@ -19,7 +19,8 @@ pub struct Reader<'a> {
     pub groups: Groups,
     pub zones: Zones<'a>,
     pub names: RouteNames,
-    pub default_type: &'static str,
+    /// Whether the file is the contents of an `http` block, which the image's nginx.conf has settings around.
+    pub is_fragment: bool,
     /// Relative paths start here.
     pub base: &'a Path,
     pub budget: Budget,

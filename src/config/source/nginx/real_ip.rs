@@ -38,10 +38,12 @@ fn of_scope(scope: &Scope<'_>) -> Result<(Vec<Network>, RealIp), ConfigError> {
         return Ok(Default::default());
     }
     let header = match scope.get("real_ip_header") {
-        Some(_) if names_protocol(scope) => return Ok((proxies, RealIp { enabled: false, ..RealIp::default() })),
+        Some(_) if names_protocol(scope) => {
+            return Ok((proxies, RealIp { enabled: false, keep_forwarded: true, ..RealIp::default() }));
+        }
         Some(directive) => directive.parse(directive.word(0))?,
         None => http::HeaderName::from_static("x-real-ip").into(),
     };
     let recursive = scope.get("real_ip_recursive").map_or(Ok(false), Directive::flag)?;
-    Ok((proxies, RealIp { enabled: true, header, recursive }))
+    Ok((proxies, RealIp { enabled: true, header, recursive, keep_forwarded: true }))
 }

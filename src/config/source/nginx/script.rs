@@ -5,7 +5,7 @@ use http::StatusCode;
 use super::draft::Draft;
 use super::syntax::{Directive, named};
 use super::variables::assigned;
-use super::{condition, expires, files, headers, value};
+use super::{charset, condition, headers, media_types, value};
 use crate::config::error::ConfigError;
 use crate::config::model::{Reply, Rewrite, Status, Step, Template, Then};
 
@@ -76,8 +76,10 @@ fn reply(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<Reply, Conf
     let (mut reply, text) = (Reply::with_status(status), text.map(|text| draft.template(directive, text)).transpose()?);
     if is_redirect(status) {
         reply.location = text;
-    } else {
-        reply.content_type = text.is_some().then(|| Template::literal(files::type_of_text(draft)));
+    } else if text.is_some() {
+        let plain = media_types::of_text(draft)?;
+        let full = charset::in_scope(draft)?.and_then(|charset| charset.added_to(plain.as_bytes()));
+        reply.content_type = Some(Template::literal(&full.map_or(plain, |it| String::from_utf8_lossy(&it).into())));
         reply.body = text;
     }
     Ok(reply)
@@ -96,9 +98,11 @@ fn branch(draft: &mut Draft<'_, '_>, directive: &Directive, follows_headers: boo
         draft.reader.budget.charge(draft.scope.cost(), &directive.place)?;
         added.extend(draft.scope.all("add_header"));
     }
-    let caching = draft.scope.get("expires").filter(|_| !added.is_empty());
-    let mut response_headers = caching.and_then(|it| draft.attempt(|_| expires::headers(it))).unwrap_or_default();
-    response_headers.extend(added.iter().filter_map(|it| draft.attempt(|draft| headers::added(draft, it))?));
+    let mut response_headers: Vec<_> =
+        added.iter().filter_map(|it| draft.attempt(|draft| headers::added(draft, it))?).collect();
+    if response_headers.is_empty() && (follows_headers || !added.is_empty()) {
+        response_headers.push(headers::none());
+    }
     // A rewrite that does not match skips its step, and must not take the headers of the `if` with it.
     let step = match &inner[..] {
         [only] if only.rewrite.is_none() => inner.remove(0),

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::mem::take;
 
 use super::constants::track_constants;
-use super::directives::Applies;
+use super::directives::{self, Applies};
 use super::draft::{Draft, Shared};
 use super::listen::{self, Socket};
 use super::location::{Location, Locations};
@@ -13,7 +13,7 @@ use super::report::Report;
 use super::scope::Scope;
 use super::syntax::{Directive, descendants, named};
 use super::variables::assigned;
-use super::{access, error_page, script, simplify};
+use super::{access, error_page, script, simplify, stock_page};
 use crate::config::error::ConfigError;
 use crate::config::model::{Route, Site, Step, Template};
 
@@ -21,8 +21,8 @@ use crate::config::model::{Route, Site, Step, Template};
 pub const UNMATCHED: &str = "unmatched";
 
 /// With one of these, a server does more than answer 404 where it has no location.
-const RULES_FOR_ANY_PATH: [&str; 7] =
-    ["allow", "add_header", "error_page", "root", "auth_request", "limit_req", "limit_conn"];
+const RULES_FOR_ANY_PATH: [&str; 8] =
+    ["allow", "add_header", "expires", "error_page", "root", "auth_request", "limit_req", "limit_conn"];
 
 pub struct Server<'a> {
     pub directive: &'a Directive,
@@ -47,19 +47,20 @@ pub fn read<'a>(
     let (mut site, sockets) = listen::site(site_name, directive, reader);
     let name = named(block, "server_name").next().map_or("", |it| it.word(0).trim_start_matches('.'));
     let labels = named(block, "location").map(|it| it.word(0)).filter(|word| word.starts_with('@')).collect();
-    let mut shared = Shared { name, labels, reroutes: reroutes(block, &scope), ..Shared::default() };
+    let stock_page = descendants(block).into_iter().chain(scope.directives()).find(|it| stock_page::leads_there(it));
+    let mut shared = Shared { name, labels, stock_page, reroutes: reroutes(block, &scope), ..Shared::default() };
 
     let blank = Route { place: directive.place.clone(), ..Route::default() };
     let mut draft = Draft::new(blank.clone(), block, &scope, &mut shared, reader)?;
-    draft.apply(Applies::Guarded);
-    draft.apply(Applies::Always);
+    directives::apply(&mut draft, Applies::Guarded);
+    directives::apply(&mut draft, Applies::Always);
     access::drop_if_open(&mut draft.route);
     let mut guards = draft.route.clone();
     site.steps = read_script(draft);
     guards.steps.clone_from(&shared.steps);
 
     let mut locations = Locations { server: &mut shared, reader, found: Vec::new() };
-    locations.read(block, &scope, None)?;
+    locations.read_all(block, &scope)?;
     let has_root = locations.found.iter().any(|it| it.route.raw_prefix.as_ref().is_some_and(|it| it.as_str() == "/"));
     let has_rules = RULES_FOR_ANY_PATH.iter().any(|name| scope.get(name).is_some())
         || named(block, "try_files").next().is_some()
@@ -76,13 +77,13 @@ pub fn read<'a>(
 /// Whether a request can reach one of the server's locations with another path than the client's.
 fn reroutes(block: &[Directive], scope: &Scope<'_>) -> bool {
     let changes_path = |directive: &Directive| match directive.name.as_str() {
-        "rewrite" | "try_files" | "index" | "auth_request" => true,
-        "error_page" => directive.args.last().is_some_and(|target| target.starts_with('/')),
+        "rewrite" | "try_files" | "index" | "root" | "alias" | "auth_request" => true,
+        "error_page" => directive.args.last().is_some_and(|target| target.starts_with(['/', '$'])),
         _ => false,
     };
     let stays = |directive: &&Directive| directive.name == "rewrite" && directive.word(2) == "break";
     let in_locations = named(block, "location").flat_map(|it| descendants(it.children())).filter(|it| !stays(it));
-    own_script(block).chain(in_locations).chain(scope.entries().map(|(_, it)| it)).any(changes_path)
+    own_script(block).chain(in_locations).chain(scope.directives()).any(changes_path)
 }
 
 fn own_script(block: &[Directive]) -> impl Iterator<Item = &Directive> {
@@ -103,9 +104,7 @@ fn read_script(mut draft: Draft<'_, '_>) -> Vec<Step> {
     let in_locations = named(block, "location").flat_map(|it| descendants(it.children()));
     in_locations.filter(|it| it.name == "set").for_each(|it| drop(constants.remove(&assigned(it))));
 
-    if simplify::only_answers(&steps) {
-        let costs = block.iter().filter(|it| ["if", "return"].contains(&it.name.as_str())).map(Directive::cost);
-        draft.server.steps_cost = costs.sum::<usize>() + steps.len() * size_of::<Step>();
+    if simplify::only_answers(&steps) && named(block, "location").next().is_none() {
         draft.server.steps = take(&mut steps);
     } else {
         complete_answers(&mut draft, &mut steps);
@@ -135,7 +134,7 @@ fn complete_answers(draft: &mut Draft<'_, '_>, steps: &mut [Step]) {
 fn link(locations: Vec<Location<'_>>, helpers: Vec<Route>, report: &mut Report) -> Vec<Route> {
     let mut paths = HashSet::new();
     let mut labelled = HashMap::new();
-    for Location { route, label } in &locations {
+    for Location { route, label, .. } in &locations {
         let path = label.or(route.path_text()).unwrap_or_default();
         if route.regex.is_none() && !paths.insert((route.exact.is_some(), path)) {
             report.refuse(route.place.error(format!("`location`: {path} is there already")));

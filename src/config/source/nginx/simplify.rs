@@ -8,9 +8,14 @@ use crate::config::model::{Config, MethodName, Piece, Rewrite, Route, Step, Temp
 
 pub fn apply(config: &mut Config, variables: &Variables<'_>) {
     config.sites.iter_mut().for_each(|site| drop_unused(&mut site.steps, variables));
+    // `byMethod` does not hold for the request to an auth service, which any location may get.
+    let has_auth = config.routes.iter().any(|route| route.forward_auth.is_some());
     for route in &mut config.routes {
         drop_unused(&mut route.steps, variables);
-        lower(route);
+        route.forward_auth.iter_mut().for_each(|auth| auth.set.retain(|name, _| variables.used.contains(name)));
+        if !has_auth || route.steps.iter().all(|step| method_of(step).is_none()) {
+            lower(route);
+        }
     }
 }
 
@@ -43,7 +48,7 @@ pub fn is_rewrite_and_break(step: &Step) -> bool {
     step.condition.is_none() && step.rewrite.is_some() && step.then == Then::Stay
 }
 
-/// Whether each of a server's routes can have these steps as plain settings.
+/// Whether a route can have these steps as plain settings.
 pub fn only_answers(steps: &[Step]) -> bool {
     steps.iter().all(|step| method_of(step).is_some() || is_return(step))
 }

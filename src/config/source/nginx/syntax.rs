@@ -15,6 +15,16 @@ pub struct Directive {
     pub args: Vec<String>,
     pub block: Option<Vec<Directive>>,
     pub place: Place,
+    /// Only if inner blocks inherit it. It is known once the directive has been checked against the table.
+    pub kind: Option<Kind>,
+}
+
+/// Directives that are inherited together, as `allow` and `deny` are.
+#[derive(Clone, Copy, Debug)]
+pub struct Kind {
+    /// Their row in the table of directives.
+    pub row: usize,
+    pub names: &'static [&'static str],
 }
 
 impl Directive {
@@ -122,7 +132,7 @@ impl Reader<'_> {
                             directive.args.push(word);
                             directive
                         }
-                        None => Directive { name: word, args: Vec::new(), block: None, place },
+                        None => Directive { name: word, args: Vec::new(), block: None, place, kind: None },
                     });
                 }
                 (_, Some(directive)) => return Err(directive.error("expected `;` at its end")),

@@ -13,10 +13,7 @@ pub fn of_server(scope: &Scope<'_>, reader: &Reader<'_>) -> Result<ListenerTls, 
     let certificates = scope.all("ssl_certificate").map(|it| certificate(it, keys.next(), reader));
     let certificates = certificates.collect::<Result<_, _>>()?;
     let mut tls = ListenerTls { certificates, client_ca: None, client_cert_optional: false };
-    let protocols: Vec<&Directive> = scope.all("ssl_protocols").collect();
-    if let Some(first) = protocols.first().filter(|_| !protocols.iter().any(|it| it.words().contains(&"TLSv1.2"))) {
-        return Err(first.error("the router always takes TLSv1.2 and TLSv1.3, so TLSv1.2 cannot be left out"));
-    }
+    check_protocols(scope, "ssl_protocols")?;
     let Some(verify) = scope.get("ssl_verify_client").filter(|it| it.word(0) != "off") else { return Ok(tls) };
     tls.client_cert_optional = verify.value("on, off or optional", |word| match word {
         "on" => Some(false),
@@ -28,6 +25,17 @@ pub fn of_server(scope: &Scope<'_>, reader: &Reader<'_>) -> Result<ListenerTls, 
         _ => return Err(verify.error("expected one of `ssl_client_certificate` and `ssl_trusted_certificate` with it")),
     };
     Ok(tls)
+}
+
+fn check_protocols(scope: &Scope<'_>, name: &str) -> Result<(), ConfigError> {
+    match scope.get(name).filter(|_| !scope.all(name).any(|it| it.words().contains(&"TLSv1.2"))) {
+        Some(last) => Err(last.error("the router always takes TLSv1.2 and TLSv1.3, so TLSv1.2 cannot be left out")),
+        None => Ok(()),
+    }
+}
+
+pub fn upstream_protocols(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(), ConfigError> {
+    check_protocols(draft.scope, &directive.name)
 }
 
 fn certificate(chain: &Directive, key: Option<&Directive>, reader: &Reader<'_>) -> Result<Certificate, ConfigError> {

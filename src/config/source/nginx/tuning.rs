@@ -32,16 +32,14 @@ pub const TUNING: &[&str] = &[
     "read_ahead", "sendfile", "sendfile_max_chunk",
     // Connections to upstreams.
     "grpc_next_upstream_timeout", "grpc_next_upstream_tries", "grpc_socket_keepalive", "keepalive", "least_conn",
-    "proxy_http_version", "proxy_next_upstream_timeout", "proxy_next_upstream_tries", "proxy_socket_keepalive",
+    "proxy_next_upstream_timeout", "proxy_next_upstream_tries", "proxy_socket_keepalive",
     "random", "resolver_timeout", "zone",
-    // They tune a cache, and `proxy_cache` would have to turn that on.
-    "proxy_cache_bypass", "proxy_no_cache",
     // The compressor.
     "gzip_buffers", "gzip_comp_level", "gzip_disable", "gzip_hash", "gzip_http_version", "gzip_no_buffer",
-    "gzip_proxied", "gzip_static", "gzip_vary", "gzip_window",
+    "gzip_proxied", "gzip_vary", "gzip_window",
     // TLS, where the router has only safe choices.
-    "grpc_ssl_ciphers", "grpc_ssl_protocols", "grpc_ssl_server_name", "grpc_ssl_session_reuse", "grpc_ssl_verify_depth",
-    "proxy_ssl_ciphers", "proxy_ssl_protocols", "proxy_ssl_server_name", "proxy_ssl_session_reuse",
+    "grpc_ssl_ciphers", "grpc_ssl_session_reuse", "grpc_ssl_verify_depth",
+    "proxy_ssl_ciphers", "proxy_ssl_session_reuse",
     "proxy_ssl_verify_depth", "ssl_buffer_size", "ssl_ciphers", "ssl_dhparam", "ssl_early_data", "ssl_ecdh_curve",
     "ssl_prefer_server_ciphers", "ssl_session_cache", "ssl_session_ticket_key", "ssl_session_tickets",
     "ssl_session_timeout", "ssl_stapling", "ssl_stapling_verify",
@@ -50,11 +48,30 @@ pub const TUNING: &[&str] = &[
     "rewrite_log", "uninitialized_variable_warn",
 ];
 
+/// How the names of a module's settings start, each with the directive without which the module does nothing.
+pub const MODULES: &[(&str, &str)] = &[
+    ("auth_basic_", "auth_basic"),
+    ("autoindex_", "autoindex"),
+    ("fastcgi_", "fastcgi_pass"),
+    ("grpc_", "grpc_pass"),
+    ("gunzip_", "gunzip"),
+    ("limit_rate_", "limit_rate"),
+    ("memcached_", "memcached_pass"),
+    ("mirror_", "mirror"),
+    ("proxy_", "proxy_pass"),
+    ("proxy_cache_", "proxy_cache"),
+    ("proxy_no_cache", "proxy_cache"),
+    ("proxy_store_", "proxy_store"),
+    ("scgi_", "scgi_pass"),
+    ("ssi_", "ssi"),
+    ("sub_filter_", "sub_filter"),
+    ("uwsgi_", "uwsgi_pass"),
+];
+
 /// Features that the router lacks, each with the one argument that switches it off.
 pub const SWITCHED_OFF: &[(&str, &str)] = &[
     ("auth_basic", "off"),
     ("autoindex", "off"),
-    ("charset", "off"),
     ("disable_symlinks", "off"),
     ("etag", "on"),
     ("gunzip", "off"),
@@ -63,9 +80,8 @@ pub const SWITCHED_OFF: &[(&str, &str)] = &[
     ("limit_req_dry_run", "off"),
     ("merge_slashes", "on"),
     ("mirror", "off"),
+    ("override_charset", "off"),
     ("proxy_cache", "off"),
-    ("proxy_cookie_domain", "off"),
-    ("proxy_cookie_path", "off"),
     ("proxy_ignore_client_abort", "off"),
     ("proxy_store", "off"),
     ("recursive_error_pages", "off"),

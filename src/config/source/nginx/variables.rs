@@ -9,10 +9,9 @@ use indexmap::IndexSet;
 use regex::{Captures, Regex};
 
 use super::report::Report;
-use super::scope::Scope;
 use super::syntax::{Directive, descendants, named};
 use crate::config::error::ConfigError;
-use crate::config::model::{Piece, Route, Template, Variable};
+use crate::config::model::{Config, Piece, Reply, ResponseHeader, Step, Template, Variable};
 use crate::config::source::budget::{self, Budget};
 
 /// `${name}`, `$name`, or `$1`.
@@ -34,18 +33,8 @@ pub struct Context<'a> {
     pub captures: &'a [String],
     /// `None` in a map that several servers share.
     pub server_name: Option<&'a str>,
-    /// `None` in a map.
-    pub scope: Option<&'a Scope<'a>>,
-    pub auth_origin: AuthOrigin,
-}
-
-/// Whose `auth_request` has given the reply that the variables of `auth_request_set` are read from.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum AuthOrigin {
-    ThisLocation,
-    /// Perhaps that of another location, whose `error_page` leads here.
-    #[default]
-    Any,
+    /// Whether the `$upstream_*` variables describe the reply of an auth service, as they do in `auth_request_set`.
+    pub follows_auth: bool,
 }
 
 /// The directives that give one variable its value.
@@ -53,7 +42,7 @@ pub enum AuthOrigin {
 pub struct Declaration<'a> {
     pub map: Option<&'a Directive>,
     pub sets: Vec<&'a Directive>,
-    from_auth: Vec<&'a Directive>,
+    pub from_auth: Vec<&'a Directive>,
     /// The variables that its `set` directives read. They count as used only if this one is.
     sources: Vec<String>,
 }
@@ -64,6 +53,8 @@ pub struct Variables<'a> {
     declared: HashMap<String, Declaration<'a>>,
     /// The variables that some value reads. The others are left out of the configuration.
     pub used: IndexSet<String>,
+    /// Whether `$remote_addr` can be another address than the peer's.
+    has_real_ip: bool,
 }
 
 /// The name of the variable that a `set`, `map` or `auth_request_set` gives a value.
@@ -88,13 +79,7 @@ impl<'a> Variables<'a> {
                 _ => declaration.from_auth.push(directive),
             }
         }
-        for declaration in declared.values() {
-            let has_other_value = declaration.map.is_some() || declaration.sets.iter().any(|it| !it.word(1).is_empty());
-            if let Some(directive) = declaration.from_auth.first().filter(|_| has_other_value) {
-                report.refuse(directive.error("a variable that `set` or `map` also gives a value is not supported"));
-            }
-        }
-        Self { declared, used: IndexSet::new() }
+        Self { declared, used: IndexSet::new(), has_real_ip: directives.iter().any(|it| it.name == "set_real_ip_from") }
     }
 
     pub fn declaration(&self, name: &str) -> Option<&Declaration<'a>> {
@@ -129,24 +114,28 @@ impl<'a> Variables<'a> {
             let lower = name.to_ascii_lowercase();
             match self.declared.get(&lower) {
                 _ if around.captures.iter().any(|it| it == name) => Ok(one(Variable::Named(capture_name(name)))),
-                Some(declaration) if declaration.from_auth.is_empty() => Ok(one(Variable::Var(lower))),
-                Some(declaration) => {
-                    let Some(source) = auth_source(directive, &lower, declaration, around)? else {
-                        return Ok(Vec::new());
-                    };
-                    budget.charge(source.cost(), &directive.place)?;
-                    auth_value(source)
+                Some(_) => Ok(one(Variable::Var(lower))),
+                None if around.follows_auth && lower.starts_with("upstream_") => {
+                    of_auth_reply(&lower).map_or_else(|| known(directive, name), |variable| Ok(one(variable)))
                 }
                 None if lower == "server_name" => {
                     let cause = "$server_name is supported in a map only if the file has one server";
                     let value = around.server_name.ok_or_else(|| directive.error(cause))?;
                     budget.charge(budget::value(value), &directive.place)?;
-                    Ok(vec![Piece::Text(value.to_ascii_lowercase())])
+                    Ok(vec![Piece::Text(server_name(value))])
+                }
+                None if lower == "proxy_add_x_forwarded_for" && self.has_real_ip => {
+                    Ok(one(Variable::ForwardedForClient))
                 }
                 None => known(directive, name),
             }
         })
     }
+}
+
+/// The value of `$server_name`, from a server's first name. A regex keeps its case.
+pub fn server_name(written: &str) -> String {
+    if written.starts_with('~') { written.into() } else { written.to_ascii_lowercase() }
 }
 
 fn own_names(template: &Template) -> impl Iterator<Item = String> {
@@ -217,35 +206,12 @@ pub fn built_in(name: &str) -> Option<Vec<Piece>> {
     Some(one(variable))
 }
 
-/// The `auth_request_set` that a variable has its value from. If that may be any in the file, they must all agree.
-fn auth_source<'a>(
-    user: &Directive,
-    name: &str,
-    declaration: &Declaration<'a>,
-    around: &Context<'a>,
-) -> Result<Option<&'a Directive>, ConfigError> {
-    let sources = &declaration.from_auth;
-    match around.scope.and_then(|scope| scope.all("auth_request_set").filter(|it| assigned(it) == name).last()) {
-        Some(own) => Ok(Some(own)),
-        None if around.auth_origin == AuthOrigin::ThisLocation => Ok(None),
-        None if sources.windows(2).all(|pair| pair[0].word(1) == pair[1].word(1)) => Ok(sources.first().copied()),
-        None => Err(user.error(format!("${name} has different values in several `auth_request_set`"))),
+fn of_auth_reply(name: &str) -> Option<Variable> {
+    match name.strip_prefix("upstream_")?.split_once('_').filter(|(_, rest)| !rest.is_empty()) {
+        Some(("http", header)) => header.replace('_', "-").parse().ok().map(Variable::AuthHeader),
+        Some(("cookie", cookie)) => Some(Variable::AuthCookie(cookie.into())),
+        _ => (name == "upstream_status").then_some(Variable::AuthStatus),
     }
-}
-
-/// The value of an `auth_request_set`, in which the `$upstream_*` variables describe the reply of the service that was asked.
-fn auth_value(directive: &Directive) -> Result<Vec<Piece>, ConfigError> {
-    let template = replace_references(directive.word(1), |name| {
-        let lower = name.to_ascii_lowercase();
-        let header = lower.strip_prefix("upstream_http_").and_then(|name| name.replace('_', "-").parse().ok());
-        match (header, lower.strip_prefix("upstream_cookie_")) {
-            (Some(header), _) => Ok(one(Variable::AuthHeader(header))),
-            (_, Some(cookie)) if !cookie.is_empty() => Ok(one(Variable::AuthCookie(cookie.into()))),
-            _ if lower == "upstream_status" => Ok(one(Variable::AuthStatus)),
-            _ => known(directive, name),
-        }
-    });
-    Ok(template?.pieces().to_vec())
 }
 
 /// A group's name in the model. It gets an underscore if a built-in variable such as `{path}` has that name.
@@ -253,13 +219,23 @@ pub fn capture_name(name: &str) -> String {
     if Variable::fixed_names().any(|fixed| fixed == name) { format!("{name}_") } else { name.into() }
 }
 
-/// Marks a route whose headers or replies show the path, which nginx has decoded by then.
-pub fn decode_as_nginx(route: &mut Route) {
-    let added = route.response_headers.iter().map(|header| &header.value);
-    let bodies = route.replies().filter_map(|reply| reply.body.as_ref());
-    let shows_path = |it: &Variable| it.is_capture() || matches!(it, Variable::Path | Variable::Var(_));
-    let decodes = route.set_headers.values().chain(added).chain(bodies).flat_map(Template::variables).any(shows_path);
-    route.decode_variables = decodes;
+/// Marks the routes and steps whose headers or replies show the path, which nginx has decoded by then.
+pub fn decode_as_nginx(config: &mut Config) {
+    let shows_path = |template: &Template| {
+        template.variables().any(|it| it.is_capture() || matches!(it, Variable::Path | Variable::Var(_)))
+    };
+    let is_in_body = |reply: &Reply| reply.body.iter().any(shows_path);
+    let is_in_headers = |headers: &[ResponseHeader]| headers.iter().any(|header| shows_path(&header.value));
+    let is_in_step = |step: &Step| is_in_headers(&step.response_headers) || step.respond.iter().any(is_in_body);
+    let decodes = config.steps_before_routing().any(is_in_step);
+    config.decode_variables = decodes;
+    for route in &mut config.routes {
+        route.decode_variables = route.set_headers.values().any(shows_path)
+            || is_in_headers(&route.response_headers)
+            || route.by_method.values().any(|rule| is_in_headers(&rule.response_headers))
+            || route.replies().any(is_in_body)
+            || Step::flatten(&route.steps).into_iter().any(is_in_step);
+    }
 }
 
 /// Whether `$http_api_key` reads `api_key` too. That is one setting here, so servers that read such a name must agree.

@@ -1,0 +1,85 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+)
+
+// A pair is one request with both of its outcomes. The rules edit the outcomes.
+type pair struct {
+	request
+	// The whole file, as the router got it.
+	text          string
+	nginx, router *outcome
+}
+
+var requestID = regexp.MustCompile(`^[0-9a-f]{32}$`)
+
+// flat gives everything that is compared, by name.
+func (o *outcome) flat() map[string]string {
+	all := map[string]string{"status": fmt.Sprint(o.status), "body": o.body}
+	for name, value := range o.headers {
+		all["reply "+name] = value
+	}
+	delete(all, "reply date")
+	for index, got := range o.arrivals {
+		start := fmt.Sprint("arrival ", index+1, " ")
+		all["services"] += got.service + " "
+		all[start+"method"], all[start+"target"], all[start+"body"] = got.method, got.target, got.body
+		all[start+"TLS"] = fmt.Sprint(got.serverName, " ", got.hasCertificate)
+		for name, value := range got.headers {
+			all[start+name] = value
+		}
+		if requestID.MatchString(got.headers["x-id"]) {
+			all[start+"x-id"] = "an id"
+		}
+	}
+	return all
+}
+
+// differences gives the names of what differs, and both values of each.
+func (p *pair) differences() map[string]string {
+	theirs, ours, found := p.nginx.flat(), p.router.flat(), map[string]string{}
+	for _, side := range []map[string]string{theirs, ours} {
+		for name := range side {
+			left, inNginx := theirs[name]
+			right, inRouter := ours[name]
+			if left != right || inNginx != inRouter {
+				found[name] = fmt.Sprintf("nginx %.200q, router %.200q", left, right)
+			}
+		}
+	}
+	return found
+}
+
+// judge gives the differences that the guide does not list, or else the name of the rule that has excused the request
+// as a whole, if one has.
+func (p *pair) judge() (unlisted map[string]string, excuse string) {
+	before := *p
+	before.nginx, before.router = p.nginx.clone(), p.router.clone()
+	for _, rule := range adjustments {
+		rule.apply(p)
+	}
+	if unlisted = p.differences(); len(unlisted) == 0 {
+		return nil, ""
+	}
+	for _, rule := range excuses {
+		if rule.holds(&before) {
+			return nil, rule.name
+		}
+	}
+	return unlisted, ""
+}
+
+func (o *outcome) clone() *outcome {
+	copied := *o
+	copied.headers, copied.arrivals = maps.Clone(o.headers), slices.Clone(o.arrivals)
+	for index, got := range copied.arrivals {
+		inner := *got
+		inner.headers = maps.Clone(got.headers)
+		copied.arrivals[index] = &inner
+	}
+	return &copied
+}
