@@ -9,10 +9,10 @@ use super::limits::Wait;
 use super::on_error::restate;
 use super::routes::Routes;
 use super::transaction::Transaction;
-use crate::config::Refusal;
+use crate::config::{ForwardAuth, Refusal};
 use crate::failure::{Cause, Failure};
 use crate::message::{Reply, name};
-use crate::route::{Action, Purpose, Request, Subrequest};
+use crate::route::{Action, AuthAnswer, Purpose, Request, Subrequest};
 use crate::upstream::ReplyBody;
 
 pub struct AuthRequest<'a, 't> {
@@ -20,8 +20,9 @@ pub struct AuthRequest<'a, 't> {
     /// The client's request.
     pub request: Request<'a>,
     pub transaction: &'a mut Transaction,
-    /// With `Own` it fares as nginx's subrequest does: its route's limits and `onError` apply, and a file can answer.
-    pub refusal: Refusal,
+    /// With `refusal: own` it fares as nginx's subrequest does: its route's limits and `onError` apply, and a file can
+    /// answer.
+    pub auth: &'t ForwardAuth,
 }
 
 impl<'t> AuthRequest<'_, 't> {
@@ -32,7 +33,7 @@ impl<'t> AuthRequest<'_, 't> {
             Err(failed) => (failed.status, true),
         };
         let fallback = question.routing.route.and_then(|route| route.fallback(status));
-        let Some(fallback) = fallback.filter(|it| self.refusal == Refusal::Own && (is_error || it.from_upstream))
+        let Some(fallback) = fallback.filter(|it| self.auth.refusal == Refusal::Own && (is_error || it.from_upstream))
         else {
             return first.or_else(as_refusal);
         };
@@ -56,16 +57,20 @@ impl<'t> AuthRequest<'_, 't> {
         }
         loop {
             let (action, quotas) = question.route(self.request).map_err(Failed::new)?;
-            for quota in quotas.into_iter().filter(|_| self.refusal == Refusal::Own) {
+            for quota in quotas.into_iter().filter(|_| self.auth.refusal == Refusal::Own) {
                 Wait::within(quota)?.pass(self.transaction).await?;
             }
             question.next = match action {
                 Action::Forward(plan) => {
                     let request = Request { head: &head, ..self.request };
-                    return forward(self.routes, &plan, request, &mut None, self.transaction).await;
+                    let sent = forward(self.routes, &plan, request, &mut None, self.transaction).await;
+                    if !self.auth.set.is_empty() {
+                        question.routing.trail.auth = Some(answer_of(sent.as_ref().map_err(|it| &it.failure)).into());
+                    }
+                    return sent;
                 }
                 Action::Respond(response) => return Ok(response.map(ReplyBody::Own)),
-                Action::Files(lookup) if self.refusal == Refusal::Own => {
+                Action::Files(lookup) if self.auth.refusal == Refusal::Own => {
                     head.fields.retain(|name| name != name::IF_MATCH && name != name::IF_UNMODIFIED_SINCE);
                     let request = Request { head: &head, ..self.request };
                     match files::serve(self.routes, &lookup, &mut question.routing, request)? {
@@ -78,6 +83,17 @@ impl<'t> AuthRequest<'_, 't> {
             };
         }
     }
+}
+
+pub fn answer_of(asked: Result<&Reply<ReplyBody>, &Failure>) -> AuthAnswer {
+    match asked {
+        Ok(reply) => AuthAnswer { status: reply.status, fields: reply.fields.clone() },
+        Err(failure) => AuthAnswer { status: outage_status(failure), ..AuthAnswer::default() },
+    }
+}
+
+pub fn outage_status(failure: &Failure) -> StatusCode {
+    failure.cause.status().max(StatusCode::BAD_GATEWAY)
 }
 
 /// The router's own 401 and 403 are answers, as they would be from the service.

@@ -18,12 +18,12 @@ use crate::upstream::{Failover, ReplyBody, RequestBody, Sender, is_repeatable};
 pub async fn forward(
     routes: &Routes,
     forward: &Forward<'_>,
-    request: Request<'_>,
+    original: Request<'_>,
     body: &mut Option<RequestBody>,
     transaction: &mut Transaction,
 ) -> Result<Reply<ReplyBody>, Box<Failed>> {
-    let (changed, asked_for_head) = (changed_head(request.head, forward), request.head.method == Method::HEAD);
-    let request = Request { head: changed.as_deref().unwrap_or(request.head), ..request };
+    let (changed, asked_for_head) = (changed_head(original.head, forward), original.head.method == Method::HEAD);
+    let request = Request { head: changed.as_deref().unwrap_or(original.head), ..original };
     let body = if forward.extras.as_ref().is_some_and(|extras| extras.drops_body) { &mut None } else { body };
     if let Some(fault) = &forward.proxy.fault {
         Box::pin(inject(fault)).await?;
@@ -73,7 +73,7 @@ pub async fn forward(
             .fields
             .append(name::SET_COOKIE, format!("{cookie}={}; Path=/; HttpOnly; SameSite=Lax{secure}", endpoint.token));
     }
-    compress::negotiate(proxy.compression.as_deref().unwrap_or(&table.config.compression), request, &mut reply);
+    compress::negotiate(proxy.compression.as_deref().unwrap_or(&table.config.compression), original, &mut reply);
     Ok(reply)
 }
 

@@ -3,7 +3,7 @@
 use http::StatusCode;
 
 use super::activity::Held;
-use super::auth_request::AuthRequest;
+use super::auth_request::{AuthRequest, answer_of, outage_status};
 use super::failed::Failed;
 use super::limits::{Wait, has_room};
 use super::routes::Routes;
@@ -87,7 +87,7 @@ impl<'a, 't> Gate<'a, 't> {
             failed.reply = Some(redirect.map(ReplyBody::Own));
         } else if relays && !self.request.is_grpc() {
             failed.reply = Some(reply);
-        } else {
+        } else if cause == Cause::AuthRequired {
             routing.lasting.extend(AddedHeader::copies(&reply.fields, name::WWW_AUTHENTICATE));
         }
         failed
@@ -101,13 +101,9 @@ impl<'t> route::Gate<'t> for Gate<'_, 't> {
 
     async fn ask(&mut self, auth: &'t Auth, question: &mut Subrequest<'t>) -> AuthAnswer {
         step!(self.transaction.record.attempt, "asking the auth service");
-        let (routes, request, refusal) = (self.routes, self.request, auth.spec.refusal);
-        let asked =
-            Box::pin(AuthRequest { routes, request, transaction: self.transaction, refusal }.send(question)).await;
-        let answer = match &asked {
-            Ok(reply) => AuthAnswer { status: reply.status, fields: reply.fields.clone() },
-            Err(failure) => AuthAnswer { status: outage_status(failure), ..AuthAnswer::default() },
-        };
+        let (routes, request, auth) = (self.routes, self.request, &auth.spec);
+        let asked = Box::pin(AuthRequest { routes, request, transaction: self.transaction, auth }.send(question)).await;
+        let answer = answer_of(asked.as_ref());
         match answer.refusal() {
             Some(_) => self.asked = Some(asked),
             // The log names the upstream that serves the request.
@@ -115,8 +111,4 @@ impl<'t> route::Gate<'t> for Gate<'_, 't> {
         }
         answer
     }
-}
-
-fn outage_status(failure: &Failure) -> StatusCode {
-    failure.cause.status().max(StatusCode::BAD_GATEWAY)
 }

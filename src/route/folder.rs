@@ -2,8 +2,10 @@
 
 use std::fmt;
 
+use http::uri::PathAndQuery;
+
 use super::context::{Context, Destination};
-use super::path::{Path, decode_fully, escape, merge_slashes};
+use super::path::{Path, decode_fully, escape, escape_reading, merge_slashes};
 use super::rewrite::{MatchedPrefix, Rewrite};
 use super::scope::Scope;
 use super::value_template::header_value;
@@ -57,6 +59,16 @@ impl fmt::Display for Lookup<'_> {
 }
 
 impl Lookup<'_> {
+    /// The target that a request would need to get this file, which one of `try` has found, without that.
+    pub fn target_of(&self, file: &str) -> Option<PathAndQuery> {
+        let (path, file) = (decode_fully(&self.path), format!("/{}", file.replace('%', "%25")));
+        // The two differ only in front, where the route has replaced a prefix.
+        let shared = path.bytes().rev().zip(self.inside.bytes().rev()).take_while(|(ours, its)| ours == its).count();
+        let below = file.strip_prefix(self.inside.get(..self.inside.len() - shared)?)?;
+        let public = format!("{}{below}", path.get(..path.len() - shared)?);
+        format!("{}{}", escape_reading(&public), self.query).parse().ok()
+    }
+
     /// The path by which a client would ask for a file that `index` or `try` has found by adding to the request's.
     pub(super) fn public_path(&self, file: &str) -> Option<String> {
         let added = file.strip_prefix(self.inside.trim_matches('/'))?;

@@ -125,8 +125,8 @@ impl<'t> Routing<'t> {
                 Guard::SignIn(auth) => {
                     let mut question = self.question(auth, request);
                     let answer = gate.ask(auth, &mut question).await;
-                    (self.trail.values, self.counted) = (question.routing.trail.values, question.routing.counted);
-                    self.take_answer(auth, answer, request).map_err(|cause| Stopped::NotSignedIn(auth, cause))?;
+                    self.take_values(auth, question.routing, request).map_err(Stopped::Denied)?;
+                    self.take_answer(auth, answer).map_err(|cause| Stopped::NotSignedIn(auth, cause))?;
                 }
             }
             guards = rest;
@@ -186,20 +186,27 @@ impl<'t> Routing<'t> {
         let mut routing = self.clone();
         // The service may need a header that it then replaces, such as `Authorization`.
         routing.trail.auth_headers.clear();
+        (routing.hops, routing.trail.auth) = (0, None);
         let next = routing.send_on(request, &auth.service, Purpose::Authorize);
         Box::new(Subrequest { routing, next })
     }
 
-    fn take_answer(&mut self, auth: &'t Auth, answer: AuthAnswer, request: Request<'_>) -> Result<(), Cause> {
+    /// As in nginx, `set` sees the request to the service, and that shares its variables with the client's.
+    fn take_values(&mut self, auth: &'t Auth, mut asked: Self, request: Request<'_>) -> Result<(), Cause> {
+        for (name, template) in &auth.spec.set {
+            asked.trail.scope(&self.table.config, request, |scope| scope.assign(name, template))?;
+        }
+        (self.trail.values, self.counted) = (asked.trail.values, asked.counted);
+        Ok(())
+    }
+
+    fn take_answer(&mut self, auth: &'t Auth, answer: AuthAnswer) -> Result<(), Cause> {
         let refusal = answer.refusal();
         if refusal.is_none() {
             let names = auth.spec.copy_headers.iter().map(|name| Name::new(name.as_str()));
             self.trail.auth_headers.extend(names.map(|name| (name, header_value(answer.fields.joined(name)))));
         }
         self.trail.auth = Some(answer.into());
-        for (name, template) in &auth.spec.set {
-            self.trail.scope(&self.table.config, request, |scope| scope.assign(name, template))?;
-        }
         refusal.map_or(Ok(()), Err).inspect(|()| self.pass_cookies(auth))
     }
 

@@ -17,13 +17,15 @@ pub struct Peer {
     /// Our own end. It may be the listener's wildcard address, unless sites depend on it.
     pub local: SocketAddr,
     pub tls: bool,
+    /// The load balancer at the other end of the socket, if its PROXY header has named `ip`.
+    pub balancer: Option<IpAddr>,
 }
 
 impl Peer {
     pub fn new(ip: IpAddr, local: SocketAddr, tls: bool) -> Self {
         let ip = ip.to_canonical();
         let text = ip.to_string().into();
-        Self { ip, text, local, tls }
+        Self { ip, text, local, tls, balancer: None }
     }
 
     pub fn scheme(&self) -> &'static str {

@@ -1,8 +1,8 @@
 //! One request's way through the table: from where it starts, or is sent on to, to the route that is to serve it.
 
 use bytes::Bytes;
-use http::StatusCode;
 use http::uri::PathAndQuery;
+use http::{Method, StatusCode};
 
 use super::compiled::{Fallback, Guard, PlainHttp, Route, StepOrder};
 use super::context::Destination;
@@ -35,7 +35,7 @@ pub struct Routing<'t> {
     /// Changes to the reply's headers that hold whichever route gives it.
     pub lasting: Vec<AddedHeader<'t>>,
     pub trail: Trail<'t>,
-    hops: u8,
+    pub(super) hops: u8,
 }
 
 /// Where routing begins.
@@ -183,6 +183,7 @@ impl<'t> Routing<'t> {
             Destination::Uri(uri) => {
                 let target = self.trail.scope(&self.table.config, request, |scope| internal_target(scope, uri))?;
                 self.trail.target = Some(target);
+                self.trail.has_become_get |= purpose == Purpose::ReplaceError && request.head.method != Method::HEAD;
                 Ok(Next::Start)
             }
         }

@@ -17,6 +17,8 @@ pub struct Trail<'t> {
     pub target: Option<PathAndQuery>,
     /// Whether the path has changed since its route was found, so that it no longer has that route's prefix.
     pub(super) has_left_prefix: bool,
+    /// Whether the path of an error page has made a GET of the request. The reply's headers see only the client's head.
+    pub(super) has_become_get: bool,
     /// The captures of the routes and steps so far. A later entry hides an earlier one.
     pub(super) captures: Vec<(Key<'t>, SmallVec<[u8; 24]>)>,
     /// The variables that steps have set.

@@ -34,6 +34,7 @@ impl<'t> Scope<'t, '_> {
             }
             Variable::RemoteAddr => text(&self.client().to_string()),
             Variable::Scheme => text(peer.scheme()),
+            Variable::Method if self.trail.has_become_get => text("GET"),
             Variable::Method => text(head.method.as_str()),
             Variable::ForwardedFor => out.extend_from_slice(&self.request.forwarded_for()),
             Variable::ForwardedForClient => {
@@ -60,7 +61,7 @@ impl<'t> Scope<'t, '_> {
                 text(&self.site().and_then(|site| site.hosts.first()).map(ToString::to_string).unwrap_or_default());
             }
             Variable::ServerPort => text(&peer.local.port().to_string()),
-            Variable::PeerAddr => out.extend_from_slice(peer.text.as_bytes()),
+            Variable::PeerAddr => text(&peer.balancer.unwrap_or(peer.ip).to_string()),
             Variable::AuthStatus => text(auth().map_or("", |answer| answer.status.as_str())),
             Variable::AuthHeader(name) => {
                 out.extend(auth().iter().flat_map(|answer| answer.fields.joined(name.into())))

@@ -92,7 +92,8 @@ async fn identify(direct: Rc<Client>, tcp: &mut TcpStream) -> Option<Rc<Client>>
     let header = async { if is_trusted { read_header(tcp).await } else { refuse_header(tcp).await } };
     match unless_idle(&direct, header).await? {
         Ok(Some(ip)) => {
-            Some(Client::new(worker.clone(), Peer::new(ip, peer.local, peer.tls), direct.redirect_to_https))
+            let named = Peer { balancer: Some(peer.ip), ..Peer::new(ip, peer.local, peer.tls) };
+            Some(Client::new(worker.clone(), named, direct.redirect_to_https))
         }
         Ok(None) => Some(direct),
         Err(Cause::ClientGone) => None,

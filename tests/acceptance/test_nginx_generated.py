@@ -13,6 +13,8 @@ from harness.router import ROOT
 READER = ROOT / "src/config/source/nginx"
 # What the router refuses on purpose, and the generator does not steer clear of.
 REFUSALS = (
+    "`rewrite`: after `break` in a server",
+    "`break`: after `break` in a server",
     "`alias`: it cannot be used after a `rewrite` with `break`",
     "`alias`: a regex location that inherits it can use only named groups",
     "`server`: `underscores_in_headers` is on in another server",

@@ -206,6 +206,29 @@ fn variables_have_nginxs_values() {
 }
 
 #[test]
+fn auth_request_set_gives_a_value_only_once_the_service_has_answered() {
+    let auth = replying(200, "X-User: ada\r\n");
+    let router = serve(&format!(
+        "auth_request_set $user user-$upstream_http_x_user; add_header X-Seen '<$user>' always;
+         location /open {{ }} location /in {{ auth_request /auth; }} location = /auth {{ proxy_pass {}; }}",
+        auth.url()
+    ));
+    assert_eq!(router.get("/open").header("x-seen"), Some("<>"));
+    assert_eq!(router.get("/in").header("x-seen"), Some("<user-ada>"));
+}
+
+#[test]
+fn the_path_and_the_method_follow_try_files_and_error_page() {
+    let (_folder, root) = site(&["a.html"]);
+    let router = serve(&format!(
+        "root {root}; add_header X-Seen '$request_method $uri' always;
+         location / {{ try_files $uri.html =404; }} location /closed {{ error_page 403 /a; deny all; }}"
+    ));
+    assert_eq!(router.get("/a").header("x-seen"), Some("GET /a.html"));
+    assert_eq!(router.ask("POST", "/closed", "", b"").header("x-seen"), Some("GET /a.html"));
+}
+
+#[test]
 fn a_group_is_asked_for_by_its_name() {
     let text = "upstream api { server 10.0.0.1:443; } server { location / { proxy_ssl_server_name on; proxy_pass https://api; } }";
     assert_eq!(nginx::parse("f", text).unwrap().routes[0].tls.server_name.as_deref(), Some("api"));
@@ -215,10 +238,10 @@ fn a_group_is_asked_for_by_its_name() {
 fn a_proxy_header_may_mix_address_families() {
     let router = Router::native(
         "listen: [{address: '127.0.0.1:0', proxyProtocol: true}]\ntrustedProxies: [127.0.0.1]\n\
-         routes: [{name: a, prefix: /, respond: {body: '{remoteAddr}'}}]",
+         routes: [{name: a, prefix: /, respond: {body: '{remoteAddr} {peer.addr}'}}]",
     );
     let reply = router.connect().send("PROXY TCP6 2001:db8::7 192.0.2.1 40000 80\r\n").get("/");
-    assert_eq!(reply.text(), "2001:db8::7");
+    assert_eq!(reply.text(), "2001:db8::7 127.0.0.1");
 }
 
 #[test]
@@ -244,6 +267,7 @@ fn what_would_quietly_differ_is_refused() {
         ("error_page 302 /x;", "`error_page`"),
         ("try_files /docs/ =404;", "`try_files`"),
         ("alias /srv/; rewrite ^ /b break;", "`alias`"),
+        ("} rewrite ^ /b break; location /b { proxy_pass http://b/c;", "`rewrite`"),
         ("charset $arg_a;", "`charset`"),
     ];
     for (inside, expected) in cases {

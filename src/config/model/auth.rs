@@ -30,7 +30,7 @@ pub struct ForwardAuth {
     /// Headers of the service's reply that go on to the upstream. The client's own are always removed.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
     pub copy_headers: Vec<FieldName>,
-    /// Gives values to `{var.NAME}` once the service has answered, whatever it says.
+    /// Gives values to `{var.NAME}` once the service has answered, whatever it says. They see the request to the service.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
     pub set: IndexMap<String, Template>,
     /// Give the client the cookies that the service sets when it lets a request in, or sends it to `signIn`.

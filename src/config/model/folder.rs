@@ -19,7 +19,8 @@ pub struct Folder {
     /// The files that stand for a folder. The first that exists is served.
     #[serde(default = "Folder::default_index", deserialize_with = "or_default")]
     pub index: Vec<String>,
-    /// Route the path of an index file again, so that another route can take it.
+    /// Route the path of an index file again, so that another route can take it. As in nginx, what `try` finds
+    /// then becomes `{path}` too, and methods other than GET, HEAD and POST get 405 even where there is no file.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reroute_index: bool,
     /// Paths to look for instead, in order. `{path}` is the file's path here. One that ends in `/` finds a folder.

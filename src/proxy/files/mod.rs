@@ -68,6 +68,9 @@ pub fn serve(
     };
     let named = file.named.to_string_lossy().replace('\\', "/");
     routing.check_file(lookup, &named, request).map_err(Failed::new)?;
+    if folder.spec.reroute_index && !folder.spec.candidates.is_empty() {
+        routing.trail.target = lookup.target_of(&named).or(routing.trail.target.take());
+    }
     if !is_read {
         return Err(not_allowed(routing));
     }

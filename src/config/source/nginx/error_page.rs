@@ -7,7 +7,7 @@ use super::script::is_redirect;
 use super::syntax::{Directive, named};
 use super::value;
 use crate::config::error::ConfigError;
-use crate::config::model::{ErrorRoute, ErrorStatus, Piece, Reply, Route, Status, Variable};
+use crate::config::model::{ErrorRoute, ErrorStatus, Piece, Reply, Route, Status, Step, Then, Variable};
 
 pub fn add(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(), ConfigError> {
     let words = directive.words();
@@ -48,12 +48,32 @@ pub fn add(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(), Confi
         }
         // A redirect is no error, so it needs no error pages.
         let pages = std::mem::take(&mut draft.route.on_error);
-        let route = draft.answering_route(directive, Reply { location: Some(url), ..Reply::with_status(status) });
+        let route = draft.scripted_route(
+            directive,
+            only_headers(&draft.route.steps),
+            Reply { location: Some(url), ..Reply::with_status(status) },
+        );
         draft.route.on_error = pages;
         entry.route = Some(route?);
     }
     draft.route.on_error.push(entry);
     Ok(())
+}
+
+/// The same steps, but that they only choose the reply's headers. A redirect has those of the `if` that has held.
+fn only_headers(steps: &[Step]) -> Vec<Step> {
+    let has_headers =
+        |step: &Step| !step.response_headers.is_empty() || step.steps.iter().any(|it| !it.response_headers.is_empty());
+    let keep = |step: &Step| Step {
+        condition: step.condition.clone(),
+        steps: only_headers(&step.steps),
+        response_headers: step.response_headers.clone(),
+        then: if step.respond.is_some() || step.then != Then::Continue { Then::Stay } else { Then::Continue },
+        ..Step::default()
+    };
+    let last = steps.iter().rposition(has_headers).map_or(0, |at| at + 1);
+    let matters = |step: &&Step| (step.rewrite.is_none() && step.set.is_empty()) || has_headers(step);
+    steps[..last].iter().filter(matters).map(keep).collect()
 }
 
 fn intercepts(draft: &Draft<'_, '_>) -> Result<bool, ConfigError> {

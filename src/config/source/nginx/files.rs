@@ -3,13 +3,12 @@
 use http::StatusCode;
 
 use super::draft::Draft;
+use super::simplify::breaks_with_new_path;
 use super::spelling::references;
 use super::syntax::{Directive, descendants, named};
 use super::{media_types, stock_page, value};
 use crate::config::error::ConfigError;
-use crate::config::model::{
-    Destination, Folder, Piece, Precompressed, Reply, Rewrite, Route, Step, Template, Then, Variable,
-};
+use crate::config::model::{Destination, Folder, Piece, Precompressed, Reply, Rewrite, Route, Template, Variable};
 
 /// What a location without an upstream does. `alias_at` is the location that has its `alias`, if it has one.
 pub fn apply(draft: &mut Draft<'_, '_>, alias_at: Option<&Route>) -> Result<(), ConfigError> {
@@ -65,9 +64,7 @@ fn alias(
     let Some((owner, replaced)) = owner.and_then(|owner| Some((owner, owner.path_text()?))) else {
         return Err(directive.error("it is supported only in a location, and not in a named one"));
     };
-    let steps = Step::flatten(&draft.route.steps);
-    let changes_path = steps.iter().any(|it| it.rewrite.is_some() && it.redirect.is_none() && it.then != Then::Reroute);
-    if changes_path && steps.iter().any(|step| step.then == Then::Stay) {
+    if breaks_with_new_path(&draft.route.steps) {
         return Err(directive.error("it cannot be used after a `rewrite` with `break`, where nginx answers 500"));
     }
     let text = directive.word(0);

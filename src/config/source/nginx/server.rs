@@ -94,6 +94,12 @@ fn own_script(block: &[Directive]) -> impl Iterator<Item = &Directive> {
 fn read_script(mut draft: Draft<'_, '_>) -> Vec<Step> {
     let block = draft.block;
     let mut steps = script::steps(&mut draft, block);
+    if simplify::breaks_with_new_path(&steps) && descendants(block).into_iter().any(replaces_prefix) {
+        let is_break = |it: &&Directive| it.name == "break" || (it.name == "rewrite" && it.word(2) == "break");
+        let cause =
+            "after `break` in a server, nginx ignores the path of a `proxy_pass` and fails on an `alias`; use `last`";
+        own_script(block).filter(is_break).for_each(|it| draft.reader.report.refuse(it.error(cause)));
+    }
     draft.server.captures = draft.captures.clone();
     draft.server.assignments = own_script(block).filter(|it| it.name == "set").collect();
 
@@ -110,6 +116,11 @@ fn read_script(mut draft: Draft<'_, '_>) -> Vec<Step> {
         complete_answers(&mut draft, &mut steps);
     }
     steps
+}
+
+fn replaces_prefix(directive: &Directive) -> bool {
+    let url = directive.word(0);
+    directive.name == "alias" || (directive.name == "proxy_pass" && !url.contains('$') && url.matches('/').count() > 2)
 }
 
 /// A step of the server belongs to no route, so its answer must be given the server's headers and error pages.

@@ -8,12 +8,13 @@ use crate::config::model::{Config, MethodName, Piece, Rewrite, Route, Step, Temp
 
 pub fn apply(config: &mut Config, variables: &Variables<'_>) {
     config.sites.iter_mut().for_each(|site| drop_unused(&mut site.steps, variables));
-    // `byMethod` does not hold for the request to an auth service, which any location may get.
-    let has_auth = config.routes.iter().any(|route| route.forward_auth.is_some());
+    // `byMethod` knows nothing of the request to an auth service or for an error page, which any location may get.
+    let asks_again = |route: &Route| route.forward_auth.is_some() || route.on_error.iter().any(|it| it.uri.is_some());
+    let has_inner_requests = config.routes.iter().any(asks_again);
     for route in &mut config.routes {
         drop_unused(&mut route.steps, variables);
         route.forward_auth.iter_mut().for_each(|auth| auth.set.retain(|name, _| variables.used.contains(name)));
-        if !has_auth || route.steps.iter().all(|step| method_of(step).is_none()) {
+        if !has_inner_requests || route.steps.iter().all(|step| method_of(step).is_none()) {
             lower(route);
         }
     }
@@ -46,6 +47,13 @@ fn is_return(step: &Step) -> bool {
 
 pub fn is_rewrite_and_break(step: &Step) -> bool {
     step.condition.is_none() && step.rewrite.is_some() && step.then == Then::Stay
+}
+
+/// Whether the steps may change the path and then `break`. nginx no longer trusts a location's prefix after that.
+pub fn breaks_with_new_path(steps: &[Step]) -> bool {
+    let steps = Step::flatten(steps);
+    let changes_path = |it: &&Step| it.rewrite.is_some() && it.redirect.is_none() && it.then != Then::Reroute;
+    steps.iter().any(changes_path) && steps.iter().any(|step| step.then == Then::Stay)
 }
 
 /// Whether a route can have these steps as plain settings.

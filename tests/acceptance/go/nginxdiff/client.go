@@ -70,8 +70,7 @@ func (c *client) connect(r request, secondListener string) *connection {
 
 func (c *client) send(r request, secondListener string) *outcome {
 	key := fmt.Sprint(r.from, r.port)
-	isReused := c.open[key] != nil
-	if !isReused {
+	if c.open[key] == nil {
 		c.open[key] = c.connect(r, secondListener)
 	}
 	link := c.open[key]
@@ -85,9 +84,6 @@ func (c *client) send(r request, secondListener string) *outcome {
 	// Either proxy may close after it has left a body unread.
 	if err != nil || reply.Close || r.body != "" || r.version == "1.0" {
 		c.drop(key)
-	}
-	if err != nil && isReused {
-		fmt.Println("DEBUG reused", r.target, err)
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return &outcome{status: hung, headers: fields{}}

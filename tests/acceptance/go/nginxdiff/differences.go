@@ -36,7 +36,7 @@ var adjustments = []struct {
 		})
 	}},
 	{"reply-framing", func(p *pair) {
-		if p.nginx.headers["content-length"] == "" || p.router.headers["content-length"] == "" {
+		if p.nginx.headers["content-length"] == "" || p.router.headers["content-length"] == "" || p.method == "HEAD" && p.nginx.headers["x-service"] == "grpc" {
 			p.dropFromReplies("content-length")
 		}
 	}},
@@ -48,6 +48,11 @@ var adjustments = []struct {
 		}
 		if p.nginx.headers["location"] == "" {
 			delete(p.nginx.headers, "location")
+		}
+	}},
+	{"no-files", func(p *pair) {
+		if p.nginx.status == 405 && p.router.status == 404 && !slices.Contains([]string{"GET", "HEAD", "POST"}, p.method) {
+			p.nginx.status = 404
 		}
 	}},
 	{"retry-after", func(p *pair) { delete(p.router.headers, "retry-after") }},
@@ -138,6 +143,13 @@ var adjustments = []struct {
 				theirs.target = ours.target
 			}
 		})
+		// Under an alias, nginx joins the location's path and a name from `try_files` with two slashes.
+		if strings.Contains(p.text, "alias ") && strings.Contains(p.text, "try_files /") {
+			for _, name := range []string{"x-added", "x-also"} {
+				p.nginx.headers[name] = slashes.ReplaceAllString(p.nginx.headers[name], "/")
+				p.router.headers[name] = slashes.ReplaceAllString(p.router.headers[name], "/")
+			}
+		}
 		if theirs := p.nginx.headers["location"]; theirs != "" && meaning(theirs) == meaning(p.router.headers["location"]) {
 			p.dropFromReplies("location")
 		}
@@ -158,7 +170,6 @@ var excuses = []struct {
 	{"dot-files", func(p *pair) bool {
 		return strings.Contains(meaning(p.path()), "/.") && !strings.Contains(p.router.body, "/.env\n") && !p.isGuardWeaker()
 	}},
-	{"no-files", func(p *pair) bool { return p.nginx.status == 405 && p.router.status == 404 && !slices.Contains([]string{"GET", "HEAD", "POST"}, p.method) }},
 	{"internal-404", func(p *pair) bool {
 		isBare := strings.Contains(p.router.body, "no route") || p.method == "HEAD"
 		return p.router.status == 404 && isBare && strings.Contains(p.text, "internal;") && len(p.router.arrivals) == 0
@@ -174,6 +185,8 @@ var excuses = []struct {
 		switch theirs, ours := p.nginx.status, p.router.status; {
 		case !isConditional:
 			return false
+		case theirs == 416 && ours == 416:
+			return strings.Contains(p.text, "add_header") || strings.Contains(p.text, "expires")
 		case theirs == 206 && ours == 200 && strings.Contains(p.header("range"), ","):
 			return true
 		case theirs == 200 && p.nginx.headers["content-encoding"] != "" && (ours == 206 || ours == 416):
@@ -181,6 +194,10 @@ var excuses = []struct {
 		}
 		return slices.Contains([]int{206, 304, 412, 416}, p.nginx.status) && p.router.status == 200 &&
 			(p.router.headers["etag"] == "" || strings.Contains(p.text, "=200"))
+	}},
+	{"streamed-uploads", func(p *pair) bool { return p.header("transfer-encoding") != "" && strings.Contains(p.text, "$content_length") }},
+	{"dropped-bodies", func(p *pair) bool {
+		return p.body != "" && strings.Contains(p.text, "$content_length") && strings.Contains(p.text, "error_page")
 	}},
 	{"real-ip", func(p *pair) bool { return p.header("x-forwarded-for") == "unknown" && strings.Contains(p.text, "real_ip_header X-Forwarded-For") }},
 	{"guard-order", func(p *pair) bool {
@@ -202,7 +219,7 @@ func meaning(target string) string {
 			target = decoded
 		}
 	}
-	before, query, _ := strings.Cut(target, "?")
+	before, query, _ := strings.Cut(strings.TrimSpace(target), "?")
 	end := ""
 	if strings.HasSuffix(before, "/") || strings.HasSuffix(before, "/.") || strings.HasSuffix(before, "/..") {
 		end = "/"

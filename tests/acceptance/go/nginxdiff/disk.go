@@ -52,7 +52,7 @@ func writeSite() {
 	for _, folder := range []string{"", "a", "a/b", "a/a", "app", "docs"} {
 		for _, name := range append([]string{"sp ace.txt", "app.js.gz", "only.js.gz"}, fileNames...) {
 			path := filepath.Join("site", folder, name)
-			contents := []byte(strings.Repeat("file "+path+"\n", 3))
+			contents := []byte(strings.Repeat("file "+strings.TrimSuffix(path, ".gz")+"\n", 3))
 			if folder == "docs" && name == "index.html" {
 				continue
 			}

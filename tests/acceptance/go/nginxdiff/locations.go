@@ -13,6 +13,8 @@ type scope struct {
 	// The named groups that are in reach.
 	groups   []string
 	hasAlias bool
+	// How many locations are around it, itself included.
+	depth int
 }
 
 var (
@@ -26,7 +28,7 @@ var (
 func (f *file) locations(parent *node, around *scope, outer string, count int) {
 	var taken []string
 	for range count {
-		inside := &scope{hasAlias: around.hasAlias}
+		inside := &scope{hasAlias: around.hasAlias, depth: around.depth + 1}
 		var head string
 		if around.kind == "~" || f.chance(30) {
 			head = f.pick(regexes...)
@@ -54,7 +56,7 @@ func (f *file) locations(parent *node, around *scope, outer string, count int) {
 			location.add(line("internal"))
 		}
 		f.content(location, inside)
-		if f.uses["nesting"] && inside.kind != "=" && f.chance(55-20*strings.Count(outer, "/")-20*len(around.kind)) {
+		if f.uses["nesting"] && inside.kind != "=" && f.chance(75-25*inside.depth) {
 			f.locations(location, inside, inside.path, f.upTo(4))
 		}
 		parent.add(location)
@@ -115,6 +117,10 @@ func (f *file) files(location *node, inside *scope, hasGroup, mayTry, breaks boo
 func (f *file) tryFiles(inside *scope) *node {
 	candidates := f.pick("$uri", "$uri $uri/", "$uri $uri.html", "$uri/index.html $uri", "/index.html", "/missing $uri")
 	last := f.pick("=404", "=403", "/index.html", "/page.html", "@other", "/b/x?from=try", "/b/x$is_args$args")
+	// The guide's `alias-fallback` says why.
+	if inside.hasAlias && strings.Contains(last, "$") {
+		last = "/b/x"
+	}
 	return line("try_files", candidates, last)
 }
 

@@ -117,8 +117,7 @@ func (b *bench) report(f *file, requests []request, unlisted map[string]string, 
 		kept = "status"
 	}
 	fmt.Printf("file %d differs:\n", f.number)
-	if mayShrink {
-		b.shrink(f, requests, kept, &unlisted)
+	if mayShrink && b.shrink(f, requests, kept, &unlisted) {
 		fmt.Print(f.root.render(router, "    "))
 	}
 	last := requests[len(requests)-1]

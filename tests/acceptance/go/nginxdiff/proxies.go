@@ -54,6 +54,10 @@ func (b *bench) run(through proxy, f *file, requests []request) ([]*outcome, err
 	for index, next := range requests {
 		outcomes[index] = b.client.send(next, f.secondListener)
 		outcomes[index].arrivals = b.services.take(through)
+		// Some of nginx's replies spoil their connection, as when `$uri` puts a line break into a header.
+		if through == nginx {
+			b.client.hangUp()
+		}
 	}
 	return outcomes, nil
 }

@@ -169,6 +169,8 @@ func (s *services) ServeHTTP(reply http.ResponseWriter, asked *http.Request) {
 	}
 	got := &arrival{service: "grpc", method: asked.Method, target: asked.RequestURI, body: string(body), headers: fieldsOf(asked.Header)}
 	got.headers["host"] = asked.Host
+	// The server has joined the cookies that came by HTTP/2.
+	got.headers["cookie"] = strings.ReplaceAll(got.headers["cookie"], "\n", "; ")
 	s.note(got, asked.TLS)
 	status, header, text := answer(got)
 	for name, values := range header {

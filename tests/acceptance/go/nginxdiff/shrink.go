@@ -3,8 +3,8 @@ package main
 import "slices"
 
 // shrink takes out every directive and header without which the difference in `kept` stays as it is. It brings
-// `unlisted` up to date.
-func (b *bench) shrink(f *file, requests []request, kept string, unlisted *map[string]string) {
+// `unlisted` up to date. It gives up if these requests alone do not show the difference.
+func (b *bench) shrink(f *file, requests []request, kept string, unlisted *map[string]string) bool {
 	differs := func() bool {
 		pairs, _, err := b.both(f, requests)
 		if err != nil {
@@ -18,7 +18,7 @@ func (b *bench) shrink(f *file, requests []request, kept string, unlisted *map[s
 		return true
 	}
 	if !differs() {
-		return
+		return false
 	}
 	// nginx starts much faster than the router, so it alone is asked first what does not matter.
 	inNginx := func() map[string]string {
@@ -39,6 +39,7 @@ func (b *bench) shrink(f *file, requests []request, kept string, unlisted *map[s
 	for shrinkBlock(f.root, differs) {
 	}
 	shrinkHeaders(requests, differs)
+	return true
 }
 
 func shrinkHeaders(requests []request, differs func() bool) {
