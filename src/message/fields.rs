@@ -17,10 +17,22 @@ pub struct Fields {
     /// The head as it came, and then whatever has been added.
     bytes: Vec<u8>,
     entries: Vec<Entry>,
-    /// A name that is not in here needs no search.
-    seen: NameSet,
-    /// The same for a second field of one name.
-    seen_again: NameSet,
+    seen: Seen,
+}
+
+/// The names that have ever been among the fields. Any other needs no search.
+#[derive(Clone, Copy, Default)]
+struct Seen {
+    once: NameSet,
+    twice: NameSet,
+}
+
+impl Seen {
+    #[inline(always)]
+    fn add(&mut self, name: Name<'_>) {
+        let new = NameSet::of(&[name]);
+        (self.once, self.twice) = (self.once | new, self.twice | (self.once & new));
+    }
 }
 
 /// A line of exactly the form `Name: value` and CRLF, so that neighbours can be written out in one copy.
@@ -65,6 +77,14 @@ pub fn write_field(out: &mut Vec<u8>, name: Name<'_>, value: &[u8]) {
     out.extend_from_slice(b"\r\n");
 }
 
+/// Gives the line's position.
+#[inline(never)]
+fn append_line(bytes: &mut Vec<u8>, name: Name<'_>, value: &[u8]) -> usize {
+    let start = bytes.len();
+    write_field(bytes, name, value);
+    start
+}
+
 impl Entry {
     #[inline(always)]
     fn new(name: Name<'_>, start: usize, value_length: usize) -> Self {
@@ -104,30 +124,24 @@ impl Fields {
     #[inline]
     pub fn from_parsed(head: &[u8], parsed: &[httparse::Header<'_>]) -> Self {
         // The router adds a field or two to most heads.
-        let (bytes, entries) = (Vec::with_capacity(head.len() + 80), Vec::with_capacity(parsed.len() + 2));
-        let mut fields = Self { bytes, entries, ..Self::default() };
-        fields.bytes.extend_from_slice(head);
-        for field in parsed {
-            let (name, start) = (Name::recognise(field.name), field.name.as_ptr().addr() - head.as_ptr().addr());
-            let line_length = field.name.len() + field.value.len() + 4;
+        let (mut bytes, mut entries) = (Vec::with_capacity(head.len() + 80), Vec::with_capacity(parsed.len() + 2));
+        bytes.extend_from_slice(head);
+        let mut seen = Seen::default();
+        entries.extend(parsed.iter().map(|field| {
+            let (name, mut start) = (Name::recognise(field.name), field.name.as_ptr().addr() - head.as_ptr().addr());
+            let colon = start + field.name.len();
             // The parser has trimmed the value, so a line of this length and shape has nothing else in it.
-            match head.get(start + field.name.len()..start + line_length) {
-                Some([b':', b' ', value @ .., b'\r', b'\n']) if value.as_ptr() == field.value.as_ptr() => {
-                    fields.push(name, start, value.len());
-                }
-                _ => fields.append(name, field.value),
+            let is_canonical = matches!(
+                head.get(colon..colon + field.value.len() + 4),
+                Some([_, b' ', value @ .., b'\r', b'\n']) if value.as_ptr() == field.value.as_ptr()
+            );
+            if !is_canonical {
+                start = append_line(&mut bytes, name, field.value);
             }
-        }
-        fields
-    }
-
-    #[inline(always)]
-    fn push(&mut self, name: Name<'_>, start: usize, value_length: usize) {
-        self.entries.push(Entry::new(name, start, value_length));
-        if self.seen.contains(name) {
-            self.seen_again = self.seen_again.with(name);
-        }
-        self.seen = self.seen.with(name);
+            seen.add(name);
+            Entry::new(name, start, field.value.len())
+        }));
+        Self { bytes, entries, seen }
     }
 
     /// Appends the lines of the fields that `keeps` lets through. It is told whether a field is hop-by-hop.
@@ -176,12 +190,12 @@ impl Fields {
     /// Whether a gateway would pass on a field of this name.
     #[inline(always)]
     pub fn has_end_to_end(&self, name: Name<'_>) -> bool {
-        self.seen.contains(name) && self.named(name).any(|entry| !entry.is_hop_by_hop)
+        self.seen.once.contains(name) && self.named(name).any(|entry| !entry.is_hop_by_hop)
     }
 
     #[inline]
     fn named(&self, name: Name<'_>) -> impl DoubleEndedIterator<Item = &Entry> {
-        let entries = if self.seen.contains(name) { &self.entries[..] } else { &[] };
+        let entries = if self.seen.once.contains(name) { &self.entries[..] } else { &[] };
         entries.iter().filter(move |entry| entry.is(name, &self.bytes))
     }
 
@@ -193,7 +207,7 @@ impl Fields {
     /// The first of this name.
     #[inline(always)]
     pub fn get(&self, name: Name<'_>) -> Option<&[u8]> {
-        if self.seen.contains(name) {
+        if self.seen.once.contains(name) {
             // An iterator's `find` is not inlined here, and the call would cost more than the search.
             for entry in &self.entries {
                 if entry.is(name, &self.bytes) {
@@ -207,7 +221,7 @@ impl Fields {
     /// Whether there are several of this name.
     #[inline(always)]
     pub fn is_repeated(&self, name: Name<'_>) -> bool {
-        self.seen_again.contains(name) && self.named(name).nth(1).is_some()
+        self.seen.twice.contains(name) && self.named(name).nth(1).is_some()
     }
 
     pub fn text(&self, name: Name<'_>) -> Option<&str> {
@@ -227,7 +241,7 @@ impl Fields {
 
     #[inline(always)]
     pub fn has_token(&self, name: Name<'_>, token: &str) -> bool {
-        self.seen.contains(name) && self.tokens(name).any(|item| item.eq_ignore_ascii_case(token.as_bytes()))
+        self.seen.once.contains(name) && self.tokens(name).any(|item| item.eq_ignore_ascii_case(token.as_bytes()))
     }
 
     /// All the fields of one name, as one value.
@@ -287,9 +301,9 @@ impl Fields {
 
     /// `value` must hold no line end.
     pub fn append(&mut self, name: Name<'_>, value: impl AsRef<[u8]>) {
-        let start = self.bytes.len();
-        write_field(&mut self.bytes, name, value.as_ref());
-        self.push(name, start, value.as_ref().len());
+        let start = append_line(&mut self.bytes, name, value.as_ref());
+        self.entries.push(Entry::new(name, start, value.as_ref().len()));
+        self.seen.add(name);
     }
 
     /// Replaces all the fields of one name.
@@ -300,7 +314,7 @@ impl Fields {
 
     #[inline]
     pub fn remove(&mut self, name: Name<'_>) {
-        if self.seen.contains(name) {
+        if self.seen.once.contains(name) {
             self.entries.retain(|entry| !entry.is(name, &self.bytes));
         }
     }
@@ -317,14 +331,13 @@ impl Fields {
     /// Gives each field of one name the value that `change` makes of its own, if it makes one.
     #[inline]
     pub fn rewrite(&mut self, name: Name<'_>, mut change: impl FnMut(&[u8]) -> Option<Vec<u8>>) {
-        if !self.seen.contains(name) {
+        if !self.seen.once.contains(name) {
             return;
         }
         for entry in &mut self.entries {
             if let Some(value) = entry.is(name, &self.bytes).then(|| change(entry.value(&self.bytes))).flatten() {
-                *entry =
-                    Entry { is_hop_by_hop: entry.is_hop_by_hop, ..Entry::new(name, self.bytes.len(), value.len()) };
-                write_field(&mut self.bytes, name, &value);
+                let start = append_line(&mut self.bytes, name, &value);
+                *entry = Entry { is_hop_by_hop: entry.is_hop_by_hop, ..Entry::new(name, start, value.len()) };
             }
         }
     }

@@ -2,6 +2,7 @@
 //! number from then on.
 
 use std::fmt;
+use std::ops::{BitAnd, BitOr};
 
 use http::HeaderName;
 
@@ -211,5 +212,23 @@ impl NameSet {
     #[inline]
     pub fn contains(self, name: Name<'_>) -> bool {
         self.0 & 1 << name.kind as u32 != 0
+    }
+}
+
+impl BitOr for NameSet {
+    type Output = Self;
+
+    #[inline]
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl BitAnd for NameSet {
+    type Output = Self;
+
+    #[inline]
+    fn bitand(self, other: Self) -> Self {
+        Self(self.0 & other.0)
     }
 }

@@ -185,7 +185,7 @@ pub struct Route {
 
     /// Answer the router's own 502 and 504 with CORS headers, so that browsers show the real error.
     #[serde(skip_serializing_if = "is_default")]
-    pub cors_on_error: Option<Cors>,
+    pub cors_on_error: Option<Box<Cors>>,
     /// Hand errors to another route.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
     pub on_error: Vec<ErrorRoute>,

@@ -52,7 +52,7 @@ fn has_workflows(values: &Tree) -> Result<bool, ConfigError> {
 }
 
 fn set_app_proxy(route: &mut Route, values: &Tree) -> Result<(), ConfigError> {
-    route.cors_on_error = Some(cors(values)?);
+    route.cors_on_error = Some(cors(values)?.into());
     // The Service's name is a constant in the chart, although its values have a `fullnameOverride`.
     let port = "app-proxy/service/port";
     let usual = url(values, port, false, "cap-app-proxy", values.port(port, 3017)?)?;
