@@ -4,7 +4,7 @@
 //! that httparse refuses is refused, and so is any doubt about where the body ends.
 
 use http::{Method, Version};
-use httparse::{ParserConfig, Status};
+use httparse::{Error, ParserConfig, Status};
 
 use super::framing::{Framing, resembles_framing};
 use super::head::{Parsed, Partial, end_of_head, field_lines, parse_field, room_for_fields};
@@ -98,7 +98,8 @@ fn parse_slowly(bytes: &[u8], limits: &Limits) -> Parsed<Request, Failure> {
         Err(_) if head.starts_with(b"\x16\x03") => {
             Err(Cause::BadRequest.with("this is a TLS handshake, and the port speaks plain http"))
         }
-        Err(error) if request_line(first).is_some_and(|line| line.version().is_some()) => {
+        // With a version in its place, only the target can be at fault, unless something follows the version.
+        Err(error) if error != Error::NewLine && request_line(first).is_some_and(|line| line.version().is_some()) => {
             Err(Cause::BadPath.with(error))
         }
         Err(error) => Err(Cause::BadRequest.with(error)),

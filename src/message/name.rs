@@ -22,6 +22,7 @@ macro_rules! known_names {
             $($constant),*
         }
 
+        $(const _: () = assert!((Kind::$constant as u32) < u32::BITS, "a `NameSet` has a bit for each");)*
         $(pub const $constant: Name<'static> = Name { text: $text, kind: Kind::$constant };)*
 
         /// The compiler turns this into a jump by length.
@@ -56,6 +57,7 @@ known_names! {
     PROXY_CONNECTION = b"Proxy-Connection",
     REFERER = b"Referer",
     REFRESH = b"Refresh",
+    SERVER = b"Server",
     TE = b"TE",
     TRAILER = b"Trailer",
     TRANSFER_ENCODING = b"Transfer-Encoding",

@@ -57,7 +57,8 @@ def test_no_request_fails_after_a_pod_has_vanished(pair, kind, method):
 def test_what_is_sent_into_a_vanished_connection_fails_soon_and_is_not_repeated(pair, method, error):
     """nginx has no pool, so this cannot happen to it."""
     lose_the_pod = start(pair, "go", "--overrides={pool: {freshFor: 1m, idle: 1m, maxAge: 1m}}")
-    assert send_one(ROUTER, method).error is None
+    # A single POST leaves no connection in the pool, since its upstream has not shown that it drains bodies.
+    assert send_one(ROUTER, "GET" if method == "POST" else method).error is None
     lose_the_pod()
     doomed, following = send_one(ROUTER, method), send_one(ROUTER, method)
 

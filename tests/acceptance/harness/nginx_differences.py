@@ -170,6 +170,12 @@ def request_id(request: Request, expected: Outcome, router: Outcome) -> None:
 
 
 @_rule
+def proxy_status(request: Request, expected: Outcome, router: Outcome) -> None:
+    if expected.status >= 500 and request.method == "POST" and request.target.startswith("/webhooks/"):
+        _adopt(expected.reply_headers, router.reply_headers, "proxy-status")
+
+
+@_rule
 def dot_segments(request: Request, expected: Outcome, router: Outcome) -> None:
     path, mark, query = expected.target.partition("#")[0].partition("?")
     plain = re.sub("%2e", ".", path, flags=re.IGNORECASE)
