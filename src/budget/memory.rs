@@ -8,7 +8,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use super::descriptors;
-use crate::clock::{Moment, TICK};
+use crate::clock::{self, Moment, TICK};
 use crate::platform::{MemoryLimit, MemoryMeter};
 use crate::sync::lock;
 
@@ -192,7 +192,6 @@ pub fn review_if_due() {
         return account.review();
     }
     if is_safe {
-        account.note_calm();
         account.settled_sockets();
     }
     // This worker's credit may date from a time with more room, or with a higher limit.
@@ -215,10 +214,12 @@ impl Account {
         let used = own + if is_plenty { all_sockets } else { self.own_sockets(all_sockets) };
 
         let pressure = Pressure::ALL.into_iter().rfind(|it| start_of(*it) <= used).unwrap_or(Pressure::Calm);
-        if pressure == Pressure::Calm {
-            self.note_calm();
+        // Calm lasts until a measurement finds otherwise, however long the workers have slept before that.
+        if PRESSURE.swap(pressure as u8, Relaxed) == Pressure::Calm as u8 {
+            // Threads whose clocks stand still measure too.
+            clock::refresh();
+            self.calm_at = Moment::now();
         }
-        PRESSURE.store(pressure as u8, Relaxed);
         let room = start_of(Pressure::Exhausted).saturating_sub(used);
         SOCKETS_AFFORDED.store(self.settled_sockets() + room / NEW_SOCKET_RESERVE, Relaxed);
         USED.store(used, Relaxed);
@@ -230,11 +231,6 @@ impl Account {
     fn grant(&mut self, credit: u64) {
         self.credit = credit;
         REVIEW_AT.set(charged().saturating_add(credit));
-    }
-
-    fn note_calm(&mut self) {
-        // Threads whose clocks stand still measure too.
-        self.calm_at = self.calm_at.max(Moment::now());
     }
 
     /// How many of the open sockets have had time to fill.

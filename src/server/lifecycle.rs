@@ -158,6 +158,8 @@ impl Server {
 
     async fn reload(&mut self) {
         self.files.forget();
+        // What the admin port has freed on this thread would otherwise add to the peak of holding two configurations.
+        mimalloc::collect(true);
         let outcome = self.try_reload().await;
         self.watcher.watch(self.files.clone());
         match outcome {

@@ -153,7 +153,7 @@ pub struct Route {
     pub tls: UpstreamTls,
     /// Pin each client to one address of a headless Service, with a cookie of this name.
     #[serde(skip_serializing_if = "is_default")]
-    pub affinity_cookie: Option<FieldName>,
+    pub affinity_cookie: Option<Box<FieldName>>,
 
     /// Paths that get 403, as the client writes them. They end at segment boundaries and ignore case.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
