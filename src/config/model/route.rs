@@ -161,7 +161,7 @@ pub struct Route {
     pub tls: UpstreamTls,
     /// Pin each client to one address of a headless Service, with a cookie of this name.
     #[serde(skip_serializing_if = "is_default")]
-    pub affinity_cookie: Option<FieldName>,
+    pub affinity_cookie: Option<Box<FieldName>>,
 
     /// Paths that get 403, as the client writes them. They end at segment boundaries and ignore case.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
@@ -193,7 +193,7 @@ pub struct Route {
 
     /// Answer the router's own 502 and 504 with CORS headers, so that browsers show the real error.
     #[serde(skip_serializing_if = "is_default")]
-    pub cors_on_error: Option<Cors>,
+    pub cors_on_error: Option<Box<Cors>>,
     /// Hand errors to another route.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
     pub on_error: Vec<ErrorRoute>,
