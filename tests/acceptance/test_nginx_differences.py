@@ -51,7 +51,37 @@ def both(cluster, request, file=RUNTIME):
 
 def test_the_migration_guide_lists_exactly_the_deliberate_differences():
     section = (ROOT / "docs/migration.md").read_text().split("\n## Deliberate differences\n")[1].split("\n## ")[0]
-    assert sorted(re.findall(r"^\| `([a-z0-9-]+)` \|", section, re.MULTILINE)) == sorted(SHOWN_HERE | RULES.keys())
+    generators = re.findall(r'\{"([a-z-]+)", func', (ROOT / "tests/acceptance/go/nginxdiff/differences.go").read_text())
+    rows = re.findall(r"^\| `([a-z0-9-]+)` \|", section, re.MULTILINE)
+    assert sorted(rows) == sorted({*SHOWN_HERE, *RULES, *generators})
+
+
+@deliberate("numbered-groups")
+def test_a_regex_that_does_not_match_leaves_the_groups_alone(cluster, patched):
+    file = patched('location ~ ^/x/(.*) { if ($arg_a ~ b) { return 403; } return 200 "<$1>"; }')
+    assert [outcome.body for outcome in both(cluster, Request("GET /x/y"), file)] == [b"<>", b"<y>"]
+
+
+@deliberate("volatile-maps")
+def test_a_map_follows_a_rewrite(cluster, tmp_path):
+    file = tmp_path / "map.conf"
+    file.write_text(
+        "map $uri $seen { default $uri; } server { listen 8080; "
+        "location /a { set $before $seen; rewrite ^ /b; } location /b { return 200 $before$seen; } }"
+    )
+    assert [outcome.body for outcome in both(cluster, Request("GET /a"), file)] == [b"/a/a", b"/a/b"]
+
+
+@deliberate("inner-blocks")
+def test_try_files_holds_after_an_if(cluster, patched):
+    file = patched("location /x { if ($arg_a) { set $b 1; } try_files $uri =410; }")
+    assert [outcome.status for outcome in both(cluster, Request("GET /x?a=1"), file)] == [404, 410]
+
+
+@deliberate("alias-fallback")
+def test_the_last_path_of_try_files_keeps_its_prefix_under_an_alias(cluster, patched):
+    file = patched("location /x/ { alias /absent/; try_files $uri /x/app$is_args; } location = /x/app { return 204; }")
+    assert [outcome.status for outcome in both(cluster, Request("GET /x/y"), file)] == [404, 204]
 
 
 @deliberate("escapes")

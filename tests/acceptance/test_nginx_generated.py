@@ -29,7 +29,9 @@ def run(request, tmp_path_factory):
     count, first = request.config.getoption("--generated-files"), request.config.getoption("--first-generated-file")
     programs = [f"-nginx={nginx.binary()}", f"-mime-types={nginx.mime_types()}", f"-router={os.environ['TEST_BINARY']}"]
     command = [go_program("nginxdiff"), *programs, f"-files={count}", f"-first={first}"]
-    done = subprocess.run(command, cwd=tmp_path_factory.mktemp("generated"), stdout=subprocess.PIPE, text=True, check=True)
+    done = subprocess.run(
+        command, cwd=tmp_path_factory.mktemp("generated"), stdout=subprocess.PIPE, text=True, check=True
+    )
     report, _, last = done.stdout.rstrip().rpartition("\n")
     summary = json.loads(last)
     print({key: summary[key] for key in ("Files", "Requests", "Differing", "Refused", "Excused")})
@@ -62,15 +64,14 @@ def test_the_router_refuses_only_what_it_means_to(run):
     assert [reason for reason in run[1]["Refused"] if not reason.startswith(REFUSALS)] == []
 
 
-def test_every_rule_of_the_generator_has_its_row_in_the_guide(run):
-    rows = re.findall(r"^\| `([a-z0-9-]+)` \|", (ROOT / "docs/migration.md").read_text(), re.MULTILINE)
-    assert set(run[1]["Rules"]) - set(rows) == set()
-
-
 def test_the_files_have_every_directive_parameter_and_variable_that_the_router_takes(run):
     covered = set(run[1]["Covered"])
-    directives = quoted("directives.rs", "static TABLE", "];\n\n") | quoted("tuning.rs", "const TUNING", "];") | {"include"}
-    directives |= set(re.findall(r'\("(\w+)", "\w+"\)', (READER / "tuning.rs").read_text().split("const SWITCHED_OFF")[1]))
+    directives = (
+        quoted("directives.rs", "static TABLE", "];\n\n") | quoted("tuning.rs", "const TUNING", "];") | {"include"}
+    )
+    directives |= set(
+        re.findall(r'\("(\w+)", "\w+"\)', (READER / "tuning.rs").read_text().split("const SWITCHED_OFF")[1])
+    )
     wanted = directives | {f"listen {name}" for name in quoted("listen.rs", "const IGNORED", "];\n")}
     for file, directive in [("listen", "listen"), ("upstream", "server"), ("limit", "limit_req"), ("resolver",) * 2]:
         wanted |= parameters(f"{file}.rs", directive)
@@ -79,5 +80,11 @@ def test_the_files_have_every_directive_parameter_and_variable_that_the_router_t
 
     modules = (READER / "tuning.rs").read_text().split("const MODULES")[1].split("];")[0]
     families = [f"${name}_" for name in quoted("variables.rs", "_ => match name", "};")]
-    starts = [*re.findall(r'\("(\w+)",', modules), *families, "$upstream_http_", "$upstream_cookie_", "$upstream_status"]
+    starts = [
+        *re.findall(r'\("(\w+)",', modules),
+        *families,
+        "$upstream_http_",
+        "$upstream_cookie_",
+        "$upstream_status",
+    ]
     assert [start for start in starts if not any(name.startswith(start) for name in covered)] == []

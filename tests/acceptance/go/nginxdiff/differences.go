@@ -195,11 +195,15 @@ var excuses = []struct {
 		return slices.Contains([]int{206, 304, 412, 416}, p.nginx.status) && p.router.status == 200 &&
 			(p.router.headers["etag"] == "" || strings.Contains(p.text, "=200"))
 	}},
-	{"streamed-uploads", func(p *pair) bool { return p.header("transfer-encoding") != "" && strings.Contains(p.text, "$content_length") }},
+	{"streamed-uploads", func(p *pair) bool {
+		return p.header("transfer-encoding") != "" && strings.Contains(p.text, "$content_length")
+	}},
 	{"dropped-bodies", func(p *pair) bool {
 		return p.body != "" && strings.Contains(p.text, "$content_length") && strings.Contains(p.text, "error_page")
 	}},
-	{"real-ip", func(p *pair) bool { return p.header("x-forwarded-for") == "unknown" && strings.Contains(p.text, "real_ip_header X-Forwarded-For") }},
+	{"real-ip", func(p *pair) bool {
+		return p.header("x-forwarded-for") == "unknown" && strings.Contains(p.text, "real_ip_header X-Forwarded-For")
+	}},
 	{"guard-order", func(p *pair) bool {
 		hasOtherGuard := strings.Contains(p.text, "deny ") || strings.Contains(p.text, "auth_request /") && strings.Contains(p.text, "error_page")
 		return p.repeat > 0 && strings.Contains(p.text, "limit_req zone") && hasOtherGuard

@@ -27,8 +27,7 @@ type summary struct {
 	Refused map[string]int
 	// How many requests each rule has excused as a whole.
 	Excused map[string]int
-	// The names of all the rules.
-	Rules   []string
+	// The directives, parameters and variables that the files have had.
 	Covered map[string]bool
 }
 
@@ -52,12 +51,6 @@ func main() {
 		client:    &client{certificate: certificate, open: map[string]*connection{}},
 	}
 	total := summary{Refused: map[string]int{}, Excused: map[string]int{}, Covered: map[string]bool{}}
-	for _, rule := range adjustments {
-		total.Rules = append(total.Rules, rule.name)
-	}
-	for _, rule := range excuses {
-		total.Rules = append(total.Rules, rule.name)
-	}
 	for number := *first; total.Files < *count && number < *first+2*uint64(*count); number++ {
 		b.try(generate(number), &total, total.Differing < *shown)
 	}
