@@ -40,7 +40,9 @@ impl<'t> AuthRequest<'_, 't> {
         let fallback = question.routing.choose(fallback, self.request);
         question.next = question.routing.send_on(self.request, &fallback.to, Purpose::Authorize);
         let mut reply = self.answer(question).await.or_else(as_refusal)?;
-        restate(fallback, status, &mut reply);
+        if !question.routing.hides(reply.status) {
+            restate(fallback, status, &mut reply);
+        }
         for challenge in first.iter().flat_map(|first| first.fields.get_all(name::WWW_AUTHENTICATE)) {
             reply.fields.append(name::WWW_AUTHENTICATE, challenge);
         }

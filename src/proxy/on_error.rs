@@ -6,7 +6,7 @@ use super::failed::Failed;
 use super::own_reply;
 use crate::failure::Cause;
 use crate::message::{Reply, RequestHead, name};
-use crate::route::{Action, AddedHeader, Destination, Fallback, Request, Route, Routing};
+use crate::route::{Action, AddedHeader, Destination, Fallback, Purpose, Request, Route, Routing};
 use crate::telemetry::Record;
 use crate::upstream::Delivery;
 use crate::upstream::ReplyBody;
@@ -38,16 +38,18 @@ pub fn intercept(
     let can_answer = |fallback: &Fallback| {
         delivery == Delivery::NotSent || fallback.is_own_reply || matches!(fallback.to, Destination::Uri(_))
     };
-    match routing.fallback(status) {
-        Some(fallback) if fallback.from_upstream && can_answer(fallback) && !request.is_grpc() => {
-            // Without its challenge, a client would not know how to sign in.
-            if status == StatusCode::UNAUTHORIZED {
-                routing.lasting.extend(AddedHeader::copies(&reply.fields, name::WWW_AUTHENTICATE));
-            }
-            Err(Box::new(Failed { delivery, ..*Failed::new(Cause::Intercepted).with_status(status) }))
-        }
-        _ => Ok(()),
+    let is_intercepted = match routing.fallback(status) {
+        Some(fallback) => fallback.from_upstream && can_answer(fallback),
+        None => routing.trail.purpose == Purpose::ReplaceError && routing.hides(status),
+    };
+    if !is_intercepted || request.is_grpc() {
+        return Ok(());
     }
+    // Without its challenge, a client would not know how to sign in.
+    if status == StatusCode::UNAUTHORIZED {
+        routing.lasting.extend(AddedHeader::copies(&reply.fields, name::WWW_AUTHENTICATE));
+    }
+    Err(Box::new(Failed { delivery, ..*Failed::new(Cause::Intercepted).with_status(status) }))
 }
 
 /// The router's own account of an error, with this status.

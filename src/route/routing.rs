@@ -166,6 +166,11 @@ impl<'t> Routing<'t> {
         self.route.filter(|_| matches!(self.trail.purpose, Purpose::Serve | Purpose::Substitute))?.fallback(status)
     }
 
+    /// Whether the route hides an upstream's reply with this status even from a request that no fallback is left for.
+    pub fn hides(&self, status: StatusCode) -> bool {
+        self.route.and_then(|route| route.fallback(status)).is_some_and(|it| it.from_upstream && it.any_status)
+    }
+
     /// Where a variable decides between a fallback's `uri` and its `route`, the way that this request takes.
     pub fn choose(&mut self, fallback: &'t Fallback, request: Request<'_>) -> &'t Fallback {
         let (Some(other), Destination::Uri(uri)) = (&fallback.if_no_path, &fallback.to) else { return fallback };

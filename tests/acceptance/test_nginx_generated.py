@@ -13,6 +13,7 @@ from harness.router import ROOT
 READER = ROOT / "src/config/source/nginx"
 # What the router refuses on purpose, and the generator does not steer clear of.
 REFUSALS = (
+    "`location`: a location further out has the same path",
     "`rewrite`: after `break` in a server",
     "`break`: after `break` in a server",
     "`alias`: it cannot be used after a `rewrite` with `break`",

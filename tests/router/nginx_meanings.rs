@@ -121,6 +121,16 @@ fn an_error_page_keeps_the_challenge_and_gives_its_status_to_any_reply() {
 }
 
 #[test]
+fn an_intercepted_error_of_the_error_page_keeps_its_status() {
+    let upstream = replying(503, "");
+    let url = upstream.url();
+    let reply =
+        serve(&format!("proxy_intercept_errors on; error_page 503 =200 /page; location / {{ proxy_pass {url}; }}"))
+            .get("/");
+    assert_eq!((reply.status(), reply.text().contains("from the upstream")), (503, false));
+}
+
+#[test]
 fn a_variable_chooses_between_a_redirect_and_a_page() {
     let router =
         serve("location / { error_page 401 =302 $http_x_to; return 401; } location /page { return 200 page; }");
@@ -178,8 +188,8 @@ fn nested_locations_inherit_an_alias() {
 }
 
 #[test]
-fn an_exact_location_with_an_upstream_redirects_its_bare_name() {
-    let reply = serve("location = /a/ { proxy_pass http://b; }").get("/a?q");
+fn a_nested_location_with_an_upstream_redirects_its_bare_name() {
+    let reply = serve("location /a { location /a/ { proxy_pass http://b; } }").get("/a?q");
     assert_eq!((reply.status(), reply.header("location")), (301, Some("/a/?q")));
 }
 
@@ -251,7 +261,7 @@ fn the_settings_of_an_unused_module_have_no_effect() {
     let cases = [
         ("location / { proxy_pass http://b; }", "`proxy_bind`"),
         ("location / { fastcgi_pass b:9000; }", "`fastcgi_pass`"),
-        ("proxy_cache a;", "`proxy_cache`"),
+        ("proxy_cache a; location / { proxy_pass http://b; }", "`proxy_cache`"),
     ];
     for (user, expected) in cases {
         let error = nginx::parse("f", &format!("server {{ {settings} {user} }}")).unwrap_err().to_string();

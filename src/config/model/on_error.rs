@@ -29,7 +29,8 @@ pub struct ErrorRoute {
     /// Replaces the status of a successful answer from the other route.
     #[serde(default, skip_serializing_if = "is_default")]
     pub status: Option<ErrorStatus>,
-    /// `status` also replaces the errors and redirects of the other route's upstream, as in nginx.
+    /// `status` also replaces the errors and redirects of the other route's upstream, as in nginx. And with
+    /// `fromUpstream`, a request that has had its fallback already gets the router's own error.
     #[serde(default, skip_serializing_if = "is_default")]
     pub any_status: bool,
 }

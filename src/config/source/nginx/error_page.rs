@@ -23,13 +23,8 @@ pub fn add(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(), Confi
     if statuses.is_empty() || statuses.iter().any(|status| status.0.as_u16() < 400) {
         return Err(directive.error("expected statuses from 400 to 599; a page for a redirect is not supported"));
     }
-    let mut entry = ErrorRoute {
-        statuses,
-        status,
-        any_status: status.is_some(),
-        from_upstream: intercepts(draft)?,
-        ..ErrorRoute::default()
-    };
+    let mut entry =
+        ErrorRoute { statuses, status, any_status: true, from_upstream: intercepts(draft)?, ..ErrorRoute::default() };
     if target.starts_with('@') {
         entry.route = Some(draft.label(directive, target)?);
     } else if target.starts_with('/') {
@@ -44,7 +39,7 @@ pub fn add(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(), Confi
         if matches!(url.pieces().first(), Some(Piece::Variable(first)) if *first != Variable::Scheme) {
             entry.uri = Some(url.clone());
         } else {
-            (entry.status, entry.any_status) = (None, false);
+            entry.status = None;
         }
         // A redirect is no error, so it needs no error pages.
         let pages = std::mem::take(&mut draft.route.on_error);

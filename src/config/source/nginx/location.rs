@@ -7,7 +7,7 @@ use http::StatusCode;
 
 use super::directives::{self, Applies};
 use super::draft::{Draft, Shared};
-use super::nesting::{self, bare_name, fixed_path};
+use super::nesting::{self, bare_name, fixed_path, passes};
 use super::reader::Reader;
 use super::scope::Scope;
 use super::syntax::{Directive, named};
@@ -78,10 +78,15 @@ impl<'a> Locations<'a, '_> {
             });
             let Some((mut location, hides_regexes)) = self.reader.report.keep(matched) else { continue };
             location.route.internal |= named(directive.children(), "internal").next().is_some();
-            if around.rivals.iter().any(|rival| nesting::takes_all(rival, &location.route)) {
-                self.reader.report.warn(directive, "a location further out takes all of its requests");
-            } else {
-                heads.push(Head { directive, location, captures, hides_regexes });
+            let route = &location.route;
+            let redirects = bare_name(route).is_some() && passes(directive.children()).next().is_some();
+            match around.rivals.iter().find(|rival| nesting::takes_all(rival, route)) {
+                // All that would be left of it is the redirect for its path without the slash.
+                Some(rival) if redirects && fixed_path(rival) == fixed_path(route) => {
+                    self.reader.report.refuse(directive.error("a location further out has the same path"));
+                }
+                Some(_) => self.reader.report.warn(directive, "a location further out takes all of its requests"),
+                None => heads.push(Head { directive, location, captures, hides_regexes }),
             }
         }
         heads
@@ -171,7 +176,7 @@ impl<'a> Locations<'a, '_> {
     }
 
     /// nginx redirects `/a` if a location `/a/` has an upstream and none beside it is for `/a`. The model does so by
-    /// itself only for a prefix that proxies, and only if no route at all is for `/a`. The other cases get a route.
+    /// itself only for a route that proxies, and only if no route at all is for `/a`. The other cases get a route.
     fn redirect_bare_names(
         &mut self,
         heads: &[Head<'a>],
@@ -184,20 +189,27 @@ impl<'a> Locations<'a, '_> {
         let outer = around.parent.and_then(fixed_path).unwrap_or_default();
         let is_taken = |name: &str| around.rivals.iter().any(|rival| fixed_path(rival) == Some(name));
         names.retain(|name| name.starts_with(outer) && !beside.contains(name) && !is_taken(name));
+        names.sort_unstable();
+        names.dedup();
         if names.is_empty() {
             return Ok(());
         }
-        // Of an exact and a prefix location with one path, the exact one has the say.
-        let mut routes: Vec<&Route> = self.found[first..].iter().map(|it| &it.route).collect();
-        routes.sort_by_key(|route| route.exact.is_some());
-        let mut by_path: HashMap<&str, &Route> = routes.iter().filter_map(|it| Some((fixed_path(it)?, *it))).collect();
+        fn key(route: &Route) -> Option<(&str, bool)> {
+            Some((fixed_path(route)?, route.exact.is_some()))
+        }
+        let own: HashSet<_> = heads.iter().filter_map(|head| key(&head.location.route)).collect();
+        let routes: HashMap<_, &Route> =
+            self.found[first..].iter().filter_map(|it| Some((key(&it.route)?, &it.route))).collect();
         let mut added = Vec::new();
         for name in names {
-            let Some(owner) = by_path.remove(format!("{name}/").as_str()) else { continue };
-            if owner.exact.is_some() || owner.urls().next().is_none() || name == outer || by_path.contains_key(name) {
-                self.reader
-                    .budget
-                    .charge(budget::ROUTE + size_of_val(owner.response_headers.as_slice()), &owner.place)?;
+            // Of an exact and a prefix location with one path, the exact one has the say.
+            let path = format!("{name}/");
+            let [is_exact, is_prefix] = [true, false].map(|kind| own.contains(&(path.as_str(), kind)));
+            let Some(owner) = routes.get(&(path.as_str(), is_exact)).copied() else { continue };
+            let is_hidden = name == outer || [true, false].iter().any(|kind| routes.contains_key(&(name, *kind)));
+            if (is_exact && is_prefix) || owner.urls().next().is_none() || is_hidden {
+                let cost = budget::ROUTE + size_of_val(owner.response_headers.as_slice());
+                self.reader.budget.charge(cost, &owner.place)?;
                 added.push(redirect_to(owner, name, self.reader));
             }
         }
@@ -237,10 +249,6 @@ fn redirect_to(owner: &Route, name: &str, reader: &mut Reader<'_>) -> Route {
         place: owner.place.clone(),
         ..Route::default()
     }
-}
-
-fn passes(block: &[Directive]) -> impl Iterator<Item = &Directive> {
-    block.iter().filter(|it| ["proxy_pass", "grpc_pass"].contains(&it.name.as_str()))
 }
 
 /// Completes a route that has its path and its steps, with its settings, its guards and what it serves.

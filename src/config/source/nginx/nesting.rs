@@ -12,9 +12,14 @@ pub fn fixed_path(route: &Route) -> Option<&str> {
     route.exact.as_ref().or(route.raw_prefix.as_ref()).map(UrlPath::as_str)
 }
 
+pub fn passes(block: &[Directive]) -> impl Iterator<Item = &Directive> {
+    block.iter().filter(|it| ["proxy_pass", "grpc_pass"].contains(&it.name.as_str()))
+}
+
 /// Gives a route what follows from the location around it.
 pub fn nest(route: &mut Route, parent: &Route, directive: &Directive) -> Result<(), ConfigError> {
     route.internal = parent.internal;
+    let may_redirect = route.exact.is_none() || passes(directive.children()).next().is_some();
     match (&parent.raw_prefix, &parent.regex, fixed_path(route)) {
         _ if route.path_text().is_none() => Err(directive.error("a named location cannot be nested")),
         (Some(_), _, None) => Ok(()),
@@ -27,10 +32,8 @@ pub fn nest(route: &mut Route, parent: &Route, directive: &Directive) -> Result<
             Err(directive.error("its path is outside the location around it"))
         }
         // The two would not agree on the redirect for the path without its slash.
-        (Some(outer), _, Some(inner))
-            if route.exact.is_none() && inner == outer.as_str() && bare_name(route).is_some() =>
-        {
-            Err(directive.error("it has the path of the location around it; make one location of the two"))
+        (Some(outer), _, Some(inner)) if inner == outer.as_str() && bare_name(route).is_some() && may_redirect => {
+            Err(directive.error("it has the path of the location around it; move it out of that one"))
         }
         (Some(_), _, Some(_)) => {
             // Only the outermost `^~` keeps the server's regexes away.

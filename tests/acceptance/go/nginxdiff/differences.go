@@ -143,12 +143,16 @@ var adjustments = []struct {
 				theirs.target = ours.target
 			}
 		})
+		// What a rewrite moves from the path into the query keeps the client's escapes.
+		if strings.Contains(p.path(), "%") && movesIntoQuery.MatchString(p.text) {
+			p.nginx.editValues(unescaped)
+			p.router.editValues(unescaped)
+		}
 		// Under an alias, nginx joins the location's path and a name from `try_files` with two slashes.
 		if strings.Contains(p.text, "alias ") && strings.Contains(p.text, "try_files /") {
-			for _, name := range []string{"x-added", "x-also"} {
-				p.nginx.headers[name] = slashes.ReplaceAllString(p.nginx.headers[name], "/")
-				p.router.headers[name] = slashes.ReplaceAllString(p.router.headers[name], "/")
-			}
+			merged := func(text string) string { return slashes.ReplaceAllString(text, "/") }
+			p.nginx.editValues(merged)
+			p.router.editValues(merged)
 		}
 		if theirs := p.nginx.headers["location"]; theirs != "" && meaning(theirs) == meaning(p.router.headers["location"]) {
 			p.dropFromReplies("location")
@@ -163,7 +167,9 @@ var excuses = []struct {
 }{
 	{"error-pages", func(p *pair) bool {
 		isMalformed := p.router.status == 400 && p.nginx.status == 400
-		return isMalformed || p.nginx.status == 500 && p.router.status == 500 && !p.isForwarded() && strings.Contains(p.router.body, "more than 10")
+		mayLoop := strings.Contains(p.text, "rewrite ") || strings.Contains(p.text, "try_files ")
+		isOwn := p.router.headers["x-content-type-options"] != ""
+		return isMalformed || p.nginx.status == 500 && p.router.status == 500 && mayLoop && isOwn && !p.isForwarded()
 	}},
 	{"reserved-escapes", func(p *pair) bool { return reservedEscape.MatchString(p.path()) && !p.isGuardWeaker() }},
 	{"other-readings", func(p *pair) bool { return strings.Contains(p.path(), ";") && !p.isGuardWeaker() }},
@@ -213,22 +219,45 @@ var excuses = []struct {
 var (
 	ownOrigin      = regexp.MustCompile(`^https?://[^/]*/`)
 	reservedEscape = regexp.MustCompile(`(?i)%(2f|3f|25|0a|3b|2b)`)
+	movesIntoQuery = regexp.MustCompile(`\?(from|rest|v)=\$`)
 	slashes        = regexp.MustCompile(`//+`)
 )
 
 // meaning gives a target without the escapes, dot segments and repeated slashes that nginx may have taken out or put in.
 func meaning(target string) string {
-	for range 2 {
-		if decoded, err := url.PathUnescape(target); err == nil {
-			target = decoded
-		}
-	}
+	target = unescaped(unescaped(target))
 	before, query, _ := strings.Cut(strings.TrimSpace(target), "?")
 	end := ""
 	if strings.HasSuffix(before, "/") || strings.HasSuffix(before, "/.") || strings.HasSuffix(before, "/..") {
 		end = "/"
 	}
 	return slashes.ReplaceAllString(path.Clean(before)+end+"?"+query, "/")
+}
+
+func unescaped(text string) string {
+	if decoded, err := url.PathUnescape(text); err == nil {
+		return decoded
+	}
+	return text
+}
+
+// editValues changes the texts in which a generated file shows its variables.
+func (o *outcome) editValues(edit func(string) string) {
+	all := []fields{o.headers}
+	for _, got := range o.arrivals {
+		all = append(all, got.headers)
+	}
+	for _, headers := range all {
+		for _, name := range []string{"x-added", "x-also", "x-set", "x-user", "x-original"} {
+			if value, isSent := headers[name]; isSent {
+				headers[name] = edit(value)
+			}
+		}
+	}
+	if strings.HasPrefix(o.body, "text ") {
+		o.body = edit(o.body)
+		delete(o.headers, "content-length")
+	}
 }
 
 func (p *pair) dropFromReplies(names ...string) {

@@ -44,7 +44,7 @@ func (f *file) locations(parent *node, around *scope, outer string, count int) {
 				inside.path = f.pick("/a/app.js", "/index.html", "/app/data.json")
 			}
 			key := strings.Trim(inside.kind, "^~") + inside.path
-			isOuter := key == outer && outer != "/" && strings.HasSuffix(outer, "/")
+			isOuter := inside.path == outer && outer != "/" && strings.HasSuffix(outer, "/")
 			if !strings.HasPrefix(inside.path, outer) || slices.Contains(taken, key) || isOuter {
 				continue
 			}
