@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use super::body_files;
-use super::error::ConfigError;
+use super::error::{ConfigError, Place};
 use super::file::Files;
 use super::model::{AccessFormat, Config, DnsServer, ListenAddress, Listener, LogLevel, Route, SharedList, validate};
 use super::source::argocd::{self, Hints};
@@ -81,7 +81,7 @@ impl Inputs {
             config = overrides::apply(config, options.overrides_origin.as_deref().unwrap_or("--overrides"), text)?;
         }
         argocd::guard_operator_routes(&mut config, &hints);
-        options.apply(&mut config);
+        options.apply(&mut config)?;
         finish(&mut config, files)?;
         Ok(config)
     }
@@ -114,11 +114,13 @@ fn read_nginx(
 }
 
 impl Options {
-    fn apply(&self, config: &mut Config) {
+    fn apply(&self, config: &mut Config) -> Result<(), ConfigError> {
         if !self.listen.is_empty() {
             if config.listen.iter().flat_map(|listener| &listener.tls).any(|tls| tls.client_ca.is_some()) {
-                let text = "--listen: it replaces a listener with `clientCa`, so no client is asked for a certificate";
-                config.origins.warnings.push(text.into());
+                return Err(Place::new("--listen").error(
+                    "it would replace a listener with `clientCa`, and let clients in without a certificate; \
+                     set `listen` in the overrides instead",
+                ));
             }
             config.listen = self.listen.iter().copied().map(Listener::from).collect();
             // The source's `ipv6` applied to its own listeners, which have just been replaced.
@@ -140,6 +142,7 @@ impl Options {
         config.workers = self.workers.or(config.workers);
         config.log.level = self.log_level.unwrap_or(config.log.level);
         config.log.access = self.access_log.unwrap_or(config.log.access);
+        Ok(())
     }
 }
 

@@ -56,12 +56,14 @@ impl Limit {
     /// `None` if the request is not counted.
     pub(super) fn quota(&self, scope: &Scope<'_, '_>) -> Option<Quota<'_>> {
         match &self.rule {
-            Rule::Rate(rule) => Some(Quota::Rate(rule, self.key(rule.counted_per(), scope)?)),
-            Rule::Concurrency(rule) => Some(Quota::Concurrency(rule, self.key(rule.counted_per(), scope)?)),
+            Rule::Rate(rule) => Some(Quota::Rate(rule, self.key(rule.counted_per(), rule.skip_empty, scope)?)),
+            Rule::Concurrency(rule) => {
+                Some(Quota::Concurrency(rule, self.key(rule.counted_per(), rule.skip_empty, scope)?))
+            }
         }
     }
 
-    fn key(&self, per: &Per, scope: &Scope<'_, '_>) -> Option<u64> {
+    fn key(&self, per: &Per, skips_empty: bool, scope: &Scope<'_, '_>) -> Option<u64> {
         let mut key = HASHER.build_hasher();
         self.zone.hash(&mut key);
         let client = || subscriber(scope.client());
@@ -73,7 +75,10 @@ impl Limit {
                 let value = scope.request.head.fields.get((&name.header).into()).filter(|value| !value.is_empty());
                 value.ok_or_else(client).hash(&mut key);
             }
-            Per::Text(template) => Some(scope.tested(template)).filter(|text| !text.is_empty())?.hash(&mut key),
+            Per::Text(template) => match Some(scope.tested(template)).filter(|text| !text.is_empty()) {
+                None if skips_empty => return None,
+                text => text.ok_or_else(client).hash(&mut key),
+            },
         }
         Some(key.finish())
     }

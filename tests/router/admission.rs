@@ -40,13 +40,14 @@ fn a_rate_limit_can_count_by_header_by_text_and_over_routes() {
         "routes:
   - {name: key, prefix: /key, respond: {}, rateLimit: {rate: 1/h, per: header.X-Key}}
   - {name: text, prefix: /text, respond: {}, rateLimit: {rate: 1/h, per: '{query}', status: 503}}
+  - {name: skip, prefix: /skip, respond: {}, rateLimit: {rate: 1/h, per: '{query}', skipEmpty: true}}
   - {name: a, prefix: /a, respond: {}, rateLimit: {rate: 1/h, per: route, zone: both}}
   - {name: b, prefix: /b, respond: {}, rateLimit: {rate: 1/h, per: route, zone: both}}",
     );
     let headers = ["X-Key: 1\r\n", "X-Key: 2\r\n", "X-Key: 1\r\n", "", ""];
     assert_eq!(headers.map(|header| router.ask("GET", "/key", header, b"").status()), [200, 200, 429, 200, 429]);
-    let targets = ["/text?1", "/text?1", "/text", "/text", "/a", "/b"];
-    assert_eq!(targets.map(|target| router.get(target).status()), [200, 503, 200, 200, 200, 429]);
+    let targets = ["/text?1", "/text?1", "/text", "/text", "/skip", "/skip", "/a", "/b"];
+    assert_eq!(targets.map(|target| router.get(target).status()), [200, 503, 200, 503, 200, 200, 200, 429]);
 }
 
 #[test]

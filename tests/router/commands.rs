@@ -155,8 +155,8 @@ fn the_argocd_option_keeps_the_guards_of_the_route_that_it_moves() {
 }
 
 #[test]
-fn listen_warns_when_it_replaces_a_listener_that_asks_for_certificates() {
+fn listen_cannot_replace_a_listener_that_asks_for_certificates() {
     let file = "listen: [{address: ':8443', tls: {certificates: [{cert: a, key: b}], clientCa: c}}]";
-    let (_, warnings) = run_with(&["check", "--config", "-", "--listen=:8443"], &[], file).unwrap();
-    assert!(warnings.contains("--listen: it replaces a listener with `clientCa`"), "{warnings}");
+    let error = run_with(&["check", "--config", "-", "--listen=:8443"], &[], file).unwrap_err();
+    assert!(error.contains("--listen: it would replace a listener with `clientCa`"), "{error}");
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::forms::text_value;
+use super::forms::{is_default, text_value};
 use super::scalar::{FieldName, Status};
 use super::template::Template;
 use super::units::Period;
@@ -27,6 +27,9 @@ pub struct RateLimit {
     /// What is counted together. The default is `client`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub per: Option<Per>,
+    /// Count no request for which the text of `per` is empty, as nginx does. Without this, those are counted by client.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skip_empty: bool,
     /// Routes that name the same zone share their counts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub zone: Option<String>,
@@ -49,6 +52,9 @@ pub struct Concurrency {
     /// What is counted together. The default is `upstream`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub per: Option<Per>,
+    /// Count no request for which the text of `per` is empty, as nginx does. Without this, those are counted by client.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skip_empty: bool,
     /// Routes that name the same zone share their counts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub zone: Option<String>,
@@ -133,7 +139,7 @@ pub enum Per {
     Upstream,
     /// Those with one value of a header. Requests without it are counted by client.
     Header(FieldName),
-    /// Those for which a template gives one text. Requests for which it is empty are not counted.
+    /// Those for which a template gives one text. Requests for which it is empty are counted by client.
     Text(Template),
 }
 text_value!(Per, "client, route, upstream, header.NAME, or text with variables such as {host}", "string");

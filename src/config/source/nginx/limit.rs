@@ -61,8 +61,9 @@ pub fn requests(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(), 
     let Some(per) = key(draft, zone)? else { return Ok(()) };
     let (zone, status) = (zone_name(draft, name, zone, &per), status(draft, directive)?);
     let delay_after = delay_after.filter(|count| *count < burst);
+    let skip_empty = per.template().is_some();
     draft.route.rate_limit =
-        Some(RateLimit { rate, burst: Some(burst), delay_after, per: Some(per), zone, status }.into());
+        Some(RateLimit { rate, burst: Some(burst), delay_after, per: Some(per), skip_empty, zone, status }.into());
     Ok(())
 }
 
@@ -72,8 +73,9 @@ pub fn connections(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(
     let max = directive.word(1).parse().map_err(|_| directive.error("expected a zone and a number above 0"))?;
     let Some(per) = key(draft, zone)? else { return Ok(()) };
     let (zone, status) = (zone_name(draft, name, zone, &per), status(draft, directive)?);
+    let skip_empty = per.template().is_some();
     draft.route.concurrency =
-        Some(Concurrency { max, queue: 0, wait: Period::secs(0), per: Some(per), zone, status }.into());
+        Some(Concurrency { max, queue: 0, wait: Period::secs(0), per: Some(per), skip_empty, zone, status }.into());
     Ok(())
 }
 
