@@ -8,7 +8,7 @@ use tokio::net::{TcpListener, TcpStream};
 
 use crate::support::*;
 
-async fn connect(router: &Router) -> SendRequest<Bytes> {
+pub async fn connect(router: &Router) -> SendRequest<Bytes> {
     let (sender, connection) = h2::client::handshake(TcpStream::connect(router.address).await.unwrap()).await.unwrap();
     tokio::spawn(connection);
     sender

@@ -47,6 +47,8 @@ mod roles;
 mod routing;
 mod sign_in;
 mod spool;
+mod spool_records;
+mod spool_refusals;
 mod steps;
 mod tls;
 mod unread_bodies;

@@ -11,14 +11,14 @@ use crate::support::*;
 use crate::webhooks::{lost, status, to_sources};
 
 /// A spool's folder, and the port of a source that is down until it is started.
-struct Rig {
+pub struct Rig {
     folder: Folder,
     socket: Socket,
-    address: SocketAddr,
+    pub address: SocketAddr,
 }
 
 impl Rig {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let (socket, address) = closed_port();
         Self { folder: Folder::new(), socket, address }
     }
@@ -27,30 +27,34 @@ impl Rig {
         self.folder.0.path().join("spool").to_str().unwrap().into()
     }
 
-    fn serve(&self, yaml: &str) -> Router {
+    pub fn serve(&self, yaml: &str) -> Router {
         let router = Router::serve("--config", yaml, &["--spool", &self.spool()]);
         router.dns.set("ci.test", &["127.0.0.1"]).set("other.test", &["127.0.0.1"]);
         router
     }
 
-    fn router(&self, route: &str, top: &str) -> Router {
+    pub fn router(&self, route: &str, top: &str) -> Router {
         self.serve(&to_sources(self.address.port(), route, &format!("shutdown: {{delay: 0s}}\n{top}")))
     }
 
-    fn start_source(&self) -> Upstream {
+    pub fn start_source(&self) -> Upstream {
         self.start_answering(|_, out| _ = out.reply(200, "", "own reply"))
     }
 
-    fn start_answering(&self, answer: impl Fn(&Message, &mut Connection) + Send + Sync + 'static) -> Upstream {
-        self.socket.listen(128).unwrap();
-        Upstream::on(self.socket.try_clone().unwrap().into(), Connection::over, Upstream::each(answer))
+    pub fn start_answering(&self, answer: impl Fn(&Message, &mut Connection) + Send + Sync + 'static) -> Upstream {
+        self.start_scripted(Upstream::each(answer))
     }
 
-    fn command(&self, arguments: &[&str]) -> Result<String, String> {
+    pub fn start_scripted(&self, script: impl Fn(&Seen, &mut Connection) + Send + Sync + 'static) -> Upstream {
+        self.socket.listen(128).unwrap();
+        Upstream::on(self.socket.try_clone().unwrap().into(), Connection::over, script)
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Result<String, String> {
         run_with(&[&["spool"], arguments].concat(), &[("ROUTER_SPOOL", &self.spool())], "").map(|(out, _)| out)
     }
 
-    fn listed(&self) -> Vec<Value> {
+    pub fn listed(&self) -> Vec<Value> {
         let list: Value = serde_json::from_str(&self.command(&["list", "--json"]).unwrap()).unwrap();
         list["webhooks"].as_array().unwrap().clone()
     }
@@ -60,11 +64,11 @@ impl Rig {
     }
 }
 
-fn post(router: &Router, source: &str, id: &str, body: &[u8]) -> Message {
+pub fn post(router: &Router, source: &str, id: &str, body: &[u8]) -> Message {
     router.ask("POST", &format!("/webhooks/{source}"), &format!("X-GitHub-Delivery: {id}\r\n"), body)
 }
 
-fn deliveries(source: &Upstream) -> Vec<String> {
+pub fn deliveries(source: &Upstream) -> Vec<String> {
     source.requests().iter().map(|request| request.header("x-github-delivery").unwrap().into()).collect()
 }
 
@@ -73,7 +77,7 @@ fn stop(mut router: Router) {
     assert_eq!(router.exit_code(), Some(0));
 }
 
-fn noise(length: usize) -> Vec<u8> {
+pub fn noise(length: usize) -> Vec<u8> {
     let mut random = fastrand::Rng::with_seed(length as u64);
     std::iter::repeat_with(|| random.u8(..)).take(length).collect()
 }
@@ -166,7 +170,7 @@ fn new_webhooks_queue_behind_a_backlog_without_slowing_it() {
     for id in ["a", "b"] {
         assert_eq!(post(&router, "ci", id, b"{}").status(), 202);
     }
-    until("the courier to find the source down", || {
+    until("the delivery worker to find the source down", || {
         status(&router)["spool"]["sources"][0]["error"].as_str().is_some_and(|error| error.contains("refused"))
     });
     let source = rig.start_source();
@@ -182,14 +186,13 @@ fn new_webhooks_queue_behind_a_backlog_without_slowing_it() {
 }
 
 #[test]
-fn what_the_source_refuses_or_leaves_unanswered_stays_for_the_operator() {
+fn what_the_source_refuses_while_it_takes_others_or_leaves_unanswered_stays_for_the_operator() {
     let rig = Rig::new();
     let router = rig.router("", "");
     for id in ["refused", "unanswered", "good"] {
         assert_eq!(post(&router, "ci", id, b"{}").status(), 202);
     }
-    rig.socket.listen(8).unwrap();
-    let source = Upstream::on(rig.socket.try_clone().unwrap().into(), Connection::over, |seen, out| {
+    let source = rig.start_scripted(|seen, out| {
         while let Some(request) = seen.next(out) {
             match request.header("x-github-delivery") {
                 Some("unanswered") => return,
@@ -198,14 +201,19 @@ fn what_the_source_refuses_or_leaves_unanswered_stays_for_the_operator() {
         }
     });
     until("all to be tried", || rig.states() == ["failed", "uncertain"]);
-    assert_eq!(deliveries(&source), ["refused", "unanswered", "good"]);
-    assert_eq!(lost(&router).iter().map(|loss| &loss["delivery"]).collect::<Vec<_>>(), ["unanswered", "refused"]);
+    let mut tried = deliveries(&source);
+    tried.retain(|id| id != "refused");
+    assert_eq!(tried, ["unanswered", "good"]);
+    let fates = |records: Vec<Value>| records.iter().map(|it| json!([it["delivery"], it["fate"]])).collect::<Value>();
+    assert_eq!(fates(rig.listed()), json!([["refused", "refused"], ["unanswered", "uncertain"]]));
+    assert_eq!(fates(lost(&router)), fates(rig.listed()));
 
     assert!(rig.command(&["retry", "1", "3"]).unwrap_err().contains("no webhook 3"));
     assert_eq!(rig.command(&["drop", "--state", "uncertain", "--source", "other.test"]).unwrap(), "0 dropped\n");
     assert_eq!(rig.command(&["drop", "--state", "uncertain", "--source", "ci.test"]).unwrap(), "1 dropped\n");
+    let attempts = source.requests().len();
     assert_eq!(rig.command(&["retry", "1"]).unwrap(), "1 queued again\n");
-    until("the retry", || deliveries(&source) == ["refused", "unanswered", "good", "refused"]);
+    until("the retry", || source.requests().len() > attempts);
 }
 
 #[test]
@@ -365,8 +373,7 @@ fn a_source_that_answers_before_it_reads_gets_the_whole_body_even_past_a_lowered
     let rig = Rig::new();
     assert_eq!(post(&rig.router("", ""), "ci", "a", &noise(2_000_000)).status(), 202);
     let (bodies, received) = std::sync::mpsc::channel();
-    rig.socket.listen(8).unwrap();
-    let _source = Upstream::on(rig.socket.try_clone().unwrap().into(), Connection::over, move |_, connection| {
+    let _source = rig.start_scripted(move |_, connection| {
         let head = connection.head().unwrap();
         bodies.send(connection.reply(200, "", "early").body(head).map(|request| request.body)).unwrap();
     });
@@ -400,7 +407,7 @@ fn a_retried_webhook_goes_first_and_a_dropped_backlog_leaves_no_trace() {
     assert_eq!(post(&router, "other", "c", b"{}").status(), 202);
     stop(router);
 
-    // With this timeout, each courier is in the middle of a connect while the commands run.
+    // With this timeout, each delivery worker is in the middle of a connect while the commands run.
     let yaml = to_sources(rig.address.port(), "", "spool: {maxSize: 1MiB}").replace("100ms", "2s");
     rig.command(&["retry", "--state", "failed", "--source", "other.test"]).unwrap();
     let router = rig.serve(&yaml);
@@ -491,7 +498,7 @@ fn a_store_of_the_first_format_opens_whole() {
 
     // The route has another port by now, and its stored webhooks follow it.
     let router = rig.router("", "spool: {maxAge: 10years}");
-    assert_eq!(router.json("lost a webhook")["delivery_id"], "d-3");
+    assert_eq!(router.json("a webhook may not have arrived")["delivery_id"], "d-3");
     assert_eq!(rig.command(&["retry", "1", "2", "3"]).unwrap(), "3 queued again\n");
     until("the router to see that", || router.metric(r#"spool_webhooks{state="pending"}"#) == Some(5.0));
     let source = rig.start_source();

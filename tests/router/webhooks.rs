@@ -1,5 +1,7 @@
 //! Accounting for webhooks, which is always on.
 
+use std::net::Shutdown;
+use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
 use serde_json::Value;
@@ -22,6 +24,32 @@ pub fn status(router: &Router) -> Value {
 
 pub fn lost(router: &Router) -> Vec<Value> {
     status(router)["lost"].as_array().unwrap().clone()
+}
+
+/// What the status page's search finds.
+pub fn search(router: &Router, query: &str) -> Vec<Value> {
+    let found: Value = serde_json::from_slice(&router.admin(&format!("/webhooks.json?q={query}")).body).unwrap();
+    found["webhooks"].as_array().unwrap().clone()
+}
+
+/// Waits until the search has one record with this delivery id, and that has this fate.
+#[track_caller]
+pub fn await_fate(router: &Router, id: &str, fate: &str) -> Value {
+    eventually(&format!("{id} to be {fate}"), || {
+        let mut found = search(router, id);
+        found.retain(|record| record["delivery"] == id);
+        found.pop().filter(|record| found.is_empty() && record["fate"] == fate)
+    })
+}
+
+/// A router, and a source that answers each webhook with the next status that it is sent.
+fn with_slow_source() -> (Router, Upstream, mpsc::Sender<u16>) {
+    let (answer, answers) = mpsc::channel();
+    let answers = Mutex::new(answers);
+    let source = Upstream::answering(move |_, out| _ = out.reply(answers.lock().unwrap().recv().unwrap(), "", ""));
+    let router = Router::native(&to_sources(source.address.port(), "", ""));
+    router.dns.set("ci.test", &["127.0.0.1"]);
+    (router, source, answer)
 }
 
 fn lost_series(router: &Router) -> Vec<String> {
@@ -57,11 +85,8 @@ fn each_senders_delivery_id_and_event_are_logged_in_every_format() {
 }
 
 #[test]
-fn a_webhook_without_a_2xx_is_lost_whatever_the_reason() {
-    let upstream = Upstream::answering(|request, out| match request.target() {
-        "/webhooks/ci/hang" => assert!(out.closes()),
-        _ => _ = out.reply(400, "", "bad signature"),
-    });
+fn a_webhook_that_its_source_has_not_taken_counts_as_lost_whatever_the_reason() {
+    let upstream = Upstream::answering(|_, out| _ = out.reply(400, "", "bad signature"));
     let port = upstream.address.port();
     let router = Router::native(&to_sources(port, "bodySize: 10", "log: {access: main}"));
     router.dns.set("ci.test", &["127.0.0.1"]).set("down.test", &["127.0.0.2"]);
@@ -69,16 +94,14 @@ fn a_webhook_without_a_2xx_is_lost_whatever_the_reason() {
     assert_eq!(router.ask("POST", "/webhooks/ci", GITHUB, b"{}").status(), 400);
     assert_eq!(router.ask("POST", "/webhooks/ci", GITHUB, &[0; 11]).status(), 413);
     assert_eq!(router.ask("POST", "/webhooks/down", GITHUB, b"{}").status(), 502);
-    let mut impatient = router.connect();
-    impatient.ask("POST", "/webhooks/ci/hang", GITHUB, b"{}");
-    until("the source to have it", || upstream.requests().len() == 2);
-    drop(impatient);
+    until("three losses", || lost(&router).len() == 3);
+    router.connect().ask("POST", "/webhooks/ci", &format!("{GITHUB}Content-Length: 9\r\n"), b"").send("{");
     // Someone who looks at the URL has sent no webhook.
     assert_eq!(router.get("/webhooks/ci").status(), 400);
 
     until("four losses", || lost(&router).len() == 4);
     let causes: Vec<_> = lost(&router).iter().map(|loss| loss["cause"].as_str().map(String::from)).collect();
-    let expected = [Some("client_gone"), Some("connection_refused"), Some("body_too_large"), None];
+    let expected = [Some("upload_broken"), Some("connection_refused"), Some("body_too_large"), None];
     assert_eq!(causes, expected.map(|cause| cause.map(String::from)));
     assert!(lost(&router).iter().all(|loss| loss["delivery"] == "d-1" && loss["event"] == "push"));
     assert_eq!(
@@ -92,6 +115,73 @@ fn a_webhook_without_a_2xx_is_lost_whatever_the_reason() {
         let line = router.json(&format!(r#""request_id":{}"#, loss["requestId"]));
         assert_eq!((&line["lost"], &line["delivery_id"]), (&true.into(), &"d-1".into()));
     }
+}
+
+#[test]
+fn a_slow_sources_answer_is_recorded_though_the_sender_has_left_or_half_closed() {
+    let (router, source, answer) = with_slow_source();
+    let cases =
+        [(Shutdown::Both, 200, "delivered"), (Shutdown::Write, 200, "delivered"), (Shutdown::Both, 400, "refused")];
+    for (number, (how, status, fate)) in (1..).zip(cases) {
+        let (id, tcp) = (format!("d-{number}"), Connection::tcp(router.address));
+        let headers = format!("X-GitHub-Delivery: {id}\r\n");
+        Connection::over(tcp.try_clone().unwrap()).ask("POST", "/webhooks/ci", &headers, b"{}");
+        until("the source to have it", || source.requests().len() == number);
+        tcp.shutdown(how).unwrap();
+        std::thread::sleep(Duration::from_millis(100));
+        answer.send(status).unwrap();
+        await_fate(&router, &id, fate);
+        assert_eq!(router.json(&format!(r#""delivery_id":"{id}""#))["fate"], fate);
+    }
+    assert_eq!(lost(&router).len(), 1);
+}
+
+#[tokio::test]
+async fn a_slow_sources_answer_is_recorded_though_the_sender_has_reset_its_http2_stream() {
+    let (router, source, answer) = with_slow_source();
+    let request = http::Request::post("http://public.example/webhooks/ci").header("x-github-delivery", "d-1");
+    let mut sender = crate::http2::connect(&router).await.ready().await.unwrap();
+    let (_reply, mut body) = sender.send_request(request.body(()).unwrap(), false).unwrap();
+    body.send_data("{}".into(), true).unwrap();
+    let source = tokio::task::spawn_blocking(move || until("the source to have it", || source.requests().len() == 1));
+    source.await.unwrap();
+    body.send_reset(h2::Reason::CANCEL);
+    tokio::time::sleep(Duration::from_millis(100)).await;
+    answer.send(200).unwrap();
+    await_fate(&router, "d-1", "delivered");
+}
+
+#[test]
+fn a_webhook_without_an_answer_is_uncertain_and_not_lost() {
+    let source = Upstream::scripted(|seen, out| _ = seen.next(out));
+    let router = Router::native(&to_sources(source.address.port(), "", "log: {access: main}"));
+    router.dns.set("ci.test", &["127.0.0.1"]);
+    assert_eq!(router.ask("POST", "/webhooks/ci", GITHUB, b"{}").status(), 502);
+    await_fate(&router, "d-1", "uncertain");
+    let line = router.json(r#""delivery_id":"d-1""#);
+    assert_eq!((&line["fate"], &line["lost"]), (&"uncertain".into(), &Value::Null));
+    assert_eq!(router.metric(r#"webhooks_total{route="events",fate="uncertain"}"#), Some(1.0));
+    assert_eq!(lost_series(&router), [""; 0]);
+}
+
+#[test]
+fn an_injected_error_raises_no_counter_behind_an_alert() {
+    let router = Router::native(
+        &to_sources(1, "fault: {error: {status: 503, share: 100%}}", "").replace("{source}.test", "127.0.0.1"),
+    );
+    assert_eq!(router.ask("POST", "/webhooks/ci", GITHUB, b"{}").status(), 503);
+    assert_eq!(await_fate(&router, "d-1", "lost")["cause"], "injected");
+    assert_eq!(lost_series(&router), [""; 0]);
+}
+
+#[test]
+fn a_new_router_lists_the_losses_of_an_absent_service_once_its_name_resolves() {
+    let router = Router::native(&to_sources(1, "", ""));
+    assert_eq!(router.ask("POST", "/webhooks/ci", GITHUB, b"{}").status(), 502);
+    assert_eq!(router.json(r#""delivery_id":"d-1""#)["lost"], Value::Null);
+    router.dns.set("ci.test", &["127.0.0.1"]);
+    assert_eq!(await_fate(&router, "d-1", "lost")["cause"], "dns_not_found");
+    assert_eq!(router.json("lost a webhook")["lost"], true);
 }
 
 #[test]
