@@ -7,6 +7,10 @@ internal-router:
     tag: 0.1.0
 
   # env:
+    ## Store the webhooks that an event source does not take, and deliver them when it is back. The folder is on the
+    ## pod's emptyDir, so it outlasts a restart of the container, and goes with the pod.
+    # ROUTER_SPOOL: /var/log/nginx/spool
+
     ## Metrics and the status page, on a port that the chart's Service does not publish.
     # ROUTER_ADMIN: ":9901"
 

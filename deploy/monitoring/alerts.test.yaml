@@ -331,6 +331,25 @@ tests:
       - {alertname: InternalRouterWebhooksLost, eval_time: 50m, exp_alerts: *lost}
       - {alertname: InternalRouterWebhooksLost, eval_time: 61m}
 
+  - name: a webhook goes unanswered in an old router, and later one before a new router's first scrape
+    interval: 1m
+    input_series:
+      - {series: 'process_start_time_seconds{instance="a"}', values: 0x39 2400x20}
+      - {series: 'internal_router_webhooks_total{instance="a", route="events", fate="delivered"}', values: 0+5x60}
+      - {series: 'internal_router_webhooks_total{instance="a", route="events", fate="uncertain"}', values: 0x19 1x40}
+    alert_rule_test:
+      - {alertname: InternalRouterWebhooksUncertain, eval_time: 19m}
+      - alertname: InternalRouterWebhooksUncertain
+        eval_time: 20m
+        exp_alerts: &uncertain
+          - exp_labels: {severity: warning, route: events}
+            exp_annotations:
+              summary: Webhooks on events were sent, and got no answer.
+              description: The status page and the log have their delivery ids. Redeliver only those whose pipelines did not run.
+      - {alertname: InternalRouterWebhooksUncertain, eval_time: 31m}
+      - {alertname: InternalRouterWebhooksUncertain, eval_time: 40m, exp_alerts: *uncertain}
+      - {alertname: InternalRouterWebhooksUncertain, eval_time: 52m}
+
   - name: a router restarts and loses one before its first scrape, so that its count is what it was
     interval: 1m
     input_series:

@@ -1,4 +1,4 @@
-# A release of deploy/helm/internal-router that takes only webhooks, and stores them while their source is down.
+# A release of deploy/helm/internal-router that takes only webhooks, and keeps those that must wait on volumes.
 # Install it as `webhooks` in the runtime's namespace. One of the other files here then sends the webhooks to it.
 spool:
   enabled: true

@@ -92,7 +92,7 @@ pub struct Setup {
     /// The access log's format
     #[arg(long, value_name = "FORMAT", env = "ROUTER_ACCESS_LOG", ignore_case = true)]
     pub access_log: Option<AccessFormat>,
-    /// Store webhooks in this folder while their source is down, and deliver them when it is back
+    /// Store the webhooks that their source does not take in this folder, and deliver them when it is back
     #[arg(long, value_name = "DIR", env = "ROUTER_SPOOL")]
     pub spool: Option<PathBuf>,
     /// Native YAML to merge over the source, with routes matched by name

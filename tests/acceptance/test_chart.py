@@ -298,6 +298,7 @@ def test_the_drop_in_changes_the_image_alone_and_its_options_work():
     config = yaml.safe_load(output("env", *variables, binary(), "config", "--nginx", nginx_file))
     routes = {route["name"]: route for route in config["routes"]}
     assert config["admin"] == f":{values['podAnnotations']['prometheus.io/port']}"
+    assert config["spool"]["dir"] == "/var/log/nginx/spool"
     assert routes["workflows"]["denyPaths"] == ["/workflows/metrics"]
     # The URL names the server and the rootpath that these same values give the bundled Argo CD.
     from_values = yaml.safe_load(output(binary(), "config", "--values=-", "--argocd", stdin=switched_on))

@@ -98,7 +98,7 @@ def router(tmp_path_factory):
     with Runtime(folder) as runtime:
         network.replace_file("/etc/hosts", f"127.0.2.9 {SOURCE_THAT_IS_DOWN}\n")
         runtime.enter_context(serve(folder, f"--spool={folder}/spool", **settings))
-        assert [fetch("/limited").status, post_webhook("github", 500), post_webhook("gitlab")] == [200, 500, 202]
+        assert [fetch("/limited").status, post_webhook("github", 400), post_webhook("gitlab")] == [200, 400, 202]
         yield
 
 

@@ -1,5 +1,7 @@
 """A flood, large webhooks and a long backlog stay within the spool's limits and the router's memory."""
 
+import contextlib
+import sqlite3
 import time
 
 import pytest
@@ -76,6 +78,26 @@ def test_webhooks_of_25_mb_stay_within_the_budget(spool_rig, capped_router):
     source.assert_received(alone + together)
     assert spool_rig.counts() == {}
     assert_within_budget(router, "and their delivery")
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize(("count", "size"), [(3000, 30_000), (1500, 100_000)])
+def test_a_burst_is_stored_within_the_budget_though_the_disk_hangs_throughout(spool_rig, count, size):
+    launcher = spool_rig.enter_context(memory_cap())
+    # As in a pod, there is one worker, and the first webhooks wait for their source.
+    router = spool_rig.router(launcher=launcher, settings={"workers": 1, "log": {"access": "off"}})
+    # The writer waits for this lock as it would for a disk.
+    with contextlib.closing(sqlite3.connect(spool_rig.spool / "spool.db")) as store:
+        store.execute("BEGIN IMMEDIATE")
+        burst = spool_rig.sender(
+            spool_rig.github, count=count, size=size, senders=count, rate=count // 2, patience="60s"
+        )
+        wait_for(lambda: burst.journal.read() or metric('open_requests{route="events"}') == count, "the whole burst")
+        used = metric("memory_used_bytes") / MIB
+    assert statuses(burst.finish()) == {202: count}
+    assert (spool_rig.counts(), metric("evicted_connections_total")) == ({"pending": count}, 0)
+    assert used < CAP_MIB
+    assert_within_budget(router, f"{count} of {size} bytes, which held {used:.0f} MiB with their sockets")
 
 
 @pytest.mark.long

@@ -263,13 +263,20 @@ def test_lost_and_spooled_webhooks_are_shown_and_a_delivery_id_is_found(browser,
     with serve(tmp_path, spool, routes=routes, timeouts={"refused": "100ms"}), Tab(browser) as tab:
         expect(tab.page.locator("#spool")).to_contain_text("empty")
         sent = [("/spooled", "kept"), ("/direct", HOSTILE), ("/direct", "another")]
-        replies = [fetch(path, {"X-GitHub-Delivery": delivery}, method="POST", body=b"{}") for path, delivery in sent]
+        hook = {"X-GitHub-Hook-ID": "12"}
+        replies = [fetch(path, hook | {"X-GitHub-Delivery": name}, method="POST", body=b"{}") for path, name in sent]
         assert [reply.status for reply in replies] == [202, 502, 502]
 
         expect(tab.page.locator("#lost .delivery")).to_have_text(["another", HOSTILE])
         expect(tab.page.locator(".source")).to_have_text(re.compile(r"bravo:80 1 waiting; .* s ago .*refused"))
         expect(tab.page.locator("#troubled")).to_contain_text("2 webhooks lost lately")
         expect(tab.search("onerror").locator(".id")).to_have_text([replies[1].headers["X-Request-Id"]])
+        expect(tab.search("kept").locator(".cause")).to_have_text(["Waiting webhook"])
+        expect(tab.page.locator("#failures .request")).to_have_text("hook 12")
+        assert command("spool", "drop", "1", spool).returncode == 0
+        expect(tab.page.locator("#failures .message")).to_contain_text("dropped from the spool")
+        tab.search("never-sent")
+        expect(tab.page.locator("#found")).to_contain_text("keeps nothing that matches")
         assert tab.page.locator("body img, body script").count() == 0
         assert tab.is_clean()
 

@@ -128,6 +128,24 @@ fn behind_the_tunnel_each_source_has_its_own_allowance() {
 }
 
 #[test]
+fn behind_the_tunnel_each_source_has_its_own_allowance_though_all_go_to_one_release() {
+    let page = Page::read("docs/limits.md");
+    let recipe = page.blocks.iter().find(|block| block.section == "Behind Codefresh's tunnel").unwrap();
+    let (release, limit) = (Upstream::ok(), recipe.text.replace("50/s, burst: 200", "1/h, burst: 2"));
+    let relay = format!("routes: [{{name: events, upstream: '{}'}}]", release.url());
+    let folder = Folder::new();
+    for source in [&["--nginx", &folder.file("nginx.conf", RUNTIME_NGINX)][..], &[]] {
+        let printed = run(&[&["config", "--overrides", &limit], source].concat()).unwrap();
+        let printed =
+            run(&["config", "--config", &folder.file("router.yaml", printed), "--overrides", &relay]).unwrap();
+        let router = Router::serve("--config", &printed, &["--listen", "127.0.0.1:0"]);
+        let post = |name| router.ask("POST", &format!("/webhooks/{name}"), "", b"{}").status();
+        let names = ["ci/flooded", "ci/flooded/a", "ci/flooded/b", "ci/quiet", "other/flooded"];
+        assert_eq!(names.map(post), [200, 200, 429, 200, 200]);
+    }
+}
+
+#[test]
 fn a_key_has_one_allowance_for_both_routes() {
     let router = limited("Limit an API by key", &Upstream::ok());
     let ask = |path: &str, key: &str| router.ask("GET", path, &format!("X-Api-Key: {key}\r\n"), b"");
@@ -170,22 +188,4 @@ fn an_internal_route_asks_the_sign_in_service() {
     let router =
         following("sign-in", "What the service is asked", &[("http://auth:9000", &service.url())], &Folder::new());
     assert_eq!((router.get("/workflows/").status(), service.last().target()), (403, "/verify"));
-}
-
-#[test]
-fn behind_the_tunnel_each_source_has_its_own_allowance_though_all_go_to_one_release() {
-    let page = Page::read("docs/limits.md");
-    let recipe = page.blocks.iter().find(|block| block.section == "Behind Codefresh's tunnel").unwrap();
-    let (release, limit) = (Upstream::ok(), recipe.text.replace("50/s, burst: 200", "1/h, burst: 2"));
-    let relay = format!("routes: [{{name: events, upstream: '{}'}}]", release.url());
-    let folder = Folder::new();
-    for source in [&["--nginx", &folder.file("nginx.conf", RUNTIME_NGINX)][..], &[]] {
-        let printed = run(&[&["config", "--overrides", &limit], source].concat()).unwrap();
-        let printed =
-            run(&["config", "--config", &folder.file("router.yaml", printed), "--overrides", &relay]).unwrap();
-        let router = Router::serve("--config", &printed, &["--listen", "127.0.0.1:0"]);
-        let post = |name| router.ask("POST", &format!("/webhooks/{name}"), "", b"{}").status();
-        let names = ["ci/flooded", "ci/flooded/a", "ci/flooded/b", "ci/quiet", "other/flooded"];
-        assert_eq!(names.map(post), [200, 200, 429, 200, 200]);
-    }
 }

@@ -116,8 +116,8 @@ config: {}
 # the pods, so that a bad configuration fails the rollout.
 rollOnConfigChange: false
 
-# Store webhooks while their event source is down, and deliver them when it is back. The pods become a StatefulSet,
-# with a volume for each replica that outlasts scaling down and uninstalling. `config.spool` has the other limits.
+# Store the webhooks that an event source does not take, and deliver them when it is back. The pods become a StatefulSet,
+# with a volume for each replica that outlasts scaling down and uninstalling. `config.spool` has the other settings.
 spool:
   enabled: false
   # Of each volume, in Mi or Gi. Webhooks may fill two thirds of it.

@@ -21,7 +21,7 @@ export interface Report {
   routesInTrouble: number;
   /** The latest of each kind. */
   recentFailures: Request[];
-  webhooks?: { lostTotal: number; lost: LostWebhook[]; spool: Spool | null };
+  webhooks?: { lostTotal: number; uncertainTotal: number; lost: Webhook[]; spool: Spool | null };
   /** Only in `dev`. */
   inspector: boolean;
 }
@@ -95,16 +95,34 @@ export interface Request {
   count: number;
 }
 
-export interface LostWebhook {
+export interface Webhook {
+  fate: "delivered" | "waiting" | "refused" | "uncertain" | "lost";
   timeMs: number;
   requestId: string;
   route: string;
   source: string;
   delivery: string | null;
   event: string | null;
+  hookId: string | null;
+  repositoryId: string | null;
+  spoolId: number | null;
   status: number;
   cause: string | null;
   message: string;
+}
+
+/** requests.json */
+export interface FoundRequests {
+  found: number;
+  requests: Request[];
+}
+
+/** webhooks.json */
+export interface FoundWebhooks {
+  found: number;
+  webhooks: Webhook[];
+  /** Why the spool could not be searched. */
+  error: string | null;
 }
 
 interface Backlog {

@@ -4,7 +4,7 @@ import { fill, find, list } from "./dom.js";
 import { getJson } from "./fetch.js";
 import { ago, clock, counted, latency } from "./words.js";
 
-/** @import { LostWebhook, Report, Request } from "./report" */
+/** @import { FoundRequests, FoundWebhooks, Report, Request, Webhook } from "./report" */
 
 /**
  * @typedef {object} Row
@@ -47,23 +47,33 @@ function requestRow(request, key) {
   };
 }
 
+const FATES = {
+  delivered: { title: "Delivered webhook", tone: "good" },
+  waiting: { title: "Waiting webhook", tone: "info" },
+  refused: { title: "Refused webhook", tone: "bad" },
+  uncertain: { title: "Uncertain webhook", tone: "warn" },
+  lost: { title: "Lost webhook", tone: "bad" },
+};
+
 /**
- * @param {LostWebhook} lost
+ * @param {Webhook} webhook
  * @returns {Row}
  */
-export function lostRow({ timeMs, requestId, route, source, delivery, event, status, message }) {
+export function webhookRow(webhook) {
+  const { fate, timeMs, requestId, route, source, delivery, event, hookId, repositoryId, status, message } = webhook;
+  const origin = [event, hookId && `hook ${hookId}`, repositoryId && `repository ${repositoryId}`];
   return {
-    key: `lost ${timeMs} ${requestId}`,
-    tone: "bad",
+    key: `webhook ${timeMs} ${requestId} ${delivery}`,
+    tone: FATES[fate].tone,
     timeMs,
     texts: {
       ".status": String(status),
-      ".cause": "Lost webhook",
+      ".cause": FATES[fate].title,
       ".route-name": route,
       ".took": "",
       ".count": "",
       ".message": source ? `${source}: ${message}` : message,
-      ".request": event ?? "",
+      ".request": origin.filter(Boolean).join(", "),
       ".delivery": delivery ?? "",
       ".id": requestId,
     },
@@ -107,29 +117,30 @@ export function showRequests(report) {
  * @param {string} query
  * @param {Report} report
  */
-async function search(query, { webhooks, nowMs }) {
-  /** @type {{ found: number, requests: Request[] } | Error} */
-  const answer = await getJson(`requests.json?${new URLSearchParams({ q: query })}`).catch((error) => error);
+async function search(query, { nowMs, startedMs }) {
+  const parameters = new URLSearchParams({ q: query });
+  const asked = Promise.all([getJson(`requests.json?${parameters}`), getJson(`webhooks.json?${parameters}`)]);
+  /** @type {[FoundRequests, FoundWebhooks] | Error} */
+  const answer = await asked.catch((error) => error);
   if (query !== box.value.trim()) return;
   if (answer instanceof Error) {
     showRows(find("#failures"), [], nowMs);
     fill(document, { "#found": `The search got ${answer.message}.` });
     return;
   }
-  const words = query.toLowerCase().split(/\s+/);
-  /** @param {Row} row */
-  const hasWords = (row) => words.every((word) => Object.values(row.texts).join(" ").toLowerCase().includes(word));
-  const lost = (webhooks?.lost ?? []).map(lostRow).filter(hasWords);
-  const requests = answer.requests.map((request) => requestRow(request, `${request.timeMs} ${request.requestId}`));
-  const rows = [...lost, ...requests].sort((one, other) => other.timeMs - one.timeMs);
+  const [ofRequests, ofWebhooks] = answer;
+  const requests = ofRequests.requests.map((request) => requestRow(request, `${request.timeMs} ${request.requestId}`));
+  const rows = [...ofWebhooks.webhooks.map(webhookRow), ...requests].sort((one, other) => other.timeMs - one.timeMs);
   showRows(find("#failures"), rows, nowMs);
   const found = [
-    answer.found > 0 && counted(answer.found, "request"),
-    lost.length > 0 && counted(lost.length, "lost webhook"),
+    ofRequests.found > 0 && counted(ofRequests.found, "request"),
+    ofWebhooks.found > 0 && counted(ofWebhooks.found, "webhook"),
   ];
-  const cut = answer.found > requests.length ? `; these are the newest ${requests.length}` : "";
-  const none = "Nothing here. It went well, is too old, or went through another replica. The log has every request.";
-  fill(document, { "#found": rows.length > 0 ? `Found ${found.filter(Boolean).join(" and ")}${cut}.` : none });
+  const cut = ofRequests.found + ofWebhooks.found > rows.length ? `; these are the newest ${rows.length}` : "";
+  const none = `This replica keeps nothing that matches. It started at ${clock(startedMs)}. The log has every request.`;
+  const summary = rows.length > 0 ? `Found ${found.filter(Boolean).join(" and ")}${cut}.` : none;
+  const gap = ofWebhooks.error ? ` The spool was not searched: ${ofWebhooks.error}.` : "";
+  fill(document, { "#found": summary + gap });
 }
 
 /** The search is kept in the URL, so that it survives a reload and can be sent to someone. */

@@ -1,7 +1,7 @@
-// Lost webhooks, and the spool's backlog.
+// The webhooks that need an operator, and the spool's backlog.
 
 import { fill, find, list, listFacts } from "./dom.js";
-import { lostRow, showRows } from "./requests.js";
+import { showRows, webhookRow } from "./requests.js";
 import { bytes, counted, period } from "./words.js";
 
 /** @import { Report, Spool, SpoolSource } from "./report" */
@@ -11,13 +11,15 @@ const LOSS_MATTERS_MS = 600_000;
 
 /** @param {Report} report */
 export function showWebhooks({ webhooks, nowMs }) {
-  const isShown = Boolean(webhooks && (webhooks.lostTotal > 0 || webhooks.spool));
+  const isShown = Boolean(webhooks && (webhooks.lost.length > 0 || webhooks.spool));
   find("#webhooks").hidden = !isShown;
   find("#to-webhooks").hidden = !isShown;
   if (!webhooks) return;
-  const { lost, lostTotal, spool } = webhooks;
-  fill(document, { "#lost-total": `${lostTotal > 0 ? lostTotal.toLocaleString("en") : "none"} lost since the start` });
-  showRows(find("#lost"), lost.map(lostRow), nowMs);
+  const { lost, lostTotal, uncertainTotal, spool } = webhooks;
+  const losses = `${lostTotal > 0 ? lostTotal.toLocaleString("en") : "none"} lost`;
+  const doubts = uncertainTotal > 0 ? ` and ${uncertainTotal.toLocaleString("en")} uncertain` : "";
+  fill(document, { "#lost-total": `${losses}${doubts} since the start` });
+  showRows(find("#lost"), lost.map(webhookRow), nowMs);
   find("#spool").hidden = !spool;
   if (spool) showSpool(spool, nowMs);
 }
@@ -62,12 +64,17 @@ function showSpool(spool, nowMs) {
  * @param {Report} report
  */
 export function webhookConcerns({ webhooks, nowMs }) {
-  const lost = webhooks?.lost.filter((it) => nowMs - it.timeMs < LOSS_MATTERS_MS).length ?? 0;
+  const recent = webhooks?.lost.filter((it) => nowMs - it.timeMs < LOSS_MATTERS_MS) ?? [];
+  const uncertain = recent.filter((it) => it.fate === "uncertain").length;
+  const lost = recent.length - uncertain;
   const spool = webhooks?.spool;
   const concerns = [];
   if (lost > 0) {
-    const more = lost === webhooks?.lost.length && lost < webhooks.lostTotal ? "At least " : "";
+    const more = recent.length === webhooks?.lost.length && lost < webhooks.lostTotal ? "At least " : "";
     concerns.push({ key: "lost", tone: "bad", text: `${more}${counted(lost, "webhook")} lost lately` });
+  }
+  if (uncertain > 0) {
+    concerns.push({ key: "uncertain", tone: "warn", text: `${counted(uncertain, "webhook")} unanswered lately` });
   }
   if (spool?.error) concerns.push({ key: "spool", tone: "bad", text: "The spool is failing" });
   if (spool && spool.pending + spool.uncertain + spool.failed > 0) {

@@ -179,7 +179,7 @@ pub struct Route {
     #[schemars(with = "Concurrency")]
     pub concurrency: Option<Box<Concurrency>>,
 
-    /// Whether the spool stores its POSTs while the upstream is down. The default is `true` for the route `events`.
+    /// Whether the spool stores the POSTs that its upstream does not take. The default is `true` for the route `events`.
     #[serde(skip_serializing_if = "is_default")]
     pub spool: Option<bool>,
 

@@ -206,6 +206,22 @@ groups:
           summary: Webhooks for {{ or $labels.source $labels.route }} were lost.
           description: The status page and the log have their delivery ids. Redeliver them from the sender.
 
+      - alert: InternalRouterWebhooksUncertain
+        # The second part finds those of a new router, which `increase` misses if they come before its first scrape.
+        expr: |
+          sum by (namespace, job, route) (
+            increase(internal_router_webhooks_total{fate="uncertain"}[10m]) > 0
+            or (
+              internal_router_webhooks_total{fate="uncertain"} > 0
+              and on (job, instance) time() - process_start_time_seconds < 11 * 60
+            )
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: Webhooks on {{ $labels.route }} were sent, and got no answer.
+          description: The status page and the log have their delivery ids. Redeliver only those whose pipelines did not run.
+
       - alert: InternalRouterSpoolUnavailable
         expr: internal_router_spool_available == 0
         for: 2m
