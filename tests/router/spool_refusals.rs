@@ -2,7 +2,7 @@
 //! unit tests of the schedule, whose clock is not real.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU16, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU16, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use crate::spool::{Rig, deliveries, noise, post};
@@ -68,6 +68,27 @@ fn a_live_webhook_is_stored_if_its_source_says_that_it_did_not_take_it() {
         assert!(source.upstream.last().body == body);
         assert_eq!(lost(&router), [0; 0]);
     }
+}
+
+#[test]
+fn a_webhook_that_is_refused_before_its_end_is_stored_whole() {
+    let (rig, body) = (Rig::new(), noise(900_000));
+    let is_first = AtomicBool::new(true);
+    let source = rig.start_scripted(move |seen, out| {
+        if is_first.swap(false, SeqCst) {
+            let head = out.head().unwrap();
+            let _ = out.reply(503, "", "").body(head);
+        } else {
+            Upstream::each(|_, out| _ = out.reply(200, "", ""))(seen, out);
+        }
+    });
+    let router = rig.router("", "");
+    let mut sender = router.connect();
+    sender.ask("POST", "/webhooks/ci", "Content-Length: 900000\r\n", b"").send(&body[..100_000]);
+    until("its start to be stored", || router.metric("spool_bytes") > Some(0.0));
+    assert_eq!(sender.send(&body[100_000..]).receive().unwrap().status(), 202);
+    until("its delivery", || source.requests().len() == 1);
+    assert!(source.last().body == body);
 }
 
 #[test]
