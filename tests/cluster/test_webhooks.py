@@ -30,6 +30,10 @@ def stored(namespace, router):
     return [webhook for listing in listings for webhook in json.loads(listing)["webhooks"]]
 
 
+def has_backlog(namespace, router):
+    return any(webhook["fate"] == "waiting" for webhook in stored(namespace, router))
+
+
 def logged(log, **fields):
     """The delivery ids of the lines that have these fields."""
     lines = (json.loads(line) for line in log.splitlines() if line.startswith("{"))
@@ -40,8 +44,15 @@ def test_each_webhook_is_accepted_once_through_restarts_of_its_source_and_outage
     runtime.add_upstreams([SOURCE])
     namespace, routers = runtime.namespace, [add_drop_in(runtime), runtime.add_chart(SPOOL)]
     round_seconds = WEBHOOKS / WEBHOOKS_A_SECOND / (RESTARTS + len(BUS_OUTAGES))
+
+    def await_delivery():
+        eventually(lambda: not any(has_backlog(namespace, router) for router in routers), "the backlogs")
+
     with runtime.load(*routers) as load:
         for restart in range(RESTARTS):
+            # Most restarts meet webhooks that go straight through. Those after an outage of the bus meet a backlog.
+            if restart - 1 not in BUS_OUTAGES:
+                await_delivery()
             ends = time.monotonic() + round_seconds
             # A rolling update has two pods for a while, and a deleted pod leaves none.
             if restart % 2:
@@ -51,12 +62,11 @@ def test_each_webhook_is_accepted_once_through_restarts_of_its_source_and_outage
                 namespace.await_rollout(SOURCE.deployment)
             time.sleep(max(0, ends - time.monotonic()))
             if restart in BUS_OUTAGES:
+                await_delivery()
                 runtime.driver.set_bus(is_up=False)
                 time.sleep(round_seconds)
                 runtime.driver.set_bus(is_up=True)
-    eventually(
-        lambda: all(it["fate"] != "waiting" for router in routers for it in stored(namespace, router)), "the backlogs"
-    )
+    await_delivery()
 
     outcomes = []
     for router in routers:

@@ -12,8 +12,11 @@ use tokio::time::Instant;
 /// A position before every webhook.
 const START: i64 = i64::MIN;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
-/// While the source is not ready, and after a pass in which it has rejected every webhook.
-const LONGEST_PAUSE: Duration = Duration::from_secs(4);
+/// While the source is not ready. Its backlog grows until the router notices that it is back, so this is short.
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// Each attempt that gets no answer leaves a webhook in doubt.
+const LONGEST_PAUSE_AFTER_SILENCE: Duration = Duration::from_secs(4);
+/// After a pass in which the source has rejected every webhook.
 const LONGEST_PAUSE_AFTER_PASS: Duration = Duration::from_secs(60);
 /// For how long a source that has begun to answer may reject webhooks because it is still starting.
 const STARTING_TIME: Duration = Duration::from_secs(4);
@@ -148,7 +151,7 @@ impl Schedule {
     /// A webhook was sent and got no answer. Gives the pause before the next.
     pub fn on_silence(&mut self) -> Duration {
         self.on_outage();
-        self.back_off(LONGEST_PAUSE)
+        self.back_off(LONGEST_PAUSE_AFTER_SILENCE)
     }
 
     /// No webhook follows the position. Gives how long to wait for a new one, before calling `start_over`.
@@ -220,6 +223,14 @@ mod tests {
         for (end, refusal) in [(3.0, Verdict::Rejected), (45.0, Verdict::NotReady(StatusCode::SERVICE_UNAVAILABLE))] {
             let (taken, _) = deliver(120, refusing_until(end, refusal));
             assert!(taken.iter().map(|(webhook, _)| *webhook).eq(0..120), "{refusal:?}");
+        }
+    }
+
+    #[test]
+    fn a_source_that_is_ready_again_gets_its_first_webhook_within_a_second() {
+        for end in (0..50).map(|step| f64::from(step) * 0.7) {
+            let (taken, _) = deliver(10, refusing_until(end, Verdict::NotReady(StatusCode::NOT_FOUND)));
+            assert!(taken[0].1 <= end + 1.0, "{taken:?} after {end} s");
         }
     }
 
