@@ -34,7 +34,7 @@ pub fn webhook_copies() -> usize {
     usize::try_from(limit() / 8).unwrap_or(usize::MAX)
 }
 
-/// How many bytes the webhooks may hold that wait for the spool's disk. New requests are refused a little above this.
+/// How many bytes the webhooks may hold that wait for the spool's disk.
 pub fn spool_queue() -> usize {
     usize::try_from(limit() / 100 * 70).unwrap_or(usize::MAX)
 }

@@ -16,6 +16,7 @@ use super::record::Fate;
 use super::replay::{NoRoom, Replay, Taken};
 use super::spool::store::{Envelope, encode_fields};
 use super::spool::{Arrival, Source, Spool, Upload, Verdict};
+use crate::budget::share;
 use crate::failure::{Cause, Failure, Side};
 use crate::message::{Name, Reply, name};
 use crate::proxy::failed::Failed;
@@ -30,6 +31,8 @@ use crate::upstream::{Delivery, Diversion, ReplyBody, RequestBody};
 
 /// How long a webhook waits for a connection before it is stored. With the write, its sender has an answer within 2 s.
 const PATIENCE: Duration = Duration::from_millis(1500);
+/// The same while memory is tight. A burst that waited longer would fill the budget, and be closed as stalled uploads are.
+const PATIENCE_WHEN_TIGHT: Duration = Duration::from_millis(100);
 
 /// One webhook, with all that either way needs.
 pub struct Webhook<'a, 't> {
@@ -53,7 +56,8 @@ impl Webhook<'_, '_> {
     pub async fn forward_or_store(mut self) -> Outcome {
         let worker = self.transaction.client().worker.clone();
         let spool = worker.webhooks.spool.as_ref().ok_or_else(|| Failed::new(Cause::SpoolUnavailable))?;
-        let (arrived_us, deadline) = (spool.next_arrival_us(), Instant::now() + PATIENCE);
+        let patience = if share::is_tight() { PATIENCE_WHEN_TIGHT } else { PATIENCE };
+        let (arrived_us, deadline) = (spool.next_arrival_us(), Instant::now() + patience);
         let source = if is_retried_by_sender(&self.request.head.fields) { None } else { self.find_source(spool).await };
         let Some(arrival) = source.map(|source| Arrival::new(source, arrived_us)) else {
             return Box::pin(self.forward_in_turn()).await;

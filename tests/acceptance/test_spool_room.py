@@ -86,11 +86,12 @@ def test_a_burst_is_stored_within_the_budget_though_the_disk_hangs_throughout(sp
     launcher = spool_rig.enter_context(memory_cap())
     # As in a pod, there is one worker, and the first webhooks wait for their source.
     router = spool_rig.router(launcher=launcher, settings={"workers": 1, "log": {"access": "off"}})
+    wait_for(lambda: metric("spool_available"), "the store")
     # The writer waits for this lock as it would for a disk.
     with contextlib.closing(sqlite3.connect(spool_rig.spool / "spool.db")) as store:
         store.execute("BEGIN IMMEDIATE")
         burst = spool_rig.sender(
-            spool_rig.github, count=count, size=size, senders=count, rate=count // 2, patience="60s"
+            spool_rig.github, count=count, size=size, senders=count, rate=count // 3, patience="60s"
         )
         wait_for(lambda: burst.journal.read() or metric('open_requests{route="events"}') == count, "the whole burst")
         used = metric("memory_used_bytes") / MIB
@@ -98,6 +99,11 @@ def test_a_burst_is_stored_within_the_budget_though_the_disk_hangs_throughout(sp
     assert (spool_rig.counts(), metric("evicted_connections_total")) == ({"pending": count}, 0)
     assert used < CAP_MIB
     assert_within_budget(router, f"{count} of {size} bytes, which held {used:.0f} MiB with their sockets")
+
+    # These are more than the writer's queue has places for, so some of them have waited for one.
+    spool_rig.github.start()
+    spool_rig.github.wait_for_arrivals(150)
+    spool_rig.github.assert_received([])
 
 
 @pytest.mark.long

@@ -1,15 +1,16 @@
 //! Storing a webhook as its body comes in, one piece at a time.
 //!
-//! Memory is bounded twice, whatever the disk does. A piece is read only once it has one of a few places in the writer's
-//! queue, so that the others stay in their sockets and TCP holds their senders back. And the webhooks that wait for a place
-//! have a share of the budget, beyond which they are refused.
+//! Memory is bounded twice, whatever the disk does. A large body is read only as its pieces get one of a few places in the
+//! writer's queue, so that TCP holds its sender back. And the webhooks that wait for a place have a share of the budget,
+//! beyond which they are refused.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
-use futures_util::FutureExt;
+use futures_util::{FutureExt, TryFutureExt};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::task::coop::unconstrained;
 use tokio::time::timeout;
@@ -38,6 +39,7 @@ static WAITING_BYTES: AtomicUsize = AtomicUsize::new(0);
 pub struct Upload {
     /// Its `start` is what has been read beyond the last piece.
     body: Taken,
+    /// It comes before `start`, and is longer than a piece only after `read_ahead`.
     piece: BytesMut,
     /// How much more may be read.
     limit: u64,
@@ -60,8 +62,9 @@ impl Upload {
     fn fill_piece(&mut self) -> Result<Option<Completeness>, Cause> {
         loop {
             let ahead = &mut self.body.start;
-            self.piece.extend_from_slice(&ahead.split_to(ahead.len().min(PIECE_BYTES - self.piece.len())));
-            if !ahead.is_empty() {
+            let room = PIECE_BYTES.saturating_sub(self.piece.len());
+            self.piece.extend_from_slice(&ahead.split_to(ahead.len().min(room)));
+            if !ahead.is_empty() || self.piece.len() > PIECE_BYTES {
                 return Ok(Some(Completeness::MoreToCome));
             }
             // Even an empty view would keep the last read's memory.
@@ -73,6 +76,33 @@ impl Upload {
                 return Ok(None);
             }
         }
+    }
+
+    fn take_piece(&mut self) -> Bytes {
+        if self.piece.len() > PIECE_BYTES { self.piece.split_to(PIECE_BYTES) } else { std::mem::take(&mut self.piece) }
+            .freeze()
+    }
+
+    /// Reads the rest of a body that its socket would hold anyway. It takes less memory here, since the kernel frees
+    /// nothing of a packet that has been read in part.
+    async fn read_ahead(&mut self) -> Result<(), Cause> {
+        let Some(remaining) = self.remaining().filter(|bytes| *bytes <= SOCKET_BYTES) else { return Ok(()) };
+        self.piece.reserve(remaining as usize - self.piece.len());
+        while self.body.rest.is_some() {
+            self.piece.extend_from_slice(&std::mem::take(&mut self.body.start));
+            self.read().await?;
+        }
+        Ok(())
+    }
+
+    async fn wait_for_place(&mut self) -> Result<SemaphorePermit<'static>, Cause> {
+        let mut place = pin!(PLACES.acquire().map_err(|_| Cause::Shutdown));
+        tokio::select! {
+            biased;
+            place = &mut place => return place,
+            read = self.read_ahead() => read?,
+        }
+        place.await
     }
 
     async fn read(&mut self) -> Result<(), Cause> {
@@ -113,9 +143,11 @@ fn overloaded() -> Failure {
 #[inline]
 pub(super) fn check_queue(length: u64) -> Result<(), Failure> {
     let waiting = WAITING_BYTES.load(Relaxed);
+    // As on their way to a source, small webhooks are still taken when other requests no longer are.
+    let refused_from = if length <= SOCKET_BYTES { Pressure::Critical } else { Pressure::Exhausted };
     let is_full = || {
         waiting + waiting_size(Some(length)) > share::spool_queue()
-            || (budget::pressure() >= Pressure::Exhausted && PLACES.available_permits() == 0)
+            || (budget::pressure() >= refused_from && PLACES.available_permits() == 0)
     };
     if waiting > 0 && is_full() { Err(overloaded()) } else { Ok(()) }
 }
@@ -138,7 +170,7 @@ impl Spool {
             let size = waiting_size(upload.remaining());
             let waiting = Reservation::take(&WAITING_BYTES, size, share::spool_queue()).ok_or_else(overloaded)?;
             progress_of_upload.custody.set(Custody::Spool);
-            let place = PLACES.acquire().await.map_err(|_| Cause::Shutdown)?;
+            let place = upload.wait_for_place().await?;
             let Some(completeness) = upload.fill_piece()? else {
                 // A slow sender holds no place, and is a stalled upload like any other.
                 drop((place, waiting));
@@ -149,7 +181,7 @@ impl Spool {
             if let Some(note) = record.webhook.as_mut().filter(|_| completeness == Completeness::Complete) {
                 note.stage = Stage::Committing;
             }
-            let piece = Queued { data: std::mem::take(&mut upload.piece).freeze(), completeness, _place: place };
+            let piece = Queued { data: upload.take_piece(), completeness, _place: place };
             let (id, offset) = self.add_piece(arrival, progress, piece).await?;
             if completeness == Completeness::Complete {
                 self.stored.inc();
