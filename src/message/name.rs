@@ -2,6 +2,7 @@
 //! number from then on.
 
 use std::fmt;
+use std::ops::{BitAnd, BitOr};
 
 use http::HeaderName;
 
@@ -21,6 +22,7 @@ macro_rules! known_names {
             $($constant),*
         }
 
+        $(const _: () = assert!((Kind::$constant as u32) < u32::BITS, "a `NameSet` has a bit for each");)*
         $(pub const $constant: Name<'static> = Name { text: $text, kind: Kind::$constant };)*
 
         /// The compiler turns this into a jump by length.
@@ -55,6 +57,7 @@ known_names! {
     PROXY_CONNECTION = b"Proxy-Connection",
     REFERER = b"Referer",
     REFRESH = b"Refresh",
+    SERVER = b"Server",
     TE = b"TE",
     TRAILER = b"Trailer",
     TRANSFER_ENCODING = b"Transfer-Encoding",
@@ -211,5 +214,23 @@ impl NameSet {
     #[inline]
     pub fn contains(self, name: Name<'_>) -> bool {
         self.0 & 1 << name.kind as u32 != 0
+    }
+}
+
+impl BitOr for NameSet {
+    type Output = Self;
+
+    #[inline]
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl BitAnd for NameSet {
+    type Output = Self;
+
+    #[inline]
+    fn bitand(self, other: Self) -> Self {
+        Self(self.0 & other.0)
     }
 }
