@@ -17,6 +17,8 @@ pub struct Trail<'t> {
     pub target: Option<PathAndQuery>,
     /// Whether the path has changed since its route was found, so that it no longer has that route's prefix.
     pub(super) has_left_prefix: bool,
+    /// Whether the path of an error page has made a GET of the request. The reply's headers see only the client's head.
+    pub(super) has_become_get: bool,
     /// The captures of the routes and steps so far. A later entry hides an earlier one.
     pub(super) captures: Vec<(Key<'t>, SmallVec<[u8; 24]>)>,
     /// The variables that steps have set.
@@ -52,6 +54,12 @@ pub enum Spelling {
     Decoded,
 }
 
+impl Spelling {
+    pub fn of(decode_variables: bool) -> Self {
+        if decode_variables { Self::Decoded } else { Self::Sent }
+    }
+}
+
 impl Value<'_> {
     pub fn spelt(&self, spelling: Spelling) -> &[u8] {
         match (self, spelling) {
@@ -72,7 +80,8 @@ pub enum Purpose {
     Substitute,
     /// To find what answers in place of an error. A second error is not handed on.
     ReplaceError,
-    /// To find the service that is asked about it. No guard applies, since the client never sees the route.
+    /// To find the service that is asked about it. Nobody is turned away by who they are, since
+    /// the client never sees the route.
     Authorize,
 }
 
