@@ -7,12 +7,11 @@ use serde_json::{Value, json};
 use super::survey::{RouteSurvey, Survey};
 use crate::budget;
 use crate::config::{Config, Route};
-use crate::health::title;
+use crate::health::{AddressAssessment, UpstreamAssessment, title};
 use crate::platform;
 use crate::server::State;
 use crate::telemetry::counters::{NO_ROUTE, PROCESS, RouteTotals};
 use crate::telemetry::recent::Note;
-use crate::upstream::{AddressAssessment, UpstreamAssessment};
 
 /// How many of a route's upstreams are listed, and how many addresses of each. Those in trouble come first.
 const MAX_LISTED: usize = 20;
@@ -65,6 +64,7 @@ pub fn report(state: &State) -> Value {
             "error": current.error,
         },
         "certificates": certificates.collect::<Vec<_>>(),
+        "requests": state.registry.all_requests(),
         "byClass": state.registry.all_by_class(),
         "routes": routes.chain([unrouted]).collect::<Vec<_>>(),
         "unlistedRoutes": unlisted,
@@ -146,9 +146,10 @@ fn upstream(upstream: &UpstreamAssessment) -> Value {
 fn counts(route: &RouteTotals) -> Value {
     json!({
         "series": route.series,
+        "requests": route.sum(|counts| &counts.requests),
         "byClass": route.by_class(),
         "latencies": route.latencies(),
-        "openRequests": route.sum(|counts| &counts.open_requests),
+        "openRequests": route.open_requests(),
         "openWebsockets": route.sum(|counts| &counts.open_tunnels),
         "reusedConnections": route.sum(|counts| &counts.reused_connections),
         "newConnections": route.sum(|counts| &counts.new_connections),

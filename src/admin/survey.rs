@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use crate::config;
-use crate::health::State as Health;
+use crate::health::{Health, RouteAssessment};
 use crate::proxy::Compiled;
 use crate::route::Route;
 use crate::server::State;
 use crate::telemetry::counters::RouteTotals;
-use crate::upstream::{Assessor, RouteAssessment, Settings};
+use crate::upstream::{Assessor, Settings};
 
 pub struct Survey<'c> {
     /// In the order of the configuration. An internal route is among them only once it has been used.
@@ -30,7 +30,7 @@ impl<'c> Survey<'c> {
         let look_at = |route: &'c Route| {
             let (spec, settings) = (compiled.table.spec(route), compiled.upstreams(route));
             let totals = survey.totals_of(&spec.name);
-            let health = assessor.route(settings, totals.and_then(|it| it.conduct(&spec.describe_action())));
+            let health = assessor.route(settings, totals.and_then(|it| it.health(&spec.describe_action())));
             let is_used = totals.is_some() || health.verdict.state != Health::Idle;
             (!route.is_internal || is_used).then_some(RouteSurvey { spec, settings, health })
         };

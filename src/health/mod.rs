@@ -1,15 +1,25 @@
-//! How an upstream is doing, judged by what it last did. The status page, the metrics and `explain --probe` all show the
-//! `Verdict` that is made here.
+//! How an upstream is doing. One rule, in `history`, judges what an address has lately done.
 //!
-//! Each worker has a `Witness` for each address, which reports to the `Conduct` that all workers share.
-//! `upstream/assessment.rs` puts the addresses' verdicts together, for a host and for a route.
+//! `outlier` applies it to choose the addresses that get requests. `stats` applies it for the operator: each worker's
+//! `LocalStats` report to the `HealthStats` that all share, and `assessment` makes of those the `Verdict` that the status
+//! page, the metrics and `explain --probe` show.
 
-mod conduct;
-mod trouble;
+mod assessment;
+mod event;
+mod history;
+mod host;
+mod local;
+mod named_hosts;
+mod outlier;
+mod stats;
 mod verdict;
-mod witness;
 
-pub use conduct::{Conduct, Outcomes, SLOW};
-pub use trouble::{Trouble, title};
-pub use verdict::{State, Verdict};
-pub use witness::{GIVEN_UP_AFTER, Wait, Witness};
+pub use assessment::{AddressAssessment, RouteAssessment, UpstreamAssessment};
+pub use event::{HealthEvent, title};
+pub use history::{GIVEN_UP_AFTER, SLOW};
+pub use host::HostHealth;
+pub use local::{LocalStats, Wait};
+pub use named_hosts::NamedHosts;
+pub use outlier::{AddressHealth, Condition};
+pub use stats::{HealthStats, Totals};
+pub use verdict::{Health, Verdict};

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 /// From the least to the most alarming.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum State {
+pub enum Health {
     /// Nothing has been asked of it lately.
     #[default]
     Idle,
@@ -22,7 +22,7 @@ pub enum State {
     Failing,
 }
 
-impl State {
+impl Health {
     pub const ALL: [Self; 7] =
         [Self::Idle, Self::Healthy, Self::Recovered, Self::Slow, Self::Degraded, Self::Hung, Self::Failing];
 
@@ -41,7 +41,7 @@ impl State {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Verdict {
-    pub state: State,
+    pub state: Health,
     /// What is wrong or, where all is well, what last was.
     pub reason: Option<Box<Reason>>,
 }
@@ -68,8 +68,8 @@ impl Verdict {
     /// For addresses or upstreams that stand in for each other: while one of them works, the whole is only degraded.
     pub fn of_alternatives<'a>(verdicts: impl IntoIterator<Item = &'a Self> + Clone) -> Self {
         let mut worst = Self::worst(verdicts.clone());
-        if worst.state.is_down() && verdicts.into_iter().any(|it| it.state != State::Idle && !it.state.is_down()) {
-            worst.state = State::Degraded;
+        if worst.state.is_down() && verdicts.into_iter().any(|it| it.state != Health::Idle && !it.state.is_down()) {
+            worst.state = Health::Degraded;
         }
         worst
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::latency::Latencies;
 use super::recent::RecentRequests;
 use crate::failure::Cause;
-use crate::health::Conduct;
+use crate::health::HealthStats;
 use crate::sync::lock;
 
 #[derive(Debug, Default)]
@@ -93,7 +93,9 @@ pub const LATENCY_BOUNDS: [u64; 15] = [
 #[derive(Debug, Default)]
 #[repr(align(128))]
 pub struct RouteCounts {
-    pub open_requests: WorkerCount,
+    /// They count as they arrive, so that a route which answers none still shows its traffic.
+    pub requests: WorkerCount,
+    pub finished: WorkerCount,
     pub open_tunnels: WorkerCount,
     pub request_bytes: WorkerCount,
     pub response_bytes: WorkerCount,
@@ -151,8 +153,9 @@ pub struct Registry {
 struct Routes {
     by_name: BTreeMap<String, RouteTotals>,
     last_series: u64,
-    /// The requests of routes that have been removed, from 1xx to 5xx.
+    /// The replies of routes that have been removed, from 1xx to 5xx.
     removed: [u64; 5],
+    removed_requests: u64,
 }
 
 /// One route's counts on all workers.
@@ -162,9 +165,9 @@ pub struct RouteTotals {
     /// A route that is removed and put back counts from zero again, in a new series.
     pub series: u64,
     workers: Vec<Arc<RouteCounts>>,
-    /// What the route did with requests when `conduct` began.
+    /// What the route did with requests when `health` began.
     action: String,
-    conduct: Option<Arc<Conduct>>,
+    health: Option<Arc<HealthStats>>,
 }
 
 impl RouteTotals {
@@ -175,6 +178,11 @@ impl RouteTotals {
 
     pub fn sum(&self, count: impl Fn(&RouteCounts) -> &WorkerCount) -> u64 {
         self.workers.iter().map(|counts| count(counts).get()).sum()
+    }
+
+    pub fn open_requests(&self) -> u64 {
+        let open = |counts: &Arc<RouteCounts>| counts.requests.get().saturating_sub(counts.finished.get());
+        self.workers.iter().map(open).sum()
     }
 
     pub fn by_class(&self) -> [u64; 5] {
@@ -191,8 +199,8 @@ impl RouteTotals {
     }
 
     /// What happened with another upstream says nothing of the present one.
-    pub fn conduct(&self, action: &str) -> Option<&Conduct> {
-        self.conduct.as_deref().filter(|_| self.action == action)
+    pub fn health(&self, action: &str) -> Option<&HealthStats> {
+        self.health.as_deref().filter(|_| self.action == action)
     }
 }
 
@@ -201,8 +209,8 @@ impl Registry {
         lock(&self.routes)
     }
 
-    /// Gives one worker its counts for a route, and the conduct that all workers share.
-    pub(super) fn enrol(&self, route: &str, action: String, worker: usize) -> (Arc<RouteCounts>, Arc<Conduct>) {
+    /// Gives one worker its counts for a route, and the health that all workers share.
+    pub(super) fn enrol(&self, route: &str, action: String, worker: usize) -> (Arc<RouteCounts>, Arc<HealthStats>) {
         let Routes { by_name, last_series, .. } = &mut *self.routes();
         let totals = by_name.entry(route.into()).or_insert_with(|| {
             *last_series += 1;
@@ -212,18 +220,19 @@ impl Registry {
             totals.workers.resize_with(worker + 1, Arc::default);
         }
         if totals.action != action {
-            (totals.action, totals.conduct) = (action, None);
+            (totals.action, totals.health) = (action, None);
         }
-        (totals.workers[worker].clone(), totals.conduct.get_or_insert_default().clone())
+        (totals.workers[worker].clone(), totals.health.get_or_insert_default().clone())
     }
 
     /// Forgets the routes that a reload has removed.
     pub fn forget_all_but(&self, names: &HashSet<&str>) {
-        let Routes { by_name, removed, .. } = &mut *self.routes();
+        let Routes { by_name, removed, removed_requests, .. } = &mut *self.routes();
         by_name.retain(|name, totals| {
             let is_kept = name == NO_ROUTE || names.contains(name.as_str());
             if !is_kept {
                 *removed = add_classes(*removed, totals);
+                *removed_requests += totals.sum(|counts| &counts.requests);
             }
             is_kept
         });
@@ -234,7 +243,13 @@ impl Registry {
         self.routes().by_name.values().cloned().collect()
     }
 
-    /// Every request since the start, from 1xx to 5xx.
+    /// Every request since the start, answered or not.
+    pub fn all_requests(&self) -> u64 {
+        let routes = self.routes();
+        routes.removed_requests + routes.by_name.values().map(|it| it.sum(|counts| &counts.requests)).sum::<u64>()
+    }
+
+    /// Every reply since the start, from 1xx to 5xx.
     pub fn all_by_class(&self) -> [u64; 5] {
         let routes = self.routes();
         routes.by_name.values().fold(routes.removed, add_classes)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::counters::RouteCounts;
 use super::recent::RecentRequests;
-use crate::health::Witness;
+use crate::health::LocalStats;
 
 /// How a route appears in logs and metrics.
 pub struct RouteLabel {
@@ -19,8 +19,8 @@ pub struct RouteLabel {
 /// One route on one worker. Each request calls `on_routed`, `on_responded` and `on_finished`, once each.
 pub struct RouteTally {
     pub(super) counts: Arc<RouteCounts>,
-    /// Of the failures that no address's witness sees.
-    pub(super) witness: Witness,
+    /// Of the failures that count against no address.
+    pub(super) health: LocalStats,
     pub(super) has_upstream: bool,
     pub(super) recent: Arc<RecentRequests>,
 }

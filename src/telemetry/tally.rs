@@ -10,8 +10,9 @@ use super::recent::Note;
 use super::record::{Field, Record};
 use super::redact::redact;
 use super::route_label::{RouteLabel, RouteTally};
+use crate::clock::Moment;
 use crate::failure::{Cause, Side};
-use crate::health::Witness;
+use crate::health::LocalStats;
 
 /// The most bytes of a request's text that a note keeps.
 const NOTED_BYTES: usize = 400;
@@ -30,10 +31,10 @@ impl Tally {
     /// For a route, or for requests without one.
     pub(super) fn route(&self, route: Option<&crate::config::Route>) -> RouteTally {
         let (name, action) = route.map_or((NO_ROUTE, String::new()), |route| (&route.name, route.describe_action()));
-        let (counts, conduct) = self.registry.enrol(name, action, self.worker);
+        let (counts, stats) = self.registry.enrol(name, action, self.worker);
         RouteTally {
             counts,
-            witness: Witness::new(conduct, None),
+            health: LocalStats::new(stats, None),
             has_upstream: route.is_some_and(|route| route.urls().next().is_some()),
             recent: self.registry.recent.clone(),
         }
@@ -43,11 +44,11 @@ impl Tally {
 impl RouteTally {
     #[inline]
     pub(super) fn on_routed(&self) {
-        self.counts.open_requests.inc();
+        self.counts.requests.inc();
     }
 
     pub(super) fn on_handed_on(&self) {
-        self.counts.open_requests.dec();
+        self.counts.requests.dec();
     }
 
     #[inline]
@@ -67,14 +68,14 @@ impl RouteTally {
         }
         // A preflight or a redirect that the router answers does not show that the route works.
         if record.failure.is_none() && (record.attempt.connection.is_some() || !self.has_upstream) {
-            self.witness.on_answered(Duration::ZERO);
+            self.health.on_reply(Moment::now());
         }
     }
 
     #[inline]
     pub(super) fn on_finished(&self, record: &Record) {
         let counts = &self.counts;
-        counts.open_requests.dec();
+        counts.finished.inc();
         counts.request_bytes.add(record.bytes_in());
         counts.response_bytes.add(record.bytes_out);
         if record.status == 101 {
@@ -90,7 +91,7 @@ impl RouteTally {
         if let Some(failure) = &record.failure {
             self.counts.by_cause[failure.cause].inc();
             if is_routes_own(failure.cause) {
-                self.witness.on_failed(failure, Duration::ZERO);
+                self.health.on_failed(failure, Duration::ZERO);
             }
         }
         if let Some(note) = note(record) {
@@ -104,7 +105,7 @@ impl RouteTally {
     }
 }
 
-/// Whether a failure bears on the route's health, and is not known to the witness of one of its addresses.
+/// Whether a failure bears on the route's health, and has not been counted against one of its addresses.
 fn is_routes_own(cause: Cause) -> bool {
     match cause.side() {
         Side::Client => false,

@@ -6,14 +6,13 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::health::{AddressHealth, HostHealth};
 use super::settings::Settings;
 use super::{http1, http2};
 use crate::budget;
 use crate::failure::{Failure, Side};
-use crate::health::{Trouble, Witness};
+use crate::health::{AddressHealth, HealthEvent, HostHealth, LocalStats};
 use crate::telemetry::UpstreamLabel;
 
 pub struct Endpoint {
@@ -25,7 +24,7 @@ pub struct Endpoint {
     pub(super) http2: http2::Pool,
     pub(super) health: Arc<AddressHealth>,
     /// Only with the admin port on.
-    pub(super) witness: Option<Rc<Witness>>,
+    pub(super) stats: Option<Rc<LocalStats>>,
     /// The value of its host's counter when it was last chosen. Among addresses that are equally busy, the lowest goes next.
     pub(super) last_turn: Cell<u64>,
 }
@@ -38,7 +37,7 @@ impl Endpoint {
         address: SocketAddr,
         health: Arc<AddressHealth>,
     ) -> Rc<Self> {
-        let witness = || Rc::new(Witness::new(health.conduct.clone(), Some(host_health.conduct.clone())));
+        let stats = || Rc::new(LocalStats::new(health.stats.clone(), Some(host_health.stats.clone())));
         budget::note_upstream(address);
         if !settings.is_checked {
             health.forget_checks();
@@ -51,7 +50,7 @@ impl Endpoint {
             token: format!("{:016x}", hasher.finish()),
             http1: http1::Pool::new(&settings.pool, format!("{host}{}", settings.url.port_suffix())).into(),
             http2: http2::Pool::new(&settings.pool),
-            witness: settings.network.is_watched.load(Ordering::Relaxed).then(witness),
+            stats: settings.network.is_watched.load(Ordering::Relaxed).then(stats),
             health,
             // Workers and replicas must not all begin with the same address.
             last_turn: fastrand::u64(..u64::from(u8::MAX)).into(),
@@ -64,8 +63,9 @@ impl Endpoint {
 
     pub(super) fn on_connect_failed(&self, failure: &Failure) {
         self.on_unreachable();
-        if let Some(witness) = self.witness.as_ref().filter(|_| failure.cause.side() == Side::Upstream) {
-            witness.on_unreachable(&Trouble::of(failure));
+        // This is the address's failure alone. No request has failed yet, since another address or a later try may serve it.
+        if failure.cause.side() == Side::Upstream {
+            self.health.stats.on_failed(&HealthEvent::of(failure), Duration::ZERO);
         }
     }
 
@@ -79,6 +79,6 @@ impl Endpoint {
     pub(super) fn sweep(&self) {
         self.http1.sweep();
         self.http2.sweep();
-        self.witness.iter().for_each(|witness| witness.sweep());
+        self.stats.iter().for_each(|stats| stats.sweep());
     }
 }

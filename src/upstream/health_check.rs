@@ -10,7 +10,6 @@ use tokio::time::{Instant, MissedTickBehavior, interval, timeout_at};
 
 use super::connect::{open, secure};
 use super::endpoint::Endpoint;
-use super::health::Condition;
 use super::http1::{self, Connection};
 use super::origin::Origin;
 use super::request::{Protocol, Request};
@@ -18,7 +17,7 @@ use super::settings::Settings;
 use crate::budget::{Descriptor, Purpose};
 use crate::config::HealthCheck;
 use crate::failure::{Cause, Failure, Side};
-use crate::health::Trouble;
+use crate::health::{Condition, HealthEvent};
 use crate::message::{RequestHead, name};
 
 /// Runs until it is dropped.
@@ -44,12 +43,15 @@ async fn check_one(origin: &Origin, endpoint: Rc<Endpoint>, check: &HealthCheck)
         Err(failure) => Some(failure.to_string()),
     };
     let has_changed = endpoint.health.on_checked(problem.is_none());
-    match (&endpoint.witness, &problem) {
-        (Some(witness), None) => witness.on_check_passed(),
-        (Some(witness), Some(problem)) if endpoint.health.condition() == Condition::Down => {
-            witness.on_unreachable(&Trouble::failed_check(problem));
+    match &problem {
+        None => {
+            endpoint.health.stats.on_check_passed();
+            origin.health.stats.on_check_passed();
         }
-        _ => {}
+        Some(problem) if endpoint.health.condition() == Condition::Down => {
+            endpoint.health.stats.on_failed(&HealthEvent::failed_check(problem), Duration::ZERO);
+        }
+        Some(_) => {}
     }
     if has_changed {
         let (upstream, address) = (&endpoint.label.name, endpoint.address);

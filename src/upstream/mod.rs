@@ -4,7 +4,7 @@
 //! holds the idle connections. None of these is shared between workers, so a request takes no lock. Only what is known
 //! of an address's health is.
 
-mod assessment;
+mod assessor;
 mod availability;
 mod body;
 mod connect;
@@ -13,13 +13,11 @@ pub mod dns;
 mod endpoint;
 mod error;
 mod failover;
-mod health;
 mod health_check;
 mod hosts;
 pub mod http1;
 mod http2;
 mod members;
-mod named_hosts;
 mod network;
 mod origin;
 mod outcome;
@@ -32,13 +30,12 @@ mod send;
 mod settings;
 mod tls;
 
-pub use assessment::{AddressAssessment, Assessor, RouteAssessment, UpstreamAssessment};
+pub use assessor::Assessor;
 pub use body::ReplyBody;
 pub use diversion::Diversion;
 pub use endpoint::Endpoint;
 pub use error::{Delivery, SendError};
 pub use failover::Failover;
-pub use health::{Condition, HostHealth};
 pub use health_check::check_health;
 pub use hosts::Upstream;
 pub use network::Network;

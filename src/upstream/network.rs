@@ -9,8 +9,7 @@ use tokio::sync::watch;
 
 use super::availability::Availability;
 use super::dns::{Lookup, Resolver};
-use super::health::HostHealth;
-use super::named_hosts::NamedHosts;
+use crate::health::{HostHealth, NamedHosts};
 use crate::weak_map::WeakMap;
 
 pub struct Network {

@@ -12,9 +12,9 @@ use http::HeaderValue;
 use super::availability::Availability;
 use super::dns::{Addresses, Name};
 use super::endpoint::Endpoint;
-use super::health::{AddressHealth, Condition, HostHealth};
 use super::settings::{Settings, literal_address};
 use crate::failure::Failure;
+use crate::health::{AddressHealth, Condition, HostHealth};
 use crate::net::alarm::Moment;
 use crate::telemetry::UpstreamLabel;
 

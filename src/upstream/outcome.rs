@@ -34,7 +34,7 @@ impl<'a> Pending<'a> {
         if let Some(balanced) = &mut self.balanced {
             balanced.move_to(endpoint);
         }
-        self.excuse();
+        self.discard();
         self.wait = begin_wait(endpoint, request);
     }
 
@@ -46,7 +46,7 @@ impl<'a> Pending<'a> {
     }
 
     /// What comes of this attempt says nothing of the upstream's health.
-    pub fn excuse(&mut self) {
+    pub fn discard(&mut self) {
         if let Some(mut wait) = self.wait.take() {
             wait.end();
         }
@@ -70,14 +70,14 @@ impl<'a> Pending<'a> {
             (Some(wait), Side::Upstream) => wait.end_with_failure(failure),
             // A broken upload is one way for a client to leave.
             (_, Side::Client) => self.wait = None,
-            _ => self.excuse(),
+            _ => self.discard(),
         }
     }
 }
 
 #[inline]
 fn begin_wait(endpoint: &Endpoint, request: &Request<'_>) -> Option<Wait> {
-    endpoint.witness.as_ref().map(|witness| Wait::begin(witness, is_watch(request)))
+    endpoint.stats.as_ref().map(|stats| Wait::begin(stats, is_watch(request)))
 }
 
 /// Argo's servers begin the reply to a watch only with its first event. A gRPC call without a deadline may be one.
@@ -119,27 +119,27 @@ impl<'a> Balanced<'a> {
     /// Connecting has already noted which addresses it could not reach.
     fn end_unconnected(&mut self) {
         self.since = None;
-        self.origin.health.failed.inc();
+        self.origin.health.failed.fetch_add(1, Ordering::Relaxed);
     }
 
     fn end<T>(&mut self, outcome: &Result<Reply<T>, Box<SendError>>) {
-        self.since = None;
+        let Some(since) = self.since.take() else { return };
         match outcome {
-            Ok(response) if matches!(response.status.as_u16(), 502..=504) => self.fail(),
+            Ok(response) if matches!(response.status.as_u16(), 502..=504) => self.fail(since),
             Ok(_) => {
-                self.origin.health.answered.inc();
+                self.origin.health.answered.fetch_add(1, Ordering::Relaxed);
                 self.endpoint.health.on_answered();
             }
-            Err(error) if error.failure.cause.side() == Side::Upstream => self.fail(),
+            Err(error) if error.failure.cause.side() == Side::Upstream => self.fail(since),
             Err(_) => {}
         }
     }
 
     #[cold]
-    fn fail(&self) {
-        self.origin.health.failed.inc();
+    fn fail(&self, since: Moment) {
+        self.origin.health.failed.fetch_add(1, Ordering::Relaxed);
         let do_others_answer = self.upstream.do_others_answer(self.origin, &self.endpoint);
-        if self.endpoint.health.on_failed(do_others_answer, Instant::now()) {
+        if self.endpoint.health.on_failed(since.elapsed(), do_others_answer, Instant::now()) {
             let (upstream, address) = (&self.endpoint.label.name, self.endpoint.address);
             tracing::warn!(upstream, %address, "setting aside an address that keeps failing while others answer");
         }
@@ -149,8 +149,8 @@ impl<'a> Balanced<'a> {
 impl Drop for Balanced<'_> {
     fn drop(&mut self) {
         self.endpoint.health.in_flight.fetch_sub(1, Ordering::Relaxed);
-        if self.since.is_some_and(|since| since + GIVEN_UP_AFTER <= Moment::now()) {
-            self.fail();
+        if let Some(since) = self.since.filter(|since| since.elapsed() >= GIVEN_UP_AFTER) {
+            self.fail(since);
         }
     }
 }

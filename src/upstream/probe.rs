@@ -2,12 +2,12 @@
 
 use tokio::time::{Instant, timeout_at};
 
-use super::assessment::Assessor;
+use super::assessor::Assessor;
 use super::connect::{open, secure};
 use super::endpoint::Endpoint;
 use super::origin::Origin;
 use crate::failure::{Cause, Failure};
-use crate::health::{Trouble, Verdict, Witness};
+use crate::health::Verdict;
 use crate::net::Stream;
 
 /// Resolves the host, then connects to each of its addresses and shakes hands. No request is sent. Tells `report` the
@@ -17,7 +17,7 @@ pub async fn probe(origin: &Origin, http2: bool, mut report: impl FnMut(&str, Re
     let started = Instant::now();
     let resolved = origin.resolve().await;
     if let Err(failure) = &resolved {
-        origin.health.conduct.on_unresolved(&Trouble::of(failure));
+        origin.health.stats.on_unresolved(failure);
     }
     let mut endpoints = origin.endpoints();
     endpoints.sort_unstable_by_key(|endpoint| endpoint.address);
@@ -25,13 +25,9 @@ pub async fn probe(origin: &Origin, http2: bool, mut report: impl FnMut(&str, Re
     report("resolve", resolved.map(|()| format!("{} is {list} ({})", origin.host, took(started))));
 
     for endpoint in endpoints {
-        let witness = Witness::new(endpoint.health.conduct.clone(), None);
         match reach(origin, &endpoint, http2, &mut report).await {
-            Ok(()) => witness.on_check_passed(),
-            Err(failure) => {
-                endpoint.on_unreachable();
-                witness.on_unreachable(&Trouble::of(&failure));
-            }
+            Ok(()) => endpoint.health.stats.on_check_passed(),
+            Err(failure) => endpoint.on_connect_failed(&failure),
         }
     }
     Assessor::new(&settings.network).upstream(&origin.host, settings, &origin.health).verdict

@@ -16,7 +16,6 @@ use super::origin::Origin;
 use super::outcome::Pending;
 use super::request::{Protocol, Request, RequestBody, is_repeatable};
 use crate::failure::{Cause, Failure};
-use crate::health::Trouble;
 use crate::message::{Frames, Reply};
 use crate::telemetry::{Attempt, ConnectionUse, step, steps};
 
@@ -89,7 +88,7 @@ impl Sender<'_, '_> {
             let goes_again = turn == Turn::Repeatable && is_worth_repeating(&outcome, was_reused);
             // An upstream may close an idle connection at any time.
             if goes_again && was_reused {
-                pending.excuse();
+                pending.discard();
             }
             note_outcome(&endpoint, pending, &outcome);
             if !goes_again {
@@ -133,7 +132,7 @@ impl Sender<'_, '_> {
             // A server may turn calls away as it shuts down.
             if outcome.as_ref().is_err_and(|error| error.delivery == Delivery::NotSent) && attempts < MAX_CALL_ATTEMPTS
             {
-                pending.excuse();
+                pending.discard();
             }
             note_outcome(&endpoint, pending, &outcome);
             match outcome {
@@ -161,7 +160,7 @@ impl Sender<'_, '_> {
             None => resolving.await,
         };
         resolved.map_err(|failure| {
-            self.origin.health.conduct.on_unresolved(&Trouble::of(&failure));
+            self.origin.health.stats.on_unresolved(&failure);
             self.unconnected(failure)
         })
     }

@@ -7,12 +7,11 @@ use std::time::Duration;
 
 use super::availability::Availability;
 use super::dns::Name;
-use super::health::HostHealth;
-use super::named_hosts::NamedHosts;
 use super::network::Network;
 use super::tls::ClientTls;
 use crate::budget::Purpose;
 use crate::config::{self, Config, ConfigError, Files, Member, Period, UpstreamUrl};
+use crate::health::{HostHealth, NamedHosts};
 
 pub struct Settings {
     pub url: UpstreamUrl,

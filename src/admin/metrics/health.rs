@@ -1,14 +1,14 @@
 //! The metrics of how routes and their upstreams are doing.
 
 use std::collections::HashSet;
+use std::sync::atomic::Ordering;
 
 use prometheus::proto::MetricType::{COUNTER, GAUGE};
 
 use super::families::{Families, series};
 use crate::admin::survey::RouteSurvey;
-use crate::health::{Outcomes, State};
+use crate::health::{Condition, Health, Totals};
 use crate::proxy::Compiled;
-use crate::upstream::Condition;
 
 /// How many upstreams have series of their own.
 const MAX_UPSTREAMS: usize = 1000;
@@ -17,9 +17,9 @@ impl Families {
     pub fn add_health(&mut self, routes: &[RouteSurvey<'_>], watched: &HashSet<&str>) {
         let states = routes.iter().flat_map(|route| {
             let (name, now) = (route.spec.name.as_str(), route.health.verdict.state);
-            let is_shown = move |state: &State| watched.contains(name) || (*state == now && now != State::Idle);
-            let one = move |state: State| series(&[("route", name), ("state", state.name())], (state == now).into());
-            State::ALL.into_iter().filter(is_shown).map(one)
+            let is_shown = move |state: &Health| watched.contains(name) || (*state == now && now != Health::Idle);
+            let one = move |state: Health| series(&[("route", name), ("state", state.name())], (state == now).into());
+            Health::ALL.into_iter().filter(is_shown).map(one)
         });
         self.add(GAUGE, "route_health", "1 for the state that the status page shows for the route.", states);
     }
@@ -28,9 +28,9 @@ impl Families {
         let (mut states, mut outcomes, mut waits, mut seen) = (Vec::new(), Vec::new(), Vec::new(), HashSet::new());
         for route in routes {
             for upstream in &route.health.upstreams {
-                let Outcomes { answered, error_replies, failed, abandoned, waited } = upstream.outcomes;
+                let Totals { answered, error_replies, failed, abandoned, waited } = upstream.totals;
                 let (name, state) = (route.spec.name.as_str(), upstream.verdict.state);
-                let is_used = answered + error_replies + failed + abandoned > 0 || state != State::Idle;
+                let is_used = answered + error_replies + failed + abandoned > 0 || state != Health::Idle;
                 // Two members may differ only by their scheme or path. They share their history.
                 if !(is_used || watched.contains(name))
                     || seen.len() >= MAX_UPSTREAMS
@@ -45,7 +45,7 @@ impl Families {
                     [("answered", answered), ("error", error_replies), ("failed", failed), ("abandoned", abandoned)];
                 outcomes.extend(counts.map(|(outcome, count)| one(&[("outcome", outcome)], count as f64)));
                 waits.push(one(&[], waited.as_secs_f64()));
-                states.extend((state != State::Idle).then(|| one(&[("state", state.name())], 1.0)));
+                states.extend((state != Health::Idle).then(|| one(&[("state", state.name())], 1.0)));
             }
         }
         self.add(GAUGE, "upstream_health", "The state of each upstream that is not idle. Always 1.", states);
@@ -68,8 +68,8 @@ impl Families {
                 };
                 let count = |wanted| known.iter().filter(|(_, condition)| *condition == wanted).count() as u64;
                 addresses.extend(Condition::ALL.map(|condition| one(("state", condition.name()), count(condition))));
-                requests.push(one(("outcome", "answered"), health.answered.get()));
-                requests.push(one(("outcome", "failed"), health.failed.get()));
+                requests.push(one(("outcome", "answered"), health.answered.load(Ordering::Relaxed)));
+                requests.push(one(("outcome", "failed"), health.failed.load(Ordering::Relaxed)));
             }
         }
         self.add(GAUGE, "upstream_addresses", "Addresses of an upstream that is balanced or checked.", addresses);

@@ -22,7 +22,8 @@ impl Families {
         self.add(COUNTER, "requests_total", "Requests, counted when their reply begins.", classes);
         self.add(COUNTER, "request_bytes_total", "Body bytes from clients.", each(&[], &|it| &it.request_bytes));
         self.add(COUNTER, "response_bytes_total", "Body bytes to clients.", each(&[], &|it| &it.response_bytes));
-        self.add(GAUGE, "open_requests", "Requests in progress, streams included.", each(&[], &|it| &it.open_requests));
+        let open = routes.iter().map(|route| series(&[("route", &route.name)], route.open_requests() as f64));
+        self.add(GAUGE, "open_requests", "Requests in progress, streams included.", open);
         self.add(GAUGE, "open_websockets", "Open WebSockets.", each(&[], &|it| &it.open_tunnels));
         let uses = [
             each(&[("connection", "reused")], &|it| &it.reused_connections),

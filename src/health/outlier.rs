@@ -1,52 +1,20 @@
-//! Which of a host's addresses get requests, by what requests and checks have shown of them. All workers share it, and it
-//! outlives reloads. What the operator is told is judged apart from this, in `crate::health`.
+//! Whether an address gets requests, by what requests and checks have shown of it.
 
-use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU8, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use crate::health::Conduct;
+use super::history::{History, Outcome};
+use super::stats::HealthStats;
+use crate::clock::Moment;
 use crate::sync::lock;
-use crate::telemetry::counters::Count;
 
-const FAILURES_IN_A_ROW: u8 = 3;
 const FAILED_CHECKS_IN_A_ROW: u8 = 2;
 /// A trial of an address that takes no connection costs nobody a request, since another address steps in.
 const UNREACHABLE_PAUSE: Duration = Duration::from_secs(2);
 /// A trial of one that answers badly may cost one, so each waits twice as long as the last.
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-
-/// One host of one route.
-#[derive(Default)]
-pub struct HostHealth {
-    addresses: Mutex<Vec<(SocketAddr, Arc<AddressHealth>)>>,
-    /// Of all its addresses, past and present.
-    pub(super) conduct: Arc<Conduct>,
-    /// These count only while the route has more than one address to choose from.
-    pub answered: Count,
-    pub failed: Count,
-}
-
-impl HostHealth {
-    /// Forgets all other addresses, and gives the health of these.
-    pub(super) fn track(&self, addresses: &[SocketAddr]) -> Vec<Arc<AddressHealth>> {
-        let mut known = lock(&self.addresses);
-        let health = |address| known.iter().find(|(it, _)| it == address).map(|(_, it)| it.clone()).unwrap_or_default();
-        let list: Vec<Arc<AddressHealth>> = addresses.iter().map(health).collect();
-        *known = addresses.iter().copied().zip(list.iter().cloned()).collect();
-        list
-    }
-
-    pub(super) fn tracked(&self) -> Vec<(SocketAddr, Arc<AddressHealth>)> {
-        lock(&self.addresses).clone()
-    }
-
-    pub fn addresses(&self) -> Vec<(SocketAddr, Condition)> {
-        self.tracked().iter().map(|(address, health)| (*address, health.condition())).collect()
-    }
-}
 
 /// An address's state, as choosing and reporting need it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -77,32 +45,38 @@ impl Condition {
 #[derive(Default)]
 pub struct AddressHealth {
     /// Requests that wait for the head of their reply.
-    pub(super) in_flight: AtomicU32,
+    pub in_flight: AtomicU32,
     /// A summary of `findings`, so that a request to an address that is well takes no lock.
     condition: AtomicU8,
     findings: Mutex<Findings>,
-    /// For reports. The choice of an address does not depend on it.
-    pub(super) conduct: Arc<Conduct>,
+    /// For reports, which also blame an address for a 500. The choice of an address does not depend on it.
+    pub stats: Arc<HealthStats>,
 }
 
 #[derive(Default)]
 struct Findings {
-    state: State,
+    state: Rotation,
     /// In a row. Requests have no say in this count, whatever they do to the state.
     failed_checks: u8,
 }
 
 #[derive(Clone, Copy)]
-enum State {
-    InUse { failures: u8 },
-    Unreachable { trial_at: Instant },
-    SetAside { trial_at: Instant, pause: Duration },
+enum Rotation {
+    /// A reply begins its history anew, so that further ones need not be recorded.
+    InUse(History),
+    Unreachable {
+        trial_at: Instant,
+    },
+    SetAside {
+        trial_at: Instant,
+        pause: Duration,
+    },
     Down,
 }
 
-impl Default for State {
+impl Default for Rotation {
     fn default() -> Self {
-        Self::InUse { failures: 0 }
+        Self::InUse(History::after_reply(Moment::now()))
     }
 }
 
@@ -116,35 +90,35 @@ impl AddressHealth {
         let mut findings = lock(&self.findings);
         let outcome = change(&mut findings);
         let condition = match findings.state {
-            State::InUse { failures: 0 } => Condition::Up,
-            State::InUse { .. } => Condition::Failing,
-            State::Unreachable { .. } => Condition::Unreachable,
-            State::SetAside { .. } => Condition::SetAside,
-            State::Down => Condition::Down,
+            Rotation::InUse(history) if history.is_steady() => Condition::Up,
+            Rotation::InUse(_) => Condition::Failing,
+            Rotation::Unreachable { .. } => Condition::Unreachable,
+            Rotation::SetAside { .. } => Condition::SetAside,
+            Rotation::Down => Condition::Down,
         };
         self.condition.store(condition as u8, Ordering::Relaxed);
         outcome
     }
 
     /// Whether it is time to send one request to an address that is not in use.
-    pub(super) fn is_trial_due(&self, now: Instant) -> bool {
+    pub fn is_trial_due(&self, now: Instant) -> bool {
         self.change(|Findings { state, .. }| match *state {
-            State::Unreachable { trial_at } => trial_at <= now,
+            Rotation::Unreachable { trial_at } => trial_at <= now,
             // While an earlier request still hangs there, another would show nothing new.
-            State::SetAside { trial_at, .. } => trial_at <= now && self.in_flight.load(Ordering::Relaxed) == 0,
-            State::InUse { .. } | State::Down => false,
+            Rotation::SetAside { trial_at, .. } => trial_at <= now && self.in_flight.load(Ordering::Relaxed) == 0,
+            Rotation::InUse(_) | Rotation::Down => false,
         })
     }
 
     /// The same, and if so the next trial is put off.
-    pub(super) fn claim_trial(&self, now: Instant) -> bool {
+    pub fn claim_trial(&self, now: Instant) -> bool {
         self.is_trial_due(now)
             && self.change(|Findings { state, .. }| match state {
-                State::Unreachable { trial_at } if *trial_at <= now => {
+                Rotation::Unreachable { trial_at } if *trial_at <= now => {
                     *trial_at = now + UNREACHABLE_PAUSE;
                     true
                 }
-                State::SetAside { trial_at, pause } if *trial_at <= now => {
+                Rotation::SetAside { trial_at, pause } if *trial_at <= now => {
                     *pause = (*pause * 2).min(LONGEST_PAUSE);
                     *trial_at = now + *pause;
                     true
@@ -153,58 +127,58 @@ impl AddressHealth {
             })
     }
 
-    pub(super) fn on_unreachable(&self, now: Instant) {
+    pub fn on_unreachable(&self, now: Instant) {
         self.change(|Findings { state, .. }| {
-            if matches!(state, State::InUse { .. } | State::Unreachable { .. }) {
-                *state = State::Unreachable { trial_at: now + UNREACHABLE_PAUSE };
+            if matches!(state, Rotation::InUse(_) | Rotation::Unreachable { .. }) {
+                *state = Rotation::Unreachable { trial_at: now + UNREACHABLE_PAUSE };
             }
         });
     }
 
-    pub(super) fn on_connected(&self) {
+    pub fn on_connected(&self) {
         if self.condition() == Condition::Unreachable {
             self.on_answered();
         }
     }
 
     #[inline]
-    pub(super) fn on_answered(&self) {
+    pub fn on_answered(&self) {
         if self.condition() != Condition::Up {
             self.change(|Findings { state, .. }| {
-                if !matches!(state, State::Down) {
-                    *state = State::default();
+                if !matches!(state, Rotation::Down) {
+                    *state = Rotation::default();
                 }
             });
         }
     }
 
     /// Says whether this has set the address aside. When all fail alike, the fault is not with any one of them.
-    pub(super) fn on_failed(&self, do_others_answer: bool, now: Instant) -> bool {
+    pub fn on_failed(&self, waited: Duration, do_others_answer: bool, now: Instant) -> bool {
         self.change(|Findings { state, .. }| {
-            let State::InUse { failures } = state else { return false };
-            *failures = failures.saturating_add(1);
-            let is_sick = *failures >= FAILURES_IN_A_ROW && do_others_answer;
+            let Rotation::InUse(history) = state else { return false };
+            history.record(Outcome::Error, waited, Moment::now());
+            let is_sick = history.is_down() && do_others_answer;
             if is_sick {
-                *state = State::SetAside { trial_at: now + FIRST_PAUSE, pause: FIRST_PAUSE };
+                *state = Rotation::SetAside { trial_at: now + FIRST_PAUSE, pause: FIRST_PAUSE };
             }
             is_sick
         })
     }
 
     /// Says whether this has brought the address down, or back.
-    pub(super) fn on_checked(&self, has_passed: bool) -> bool {
+    pub fn on_checked(&self, has_passed: bool) -> bool {
         self.change(|Findings { state, failed_checks }| {
             *failed_checks = if has_passed { 0 } else { failed_checks.saturating_add(1) };
-            let (was_down, is_down) = (matches!(state, State::Down), *failed_checks >= FAILED_CHECKS_IN_A_ROW);
+            let (was_down, is_down) = (matches!(state, Rotation::Down), *failed_checks >= FAILED_CHECKS_IN_A_ROW);
             if is_down != was_down {
-                *state = if is_down { State::Down } else { State::default() };
+                *state = if is_down { Rotation::Down } else { Rotation::default() };
             }
             is_down != was_down
         })
     }
 
     /// A reload has removed the check, so nothing else would bring the address back.
-    pub(super) fn forget_checks(&self) {
+    pub fn forget_checks(&self) {
         self.on_checked(true);
     }
 }
@@ -216,7 +190,7 @@ mod tests {
     #[test]
     fn trials_of_a_sick_address_come_ever_more_seldom_until_one_passes() {
         let (health, start) = (AddressHealth::default(), Instant::now());
-        assert_eq!([(); 3].map(|()| health.on_failed(true, start)), [false, false, true]);
+        assert_eq!([(); 3].map(|()| health.on_failed(Duration::ZERO, true, start)), [false, false, true]);
         let trials: Vec<u64> = (0..100).filter(|at| health.claim_trial(start + Duration::from_secs(*at))).collect();
         assert_eq!(trials, [5, 15, 35, 65, 95]);
         health.on_connected();

@@ -3,9 +3,9 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::health::HostHealth;
+use super::host::HostHealth;
 use crate::sync::lock;
 use crate::weak_map::WeakMap;
 
@@ -21,32 +21,31 @@ pub struct NamedHosts {
 }
 
 impl NamedHosts {
-    pub(super) fn health(&self, host: &str) -> Arc<HostHealth> {
+    pub fn health(&self, host: &str) -> Arc<HostHealth> {
         self.in_use.get_or_insert_with(host.into(), HostHealth::default)
     }
 
     /// The host's name has resolved, or its address has taken a connection.
-    pub(super) fn on_real(&self, host: &str, health: &Arc<HostHealth>) {
+    pub fn on_real(&self, host: &str, health: &Arc<HostHealth>) {
         let mut real = lock(&self.real);
         if real.contains_key(host) {
             return;
         }
         if real.len() >= MAX_REAL {
-            let now = Instant::now();
-            real.retain(|_, health| !is_disused(health, now));
+            real.retain(|_, health| !is_disused(health));
         }
         if real.len() < MAX_REAL {
             real.insert(host.into(), health.clone());
         }
     }
 
-    pub(super) fn real_ones(&self, now: Instant) -> Vec<(String, Arc<HostHealth>)> {
+    pub fn real_ones(&self) -> Vec<(String, Arc<HostHealth>)> {
         let mut real = lock(&self.real);
-        real.retain(|_, health| !(is_disused(health, now) && health.tracked().is_empty()));
+        real.retain(|_, health| !(is_disused(health) && health.tracked().is_empty()));
         real.iter().map(|(host, health)| (host.clone(), health.clone())).collect()
     }
 }
 
-fn is_disused(health: &Arc<HostHealth>, now: Instant) -> bool {
-    Arc::strong_count(health) == 1 && health.conduct.last_event().is_none_or(|at| at + DISUSED_AFTER <= now)
+fn is_disused(health: &Arc<HostHealth>) -> bool {
+    Arc::strong_count(health) == 1 && health.stats.last_request().is_none_or(|at| at.elapsed() >= DISUSED_AFTER)
 }

@@ -1,8 +1,10 @@
 //! One thing that went wrong, and what to tell the operator about it.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::verdict::{Reason, State, Verdict};
+use super::history::{Outcome, SLOW};
+use super::verdict::{Health, Reason, Verdict};
+use crate::clock::Moment;
 use crate::failure::{Cause, Failure};
 
 const BUSY: &str = "The service is slower than its traffic. Check it, or the route's concurrency.";
@@ -59,69 +61,64 @@ pub fn title(code: &str) -> String {
     }
 }
 
-/// How much one such event says about the upstream as a whole.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Kind {
-    /// No request can get there.
-    Unreachable,
-    /// A request got there, and nothing came back.
-    Silent,
-    /// A request has failed, which may be that request's own doing.
-    Error,
-    /// A reply began well, and did not end so.
-    Cut,
-}
-
 #[derive(Clone, Debug)]
-pub struct Trouble {
-    pub(super) kind: Kind,
+pub struct HealthEvent {
+    pub(super) outcome: Outcome,
     code: &'static str,
     message: String,
-    pub(super) at: Instant,
+    at: Moment,
 }
 
-impl Trouble {
-    pub(super) fn new(kind: Kind, code: &'static str, message: String, at: Instant) -> Self {
-        Self { kind, code, message, at }
+impl HealthEvent {
+    fn new(outcome: Outcome, code: &'static str, message: String) -> Self {
+        Self { outcome, code, message, at: Moment::now() }
     }
 
     pub fn of(failure: &Failure) -> Self {
-        let kind = match (failure.cause, failure.cause.phase()) {
-            (Cause::ResponseTimeout | Cause::SendTimeout, _) => Kind::Silent,
-            (_, "dns" | "connect" | "tls") => Kind::Unreachable,
-            (_, "body") => Kind::Cut,
-            _ => Kind::Error,
+        let outcome = match (failure.cause, failure.cause.phase()) {
+            (Cause::ResponseTimeout | Cause::SendTimeout, _) => Outcome::Timeout,
+            (_, "dns" | "connect" | "tls") => Outcome::Unreachable,
+            (_, "body") => Outcome::Cut,
+            _ => Outcome::Error,
         };
-        Self::new(kind, failure.cause.code(), failure.to_string(), Instant::now())
-    }
-
-    /// The upstream's own 5xx.
-    pub fn error_reply(status: http::StatusCode) -> Self {
-        Self::new(Kind::Error, Cause::Intercepted.code(), format!("it answered {status}"), Instant::now())
+        Self::new(outcome, failure.cause.code(), failure.to_string())
     }
 
     pub fn failed_check(problem: &str) -> Self {
-        Self::new(Kind::Unreachable, "health_check", problem.into(), Instant::now())
+        Self::new(Outcome::Unreachable, "health_check", problem.into())
+    }
+
+    /// The upstream's own 5xx.
+    pub(super) fn error_reply(status: http::StatusCode) -> Self {
+        Self::new(Outcome::Error, Cause::Intercepted.code(), format!("it answered {status}"))
+    }
+
+    pub(super) fn no_answer() -> Self {
+        Self::new(Outcome::StillWaiting, "no_answer", "it has kept clients waiting, and answered none since".into())
+    }
+
+    pub(super) fn slow(slow: u64, requests: u64, at: Moment) -> Self {
+        let message = format!("{slow} of the last {requests} requests waited over {} s", SLOW.as_secs());
+        Self { at, ..Self::new(Outcome::Reply, "slow", message) }
     }
 
     /// The balancer no longer uses an address.
-    pub fn address_out(condition: &str) -> Self {
-        Self::new(Kind::Unreachable, "address_out", format!("it is {}", condition.replace('_', " ")), Instant::now())
+    pub(super) fn address_out(condition: &str) -> Self {
+        Self::new(Outcome::Unreachable, "address_out", format!("it is {}", condition.replace('_', " ")))
     }
 
-    pub fn stale_answer(expired_for: Duration) -> Self {
-        let message = format!("its DNS answer expired {} s ago", expired_for.as_secs());
-        Self::new(Kind::Error, "dns_stale", message, Instant::now())
+    pub(super) fn stale_answer(expired_for: Duration) -> Self {
+        Self::new(Outcome::Error, "dns_stale", format!("its DNS answer expired {} s ago", expired_for.as_secs()))
     }
 
-    /// This trouble as the reason for a state.
-    pub fn verdict(&self, state: State, now: Instant) -> Verdict {
+    /// This event as the reason for a state.
+    pub(super) fn verdict(&self, state: Health) -> Verdict {
         let reason = Reason {
             cause: self.code.into(),
             title: title(self.code),
             message: self.message.clone(),
             advice: wording(self.code).map_or("", |(.., advice)| advice).into(),
-            age_ms: now.saturating_duration_since(self.at).as_millis() as u64,
+            age_ms: Moment::now().millis_since(self.at),
         };
         Verdict { state, reason: Some(reason.into()) }
     }
