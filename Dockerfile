@@ -44,10 +44,14 @@ RUN touch src/lib.rs src/main.rs \
     && install -D "$binary" /image/usr/local/bin/internal-router \
     && install -D -m 644 /etc/ssl/certs/ca-certificates.crt /image/etc/ssl/certs/ca-certificates.crt
 
-# `--build-context build=DIR` replaces the stage above with a folder that holds these two files.
+COPY scripts/licence-notices scripts/
+COPY LICENSE /image/usr/share/doc/internal-router/
+RUN bash scripts/licence-notices "$(cat /rust-target)" >/image/usr/share/doc/internal-router/THIRD-PARTY-NOTICES.txt \
+    && gzip -9n /image/usr/share/doc/internal-router/THIRD-PARTY-NOTICES.txt
+
+# `--build-context build=DIR` replaces the stage above with a folder that holds the same `image` folder.
 FROM scratch
-COPY --from=build /image/etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
-COPY --from=build /image/usr/local/bin/internal-router /usr/local/bin/internal-router
+COPY --from=build /image/ /
 LABEL org.opencontainers.image.title="internal-router" \
       org.opencontainers.image.description="A reverse proxy for a Codefresh GitOps Runtime" \
       org.opencontainers.image.licenses="Apache-2.0"

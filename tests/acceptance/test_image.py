@@ -1,6 +1,8 @@
 """The Dockerfile's final stage, built around the tested binary and run as the gitops-runtime chart runs it."""
 
+import gzip
 import json
+import platform
 import re
 import shutil
 import tempfile
@@ -54,6 +56,10 @@ def engine():
     with tempfile.TemporaryDirectory() as folder:
         engine = Engine(Path(folder))
         copy_image_files(engine.folder / "build/image")
+        notices = engine.folder / "build/image/usr/share/doc/internal-router/THIRD-PARTY-NOTICES.txt.gz"
+        notices.parent.mkdir(parents=True)
+        text = output(ROOT / "scripts/licence-notices", f"{platform.machine()}-unknown-linux-gnu")
+        notices.write_bytes(gzip.compress(text.encode()))
         engine.build(f"--build-context=build={folder}/build", "--tag", IMAGE)
         try:
             yield engine
@@ -90,7 +96,7 @@ def test_the_build_context_has_all_that_the_compiler_reads(engine, tmp_path):
     includes = r'include_(?:str|bytes)!\("([^"]+)"'
     embedded = [(file.parent / name).resolve() for file in sources for name in re.findall(includes, file.read_text())]
     needed = [file.relative_to(ROOT) for file in sources + embedded]
-    needed += [".cargo/config.toml", "Cargo.lock", "scripts/build-static"]
+    needed += [".cargo/config.toml", "Cargo.lock", "scripts/build-static", "scripts/licence-notices"]
     assert [path for path in needed if not (tmp_path / "context" / path).is_file()] == []
 
 

@@ -1,6 +1,7 @@
 """The steps of a release, against a registry on loopback and with a key made for the test."""
 
 import base64
+import gzip
 import hashlib
 import io
 import json
@@ -28,6 +29,7 @@ REPOSITORY = f"{REGISTRY}/Some-Team/Router"
 USER, PASSWORD = "publisher", "only for this test"
 LINUX = {"amd64": "x86_64-unknown-linux-gnu", "arm64": "aarch64-unknown-linux-gnu"}
 WINDOWS = "x86_64-pc-windows-msvc"
+NOTICES = "THIRD-PARTY-NOTICES.txt"
 
 
 class Release:
@@ -121,6 +123,8 @@ def test_each_architecture_has_its_own_binary_and_a_signature_where_admission_co
         labels = json.loads(release.pull(f"blobs/{manifest['config']['digest']}"))["config"]["Labels"]
         assert labels["org.opencontainers.image.source"] == release.env["SOURCE_URL"]
         with tarfile.open(fileobj=io.BytesIO(release.pull(f"blobs/{manifest['layers'][-1]['digest']}"))) as layer:
+            notices = gzip.decompress(layer.extractfile(f"usr/share/doc/internal-router/{NOTICES}.gz").read()).decode()
+            assert LINUX[entry["platform"]["architecture"]] in notices and "GNU LESSER GENERAL PUBLIC" in notices
             binary = layer.getmember("usr/local/bin/internal-router")
             binaries[entry["platform"]["architecture"]] = (
                 layer.extractfile(binary).read().decode(),
@@ -143,6 +147,15 @@ def test_the_sbom_lists_what_is_linked_and_not_what_tests_use(release):
     crates = {package["name"] for package in json.loads((release.dist / f"{NAME}.spdx.json").read_text())["packages"]}
     assert {"hyper", "rustls", "aws-lc-sys", "procfs", "windows-sys"} <= crates
     assert not {"criterion", "proptest", "serde_derive"} & crates
+
+
+def test_an_archive_has_the_notices_of_what_is_linked_into_its_own_binary(release):
+    with zipfile.ZipFile(release.dist / f"{NAME}-{WINDOWS}.zip") as archive:
+        notices = archive.read(f"{NAME}-{WINDOWS}/{NOTICES}").decode()
+    crates = set(re.findall(r"(?m)^(\S+) v\d\S*, \w", notices))
+    assert {"hyper", "rustls", "windows-sys"} <= crates and not {"procfs", "criterion", "serde_derive"} & crates
+    # These are the words of a crate, and of a C library within one.
+    assert re.search(r"Copyright .* Sean McArthur", notices) and "For Zstandard software" in notices
 
 
 def test_an_image_of_25_mb_is_not_published(release, tmp_path):

@@ -16,7 +16,7 @@ BINARY = "usr/local/bin/internal-router"
 
 
 def copy_image_files(root: Path) -> None:
-    """The two files that the Dockerfile's build stage makes."""
+    """What the router needs of the files that the Dockerfile's build stage makes."""
     for source, path in [(binary(), BINARY), (f"/{CA_ROOTS}", CA_ROOTS)]:
         (root / path).parent.mkdir(parents=True)
         shutil.copy(source, root / path)
