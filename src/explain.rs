@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use futures_util::FutureExt;
 use http::request::Parts;
-use http::{HeaderValue, Version, header};
+use http::{HeaderValue, Uri, Version, header};
 use serde::Serialize;
 
 use crate::failure::Cause;
@@ -13,7 +13,7 @@ use crate::message::{RequestHead, escape_target, name};
 use crate::proxy::{self, outbound};
 use crate::route::{
     Action, Auth, AuthAnswer, Forward, Gate, Kind, OverLimit, Path, Peer, Purpose, Quota, Request, Route, Routed,
-    Routing, Table,
+    Routing, Table, split_port,
 };
 use crate::upstream::Protocol;
 
@@ -95,6 +95,7 @@ impl Question<'_> {
         if let Some(host) = self.host.or(host) {
             head.headers.insert(header::HOST, host.parse().map_err(|_| "the host is not valid")?);
         }
+        head.uri = with_host(head.uri, head.headers.get(header::HOST)).ok_or("the host is not valid")?;
         head.headers.entry(header::HOST).or_insert(HeaderValue::from_static("localhost"));
         // gRPC comes over HTTP/2 only.
         if head.headers.get(header::CONTENT_TYPE).is_some_and(|value| value.as_bytes().starts_with(b"application/grpc"))
@@ -117,6 +118,16 @@ impl Question<'_> {
         }
         Ok(explanation)
     }
+}
+
+/// A host that is given apart wins over a URL's own, as with curl. The URL's scheme and port still choose the listener.
+fn with_host(uri: Uri, host: Option<&HeaderValue>) -> Option<Uri> {
+    let Some(host) = host.filter(|_| uri.authority().is_some()) else { return Some(uri) };
+    let host = host.to_str().ok()?;
+    let authority = uri.port().map_or_else(|| host.into(), |port| format!("{}:{port}", split_port(host).0));
+    let mut parts = uri.into_parts();
+    parts.authority = Some(authority.parse().ok()?);
+    Uri::from_parts(parts).ok()
 }
 
 /// A gate that lets every request in, and says what it would have done.

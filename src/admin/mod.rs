@@ -6,13 +6,14 @@ mod survey;
 mod webhooks;
 
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use http_body_util::Full;
 use hyper::body::Incoming;
+use regex::Regex;
 use serde_json::json;
 use tower::ServiceBuilder;
 use tower_http::set_header::SetResponseHeaderLayer;
@@ -39,12 +40,21 @@ const SCRIPTS: [(&str, &str); 10] = [
 ];
 
 const JSON: &str = "application/json";
-const TEXT: &str = "text/plain; charset=utf-8";
+pub const TEXT: &str = "text/plain; charset=utf-8";
 
-/// What `dev` adds to the port. It sees each request first, and answers those that are its own.
-pub type Extension = Arc<dyn Fn(&Request<Incoming>) -> Option<Response<Full<Bytes>>> + Send + Sync>;
+/// What `dev` adds to the port.
+pub trait Extension: Send + Sync {
+    /// It sees each request first, and gives `None` for those that it leaves to the port.
+    fn answer(&self, request: &Request<Incoming>) -> Option<Response<Full<Bytes>>>;
 
-pub fn spawn(sockets: Vec<std::net::TcpListener>, state: &Arc<State>, extension: Option<Extension>) -> io::Result<()> {
+    fn has_inspector(&self) -> bool;
+}
+
+pub fn spawn(
+    sockets: Vec<std::net::TcpListener>,
+    state: &Arc<State>,
+    extension: Option<Arc<dyn Extension>>,
+) -> io::Result<()> {
     let state = state.clone();
     let always = |name, value| SetResponseHeaderLayer::overriding(name, HeaderValue::from_static(value));
     // The headers are the outer layers, so that a refusal gets them too.
@@ -54,7 +64,7 @@ pub fn spawn(sockets: Vec<std::net::TcpListener>, state: &Arc<State>, extension:
         .layer(always(header::CACHE_CONTROL, "no-store"))
         .service_fn(move |request| {
             let (state, extension) = (state.clone(), extension.clone());
-            async move { Ok(answer(&request, &state, extension.as_ref()).await) }
+            async move { Ok(answer(&request, &state, extension.as_deref()).await) }
         });
     for socket in sockets {
         tokio::spawn(serve(tokio::net::TcpListener::from_std(socket)?, service.clone()));
@@ -66,9 +76,9 @@ pub fn spawn(sockets: Vec<std::net::TcpListener>, state: &Arc<State>, extension:
 async fn answer(
     request: &Request<Incoming>,
     state: &Arc<State>,
-    extension: Option<&Extension>,
+    extension: Option<&dyn Extension>,
 ) -> Response<Full<Bytes>> {
-    if let Some(response) = extension.and_then(|extension| extension(request)) {
+    if let Some(response) = extension.and_then(|extension| extension.answer(request)) {
         return response;
     }
     if !matches!(*request.method(), Method::GET | Method::HEAD) {
@@ -82,14 +92,12 @@ async fn answer(
         "status.css" => reply(StatusCode::OK, "text/css", include_str!("page/status.css")),
         "status.json" => {
             let mut report = status::report(state);
-            report["inspector"] = extension.is_some().into();
+            report["inspector"] = extension.is_some_and(Extension::has_inspector).into();
             reply(StatusCode::OK, JSON, report.to_string())
         }
-        "requests.json" => {
-            reply(StatusCode::OK, JSON, status::search(state, &query.first("q").unwrap_or_default()).to_string())
-        }
+        "requests.json" => reply(StatusCode::OK, JSON, status::search(state, &query.search()).to_string()),
         "webhooks.json" => {
-            let found = webhooks::search(&state.webhooks, &query.first("q").unwrap_or_default()).await;
+            let found = webhooks::search(&state.webhooks, &query.search()).await;
             reply(StatusCode::OK, JSON, found.to_string())
         }
         "health.json" => health(&query.first("route").unwrap_or_default(), state),
@@ -118,6 +126,15 @@ impl Query<'_> {
 
     fn first(&self, name: &str) -> Option<String> {
         self.all(name).next()
+    }
+
+    /// What to search for. Of a pasted error text, header or log line, that is the request id alone.
+    fn search(&self) -> String {
+        static LABELLED_ID: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"(?i-u)request[ _-]?id"?[:=][ "]*([!#-+\--~]+)"#).expect("the pattern is a constant")
+        });
+        let text = self.first("q").unwrap_or_default();
+        LABELLED_ID.captures(&text).map_or(text.as_str(), |found| found.extract::<1>().1[0]).into()
     }
 }
 

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use super::args::DevArgs;
 use super::run::{addresses, join, run};
 use super::{Outcome, print, route_row, table};
+use crate::admin::Extension;
 use crate::config::{Config, ListenAddress, Route, Source};
-use crate::dev::{self, Authority, Cluster, DevLoader, Inspector, PortForwards, stand_ins};
+use crate::dev::{self, Authority, Cluster, DevLoader, Inspector, LocalAdmin, PortForwards, stand_ins};
 use crate::net::listener::bind;
 use crate::server::Server;
 
@@ -45,9 +46,10 @@ pub async fn dev(args: DevArgs, matches: &clap::ArgMatches) -> Outcome {
         notes += &format!("\nFor https, trust the local authority {root} once:\n{steps}");
     }
 
-    let certificate = authority.map(|authority| authority.server);
+    let extension = is_private.then(|| Arc::new(LocalAdmin { inspector }) as Arc<dyn Extension>);
+    let certificate = authority.map(Authority::install);
     let loader = DevLoader { inputs, upstreams: args.upstream, cluster, admin: dev::default_admin(), certificate };
-    run(loader, inspector, |Server { state, .. }, admin| {
+    run(loader, extension, |Server { state, .. }, admin| {
         let current = state.config.borrow();
         let config = current.compiled.config();
         let _ = print(&format!(

@@ -2,6 +2,7 @@
 
 use std::net::{SocketAddr, TcpListener};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use super::{Outcome, print};
 use crate::admin;
@@ -22,7 +23,7 @@ pub fn join(addresses: &[SocketAddr], show: impl Fn(&SocketAddr) -> String) -> S
 /// Starts the server with its admin port, tells `announce` of the admin addresses, and serves.
 pub async fn run(
     loader: impl Loader + 'static,
-    extension: Option<admin::Extension>,
+    extension: Option<Arc<dyn admin::Extension>>,
     announce: impl FnOnce(&Server, &[SocketAddr]),
 ) -> Outcome {
     let mut server = Server::start(Box::new(loader)).await?;

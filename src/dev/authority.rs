@@ -13,12 +13,15 @@ use rcgen::{
 };
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::ServerCertVerifier;
-use rustls::pki_types::UnixTime;
+use rustls::pki_types::{PrivatePkcs8KeyDer, UnixTime};
+use rustls::sign::CertifiedKey;
 
+use super::routes::is_localhost_name;
 use super::shell;
 use crate::config::{Certificate, Files};
 use crate::net::pem;
 use crate::platform::private;
+use crate::server::install_issuer;
 
 const DAY: Duration = Duration::from_secs(86_400);
 const AUTHORITY_DAYS: u32 = 20 * 365;
@@ -33,7 +36,7 @@ pub struct Authority {
     pub root: PathBuf,
     key: PathBuf,
     /// For `localhost`, `127.0.0.1` and `::1`.
-    pub server: Certificate,
+    server: Certificate,
 }
 
 impl Authority {
@@ -58,7 +61,7 @@ impl Authority {
             authority.create()?;
         }
         if authority.check_server().is_err() {
-            let renewed = authority.issue().and_then(|()| authority.check_server());
+            let renewed = authority.renew().and_then(|()| authority.check_server());
             renewed.map_err(|error| format!("the authority is damaged ({error}); delete ca.crt to get a new one"))?;
         }
         Ok(authority)
@@ -71,16 +74,33 @@ impl Authority {
         Ok(write_private(&self.root, &authority_params(&key).self_signed(&key)?.pem())?)
     }
 
-    fn issue(&self) -> Outcome<()> {
+    fn renew(&self) -> Outcome<()> {
+        let (certificate, key) = self.issue(&["localhost", "127.0.0.1", "::1"])?;
+        Ok(write_private(&self.server.cert, &(certificate.pem() + &key.serialize_pem()))?)
+    }
+
+    fn issue(&self, names: &[&str]) -> Outcome<(rcgen::Certificate, KeyPair)> {
         let authority_key = KeyPair::from_pem(&fs::read_to_string(&self.key)?)?;
         let issuer = Issuer::new(authority_params(&authority_key), authority_key);
-        let mut params = CertificateParams::new(["localhost", "127.0.0.1", "::1"].map(String::from))?;
+        let mut params = CertificateParams::new(names.iter().map(ToString::to_string).collect::<Vec<_>>())?;
         name_and_date(&mut params, "localhost", SERVER_DAYS);
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         params.use_authority_key_identifier_extension = true;
         let key = KeyPair::generate()?;
-        Ok(write_private(&self.server.cert, &(params.signed_by(&key, &issuer)?.pem() + &key.serialize_pem()))?)
+        Ok((params.signed_by(&key, &issuer)?, key))
+    }
+
+    /// Gives the certificate for the listeners, and has them ask here for one for each name under `localhost`. A wildcard
+    /// would not do, since clients refuse one that stands directly under a top-level name.
+    pub fn install(self) -> Certificate {
+        let server = self.server.clone();
+        install_issuer(move |name| {
+            let (certificate, key) = is_localhost_name(name).then(|| self.issue(&[name]).ok())??;
+            let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
+            CertifiedKey::from_der(vec![certificate.der().clone()], key, &pem::provider()).ok()
+        });
+        server
     }
 
     /// Fails unless a client that trusts the authority will still accept the server's certificate in a month.

@@ -1,15 +1,18 @@
 //! Sending the cluster's names to what stands for the cluster.
 
 use std::collections::HashSet;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
 use super::kube::PortForwards;
+use super::routes::is_localhost_name;
 use crate::failure::Failure;
 use crate::upstream::dns::{Answer, Lookup, SystemLookup};
+
+const LOCALHOST_TTL: Duration = Duration::from_secs(3600);
 
 /// What takes the place of the cluster.
 #[derive(Clone)]
@@ -44,6 +47,11 @@ impl DevLookup {
 impl Lookup for DevLookup {
     fn lookup<'a>(&'a self, host: &'a str, port: u16) -> BoxFuture<'a, Result<Answer, Failure>> {
         Box::pin(async move {
+            // As in a browser, whatever the hosts file says. A process may listen on either family alone.
+            if is_localhost_name(host) {
+                let addresses = vec![(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()];
+                return Ok(Answer { addresses, ttl: LOCALHOST_TTL });
+            }
             let address = match &self.cluster {
                 Cluster::StandIns(address) if self.is_service(host) => *address,
                 Cluster::Kube(forwards) if self.is_service(host) => forwards.address(host, port).await?,

@@ -1,5 +1,6 @@
 //! `dev`: the same router on a laptop, with stand-ins or port-forwards where the cluster's Services would be.
 
+mod admin;
 mod authority;
 mod inspector;
 mod kube;
@@ -15,6 +16,7 @@ use std::time::Duration;
 
 use http::header;
 
+pub use self::admin::LocalAdmin;
 pub use self::authority::Authority;
 pub use self::inspector::Inspector;
 pub use self::kube::PortForwards;
@@ -58,14 +60,13 @@ impl Loader for DevLoader {
         config.log.access = options.access_log.unwrap_or(AccessFormat::Pretty);
         config.shutdown.delay = Period(Duration::ZERO);
 
+        let has_own_routes = matches!(self.inputs.source, Source::Routes(_));
+        config.routes.iter_mut().for_each(|route| route.is_mounted = has_own_routes);
+
         let lookup = DevLookup {
             own: self.send_to_own_processes(&mut config)?,
             // With `--route` there is no runtime to stand in for.
-            services: if matches!(self.inputs.source, Source::Routes(_)) {
-                HashSet::new()
-            } else {
-                short_names(&config)
-            },
+            services: if has_own_routes { HashSet::new() } else { short_names(&config) },
             cluster: self.cluster.clone(),
             domain: config.cluster_domain.clone(),
         };

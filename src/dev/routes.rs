@@ -97,3 +97,8 @@ fn unused_name(prefix: &str, others: &[Route]) -> String {
 pub fn is_loopback_host(host: &str) -> bool {
     host.eq_ignore_ascii_case("localhost") || literal_address(host).is_some_and(|ip| ip.is_loopback())
 }
+
+/// `localhost`, or a name under it.
+pub fn is_localhost_name(host: &str) -> bool {
+    host.trim_end_matches('.').rsplit('.').next().is_some_and(|last| last.eq_ignore_ascii_case("localhost"))
+}

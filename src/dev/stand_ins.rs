@@ -18,6 +18,7 @@ use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 
 use crate::config::{Period, Size, Status};
 use crate::net::listener::serve;
+use crate::telemetry::mask;
 
 const MAX_SIZE: u64 = 64 << 30;
 const MAX_WAIT: Duration = Duration::from_secs(3600);
@@ -131,11 +132,9 @@ fn refusal(cause: String) -> Reply {
 fn echo(head: &Parts, body_start: &[u8], body_length: usize) -> String {
     let mut headers = serde_json::Map::new();
     for name in head.headers.keys() {
-        let values = head.headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
-        let value = values.collect::<Vec<_>>().join(", ");
         // Behind a real ingress, an echo would hand HttpOnly cookies to any script on the site.
-        let is_secret = name == header::COOKIE || name == header::AUTHORIZATION || name.as_str().ends_with("-token");
-        headers.insert(name.to_string(), if is_secret { format!("({} bytes)", value.len()) } else { value }.into());
+        let masked = head.headers.get_all(name).iter().map(|value| mask::header(name.as_str(), value.as_bytes()));
+        headers.insert(name.to_string(), String::from_utf8_lossy(&masked.collect::<Vec<_>>().join(&b", "[..])).into());
     }
     let echo = serde_json::json!({
         "standIn": true,

@@ -6,7 +6,7 @@ use super::failed::Failed;
 use super::outbound::{self, Additions};
 use super::routes::Routes;
 use super::transaction::Transaction;
-use super::{compress, location};
+use super::{compress, location, mount};
 use crate::config::Fault;
 use crate::failure::Cause;
 use crate::message::{Reply, RequestHead, name};
@@ -67,6 +67,9 @@ pub async fn forward(
         location::warn_of_https_loop(&reply.fields, &origin.settings.url, sent_host, &table.spec(forward.route).name);
     }
     location::rewrite_redirects(&mut reply.fields, forward, &origin.settings.url, &origin.host);
+    if proxy.is_mounted {
+        mount::rewrite_reply(&mut reply.fields, request, forward);
+    }
     if let Some(cookie) = proxy.affinity_cookie.as_ref().filter(|_| pinned != Some(&endpoint.token)) {
         let secure = if request.came_over_https() { "; Secure" } else { "" };
         reply

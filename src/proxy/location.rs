@@ -9,11 +9,15 @@ use crate::route::{Forward, PrefixSwap, header_value, split_port};
 /// Rewrites `Location` and `Refresh`. `host` is the upstream's.
 #[inline]
 pub fn rewrite_redirects(fields: &mut Fields, forward: &Forward<'_>, url: &UpstreamUrl, host: &str) {
-    let rewrite = |link: &str| {
+    rewrite_links(fields, |link| {
         let swap = forward.target.as_ref().and_then(|target| target.swap.as_ref());
         let by_rule = forward.extras.iter().flat_map(|extras| &extras.redirects).find_map(|rule| rule.apply(link));
         by_rule.or_else(|| rewrite(link, url, host, swap).filter(|_| forward.proxy.rewrite_location))
-    };
+    });
+}
+
+#[inline]
+pub(super) fn rewrite_links(fields: &mut Fields, rewrite: impl Fn(&str) -> Option<String>) {
     fields.rewrite(name::LOCATION, |value| header_value(rewrite(str::from_utf8(value).ok()?)?.into()));
     fields.rewrite(name::REFRESH, |value| {
         let (before, link, after) = split_refresh(str::from_utf8(value).ok()?)?;
@@ -37,14 +41,19 @@ fn rewrite(text: &str, url: &UpstreamUrl, host: &str, swap: Option<&PrefixSwap<'
         None if text.starts_with('/') && !text.starts_with("//") => text.to_owned(),
         None => return None,
     };
-    let restored = swap.filter(|swap| swap.public.is_empty() || below(&path, &swap.public).is_none());
-    let restored = restored.and_then(|swap| Some(format!("{}{}", swap.public, below(&path, &swap.internal)?)));
+    Some(restore_prefix(&path, swap))
+}
+
+/// Puts back the prefix that the route took off, unless the upstream has written it itself.
+pub(super) fn restore_prefix(path: &str, swap: Option<&PrefixSwap<'_>>) -> String {
+    let restored = swap.filter(|swap| swap.public.is_empty() || below(path, &swap.public).is_none());
+    let restored = restored.and_then(|swap| Some(format!("{}{}", swap.public, below(path, &swap.internal)?)));
     let restored = restored.map(|path| format!("/{}", path.trim_start_matches(['/', '\\'])));
-    Some(restored.unwrap_or(path))
+    restored.unwrap_or_else(|| path.into())
 }
 
 /// The rest of a path that is at or below `prefix`.
-fn below<'a>(path: &'a str, prefix: &str) -> Option<&'a str> {
+pub(super) fn below<'a>(path: &'a str, prefix: &str) -> Option<&'a str> {
     path.strip_prefix(prefix).filter(|rest| rest.is_empty() || rest.starts_with(['/', '?', '#']))
 }
 

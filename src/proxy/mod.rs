@@ -15,6 +15,7 @@ mod gate;
 mod handler;
 pub(crate) mod limits;
 mod location;
+mod mount;
 mod normalise;
 pub mod observer;
 mod on_error;

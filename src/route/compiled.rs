@@ -103,6 +103,7 @@ pub struct Proxy {
     pub preserve_host: bool,
     pub forwarded_headers: bool,
     pub rewrite_location: bool,
+    pub is_mounted: bool,
     pub affinity_cookie: Option<String>,
     /// `None` if the top-level rules apply.
     pub compression: Option<Box<Compression>>,
@@ -265,6 +266,7 @@ impl Proxy {
             preserve_host: spec.preserve_host,
             forwarded_headers: spec.forwarded_headers.0,
             rewrite_location: spec.rewrite_location.0,
+            is_mounted: spec.is_mounted,
             affinity_cookie: spec.affinity_cookie.as_ref().map(ToString::to_string),
             compression: spec.compression.clone().map(Box::new),
             fault: (spec.fault != Fault::default()).then(|| spec.fault.clone().into()),

@@ -25,6 +25,7 @@ mod trim;
 mod watcher;
 mod worker;
 
+pub use self::tls::install_issuer;
 pub use lifecycle::Server;
 pub use load::{Loader, compile};
 pub use state::State;

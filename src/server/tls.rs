@@ -1,6 +1,6 @@
 //! TLS for listeners.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rustls::ServerConfig;
 use rustls::client::verify_server_name;
@@ -11,6 +11,15 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::config::{ConfigError, Files, ListenerTls, Place};
 use crate::net::pem;
+
+type Issuer = dyn Fn(&str) -> Option<CertifiedKey> + Send + Sync;
+
+static ISSUER: OnceLock<Box<Issuer>> = OnceLock::new();
+
+/// Lets `dev --https` make a certificate for a name that none of a listener's own is for.
+pub fn install_issuer(issuer: impl Fn(&str) -> Option<CertifiedKey> + Send + Sync + 'static) {
+    ISSUER.get_or_init(|| Box::new(issuer));
+}
 
 pub fn acceptor(settings: &ListenerTls, files: &mut Files) -> Result<TlsAcceptor, ConfigError> {
     let verifier = match &settings.client_ca {
@@ -38,12 +47,14 @@ struct ByServerName(Vec<Arc<CertifiedKey>>);
 
 impl ResolvesServerCert for ByServerName {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        let name = hello.server_name().filter(|_| self.0.len() > 1).and_then(|name| ServerName::try_from(name).ok());
+        let has_choice = self.0.len() > 1 || ISSUER.get().is_some();
+        let name = hello.server_name().filter(|_| has_choice).and_then(|name| ServerName::try_from(name).ok());
         let is_for = |key: &CertifiedKey, name: &ServerName<'_>| {
             let leaf = key.end_entity_cert().and_then(ParsedCertificate::try_from);
             leaf.is_ok_and(|leaf| verify_server_name(&leaf, name).is_ok())
                 && key.key.choose_scheme(hello.signature_schemes()).is_some()
         };
-        name.and_then(|name| self.0.iter().find(|key| is_for(key, &name))).or(self.0.first()).cloned()
+        let own = name.and_then(|name| self.0.iter().find(|key| is_for(key, &name))).cloned();
+        own.or_else(|| ISSUER.get()?(hello.server_name()?).map(Arc::new)).or_else(|| self.0.first().cloned())
     }
 }

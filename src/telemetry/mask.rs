@@ -1,19 +1,15 @@
 //! Masking credentials in headers and bodies that a person is about to read. `redact` does it for URLs.
 //!
-//! It goes by names and by a few well-known shapes. What it leaves alone stays byte for byte as it was.
+//! It goes by the rule in `secret`, and by a few well-known shapes. What it leaves alone stays byte for byte as it was.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use regex::bytes::{Captures, Regex};
 
-use super::redact::{MASK, is_secret as is_secret_parameter, redact};
+use super::redact::redact;
+use super::secret::{MASK, is_secret, is_secret_parameter};
 
-/// A header or a field is secret if its name, without punctuation and digits, ends in one of these. A URL's parameters
-/// get a wider rule, which in a body would hide every `state`, `code` and `key`.
-const ENDINGS: &str = "token secret password passwd pwd passphrase passwordconfirmation credential credentials \
-                       authorization auth cookie jwt assertion session sessionid apikey accesskey secretkey privatekey \
-                       clientkey clientkeydata signingkey sshkey";
 /// How often text may be wrapped in a JSON string or a form's field, and still be looked into.
 const MAX_NESTING: usize = 3;
 
@@ -39,18 +35,14 @@ static PART_HEAD: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r#"(?i-u)content-disposition: *form-data; *name="([^"\r\n]*)"[^\n]*\n(?:[^\r\n]+\r\n)*\r\n"#)
 });
 
-/// One line that starts as `name=`. The padding of base64 is no such thing.
-static FORM: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?-u)^[\w.%+\[\]-]+=(?:[^=\r\n][^\r\n]*)?\s*$"#));
-
-fn is_secret(name: &[u8]) -> bool {
-    let letters: Vec<u8> = name.iter().filter(|it| it.is_ascii_alphabetic()).map(u8::to_ascii_lowercase).collect();
-    ENDINGS.split(' ').any(|ending| letters.ends_with(ending.as_bytes()))
-}
+/// One line that starts as `name=`, or text that comes to an `&name=` before anything of JSON or HTML. The padding of
+/// base64 is no such thing, and neither is a URL's query.
+static FORM: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"(?-u)^(?:[^\s"{<?=]+=(?:[^=\r\n][^\r\n]*)?\s*$|[^"{<?]*&[^\s"=&]+=)"#));
 
 /// A header's value, given its name in lower case. A webhook's signature stays, since it gives no secret away.
 pub fn header(name: &str, value: &[u8]) -> Vec<u8> {
     let cookie = |pair: &[u8]| [&pair[..pair.iter().position(|it| *it == b'=').map_or(0, |at| at + 1)], MASK].concat();
-    let is_key = name.ends_with("-key") && !matches!(name, "sec-websocket-key" | "idempotency-key" | "x-event-key");
     match name {
         _ if value.is_empty() => Vec::new(),
         "cookie" => value.split(|byte| *byte == b';').map(cookie).collect::<Vec<_>>().join(&b';'),
@@ -62,8 +54,7 @@ pub fn header(name: &str, value: &[u8]) -> Vec<u8> {
             let scheme = value.iter().position(|it| !it.is_ascii_alphabetic()).filter(|at| value[*at] == b' ');
             [&value[..scheme.map_or(0, |at| at + 1)], MASK].concat()
         }
-        "access-control-allow-credentials" => value.into(),
-        _ if is_key || is_secret(name.as_bytes()) => MASK.into(),
+        _ if is_secret(name.as_bytes(), value) => MASK.into(),
         _ => text(&redact(value), 0),
     }
 }
@@ -92,14 +83,14 @@ fn text(bytes: &[u8], nesting: usize) -> Vec<u8> {
 
 fn form(bytes: &[u8], nesting: usize) -> Vec<u8> {
     let field = |pair: &[u8]| {
-        let Some((name, value)) = form_urlencoded::parse(pair).next().filter(|(_, value)| !value.is_empty()) else {
+        let Some((_, value)) = form_urlencoded::parse(pair).next().filter(|(_, value)| !value.is_empty()) else {
             return pair.to_vec();
         };
-        let masked = if is_secret_parameter(name.as_bytes()) { MASK.into() } else { nested(value.as_bytes(), nesting) };
-        if masked == value.as_bytes() {
+        let (name, value) = (pair.split(|byte| *byte == b'=').next().unwrap_or_default(), value.as_bytes());
+        let masked = if is_secret_parameter(name, value) { MASK.into() } else { nested(value, nesting) };
+        if masked == value {
             return pair.to_vec();
         }
-        let name = pair.split(|byte| *byte == b'=').next().unwrap_or_default();
         [name, b"=", form_urlencoded::byte_serialize(&masked).collect::<String>().as_bytes()].concat()
     };
     bytes.split(|byte| *byte == b'&').map(field).collect::<Vec<_>>().join(&b'&')
@@ -113,9 +104,11 @@ fn nested(value: &[u8], nesting: usize) -> Vec<u8> {
 
 /// Where a walk through JSON is.
 #[derive(Clone, Copy)]
-enum Position {
+enum Position<'a> {
     Open,
-    AfterSecretName,
+    AfterString(&'a [u8]),
+    /// Before the value of this name.
+    AfterColon(&'a [u8]),
     /// In the value of a secret name, within this many brackets.
     InSecret(usize),
 }
@@ -126,9 +119,12 @@ fn json(bytes: &[u8], nesting: usize) -> Vec<u8> {
     while let Some(token) = tokens.next() {
         let is_name = tokens.peek().is_some_and(|next| *next == b":");
         let mut shown = Cow::from(token);
+        if matches!(position, Position::AfterColon(name) if is_secret(name, token)) {
+            position = Position::InSecret(0);
+        }
         position = match (position, token) {
             _ if token.trim_ascii().is_empty() => position,
-            (Position::AfterSecretName, b":") => Position::InSecret(0),
+            (Position::AfterString(name), b":") => Position::AfterColon(name),
             (Position::InSecret(depth), b"{" | b"[") => Position::InSecret(depth + 1),
             (Position::InSecret(0 | 1), b"}" | b"]") => Position::Open,
             (Position::InSecret(depth), b"}" | b"]") => Position::InSecret(depth - 1),
@@ -141,7 +137,7 @@ fn json(bytes: &[u8], nesting: usize) -> Vec<u8> {
             }
             (_, [b'"', ..]) => {
                 shown = json_string(token, nesting);
-                if is_secret(token) { Position::AfterSecretName } else { Position::Open }
+                Position::AfterString(token)
             }
             _ => Position::Open,
         };
@@ -167,9 +163,10 @@ fn multipart(bytes: &[u8]) -> Vec<u8> {
         let (before, after) = rest.split_at(head.get_match().end());
         out.extend_from_slice(before);
         rest = after;
-        if is_secret_parameter(&head[1]) {
+        let (value, after_value) = after.split_at(memchr::memmem::find(after, b"\r\n--").unwrap_or(after.len()));
+        if is_secret_parameter(&head[1], value) {
             out.extend_from_slice(MASK);
-            rest = &after[memchr::memmem::find(after, b"\r\n--").unwrap_or(after.len())..];
+            rest = after_value;
         }
     }
     out.extend_from_slice(rest);

@@ -16,6 +16,7 @@ mod record;
 mod recorder;
 mod redact;
 mod route_label;
+mod secret;
 mod span;
 pub mod steps;
 mod stopwatch;

@@ -7,13 +7,7 @@ use memchr::{memchr, memchr2_iter};
 use percent_encoding::percent_decode;
 use regex::bytes::Regex;
 
-pub(super) const MASK: &[u8] = b"REDACTED";
-
-/// A parameter is secret if its name holds one of these…
-const WITHIN: [&str; 9] =
-    ["token", "secret", "passw", "credential", "signature", "session", "key", "authorization", "assertion"];
-/// …or if one of the words in its name is one of these.
-const WORDS: [&str; 10] = ["code", "sig", "auth", "jwt", "pwd", "pass", "state", "nonce", "bearer", "samlresponse"];
+use super::secret::{MASK, is_secret_parameter};
 
 /// The user and password of a URL, also of one that is escaped into a path, as Argo CD's repositories are.
 static USER_INFO: LazyLock<Regex> = LazyLock::new(|| {
@@ -44,7 +38,7 @@ fn mask(url: &[u8]) -> Cow<'_, [u8]> {
         let name = url[at..equals].rsplit(|byte| matches!(byte, b'?' | b'&' | b';' | b'#')).next().unwrap_or_default();
         at = next(equals, b"?&;#");
         let value = &url[equals + 1..at];
-        if !value.is_empty() && (is_secret(name) || hides_secret(value)) {
+        if !value.is_empty() && (is_secret_parameter(name, value) || hides_secret(value)) {
             // `;` and `?` may be part of the secret.
             at = next(at, b"&#");
             out.extend_from_slice(&url[copied..=equals]);
@@ -55,14 +49,6 @@ fn mask(url: &[u8]) -> Cow<'_, [u8]> {
     if out.is_empty() { url } else { [&out, &url[copied..]].concat().into() }
 }
 
-pub(super) fn is_secret(name: &[u8]) -> bool {
-    let name: Cow<'_, [u8]> = percent_decode(name).into();
-    let holds = |part: &&str| name.windows(part.len()).any(|found| found.eq_ignore_ascii_case(part.as_bytes()));
-    let camel_case_words = name.chunk_by(|last, next| !(last.is_ascii_lowercase() && next.is_ascii_uppercase()));
-    let mut words = camel_case_words.flat_map(|words| words.split(|byte| !byte.is_ascii_alphanumeric()));
-    WITHIN.iter().any(holds) || words.any(|word| WORDS.iter().any(|known| word.eq_ignore_ascii_case(known.as_bytes())))
-}
-
 /// A `return_url` can hold another URL with secrets of its own.
 fn hides_secret(value: &[u8]) -> bool {
     if !value.contains(&b'%') {
@@ -71,7 +57,5 @@ fn hides_secret(value: &[u8]) -> bool {
     let once: Cow<'_, [u8]> = percent_decode(value).into();
     let twice: Cow<'_, [u8]> = percent_decode(&once).into();
     let pairs = twice.split(|byte| matches!(byte, b'?' | b'&' | b';' | b'#'));
-    pairs
-        .skip(1)
-        .any(|pair| pair.iter().position(|byte| *byte == b'=').is_some_and(|equals| is_secret(&pair[..equals])))
+    pairs.skip(1).any(|pair| memchr(b'=', pair).is_some_and(|at| is_secret_parameter(&pair[..at], &pair[at + 1..])))
 }

@@ -35,7 +35,7 @@ pub async fn check_health(settings: Arc<Settings>, check: HealthCheck) {
 
 async fn check_one(origin: &Origin, endpoint: Rc<Endpoint>, check: &HealthCheck) {
     let deadline = Instant::now() + check.timeout.0;
-    let answer = timeout_at(deadline, ask(origin, &endpoint, check.path.as_str(), deadline)).await;
+    let answer = timeout_at(deadline, ask(origin, &endpoint, check.path.0.as_str(), deadline)).await;
     let problem = match answer.unwrap_or_else(|_| Err(Cause::ResponseTimeout.into())) {
         Ok(status) => (status.as_u16() >= 400).then(|| format!("it answered {status}")),
         // The router's own trouble says nothing of the upstream.

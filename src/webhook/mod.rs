@@ -15,7 +15,7 @@ pub mod spool;
 mod spooling;
 mod unproven;
 
-pub use self::identity::source_name;
+pub use self::identity::{Identity, source_name};
 pub use self::note::{Stage, WebhookNote};
 pub use self::record::Fate;
 pub use self::services::WebhookServices;

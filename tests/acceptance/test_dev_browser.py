@@ -142,11 +142,61 @@ def test_a_signed_webhook_that_was_missed_is_found_and_sent_again(page):
         [(_, _, received, received_body)] = receiver.requests
         assert (received_body, received["Authorization"]) == (body, f"Bearer {SECRET}")
     assert SECRET not in page.content() + copied_command(page)
+    page.get_by_role("button", name="Reveal secrets").click()
+    expect(detail).to_contain_text(f"Bearer {SECRET}")
+    assert f"Bearer {SECRET}" in copied_command(page)
+    page.get_by_role("button", name="Mask secrets").click()
+    expect(detail).not_to_contain_text(SECRET)
 
     fetch("/hooks/large", method="POST", body=b"x" * 100, headers={"Content-Length": str(2 << 20)})
     rows.filter(has_text="/hooks/large").click()
     expect(detail).to_contain_text("too large to keep")
     expect(page.get_by_role("button", name="Send again")).to_be_disabled()
+
+
+def test_the_filter_knows_statuses_and_webhooks_and_clearing_it_deletes_nothing(page):
+    fetch("/healthz")
+    fetch("/hooks/a?limit=200", {"X-GitHub-Event": "push", "X-GitHub-Delivery": "72d3162e-cc78"})
+    fetch("/hooks/b", {"X-GitHub-Event": "issues"})
+    page.goto(STATUS_PAGE)
+    targets, push, issues = page.locator(".inspector-row .inspector-target"), "/hooks/a?limit=200", "/hooks/b"
+    found = {"-200": [issues, push], "200": ["/healthz"], "5xx": [issues, push], "72d3162e": [push], "issues": [issues]}
+    for words, expected in found.items():
+        page.get_by_label("Filter requests").fill(words)
+        expect(targets).to_have_text(expected)
+    page.get_by_role("button", name="Clear filter").click()
+    expect(targets).to_have_count(3)
+    page.get_by_role("button", name="Delete all requests").click()
+    expect(targets).to_have_count(0)
+
+
+def test_send_again_sends_the_request_under_the_pointer_once(page):
+    page.set_viewport_size({"width": 360, "height": 740})
+    with Receiver() as receiver:
+        fetch("/hooks/read", method="POST", body=b"x")
+        page.goto(STATUS_PAGE)
+        button = page.get_by_role("button", name="Send again")
+        button.hover()
+        box = button.bounding_box()
+        fetch("/hooks/later", method="POST", body=b"x")
+        expect(page.locator(".inspector-row")).to_have_count(2)
+        page.mouse.dblclick(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, delay=100)
+        expect(page.get_by_text("Sent again: 401")).to_be_in_viewport(ratio=0.99)
+        assert [path for _, path, _, _ in receiver.requests] == ["/hooks/read", "/hooks/later", "/hooks/read"]
+
+
+def test_the_list_is_one_tab_stop_with_arrow_keys(page):
+    for number in range(70):
+        fetch(f"/healthz?n={number}")
+    page.goto(STATUS_PAGE)
+    shown = page.locator("#inspector-detail .inspector-target")
+    expect(shown).to_have_text("/healthz?n=69")
+    page.get_by_role("button", name="Clear filter").focus()
+    for key, number in [("Tab", 69), ("ArrowDown", 68), ("End", 0), ("ArrowUp", 1)]:
+        page.keyboard.press(key)
+        expect(shown).to_have_text(f"/healthz?n={number}")
+    page.keyboard.press("Tab")
+    expect(page.get_by_role("button", name="Send again")).to_be_focused()
 
 
 ATTACK = "'\"$(touch pwned)`touch pwned`;!! %s"
@@ -202,6 +252,10 @@ def test_a_command_for_https_trusts_the_authority(page):
         assert [path for _, path, _, _ in receiver.requests] == ["/hooks/page"] * 2
 
 
+def test_https_covers_the_names_under_localhost(page):
+    assert page.goto("https://api.localhost:8443/healthz").status == 200
+
+
 def test_other_pages_can_neither_read_nor_trigger_the_inspector(page):
     with Receiver() as receiver:
         fetch("/hooks/private", method="POST", body=b"payload")
@@ -225,6 +279,5 @@ def test_other_pages_can_neither_read_nor_trigger_the_inspector(page):
         expect(framed.locator("link[href$='inspector.css'], #inspector-replay")).to_have_count(0)
 
         # This is the state that DNS rebinding leads to.
-        page.goto(f"http://rebound.example:{ADMIN_PORT}/")
-        expect(page.locator("#inspector")).to_contain_text("answers only its own page")
+        assert page.goto(f"http://rebound.example:{ADMIN_PORT}/").status == 403
         assert len(receiver.requests) == 1

@@ -154,6 +154,7 @@ def test_five_states_and_their_latencies_are_the_same_everywhere_and_after_a_rel
             value, unit = re.search(r"p50\s([\d.]+)\s(m?s)", tab.route(name).locator(".overall").inner_text()).groups()
             assert float(value) * {"ms": 1, "s": 1000}[unit] == pytest.approx(statistics.median(logged), rel=0.1)
         expect(tab.route("c").locator("[data-key=latency] .aside")).to_have_text(re.compile(r"p50 1[012][\d.]* s"))
+        expect(tab.route("d").locator(".overall")).to_be_empty()
 
         for _ in ["as it is", "after a reload"]:
             expect(tab.page.locator(".route:not(.minor) .state")).to_have_text(list(states.values()))
@@ -192,7 +193,8 @@ def test_a_route_stays_red_until_its_own_upstream_answers(browser, tmp_path):
 
 
 def test_a_search_finds_any_recent_failure_by_id_or_path(tab):
-    first = fetch("/bravo/first?page=1").headers["X-Request-Id"]
+    error = fetch("/bravo/first?page=1")
+    first = error.headers["X-Request-Id"]
     fetch("/bravo/second")
     fetch("/workflows/missing?status=404", {"X-Request-Id": "users-own-id"})
     expect(tab.page.locator("#failures .failure")).to_have_count(2)
@@ -200,11 +202,48 @@ def test_a_search_finds_any_recent_failure_by_id_or_path(tab):
     tab.page.reload()
     expect(tab.page.locator("#failures .id")).to_have_text([first])
     expect(tab.search("/workflows/miss").locator(".id")).to_have_text(["users-own-id"])
+    expect(tab.search(error.text).locator(".id")).to_have_text([first])
     expect(tab.search("never-seen")).to_have_count(0)
-    expect(tab.page.locator("#found")).to_contain_text("The log has every request")
+    expect(tab.page.locator("#found")).to_contain_text(re.compile(r"keeps nothing that matches\. It started at .*\d"))
     tab.search("").get_by_role("button", name="2 times").click()
     expect(tab.page.locator("#failures .request")).to_have_text(["GET /bravo/second", "GET /bravo/first?page=1"])
     assert tab.is_clean()
+
+
+def test_further_failures_take_neither_the_focus_nor_a_selected_id(tab):
+    def fail_in_turn(*paths):
+        for path in paths:
+            fetch(path)
+        tab.next_report()
+
+    ours, other = "/workflows/?status=500", "/app-proxy/?status=500"
+    fail_in_turn(ours, ours, other)
+    row = tab.page.locator("#failures .failure", has_text="/workflows/")
+    row.get_by_role("button").focus()
+    fail_in_turn(ours)
+    expect(row.get_by_role("button", name="3 times")).to_be_focused()
+
+    selected = row.locator(".id").inner_text()
+    row.locator(".id").click()
+    fail_in_turn(ours, other)
+    assert tab.page.evaluate("getSelection().toString()") == row.locator(".id").inner_text() == selected
+    tab.page.locator(".headline").click()
+    expect(row).to_contain_text("4 times")
+
+
+def test_requests_that_get_no_reply_have_a_rate_and_no_latency(browser, tmp_path):
+    with serve(tmp_path, routes=[to_stand_in("app")]), Tab(browser) as tab, contextlib.ExitStack() as clients:
+        rate, latency = (tab.route("app").locator(f"[data-key={key}] .value") for key in ["rate", "latency"])
+        fetch("/app")
+        expect(latency).to_contain_text("s")
+
+        def shows_only_the_waiting():
+            client = clients.enter_context(socket.create_connection(("127.0.0.1", 8080)))
+            client.sendall(b"GET /app?delay=1h HTTP/1.1\r\nHost: x\r\n\r\n")
+            time.sleep(0.2)
+            return latency.inner_text() == "\N{EN DASH}" and rate.inner_text() != "0/s"
+
+        wait_for(shows_only_the_waiting, "a rate without a latency")
 
 
 def test_what_is_shown_follows_a_changed_and_a_removed_route(browser, tmp_path):
@@ -246,6 +285,12 @@ def test_many_routes_on_a_phone_leave_everything_within_reach(browser, tmp_path)
             return [label.split()[0] for label in labels if label] == ["4xx", "p50"]
 
         wait_for(second_lines_are_labelled, "labels")
+        for number in range(22):
+            fetch("/?status=500", {"Host": f"h{number}.example.com"})
+        expect(tab.page.locator("#troubled a")).to_have_count(22)
+        tab.page.get_by_role("link", name="r21: Failing").click()
+        expect(tab.page.locator(".route:target .name")).to_have_text("r21")
+
         rewrite(tmp_path, "routes: 1")
         expect(tab.page.locator(".notice", has_text="The last reload failed")).to_be_in_viewport()
         expect(tab.page).to_have_title(re.compile("^Reload failed"))
@@ -281,6 +326,10 @@ def test_the_box_understands_what_people_type(browser, tmp_path):
         expect(answer.locator("[data-key='read as']")).to_contain_text("/shop/a%20b, on the host shop.example.com")
         expect(answer.locator("[data-key=route] dd")).to_have_text("shop")
         expect(answer.locator("[data-key=fault]")).to_contain_text(re.compile("10% .* 2s; 5% get 503"))
+
+        expect(tab.explain("http://other.example.com/shop").locator("[data-key=route] dd")).to_have_text("none")
+        tab.page.get_by_label("Host").fill("shop.example.com")
+        expect(tab.explain("http://other.example.com/shop").locator("[data-key=route] dd")).to_have_text("shop")
 
 
 def test_a_certificate_near_its_end_is_announced(browser, tmp_path):
@@ -381,7 +430,7 @@ def test_the_page_follows_reloads_and_says_when_the_router_is_gone(tab, router, 
     expect(notices).to_contain_text("Cannot reach the router")
     down_at = time.time()
     with serve(tmp_path):
-        expect(notices).to_be_empty()
+        expect(notices).to_have_text(re.compile(r"^The router has restarted[^.]*\. Counts .* since .*\d.*\.$"))
         expect(tab.route(REFUSED.route)).to_be_visible()
 
         # The page gets no further report, so that the chart holds still under the pointer.

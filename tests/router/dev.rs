@@ -78,6 +78,42 @@ fn route_takes_a_target_alone_a_variable_and_overrides() {
 }
 
 #[test]
+fn redirects_and_cookies_follow_a_route_under_its_prefix() {
+    let api = Upstream::answering(|request, out| _ = out.reply(302, &format!("{}\r\n", request.text()), ""));
+    let (bare, versioned) = (format!("/api={}/", api.url()), format!("/shop={}/v2", api.url()));
+    let router = Router::dev(&["--route", &bare, "--route", &versioned]);
+    for (path, name, sent, expected) in [
+        ("/api/x", "Location", "http://public.example/login?a=b", "http://public.example/api/login?a=b"),
+        ("/api/x", "Location", "http://public.example/api/login", "http://public.example/api/login"),
+        ("/api/x", "Location", "http://public.example:5173/", "http://public.example:5173/"),
+        ("/api/x", "Refresh", "1; url=//public.example/next", "1; url=//public.example/api/next"),
+        ("/shop/x", "Set-Cookie", "a=1; Domain=staging.example; Path=/v2; HttpOnly", "a=1; Path=/shop; HttpOnly"),
+        (
+            "/shop/x",
+            "Set-Cookie",
+            "a=1;path=/v2/cart;domain=.Public.example",
+            "a=1;path=/shop/cart;domain=.Public.example",
+        ),
+        ("/shop/x", "Set-Cookie", "a=1; Path=/v20", "a=1; Path=/v20"),
+        ("/api/x", "Set-Cookie", "a=1; Path=/auth", "a=1; Path=/api/auth"),
+        ("/api/x", "Set-Cookie", "__Host-a=1; Path=/; Secure", "__Host-a=1; Path=/; Secure"),
+    ] {
+        let reply = router.ask("POST", path, "", format!("{name}: {sent}").as_bytes());
+        assert_eq!(reply.header(&name.to_lowercase()), Some(expected));
+    }
+}
+
+#[test]
+fn localhost_and_the_names_under_it_reach_either_family() {
+    for address in ["127.0.0.1:0", "[::1]:0"] {
+        let app = Upstream::ok_on(std::net::TcpListener::bind(address).unwrap());
+        let port = app.address.port();
+        let router = Router::dev(&["--route", &port.to_string(), "--route", &format!("/api=api.localhost:{port}")]);
+        assert_eq!(["/", "/api"].map(|path| router.get(path).text()), ["upstream"; 2], "{address}");
+    }
+}
+
+#[test]
 fn a_mistaken_option_gets_advice() {
     let cases: [(&[&str], &str); 12] = [
         (&["--route", "/api"], "PREFIX=TARGET"),
@@ -107,7 +143,7 @@ fn https_makes_its_authority_once_and_keeps_it_private() {
     let variables = [("XDG_DATA_HOME", path_of(&home)), ("LOCALAPPDATA", path_of(&home))];
     let start = || {
         let router = Router::dev_with(&["--https", "--listen", "localhost:0"], &variables);
-        for name in ["localhost", "127.0.0.1", "::1"] {
+        for name in ["localhost", "127.0.0.1", "::1", "api.localhost", "a.b.localhost"] {
             let reply = secure(router.address, name, &root).get("/app-proxy");
             assert_eq!(echo(reply)["headers"]["x-forwarded-proto"], "https");
         }
@@ -199,7 +235,7 @@ fn a_stand_in_plays_the_clusters_auth_service_but_not_ones_own() {
 
 #[test]
 fn stand_ins_echo_the_request_but_not_its_credentials() {
-    let headers = "X-Mine: 1\r\nCookie: a=hunter2\r\nAuthorization: Bearer hunter2\r\nX-Access-Token: hunter2\r\n";
+    let headers = "X-Mine: 1\r\nCookie: a=hunter2\r\nAuthorization: Bearer hunter2\r\nX-Api-Key: hunter2\r\n";
     let reply = Router::dev(&[]).ask("PUT", "/app-proxy/x", headers, &[b'a'; 100_000]);
     assert!(!reply.text().contains("hunter2"));
     let echo = echo(reply);

@@ -31,18 +31,34 @@ fn await_metric(router: &Router, line: &str) {
 #[test]
 fn a_waiting_request_shows_a_hung_upstream_unless_it_is_a_watch_or_a_slow_upload() {
     let silent = Upstream::answering(|_, _| {});
+    let fickle =
+        Upstream::answering(|request, out| _ = request.target().ends_with("ok").then(|| out.reply(200, "", "")));
     let names = ["watch", "upload", "get", "post"];
-    let routes = names.map(|name| format!("{{name: {name}, prefix: /{name}, upstream: '{}'}}", silent.url()));
+    let to = |name, upstream: &Upstream| format!("{{name: {name}, prefix: /{name}, upstream: '{}'}}", upstream.url());
+    let routes = [names.map(|name| to(name, &silent)).join(", "), to("past", &fickle), to("again", &fickle)];
     let router = watched(&format!("routes: [{}]", routes.join(", ")));
+
+    // A wait from before the last good reply is no hang, and hides none that comes after.
+    let mut overtaken = [(); 3].map(|()| router.connect());
+    assert_eq!(router.get("/past/ok").status(), 200);
+    overtaken[0].ask("GET", "/past", "", b"");
+    overtaken[1].ask("GET", "/again", "", b"");
+    until("both to arrive", || fickle.requests().len() == 3);
+    std::thread::sleep(Duration::from_millis(200));
+    assert_eq!(["/past/ok", "/again/ok"].map(|path| router.get(path).status()), [200, 200]);
+    overtaken[2].ask("GET", "/again", "", b"");
+
     let mut clients = names.map(|_| router.connect());
     clients[0].ask("GET", "/watch", "Accept: text/event-stream\r\n", b"");
     clients[1].send("POST /upload HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\nhalf");
     until("both to arrive", || silent.opened() == 2);
     clients[2].ask("GET", "/get", "", b"");
     clients[3].ask("POST", "/post", "", b"whole");
-    for name in ["get", "post"] {
+    for name in ["get", "post", "again"] {
         assert_eq!(await_state(&router, name, "hung")["health"]["reason"]["cause"], "no_answer");
     }
+    assert_eq!(route(&router, "past")["health"]["state"], "healthy");
+    assert_eq!(route(&router, "get")["counts"]["requests"], 1);
     drop(clients);
     for name in names {
         let labels = format!(r#"route="{name}",upstream="{}",outcome="abandoned""#, silent.address);
@@ -83,12 +99,13 @@ fn each_address_and_each_member_has_its_own_state() {
 fn a_health_check_tells_the_state_of_a_route_without_requests() {
     let (socket, address) = closed_port();
     let router = watched(&format!(
-        "routes: [{{name: app, prefix: /, upstream: 'http://{address}', healthCheck: {{path: /ok, interval: 100ms}}}}]"
+        "routes: [{{name: app, prefix: /, upstream: 'http://{address}', healthCheck: {{path: '/ok?full=true', interval: 100ms}}}}]"
     ));
     assert_eq!(await_state(&router, "app", "failing")["health"]["reason"]["cause"], "health_check");
     socket.listen(16).unwrap();
-    let _upstream = Upstream::ok_on(TcpListener::from(socket));
+    let upstream = Upstream::ok_on(TcpListener::from(socket));
     await_state(&router, "app", "recovered");
+    assert_eq!(upstream.last().target(), "/ok?full=true");
 }
 
 #[test]
@@ -177,6 +194,9 @@ fn a_slow_request_is_found_by_its_id_and_a_closed_stream_is_no_failure() {
     let found = &search("abc-123")["requests"][0];
     assert_eq!([&found["cause"], &found["target"]], ["slow", "/report"]);
     assert_eq!(search("cause:client_gone")["found"], 0);
+    for pasted in ["request+id:+abc-123", "X-Request-Id:+abc-123", "%22request_id%22:%22abc-123%22,%22status%22:1"] {
+        assert_eq!(search(pasted)["found"], 1, "{pasted}");
+    }
 }
 
 #[test]

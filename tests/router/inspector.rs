@@ -125,6 +125,10 @@ fn credentials_are_masked_everywhere_but_reach_the_upstream() {
         assert!(has_field(&detail["request"]["headers"], "x-hub-signature-256", "sha256=abc"));
         assert!(has_field(&detail["reply"]["headers"], "set-cookie", "sid=REDACTED; Path=/"));
         assert_eq!(upstream.last().body, body);
+
+        let real = read(&router, &format!("requests/{}/revealed", detail["summary"]["id"]));
+        assert!(!real["curl"].to_string().contains("REDACTED") && real["curl"]["bodyMasked"] == false, "{real:#}");
+        assert!(real["target"] == "/x?access_token=hunter2" && text(&real, "request").contains(SECRET), "{real:#}");
     }
     assert!(!read(&router, "requests").to_string().contains(SECRET));
 
@@ -294,9 +298,10 @@ fn no_other_page_can_read_or_trigger_it() {
         "Host: localhost:9901\r\nSec-Fetch-Site: same-site\r\n",
         "Host: localhost:9901\r\nX-Forwarded-For: 127.0.0.1\r\n",
     ];
-    let calls = [("GET", "requests"), ("GET", "requests/1"), ("POST", "requests/1/replay"), ("DELETE", "requests")];
+    let reads = ["requests", "requests/1", "requests/1/revealed"].map(|path| ("GET", path));
+    let calls = [&reads[..], &[("POST", "requests/1/replay"), ("DELETE", "requests")]].concat();
     for headers in foreign {
-        for (method, path) in calls {
+        for (method, path) in &calls {
             assert_eq!(call(&router, method, path, headers).status(), 403, "{method} {path} with {headers}");
         }
     }
@@ -307,6 +312,20 @@ fn no_other_page_can_read_or_trigger_it() {
         assert_eq!((reply.status(), reply.header("access-control-allow-origin")), (200, None));
     }
     assert_eq!((listed(&router).len(), upstream.requests().len()), (1, 1));
+}
+
+#[test]
+fn the_whole_admin_port_answers_only_to_this_machines_names() {
+    for option in ["--inspector=true", "--inspector=false"] {
+        let router = Router::dev(&[option]);
+        for path in ["/", "/status.json", "/requests.json", "/explain.json", "/metrics"] {
+            let status = |host| {
+                let mut connection = Connection::over(Connection::tcp(router.announced("Status page")[0]));
+                connection.ask("GET", path, host, b"").receive().unwrap().status()
+            };
+            assert_eq!(["Host: rebound.example\r\n", OWN_PAGE].map(status), [403, 200], "{option} {path}");
+        }
+    }
 }
 
 #[test]

@@ -89,6 +89,8 @@ fn no_credential_reaches_any_format() {
         }
         router.line("git.example");
         assert!(router.line("/a?token").contains("/a?token=REDACTED&x=1"));
+        router.get("/b?state=open&keyword=shoes&zip_code=1");
+        assert!(router.line("/b?").contains("/b?state=open&keyword=shoes&zip_code=1"));
         assert_eq!(router.lines().iter().find(|line| line.contains("SECRET")), None);
     }
 }

@@ -19,14 +19,15 @@ const KINDS = [
  * @param {HTMLElement} parent
  * @param {Point[]} points
  * @param {View} view
+ * @param {boolean} isHung
  */
-export function showCharts(parent, points, view) {
+export function showCharts(parent, points, view, isHung) {
   list(
     parent,
     "chart",
     KINDS,
     (kind) => kind.key,
-    (chart, kind) => showChart(chart, kind, points, view),
+    (chart, kind) => showChart(chart, kind, points, view, isHung),
   );
 }
 
@@ -35,8 +36,9 @@ export function showCharts(parent, points, view) {
  * @param {Kind} kind
  * @param {Point[]} points
  * @param {View} view
+ * @param {boolean} isHung
  */
-function showChart(chart, { label, main, second, format }, points, { endMs, spanMs, cursor }) {
+function showChart(chart, { label, main, second, format }, points, { endMs, spanMs, cursor }, isHung) {
   const peak = Math.max(0, ...points.flatMap((point) => [point[main] ?? 0, second ? (point[second[1]] ?? 0) : 0]));
   const top = roundUp(peak);
   /** @param {Point} point */
@@ -49,8 +51,9 @@ function showChart(chart, { label, main, second, format }, points, { endMs, span
 
   const shownMs = endMs - (1 - (cursor ?? 1)) * spanMs;
   const current = points.find((point) => point.sinceMs < shownMs && shownMs <= point.timeMs);
-  // Between rare requests, the last latency is still the best that is known.
-  const shown = cursor === undefined && current ? points.findLast((point) => point[main] !== undefined) : current;
+  // Between rare requests, the last latency is still the best that is known, unless later ones have had no reply.
+  const last = points.findLast((point) => point[main] !== undefined || point.rate > 0);
+  const shown = cursor === undefined && current && !isHung ? last : current;
   const hasSecond = second !== undefined && hasAny(second[1]);
   const paths = {
     ".line": hasAny(main) ? lines(main) : [],

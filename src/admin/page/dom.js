@@ -35,15 +35,37 @@ export function list(parent, templateId, items, keyOf, show) {
   const { content } = /** @type {HTMLTemplateElement} */ (find(`template#${templateId}`));
   const children = /** @type {HTMLElement[]} */ ([...parent.children]);
   const unused = new Map(children.map((element) => [element.dataset.key, element]));
-  items.forEach((item, index) => {
+  const elements = items.map((item) => {
     const key = keyOf(item);
     const element = unused.get(key) ?? /** @type {HTMLElement} */ (find("*", content).cloneNode(true));
     unused.delete(key);
     element.dataset.key = key;
-    if (parent.children[index] !== element) parent.insertBefore(element, parent.children[index] ?? null);
-    show(element, item);
+    return element;
   });
-  while (parent.children.length > items.length) parent.lastElementChild?.remove();
+  arrange(parent, elements);
+  for (const [index, element] of elements.entries()) show(element, items[index]);
+}
+
+/**
+ * An element that is moved loses the focus and the selection. So one that has either stays, and the others move round it.
+ * @param {HTMLElement} parent
+ * @param {Element[]} elements
+ */
+function arrange(parent, elements) {
+  const wanted = new Set(elements);
+  for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
+  let next = parent.firstElementChild;
+  for (const element of elements) {
+    const stays = element === next || element.contains(document.activeElement) || holdsSelection(element);
+    if (stays) next = element.nextElementSibling;
+    else parent.insertBefore(element, next);
+  }
+}
+
+/** @param {Element} element */
+export function holdsSelection(element) {
+  const selection = getSelection();
+  return selection?.type === "Range" && element.contains(selection.anchorNode);
 }
 
 /**

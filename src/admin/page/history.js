@@ -3,9 +3,11 @@
 /** @import { Counts, Report } from "./report" */
 
 /**
- * One route, from `sinceMs` to `timeMs`. The percentiles are missing when there was no request.
- * @typedef {{ rate: number, serverErrors: number, clientErrors: number, p50?: number, p95?: number }} Figures
+ * One route, from `sinceMs` to `timeMs`. `rate` counts requests as they arrive, and all else counts replies. The
+ * percentiles are missing when there was no reply.
+ * @typedef {{ rate: number, replies: number, serverErrors: number, clientErrors: number, p50?: number, p95?: number }} Figures
  * @typedef {Figures & { sinceMs: number, timeMs: number }} Point
+ * @typedef {Pick<Counts, "requests" | "byClass">} Totals
  */
 
 const SHORTEST_SPAN_MS = 30_000;
@@ -39,7 +41,7 @@ export class History {
     const seconds = (report.nowMs - base.nowMs) / 1000;
     this.#firstMs = Math.min(this.#firstMs, report.nowMs);
     this.cores = report.cpuSeconds === null ? undefined : (report.cpuSeconds - (base.cpuSeconds ?? 0)) / seconds;
-    this.total = ratesBetween(base.byClass, report.byClass, seconds);
+    this.total = ratesBetween(base, report, seconds);
     const span = { sinceMs: Math.max(previous.nowMs, report.nowMs - GAP_MS), timeMs: report.nowMs };
     const before = new Map(base.routes.map((route) => [route.name, route.counts]));
     this.#points = new Map(
@@ -71,14 +73,16 @@ export function sum(values) {
 }
 
 /**
- * @param {number[]} old
- * @param {number[]} byClass
+ * @param {Totals | null} old
+ * @param {Totals | null} totals
  * @param {number} seconds
  * @returns {Figures}
  */
-function ratesBetween(old, byClass, seconds) {
-  const rates = byClass.map((count, index) => (count - (old[index] ?? 0)) / seconds);
-  return { rate: sum(rates), clientErrors: rates[3] ?? 0, serverErrors: rates[4] ?? 0 };
+function ratesBetween(old, totals, seconds) {
+  const rates = (totals?.byClass ?? []).map((count, index) => (count - (old?.byClass[index] ?? 0)) / seconds);
+  // A request that a route hands on to another is taken off its count again.
+  const rate = Math.max(0, (totals?.requests ?? 0) - (old?.requests ?? 0)) / seconds;
+  return { rate, replies: sum(rates), clientErrors: rates[3] ?? 0, serverErrors: rates[4] ?? 0 };
 }
 
 /**
@@ -94,7 +98,7 @@ function figuresBetween(earlier, counts, seconds) {
   /** @type {[number, number][]} The router's counts wrap at 32 bits. */
   const latencies = (counts?.latencies ?? []).map(([ms, count]) => [ms, (count - (before.get(ms) ?? 0)) >>> 0]);
   return {
-    ...ratesBetween(old?.byClass ?? [], counts?.byClass ?? [], seconds),
+    ...ratesBetween(old, counts, seconds),
     p50: quantile(0.5, latencies),
     p95: quantile(0.95, latencies),
   };

@@ -14,7 +14,9 @@ export interface Report {
   droppedLogLines: number;
   config: { source: string; loadedMs: number; reloads: number; error: string | null };
   certificates: Certificate[];
-  /** Every request since the start, from 1xx to 5xx. */
+  /** Every request since the start, answered or not. */
+  requests: number;
+  /** Every reply since the start, from 1xx to 5xx. */
   byClass: number[];
   routes: Route[];
   unlistedRoutes: number;
@@ -56,7 +58,9 @@ export interface Health {
 export interface Counts {
   /** Counts of different series have nothing to do with each other. */
   series: number;
-  /** From 1xx to 5xx. */
+  /** Answered or not. */
+  requests: number;
+  /** Replies, from 1xx to 5xx. */
   byClass: number[];
   /** Milliseconds in rising order, each with its number of replies. */
   latencies: [number, number][];

@@ -1,6 +1,6 @@
 // Recent failed and slow requests: the latest of each kind, or all that a search finds.
 
-import { fill, find, list } from "./dom.js";
+import { fill, find, holdsSelection, list } from "./dom.js";
 import { getJson } from "./fetch.js";
 import { ago, clock, counted, latency } from "./words.js";
 
@@ -18,6 +18,8 @@ import { ago, clock, counted, latency } from "./words.js";
 const box = /** @type {HTMLInputElement} */ (find("#search"));
 /** @type {Report | undefined} */
 let latest;
+/** @type {WeakMap<Element, Row>} */
+const shownRows = new WeakMap();
 
 /**
  * @param {Request} request
@@ -71,6 +73,18 @@ export function lostRow({ timeMs, requestId, route, source, delivery, event, sta
 }
 
 /**
+ * The reader is about to copy what is selected, so a newer request neither takes that row's place nor pushes it out.
+ * @param {HTMLElement} parent
+ * @param {Row[]} rows
+ */
+function keepingSelected(parent, rows) {
+  const element = [...parent.children].find(holdsSelection);
+  const selected = element && shownRows.get(element);
+  if (!selected) return rows;
+  return rows.filter((row) => row.key !== selected.key).toSpliced([...parent.children].indexOf(element), 0, selected);
+}
+
+/**
  * @param {HTMLElement} parent
  * @param {Row[]} rows
  * @param {number} nowMs
@@ -79,9 +93,11 @@ export function showRows(parent, rows, nowMs) {
   list(
     parent,
     "failure",
-    rows,
+    keepingSelected(parent, rows),
     (row) => row.key,
-    (element, { tone, timeMs, texts, kind }) => {
+    (element, row) => {
+      const { tone, timeMs, texts, kind } = row;
+      shownRows.set(element, row);
       element.dataset.tone = tone;
       find(".when", element).title = clock(timeMs);
       find(".count", element).dataset.kind = kind ?? "";
@@ -107,7 +123,7 @@ export function showRequests(report) {
  * @param {string} query
  * @param {Report} report
  */
-async function search(query, { webhooks, nowMs }) {
+async function search(query, { webhooks, nowMs, startedMs }) {
   /** @type {{ found: number, requests: Request[] } | Error} */
   const answer = await getJson(`requests.json?${new URLSearchParams({ q: query })}`).catch((error) => error);
   if (query !== box.value.trim()) return;
@@ -128,12 +144,13 @@ async function search(query, { webhooks, nowMs }) {
     lost.length > 0 && counted(lost.length, "lost webhook"),
   ];
   const cut = answer.found > requests.length ? `; these are the newest ${requests.length}` : "";
-  const none = "Nothing here. It went well, is too old, or went through another replica. The log has every request.";
+  const none = `This replica keeps nothing that matches. It started at ${clock(startedMs)}. The log has every request.`;
   fill(document, { "#found": rows.length > 0 ? `Found ${found.filter(Boolean).join(" and ")}${cut}.` : none });
 }
 
 /** The search is kept in the URL, so that it survives a reload and can be sent to someone. */
 function followBox() {
+  if (holdsSelection(find("#failures"))) getSelection()?.removeAllRanges();
   const url = new URL(location.href);
   url.search = box.value.trim() ? String(new URLSearchParams({ q: box.value.trim() })) : "";
   if (latest) showRequests(latest);

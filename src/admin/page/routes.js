@@ -27,6 +27,8 @@ export function needsAttention({ state }) {
  */
 export function showRoute(card, route, points, view) {
   const { tone, text, meaning } = STATES[route.health.state];
+  // The latency of earlier replies says nothing of a route that gives none.
+  const isHung = route.health.state === "hung";
   card.id = cardId(route.name);
   card.dataset.tone = tone;
   card.classList.toggle("minor", !route.hasUpstream);
@@ -43,10 +45,10 @@ export function showRoute(card, route, points, view) {
     ".action": `→\u00a0${route.action}`,
     ".limits": route.limits.join(" · "),
     ".more": route.unlistedUpstreams > 0 ? `and ${route.unlistedUpstreams} more` : "",
-    ".overall": route.hasUpstream ? overall(route.counts) : "",
+    ".overall": route.hasUpstream && !isHung ? overall(route.counts) : "",
   });
   list(find(".hosts", card), "host", route.upstreams, (upstream) => upstream.name, showUpstream);
-  showCharts(find(".charts", card), points, view);
+  showCharts(find(".charts", card), points, view, isHung);
   showReason(find(".trouble", card), route.health);
 }
 
@@ -59,7 +61,7 @@ function overall(counts) {
   /** @param {string} text */
   const unbroken = (text) => text.replaceAll(" ", "\u00a0");
   const percentiles = [50, 95, 99].map((rank) => `p${rank} ${latency(quantile(rank / 100, counts.latencies))}`);
-  return `In all: ${[counted(sum(counts.byClass), "request"), ...percentiles].map(unbroken).join(" · ")}`;
+  return `In all: ${[`${counted(sum(counts.byClass), "request")} answered`, ...percentiles].map(unbroken).join(" · ")}`;
 }
 
 /**

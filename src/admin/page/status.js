@@ -3,7 +3,7 @@
 import { fill, find, list, listFacts } from "./dom.js";
 import { followConfiguration } from "./explain.js";
 import { getJson } from "./fetch.js";
-import { History, sum } from "./history.js";
+import { History } from "./history.js";
 import { showRequests } from "./requests.js";
 import { cardId, needsAttention, showRoute } from "./routes.js";
 import { showWebhooks, webhookConcerns } from "./webhooks.js";
@@ -15,7 +15,7 @@ import { ago, bytes, clock, counted, NONE, percent, period, perSecond, STATES } 
 const POLL_MS = 1000;
 /** With more routes than this, they go to the end of the page, so that the rest stays within reach. */
 const FEW_ROUTES = 16;
-const MAX_SHORTCUTS = 12;
+const RESTART_NOTICE_MS = 300_000;
 const EXPIRY_WARNING_MS = 14 * 86_400_000;
 
 const history = new History();
@@ -23,6 +23,8 @@ const history = new History();
 let latest;
 /** @type {number | undefined} Where the pointer is on a chart, from 0 to 1. All charts show that moment. */
 let cursor;
+/** @type {number | undefined} When the page last found another process behind its URL. */
+let restartSeenMs;
 
 function poll() {
   getJson("status.json")
@@ -33,6 +35,7 @@ function poll() {
 /** @param {Report} report */
 function showReport(report) {
   const isFirst = !latest;
+  if (latest && latest.startedMs !== report.startedMs) restartSeenMs = report.nowMs;
   latest = report;
   history.add(report);
   find("main").hidden = false;
@@ -79,7 +82,7 @@ function showLink(isLive) {
 }
 
 /** @param {Report} report */
-function noticesOf({ config, certificates, draining, droppedLogLines, nowMs }) {
+function noticesOf({ config, certificates, draining, droppedLogLines, nowMs, startedMs }) {
   /** @type {Notice[]} */
   const notices = [];
   if (config.error) {
@@ -92,6 +95,10 @@ function noticesOf({ config, certificates, draining, droppedLogLines, nowMs }) {
     const hasExpired = ending.some((it) => it.expiresMs <= nowMs);
     const title = hasExpired ? "A certificate has expired" : "A certificate is about to expire";
     notices.push({ tone: hasExpired ? "bad" : "warn", title, text: expiries(ending, nowMs) });
+  }
+  if (restartSeenMs !== undefined && nowMs - restartSeenMs < RESTART_NOTICE_MS) {
+    const text = `Counts and recent requests are those since ${clock(startedMs)}.`;
+    notices.push({ tone: "info", title: "The router has restarted, or another replica answers", text });
   }
   if (draining) {
     notices.push({ tone: "warn", title: "Shutting down", text: "Open requests and streams are being finished." });
@@ -139,8 +146,8 @@ function showSummary(report) {
       return { key: cardId(name), target: cardId(name), tone, text: `${name}: ${text}${cause}` };
     })
     .sort((one, other) => Number(other.tone === "bad") - Number(one.tone === "bad"));
-  const concerns = [...troubled.slice(0, MAX_SHORTCUTS), ...webhookConcerns(report)];
-  const { rate, serverErrors } = history.total ?? {};
+  const concerns = [...webhookConcerns(report), ...troubled];
+  const { rate, replies, serverErrors } = history.total ?? {};
   const calm = rate ? { tone: "good", text: "Traffic is flowing" } : { tone: "idle", text: "All quiet" };
   const subject = routesInTrouble > 0 ? counted(routesInTrouble, "route") : "Webhooks";
   const attention = concerns.length > 0 && `${subject} ${routesInTrouble === 1 ? "needs" : "need"} attention`;
@@ -151,9 +158,9 @@ function showSummary(report) {
   fill(document, {
     ".version": version,
     ".headline": attention || calm.text,
-    ".subline": `${counted(sum(report.byClass), "request")} since the router started`,
+    ".subline": `${counted(report.requests, "request")} since the router started`,
     ".total-rate": perSecond(rate),
-    ".total-errors": percent(rate ? (serverErrors ?? 0) / rate : undefined),
+    ".total-errors": percent(replies ? (serverErrors ?? 0) / replies : undefined),
     ".connections": connections.toLocaleString("en"),
     ".cpu": percent(history.cores),
     ".memory": residentBytes === null ? NONE : `${bytes(residentBytes)}${shortage}`,

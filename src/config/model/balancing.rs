@@ -3,10 +3,11 @@
 use std::fmt;
 use std::str::FromStr;
 
+use http::uri::PathAndQuery;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::scalar::UrlPath;
+use super::forms::text_value;
 use super::units::Period;
 use super::url::UpstreamUrl;
 
@@ -63,12 +64,33 @@ pub(super) enum MemberEntry {
 #[serde(deny_unknown_fields)]
 pub struct HealthCheck {
     /// From the upstream's root.
-    pub path: UrlPath,
+    pub path: PathWithQuery,
     #[serde(default = "HealthCheck::default_period")]
     pub interval: Period,
     /// For the head of the reply, connecting included.
     #[serde(default = "HealthCheck::default_period")]
     pub timeout: Period,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PathWithQuery(pub PathAndQuery);
+text_value!(PathWithQuery, "a path that starts with a slash, and may have a query", "string");
+
+impl FromStr for PathWithQuery {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let target = text.parse().ok().filter(|_| text.starts_with('/') && !text.contains('#'));
+        target.map(Self).ok_or_else(|| {
+            format!("expected a path that starts with a slash and has its percent-escapes, found {text:?}")
+        })
+    }
+}
+
+impl fmt::Display for PathWithQuery {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(out)
+    }
 }
 
 impl HealthCheck {

@@ -204,6 +204,10 @@ pub struct Route {
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
     pub fault: Fault,
 
+    /// `dev --route` sets it. The upstream takes itself for the whole site, so its cookies, and its redirects to the
+    /// client's host, are moved under the route.
+    #[serde(skip)]
+    pub is_mounted: bool,
     /// Where the route was written, for error messages.
     #[serde(skip)]
     pub place: Place,

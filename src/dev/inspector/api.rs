@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 
 use super::exchange::Exchange;
 use super::replay::Order;
+use super::secrets::Secrets;
 use super::{Inspector, view};
 use crate::admin::reply;
-use crate::dev::routes::is_loopback_host;
-use crate::route::split_port;
 
-const FILES: [(&str, &str, &str); 5] = [
+const FILES: [(&str, &str, &str); 6] = [
     ("inspector.js", "text/javascript", include_str!("page/inspector.js")),
     ("detail.js", "text/javascript", include_str!("page/detail.js")),
+    ("filter.js", "text/javascript", include_str!("page/filter.js")),
     ("shared.js", "text/javascript", include_str!("page/shared.js")),
     ("inspector.css", "text/css", include_str!("page/inspector.css")),
     ("inspector.html", "text/plain; charset=utf-8", include_str!("page/inspector.html")),
@@ -23,27 +23,29 @@ const FILES: [(&str, &str, &str); 5] = [
 type Answer = Response<Full<Bytes>>;
 
 impl Inspector {
-    /// `None` for a request that is not the inspector's.
-    pub(super) fn answer<B>(&self, request: &Request<B>) -> Option<Answer> {
+    /// `None` for a request that is not the inspector's. Its `host` is known to be this machine's.
+    pub fn answer<B>(&self, request: &Request<B>, host: &str) -> Option<Answer> {
         let (_, path) = request.uri().path().rsplit_once("/inspector/")?;
         if let Some((_, media_type, text)) = FILES.iter().find(|(name, ..)| *name == path) {
             // They hold no data, and with them the page can say why the rest is refused.
             return Some(reply(StatusCode::OK, media_type, *text));
         }
-        if !is_from_own_page(request.headers()) {
+        if !is_from_own_page(request.headers(), host) {
             let cause = "The inspector answers only its own page, opened directly on localhost.";
             return Some(error(StatusCode::FORBIDDEN, cause));
         }
         let find = |id: &str| self.store.get(id.parse().ok()?);
         let gone = || error(StatusCode::NOT_FOUND, "That request is no longer kept.");
+        let show = |it, secrets| respond(StatusCode::OK, &view::detail(&it, secrets, self.authority.as_deref()));
         Some(match (request.method(), path.split('/').collect::<Vec<_>>().as_slice()) {
             (&Method::GET, ["requests"]) => respond(StatusCode::OK, &json!(self.store.list(view::summary))),
             (&Method::DELETE, ["requests"]) => {
                 self.store.clear();
                 respond(StatusCode::OK, &json!({}))
             }
-            (&Method::GET, ["requests", id]) => {
-                find(id).map_or_else(gone, |it| respond(StatusCode::OK, &view::detail(&it, self.authority.as_deref())))
+            (&Method::GET, ["requests", id]) => find(id).map_or_else(gone, |it| show(it, Secrets::Masked)),
+            (&Method::GET, ["requests", id, "revealed"]) => {
+                find(id).map_or_else(gone, |it| show(it, Secrets::Revealed))
             }
             (&Method::POST, ["requests", id, "replay"]) => find(id).map_or_else(gone, |it| self.send_again(it)),
             _ => error(StatusCode::NOT_FOUND, "The inspector has nothing for this method and path."),
@@ -67,10 +69,7 @@ impl Inspector {
 }
 
 /// Whether the request is from the status page itself, or from a program on this machine that is no browser.
-fn is_from_own_page(headers: &HeaderMap) -> bool {
-    // After DNS rebinding, another site's page is of the same origin, but its `Host` is still that site's name.
-    let host = headers.get(header::HOST).and_then(|host| host.to_str().ok());
-    let Some(host) = host.filter(|host| is_loopback_host(split_port(host).0)) else { return false };
+fn is_from_own_page(headers: &HeaderMap, host: &str) -> bool {
     // A page on another port of localhost is another origin too. Browsers leave `Origin` out of some GETs.
     let is_same_origin = headers.get(header::ORIGIN).is_none_or(|origin| *origin == format!("http://{host}"))
         && headers.get("sec-fetch-site").is_none_or(|site| site == "same-origin" || site == "none");

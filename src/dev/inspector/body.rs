@@ -9,6 +9,7 @@ use serde::de::IgnoredAny;
 use zstd_safe::{DCtx, DParameter, InBuffer, OutBuffer};
 
 use super::exchange::{Message, REPLY_BODY_LIMIT};
+use super::secrets::Secrets;
 use crate::telemetry::mask;
 
 /// How much of a body the page shows.
@@ -27,7 +28,7 @@ pub struct BodyView {
     notes: Vec<String>,
 }
 
-pub fn view(message: &Message) -> BodyView {
+pub fn view(message: &Message, secrets: Secrets) -> BodyView {
     let mut view = BodyView { bytes: message.length, text: String::new(), notes: Vec::new() };
     if message.length == 0 {
         return view;
@@ -46,7 +47,7 @@ pub fn view(message: &Message) -> BodyView {
     if is_cut {
         view.notes.push("only the start is shown".into());
     }
-    let masked = mask::body(&plain);
+    let masked = secrets.body(&plain);
     view.text = String::from_utf8_lossy(&if is_json(&masked) { indent(&masked) } else { masked }).into();
     view
 }

@@ -19,6 +19,7 @@ use crate::proxy::observer::Observation;
 use crate::route::Request;
 use crate::telemetry::Record;
 use crate::upstream::RequestBody;
+use crate::webhook::Identity;
 
 /// How long a reply waits for the rest of a body that only the inspector wants.
 const UPLOAD_PATIENCE: Duration = Duration::from_secs(1);
@@ -47,6 +48,7 @@ impl Capture {
             target: request.target().into(),
             version: head.version,
             is_grpc: request.is_grpc(),
+            webhook: Identity::of(&head.fields),
             request: Message::new(&head.fields, body.is_none()),
             reply: None,
             outcome: Outcome::default(),

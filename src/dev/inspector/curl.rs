@@ -1,4 +1,4 @@
-//! "Copy as curl": a command for a POSIX shell, with the credentials masked.
+//! "Copy as curl": a command for a POSIX shell.
 
 use std::path::Path;
 
@@ -6,11 +6,11 @@ use http::{Method, header};
 
 use super::body::decode;
 use super::exchange::{Exchange, Message, REQUEST_BODY_LIMIT};
+use super::secrets::Secrets;
 use crate::config::is_host_name;
 use crate::dev::routes::is_loopback_host;
 use crate::dev::shell::{is_plain, printf, word};
 use crate::route::split_port;
-use crate::telemetry::{mask, redact};
 use crate::upstream::literal_address;
 
 /// A longer body goes through a pipe, since the system limits the size of an argument.
@@ -23,11 +23,11 @@ pub struct Curl {
 }
 
 /// `authority` is the certificate that `--https` signs with.
-pub fn curl(exchange: &Exchange, authority: Option<&Path>) -> Curl {
+pub fn curl(exchange: &Exchange, secrets: Secrets, authority: Option<&Path>) -> Curl {
     let (request, has_body) = (&exchange.request, exchange.has_request_body());
-    let masked_body = masked_body(request);
+    let masked_body = masked_body(request, secrets);
     let (origin, mut arguments) = destination(exchange);
-    let target = redact(exchange.target.as_bytes());
+    let target = secrets.target(&exchange.target).into_bytes();
     let url = if target.starts_with(b"/") {
         [origin.as_bytes(), &target].concat()
     } else {
@@ -53,7 +53,7 @@ pub fn curl(exchange: &Exchange, authority: Option<&Path>) -> Curl {
             header::HOST | header::CONNECTION => {}
             header::CONTENT_ENCODING if masked_body.is_some() => {}
             header::ACCEPT_ENCODING if **value != *b"identity" => arguments.push("--compressed".into()),
-            _ => arguments.push(header_argument(name.as_str(), &mask::header(name.as_str(), value))),
+            _ => arguments.push(header_argument(name.as_str(), &secrets.header(name.as_str(), value))),
         }
     }
 
@@ -76,9 +76,9 @@ pub fn curl(exchange: &Exchange, authority: Option<&Path>) -> Curl {
 }
 
 /// The body without its compression and its credentials, if it holds any.
-fn masked_body(request: &Message) -> Option<Vec<u8>> {
+fn masked_body(request: &Message, secrets: Secrets) -> Option<Vec<u8>> {
     let plain = decode(request, REQUEST_BODY_LIMIT).ok()?;
-    Some(mask::body(&plain)).filter(|masked| *masked != plain)
+    Some(secrets.body(&plain)).filter(|masked| *masked != plain)
 }
 
 /// The URL's start, and the arguments that go with it. Whatever `Host` says, the command goes to the router's listener.

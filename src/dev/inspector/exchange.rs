@@ -6,6 +6,7 @@ use std::time::Duration;
 use http::{HeaderName, Method, StatusCode, Version, header};
 
 use crate::message;
+use crate::webhook::Identity;
 
 /// Enough for all but the rarest webhooks.
 pub const REQUEST_BODY_LIMIT: usize = 1 << 20;
@@ -24,6 +25,7 @@ pub struct Exchange {
     pub target: String,
     pub version: Version,
     pub is_grpc: bool,
+    pub webhook: Identity,
     pub request: Message,
     pub reply: Option<Reply>,
     pub outcome: Outcome,

@@ -1,6 +1,6 @@
 //! The inspector: recent requests and replies on the status page, in `dev` alone.
 //!
-//! On the workers, `capture` copies what passes into the `store`. On the admin port, `api` hands the page a masked
+//! On the workers, `capture` copies what passes into the `store`. On the admin port, `api` hands the page a
 //! `view` of that, and takes its orders to `replay` a request.
 
 mod api;
@@ -9,6 +9,7 @@ mod capture;
 mod curl;
 mod exchange;
 mod replay;
+mod secrets;
 mod store;
 mod view;
 
@@ -21,7 +22,6 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use self::capture::Capture;
 use self::replay::Order;
 use self::store::Store;
-use crate::admin::Extension;
 use crate::proxy::Worker;
 use crate::proxy::observer::{self, Observation, Observer};
 use crate::route::Request;
@@ -40,8 +40,8 @@ pub struct Inspector {
 }
 
 impl Inspector {
-    /// Has the server that starts next capture its requests, and gives what to add to its admin port.
-    pub fn install(authority: Option<PathBuf>) -> Extension {
+    /// Has the server that starts next capture its requests.
+    pub fn install(authority: Option<PathBuf>) -> Self {
         let (store, (orders, inbox)) = (Arc::<Store>::default(), unbounded_channel());
         observer::install(Watcher { store: store.clone() });
         // The first worker to start carries out the replays.
@@ -51,8 +51,7 @@ impl Inspector {
                 tokio::task::spawn_local(replay::carry_out(worker.clone(), orders));
             }
         });
-        let inspector = Self { store, orders, open_replays: Semaphore::new(MAX_OPEN_REPLAYS).into(), authority };
-        Arc::new(move |request| inspector.answer(request))
+        Self { store, orders, open_replays: Semaphore::new(MAX_OPEN_REPLAYS).into(), authority }
     }
 }
 

@@ -1,4 +1,4 @@
-//! What the page gets to see of an exchange. Everything that leaves the store for the page is masked here.
+//! What the page gets to see of an exchange. Everything that leaves the store for the page passes `Secrets` here.
 
 use std::path::Path;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::body;
 use super::curl::curl;
 use super::exchange::{Exchange, Fields, Message};
-use crate::telemetry::{mask, redact};
+use super::secrets::Secrets;
 
 /// How much of a target the list holds.
 const LISTED_TARGET: usize = 300;
@@ -25,6 +25,9 @@ pub struct Summary {
     target: String,
     route: String,
     request_id: Option<String>,
+    /// The sender's id for a webhook, and its name for the event.
+    delivery: Option<String>,
+    event: Option<String>,
     status: Option<u16>,
     wait_ms: Option<f64>,
     duration_ms: Option<f64>,
@@ -37,10 +40,6 @@ fn milliseconds(time: Duration) -> f64 {
     time.as_secs_f64() * 1000.0
 }
 
-fn masked_target(exchange: &Exchange) -> String {
-    String::from_utf8_lossy(&redact(exchange.target.as_bytes())).into()
-}
-
 pub fn summary(exchange: &Exchange) -> Summary {
     let (reply, outcome) = (exchange.reply.as_ref(), &exchange.outcome);
     Summary {
@@ -48,9 +47,11 @@ pub fn summary(exchange: &Exchange) -> Summary {
         replay_of: exchange.replay_of,
         time_ms: exchange.time_ms,
         method: exchange.method.as_str().chars().take(LISTED_TARGET).collect(),
-        target: masked_target(exchange).chars().take(LISTED_TARGET).collect(),
+        target: Secrets::Masked.target(&exchange.target).chars().take(LISTED_TARGET).collect(),
         route: outcome.route.clone(),
         request_id: outcome.request_id.clone(),
+        delivery: exchange.webhook.delivery(),
+        event: exchange.webhook.event(),
         status: reply.map(|reply| reply.status.as_u16()),
         wait_ms: reply.map(|reply| milliseconds(reply.wait)),
         duration_ms: outcome.duration.map(milliseconds),
@@ -60,28 +61,30 @@ pub fn summary(exchange: &Exchange) -> Summary {
     }
 }
 
-pub fn detail(exchange: &Exchange, authority: Option<&Path>) -> Value {
+pub fn detail(exchange: &Exchange, secrets: Secrets, authority: Option<&Path>) -> Value {
     let obstacle = exchange.obstacle();
-    let curl = obstacle.is_none().then(|| curl(exchange, authority));
+    let curl = obstacle.is_none().then(|| curl(exchange, secrets, authority));
     json!({
         "summary": summary(exchange),
-        "target": masked_target(exchange),
+        "target": secrets.target(&exchange.target),
         "protocol": format!("{:?}", exchange.version),
         "tls": exchange.is_tls,
         "upstream": exchange.outcome.upstream,
-        "request": message(&exchange.request),
-        "reply": exchange.reply.as_ref().map(|reply| message(&reply.message)),
+        "request": message(&exchange.request, secrets),
+        "reply": exchange.reply.as_ref().map(|reply| message(&reply.message, secrets)),
         "reason": exchange.reply.as_ref().and_then(|reply| reply.status.canonical_reason()),
         "obstacle": obstacle,
+        "revealed": secrets == Secrets::Revealed,
         "curl": curl.map(|curl| json!({"command": curl.command, "bodyMasked": curl.is_body_masked})),
     })
 }
 
-fn message(message: &Message) -> Value {
-    json!({"headers": fields(&message.headers), "body": body::view(message), "trailers": fields(&message.trailers)})
+fn message(message: &Message, secrets: Secrets) -> Value {
+    let [headers, trailers] = [&message.headers, &message.trailers].map(|it| fields(it, secrets));
+    json!({"headers": headers, "body": body::view(message, secrets), "trailers": trailers})
 }
 
-fn fields(fields: &Fields) -> Vec<(&str, String)> {
-    let masked = fields.iter().map(|(name, value)| (name.as_str(), mask::header(name.as_str(), value)));
-    masked.map(|(name, value)| (name, String::from_utf8_lossy(&value).into())).collect()
+fn fields(fields: &Fields, secrets: Secrets) -> Vec<(&str, String)> {
+    let shown = fields.iter().map(|(name, value)| (name.as_str(), secrets.header(name.as_str(), value)));
+    shown.map(|(name, value)| (name, String::from_utf8_lossy(&value).into())).collect()
 }

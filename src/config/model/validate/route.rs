@@ -3,8 +3,6 @@
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use http::uri::PathAndQuery;
-
 use super::rules::{Checks, ZERO_TIMEOUT, check_header_text, count_given, require};
 use crate::config::model::address::{ListenAddress, is_host_name};
 use crate::config::model::role::Role;
@@ -84,7 +82,6 @@ fn check_health_check(route: &Route, config: &Config) -> Result<(), String> {
             check.interval.0.min(check.timeout.0) >= Duration::from_millis(100),
             "`healthCheck`: expected times of at least 100ms",
         )?;
-        require(check.path.as_str().parse::<PathAndQuery>().is_ok(), "`healthCheck`: the path needs percent-escapes")?;
     }
     Ok(())
 }

@@ -8,6 +8,9 @@ interface ExchangeSummary {
   target: string;
   route: string;
   requestId: string | null;
+  /** The sender's id for a webhook, and its name for the event. */
+  delivery: string | null;
+  event: string | null;
   status: number | null;
   waitMs: number | null;
   /** Null while the request is open. */
@@ -34,5 +37,6 @@ interface ExchangeDetail {
   reason: string | null;
   /** Why the request cannot be made again. */
   obstacle: string | null;
+  revealed: boolean;
   curl: { command: string; bodyMasked: boolean } | null;
 }

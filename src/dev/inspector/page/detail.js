@@ -19,9 +19,8 @@ export function showResult(text) {
 /** @param {ExchangeDetail | undefined} detail */
 export function showDetail(detail) {
   const pane = find("#inspector-detail");
-  if (detail?.summary.id !== shownId()) {
-    showResult("");
-    find("#inspector-curl").hidden = true;
+  if (detail?.summary.id !== shownId() || detail?.revealed !== shown?.revealed) {
+    fill(pane, { "#inspector-result": "", "#inspector-curl": "" });
   }
   shown = detail;
   pane.hidden = !detail;
@@ -38,11 +37,17 @@ export function showDetail(detail) {
       detail.upstream && `to ${detail.upstream}`,
       summary.durationMs === null ? "still open" : `took ${latency(summary.durationMs)}`,
       summary.requestId && `id ${summary.requestId}`,
+      summary.delivery && `delivery ${summary.delivery}`,
     ]),
+    "#inspector-reveal": detail.revealed ? "Mask secrets" : "Reveal secrets",
+    "#inspector-replayed": summary.replayOf === null ? "" : `Sent again: ${replyState(detail)}`,
     ".inspector-failure": summary.failure ?? "",
     ".inspector-obstacle": obstacle ? `This request cannot be sent again or copied. ${obstacle}` : "",
   });
-  for (const button of pane.querySelectorAll("button")) button.disabled = obstacle !== null;
+  for (const selector of ["#inspector-replay", "#inspector-copy"]) {
+    find(selector).toggleAttribute("disabled", obstacle !== null);
+  }
+  find("#inspector-replayed").dataset.tone = tone(summary);
   const sides = ["Request", "Reply"];
   list(find("#inspector-messages"), "inspector-message", sides, String, (section, side) => {
     fill(section, { ".inspector-side": side });
@@ -65,11 +70,17 @@ function showRequest(section, { protocol, tls, request }) {
  * @param {HTMLElement} section
  * @param {ExchangeDetail} detail
  */
-function showReply(section, { summary, reply, reason }) {
+function showReply(section, detail) {
+  const { summary, reply } = detail;
   section.dataset.tone = tone(summary);
-  const missing = summary.durationMs === null ? "Waiting" : "None";
-  fill(section, { ".inspector-state": reply ? `${summary.status} ${reason ?? ""}` : missing });
+  fill(section, { ".inspector-state": replyState(detail) });
   showMessage(section, reply, summary.status === 101 ? "A WebSocket's messages are not kept" : "No body");
+}
+
+/** @param {ExchangeDetail} detail */
+function replyState({ summary, reply, reason }) {
+  if (reply) return `${summary.status} ${reason ?? ""}`;
+  return summary.durationMs === null ? "Waiting" : "No reply";
 }
 
 /**
@@ -103,9 +114,8 @@ export async function copyAsCurl() {
   if (!shown?.curl) return;
   const { command, bodyMasked } = shown.curl;
   fill(document, { "#inspector-curl": command });
-  find("#inspector-curl").hidden = false;
   const advice = [
-    command.includes("REDACTED") ? "Replace each REDACTED with its value." : "",
+    !shown.revealed && command.includes("REDACTED") ? "Reveal secrets first to copy the real request." : "",
     bodyMasked ? "A signature does not hold for the masked body." : "",
   ].join(" ");
   try {

@@ -4,6 +4,7 @@
 import { fill, find, list } from "../dom.js";
 import { latency } from "../words.js";
 import { copyAsCurl, showDetail, shownId, showResult } from "./detail.js";
+import { matching } from "./filter.js";
 import { call, line, Refusal, size, tone } from "./shared.js";
 
 const POLL_MS = 500;
@@ -12,20 +13,23 @@ const POLL_MS = 500;
 let exchanges = [];
 /** @type {number | undefined} Until the reader chooses one, the newest request is shown. */
 let chosenId;
-/** The summary of the request whose detail was last asked for. The detail is fetched again when that changes. */
+/** @type {number | undefined} The one request whose secrets the reader has asked to see. */
+let revealedId;
+/** What the detail was last asked for. It is fetched again when that changes. */
 let loaded = "";
 
-/** The exchanges that have each of the filter's words, and none of those that start with a minus. */
-function matching() {
-  const { value } = /** @type {HTMLInputElement} */ (find("#inspector-filter"));
-  const words = value.toLowerCase().match(/\S+/g) ?? [];
-  return exchanges.filter(({ method, target, status, route, failure, requestId }) => {
-    const text = [method, target, status, route, failure].join(" ").toLowerCase();
-    // A random id holds `200` or `add` by chance, so it counts only when it is given whole.
-    /** @param {string} word */
-    const has = (word) => text.includes(word) || word === requestId?.toLowerCase();
-    return words.every((word) => (word.length > 1 && word.startsWith("-") ? !has(word.slice(1)) : has(word)));
-  });
+function filterBox() {
+  return /** @type {HTMLInputElement} */ (find("#inspector-filter"));
+}
+
+/**
+ * A newer request must not take the place of one whose buttons the pointer rests on.
+ * @param {ExchangeSummary[]} rows
+ */
+function currentOf(rows) {
+  if (chosenId !== undefined) return exchanges.find(({ id }) => id === chosenId);
+  const isPointedAt = find("#inspector-detail").matches(":hover");
+  return rows.find(({ id }) => isPointedAt && id === shownId()) ?? rows[0];
 }
 
 /**
@@ -44,6 +48,8 @@ function showRow(row, exchange) {
       `#${exchange.id}`,
       new Date(exchange.timeMs).toLocaleTimeString(),
       exchange.route,
+      exchange.event,
+      exchange.delivery,
       isOpen ? "open" : size(exchange.replyBytes),
       exchange.replayOf !== null && `repeats #${exchange.replayOf}`,
       exchange.failure,
@@ -52,8 +58,10 @@ function showRow(row, exchange) {
 }
 
 async function show() {
-  const rows = matching();
-  const current = chosenId === undefined ? rows[0] : exchanges.find(({ id }) => id === chosenId);
+  const rows = matching(exchanges, filterBox().value);
+  const current = currentOf(rows);
+  // The list is one stop for the Tab key, and the arrow keys move within it.
+  const tabStop = rows.find((exchange) => exchange === current) ?? rows[0];
   list(
     find("#inspector-list"),
     "inspector-row",
@@ -62,6 +70,7 @@ async function show() {
     (row, exchange) => {
       showRow(row, exchange);
       find("button", row).ariaCurrent = String(exchange === current);
+      find("button", row).tabIndex = exchange === tabStop ? 0 : -1;
     },
   );
   const whyEmpty = exchanges.length > 0 ? "No request fits the filter." : "Requests appear here as they arrive.";
@@ -73,12 +82,16 @@ async function show() {
     if (chosenId === undefined) showDetail(undefined);
     return;
   }
-  const wanted = JSON.stringify(current);
+  if (revealedId !== current.id) revealedId = undefined;
+  const wanted = JSON.stringify([current, revealedId]);
   if (wanted === loaded) return;
   loaded = wanted;
   try {
-    const detail = await call(`requests/${current.id}`);
-    if (wanted === loaded) showDetail(detail);
+    const detail = await call(`requests/${current.id}${revealedId === undefined ? "" : "/revealed"}`);
+    if (wanted !== loaded) return;
+    // The pointer may have come meanwhile.
+    if (currentOf(rows)?.id === current.id) showDetail(detail);
+    else loaded = "";
   } catch {
     // The next poll tries again, or finds the request gone.
     loaded = "";
@@ -92,7 +105,7 @@ async function refresh() {
     const [before, now] = [exchanges, fresh].map((all) =>
       all.find((/** @type {ExchangeSummary} */ it) => it.id === chosenId),
     );
-    if (fresh.length === 0 || (before && now && before.timeMs !== now.timeMs)) chosenId = undefined;
+    if (fresh.length === 0 || (before && now && before.timeMs !== now.timeMs)) chosenId = revealedId = undefined;
     exchanges = fresh;
     await show();
   } catch (error) {
@@ -107,21 +120,65 @@ async function poll() {
 }
 
 /**
+ * A double click counts as one, and so does a press while the last is still being carried out.
  * @param {string} selector
  * @param {() => Promise<unknown>} action
  */
 function onClick(selector, action) {
-  find(selector).addEventListener("click", () => action().catch((error) => showResult(error.message)));
+  /** @type {Promise<unknown> | undefined} */
+  let running;
+  find(selector).addEventListener("click", async ({ detail: clicks }) => {
+    if (running || clicks > 1) return;
+    running = action().catch((error) => showResult(error.message));
+    await running;
+    running = undefined;
+  });
 }
 
 async function sendAgain() {
   chosenId = (await call(`requests/${shownId()}/replay`, "POST")).id;
   await refresh();
+  find(".inspector-actions").scrollIntoView({ block: "nearest" });
 }
 
-async function clear() {
+async function toggleSecrets() {
+  revealedId = revealedId === undefined ? shownId() : undefined;
+  await show();
+}
+
+async function deleteAll() {
   await call("requests", "DELETE");
   await refresh();
+}
+
+/** @param {string} text */
+async function filterBy(text) {
+  filterBox().value = text;
+  chosenId = undefined;
+  await show();
+}
+
+/** @param {Element | null | undefined} row */
+function choose(row) {
+  if (!(row instanceof HTMLElement)) return;
+  chosenId = Number(row.dataset.key);
+  find("button", row).focus();
+  show();
+}
+
+/** @param {KeyboardEvent} event */
+function moveInList(event) {
+  const row = /** @type {Element} */ (event.target).closest("li");
+  /** @type {Record<string, Element | null | undefined>} */
+  const rowsByKey = {
+    ArrowUp: row?.previousElementSibling,
+    ArrowDown: row?.nextElementSibling,
+    Home: row?.parentElement?.firstElementChild,
+    End: row?.parentElement?.lastElementChild,
+  };
+  if (!(event.key in rowsByKey)) return;
+  event.preventDefault();
+  choose(rowsByKey[event.key]);
 }
 
 async function mount() {
@@ -134,15 +191,13 @@ async function mount() {
   section.hidden = false;
   find(".masthead nav").prepend(Object.assign(document.createElement("a"), { href: "#inspector", text: "Inspector" }));
 
-  find("#inspector-filter").addEventListener("input", () => {
-    chosenId = undefined;
-    show();
-  });
-  find("#inspector-list").addEventListener("click", ({ target }) => {
-    const row = /** @type {Element} */ (target).closest("li");
-    if (row) chosenId = Number(row.dataset.key);
-    show();
-  });
+  filterBox().addEventListener("input", () => filterBy(filterBox().value));
+  for (const type of ["click", "focusin"]) {
+    find("#inspector-list").addEventListener(type, ({ target }) =>
+      choose(/** @type {Element} */ (target).closest("li")),
+    );
+  }
+  find("#inspector-list").addEventListener("keydown", moveInList);
   // A newer request must not take the place of one that the reader has begun to use.
   for (const type of ["pointerdown", "focusin"]) {
     find("#inspector-detail").addEventListener(type, () => {
@@ -151,7 +206,9 @@ async function mount() {
   }
   onClick("#inspector-replay", sendAgain);
   onClick("#inspector-copy", copyAsCurl);
-  onClick("#inspector-clear", clear);
+  onClick("#inspector-reveal", toggleSecrets);
+  onClick("#inspector-clear", () => filterBy(""));
+  onClick("#inspector-delete", deleteAll);
   poll();
 }
 
