@@ -14,14 +14,16 @@ export interface Report {
   droppedLogLines: number;
   config: { source: string; loadedMs: number; reloads: number; error: string | null };
   certificates: Certificate[];
-  /** Every request since the start, from 1xx to 5xx. */
+  /** Every request since the start, answered or not. */
+  requests: number;
+  /** Every reply since the start, from 1xx to 5xx. */
   byClass: number[];
   routes: Route[];
   unlistedRoutes: number;
   routesInTrouble: number;
   /** The latest of each kind. */
   recentFailures: Request[];
-  webhooks?: { lostTotal: number; lost: LostWebhook[]; spool: Spool | null };
+  webhooks?: { lostTotal: number; uncertainTotal: number; lost: Webhook[]; spool: Spool | null };
   /** Only in `dev`. */
   inspector: boolean;
 }
@@ -56,7 +58,9 @@ export interface Health {
 export interface Counts {
   /** Counts of different series have nothing to do with each other. */
   series: number;
-  /** From 1xx to 5xx. */
+  /** Answered or not. */
+  requests: number;
+  /** Replies, from 1xx to 5xx. */
   byClass: number[];
   /** Milliseconds in rising order, each with its number of replies. */
   latencies: [number, number][];
@@ -95,16 +99,34 @@ export interface Request {
   count: number;
 }
 
-export interface LostWebhook {
+export interface Webhook {
+  fate: "delivered" | "waiting" | "refused" | "uncertain" | "lost";
   timeMs: number;
   requestId: string;
   route: string;
   source: string;
   delivery: string | null;
   event: string | null;
+  hookId: string | null;
+  repositoryId: string | null;
+  spoolId: number | null;
   status: number;
   cause: string | null;
   message: string;
+}
+
+/** requests.json */
+export interface FoundRequests {
+  found: number;
+  requests: Request[];
+}
+
+/** webhooks.json */
+export interface FoundWebhooks {
+  found: number;
+  webhooks: Webhook[];
+  /** Why the spool could not be searched. */
+  error: string | null;
 }
 
 interface Backlog {

@@ -187,7 +187,7 @@ pub struct Route {
     #[schemars(with = "Concurrency")]
     pub concurrency: Option<Box<Concurrency>>,
 
-    /// Whether the spool stores its POSTs while the upstream is down. The default is `true` for the route `events`.
+    /// Whether the spool stores the POSTs that its upstream does not take. The default is `true` for the route `events`.
     #[serde(skip_serializing_if = "is_default")]
     pub spool: Option<bool>,
 
@@ -212,6 +212,10 @@ pub struct Route {
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
     pub fault: Fault,
 
+    /// `dev --route` sets it. The upstream takes itself for the whole site, so its cookies, and its redirects to the
+    /// client's host, are moved under the route.
+    #[serde(skip)]
+    pub is_mounted: bool,
     /// Where the route was written, for error messages.
     #[serde(skip)]
     pub place: Place,
