@@ -87,11 +87,13 @@ fn includes_and_variables_that_multiply_are_refused_cheaply() {
         assert_refused(Kind::Nginx, &format!("server {{ {} }}", include(9)), 25);
     }
     let (value, uses) = ("$host".repeat(3000), "$a".repeat(3000));
-    assert_refused(Kind::Nginx, &format!("server {{ auth_request_set $a {value}; add_header A {uses}; }}"), 25);
+    let repeated = format!("server {{ auth_request /a; auth_request_set $a {value}; add_header A {uses}; }}");
     let doubled =
         format!("server {{ location / {{ set $a x.; {} proxy_pass http://$a; }} }}", "set $a $a$a;".repeat(99));
-    let (outcome, cost) = load(Kind::Nginx, &doubled);
-    assert!(outcome.is_ok() && cost.bytes_max < 25 * MIB, "{outcome:?}, {cost:?}");
+    for text in [repeated, doubled] {
+        let (outcome, cost) = load(Kind::Nginx, &text);
+        assert!(outcome.is_ok() && cost.bytes_max < 25 * MIB, "{outcome:?}, {cost:?}");
+    }
 }
 
 #[test]

@@ -19,9 +19,8 @@ var adjustments = []struct {
 		if strings.HasPrefix(p.nginx.headers["server"], "nginx") {
 			delete(p.nginx.headers, "server")
 		}
-		if len(p.nginx.arrivals) > 1 {
+		if p.router.headers["server"] == "" && strings.Contains(p.text, "error_page") {
 			delete(p.nginx.headers, "server")
-			delete(p.router.headers, "server")
 		}
 	}},
 	{"request-id", func(p *pair) { delete(p.router.headers, "x-request-id") }},
@@ -226,7 +225,8 @@ var (
 // meaning gives a target without the escapes, dot segments and repeated slashes that nginx may have taken out or put in.
 func meaning(target string) string {
 	target = unescaped(unescaped(target))
-	before, query, _ := strings.Cut(strings.TrimSpace(target), "?")
+	before, query, _ := strings.Cut(target, "?")
+	before, query = strings.TrimSpace(before), strings.TrimSpace(query)
 	end := ""
 	if strings.HasSuffix(before, "/") || strings.HasSuffix(before, "/.") || strings.HasSuffix(before, "/..") {
 		end = "/"

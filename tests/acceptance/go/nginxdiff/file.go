@@ -221,6 +221,8 @@ func (f *file) authLocation() *node {
 	case 0:
 		location.add(block("if ($http_x_auth = 401)", line("return 401")), line("return", f.pick("204", "200 yes", "403")))
 	case 1:
+		// The guide's `inner-blocks` says why no `if` stands beside `try_files`.
+		location.remove("if")
 		location.remove("root")
 		location.add(line("root site"), line("try_files", f.pick("/index.html", "/$http_x_key.txt"), "=403"))
 	default:

@@ -34,7 +34,7 @@ var tuningLines = map[string]string{
 		open_file_cache_min_uses 1; open_file_cache_valid 9s; read_ahead 0; sendfile on; sendfile_max_chunk 1m
 		grpc_next_upstream_timeout 9s; grpc_next_upstream_tries 2; grpc_socket_keepalive on
 		proxy_next_upstream_timeout 9s; proxy_next_upstream_tries 2; proxy_socket_keepalive on; resolver_timeout 9s
-		gzip_buffers 8 4k; gzip_comp_level 5; gzip_disable msie6; gzip_hash 64k; gzip_http_version 1.0; gzip_no_buffer on
+		gzip_buffers 8 4k; gzip_comp_level 5; gzip_disable msie6; gzip_hash 64k; gzip_http_version 1.0; gzip_no_buffer off
 		gzip_proxied any; gzip_vary on; gzip_window 16k; grpc_ssl_ciphers HIGH; grpc_ssl_session_reuse off
 		grpc_ssl_verify_depth 2; proxy_ssl_ciphers HIGH; proxy_ssl_session_reuse off; proxy_ssl_verify_depth 2
 		limit_conn_log_level warn; limit_req_log_level warn; log_not_found off; log_subrequest on; open_log_file_cache off
