@@ -12,7 +12,7 @@ use super::transaction::Transaction;
 use crate::config::{ForwardAuth, Refusal};
 use crate::failure::{Cause, Failure};
 use crate::message::{Reply, name};
-use crate::route::{Action, AuthAnswer, Purpose, Request, Subrequest};
+use crate::route::{Action, AuthAnswer, Fallback, Purpose, Request, Subrequest};
 use crate::upstream::ReplyBody;
 
 pub struct AuthRequest<'a, 't> {
@@ -28,19 +28,20 @@ pub struct AuthRequest<'a, 't> {
 impl<'t> AuthRequest<'_, 't> {
     pub async fn send(mut self, question: &mut Subrequest<'t>) -> Result<Reply<ReplyBody>, Failure> {
         let first = self.answer(question).await;
-        let (status, is_error) = match &first {
-            Ok(reply) => (reply.status, matches!(&reply.body, ReplyBody::Own(body) if body.is_empty())),
-            Err(failed) => (failed.status, true),
+        let status = first.as_ref().map_or_else(|failed| failed.status, |reply| reply.status);
+        let is_caught = |fallback: &&Fallback| match first.as_ref().map(|reply| &reply.body) {
+            Ok(ReplyBody::Own(body)) => body.is_empty(),
+            Ok(_) => fallback.from_upstream,
+            Err(_) => true,
         };
-        let fallback = question.routing.route.and_then(|route| route.fallback(status));
-        let Some(fallback) = fallback.filter(|it| self.auth.refusal == Refusal::Own && (is_error || it.from_upstream))
-        else {
+        let route = question.routing.route.filter(|_| self.auth.refusal == Refusal::Own);
+        let Some(fallback) = route.and_then(|route| route.fallback(status)).filter(is_caught) else {
             return first.or_else(as_refusal);
         };
         let fallback = question.routing.choose(fallback, self.request);
         question.next = question.routing.send_on(self.request, &fallback.to, Purpose::Authorize);
         let mut reply = self.answer(question).await.or_else(as_refusal)?;
-        if !question.routing.hides(reply.status) {
+        if matches!(reply.body, ReplyBody::Own(_)) || !question.routing.hides(reply.status) {
             restate(fallback, status, &mut reply);
         }
         for challenge in first.iter().flat_map(|first| first.fields.get_all(name::WWW_AUTHENTICATE)) {

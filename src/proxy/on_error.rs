@@ -101,7 +101,8 @@ pub fn head_for(fallback: &Fallback, original: &RequestHead) -> RequestHead {
         head = original.without_body();
         head.fields.remove(name::UPGRADE);
         if head.method != Method::HEAD {
-            head.method = Method::GET;
+            // `{method.sent}` finds the client's own there.
+            head.extensions.insert(std::mem::replace(&mut head.method, Method::GET));
         }
     }
     // An error page comes whole: the client's ranges and validators are about something else.

@@ -1,5 +1,7 @@
 //! What each variable stands for.
 
+use http::Method;
+
 use crate::message::RequestId;
 
 use super::capture::group;
@@ -36,6 +38,7 @@ impl<'t> Scope<'t, '_> {
             Variable::Scheme => text(peer.scheme()),
             Variable::Method if self.trail.has_become_get => text("GET"),
             Variable::Method => text(head.method.as_str()),
+            Variable::SentMethod => text(head.extensions.get::<Method>().unwrap_or(&head.method).as_str()),
             Variable::ForwardedFor => out.extend_from_slice(&self.request.forwarded_for()),
             Variable::ForwardedForClient => {
                 out.extend_from_slice(&self.request.forwarded_for_with(&self.client().to_string()))
@@ -62,6 +65,7 @@ impl<'t> Scope<'t, '_> {
             }
             Variable::ServerPort => text(&peer.local.port().to_string()),
             Variable::PeerAddr => text(&peer.balancer.unwrap_or(peer.ip).to_string()),
+            Variable::ProxiedAddr => text(peer.balancer.map_or("", |_| &peer.text)),
             Variable::AuthStatus => text(auth().map_or("", |answer| answer.status.as_str())),
             Variable::AuthHeader(name) => {
                 out.extend(auth().iter().flat_map(|answer| answer.fields.joined(name.into())))

@@ -92,6 +92,10 @@ fn the_location_of_an_auth_request_has_its_error_pages_limits_and_files() {
         (format!("root {root};"), [200, 200]),
         (format!("root {root}; limit_req zone=z;"), [200, 500]),
         (format!("proxy_pass {url}; proxy_intercept_errors on; error_page 404 =403 /auth.html;"), [403, 403]),
+        (
+            format!("proxy_pass {url}; proxy_intercept_errors on; error_page 403 = /auth.html; return 403 no;"),
+            [403, 403],
+        ),
         ("if ($request_method = GET) { return 401; } return 204;".into(), [401, 401]),
     ];
     for (inside, expected) in cases {
@@ -231,11 +235,13 @@ fn auth_request_set_gives_a_value_only_once_the_service_has_answered() {
 fn the_path_and_the_method_follow_try_files_and_error_page() {
     let (_folder, root) = site(&["a.html"]);
     let router = serve(&format!(
-        "root {root}; add_header X-Seen '$request_method $uri' always;
+        "root {root}; add_header X-Seen '$request_method $uri' always; add_header X-Line $request$proxy_protocol_addr always;
          location / {{ try_files $uri.html =404; }} location /closed {{ error_page 403 /a; deny all; }}"
     ));
     assert_eq!(router.get("/a").header("x-seen"), Some("GET /a.html"));
-    assert_eq!(router.ask("POST", "/closed", "", b"").header("x-seen"), Some("GET /a.html"));
+    assert_eq!(router.ask("PUT", "/a", "", b"").header("x-seen"), Some("PUT /a.html"));
+    let reply = router.ask("POST", "/closed", "", b"");
+    assert_eq!((reply.header("x-seen"), reply.header("x-line")), (Some("GET /a.html"), Some("POST /closed HTTP/1.1")));
 }
 
 #[test]

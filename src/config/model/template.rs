@@ -39,6 +39,8 @@ pub enum Variable {
     RemoteAddr,
     Scheme,
     Method,
+    /// The client's own method, which the path of an error page does not change.
+    SentMethod,
     /// The request's `X-Forwarded-For`, with the peer appended.
     ForwardedFor,
     /// The same with the client appended, which is not the peer behind a trusted proxy.
@@ -67,6 +69,8 @@ pub enum Variable {
     ServerPort,
     /// The other end of the connection, even if that is a trusted proxy.
     PeerAddr,
+    /// The client that a PROXY protocol header has named, if there was one.
+    ProxiedAddr,
     /// The status with which the service of `forwardAuth` has answered.
     AuthStatus,
     /// A header of that answer.
@@ -75,13 +79,14 @@ pub enum Variable {
     AuthCookie(String),
 }
 
-const FIXED: [(&str, Variable); 20] = [
+const FIXED: [(&str, Variable); 22] = [
     ("clusterDomain", Variable::ClusterDomain),
     ("host", Variable::Host),
     ("upstreamHost", Variable::UpstreamHost),
     ("remoteAddr", Variable::RemoteAddr),
     ("scheme", Variable::Scheme),
     ("method", Variable::Method),
+    ("method.sent", Variable::SentMethod),
     ("forwardedFor", Variable::ForwardedFor),
     ("forwardedFor.client", Variable::ForwardedForClient),
     ("requestUri", Variable::RequestUri),
@@ -95,6 +100,7 @@ const FIXED: [(&str, Variable); 20] = [
     ("server.name", Variable::ServerName),
     ("server.port", Variable::ServerPort),
     ("peer.addr", Variable::PeerAddr),
+    ("peer.proxied", Variable::ProxiedAddr),
     ("auth.status", Variable::AuthStatus),
 ];
 

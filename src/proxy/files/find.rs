@@ -27,6 +27,13 @@ pub struct File {
     pub real: PathBuf,
 }
 
+impl File {
+    /// The name that it was asked for by, with slashes on every system.
+    pub fn url_path(&self) -> String {
+        self.named.to_string_lossy().replace('\\', "/")
+    }
+}
+
 pub fn find(lookup: &Lookup<'_>) -> io::Result<Found> {
     let (spec, found) = (&lookup.folder.spec, first_candidate(lookup)?);
     if matches!(found, Found::Nothing | Found::FolderWithoutIndex)

@@ -37,6 +37,12 @@ pub fn serve(
 ) -> Result<Served, Box<Failed>> {
     let folder = lookup.folder;
     let found = find(lookup).map_err(|error| Failed::new(failure(&error)))?;
+    if let Found::File(file) = &found
+        && folder.spec.reroute_index
+        && !folder.spec.candidates.is_empty()
+    {
+        routing.trail.target = lookup.target_of(&file.url_path()).or(routing.trail.target.take());
+    }
     let is_read = matches!(request.head.method, Method::GET | Method::HEAD);
     let is_passed_over = matches!(found, Found::Nothing) && !folder.spec.candidates.is_empty();
     // A POST may be meant for the route that an index file leads to. In nginx no other method gets that far.
@@ -66,11 +72,8 @@ pub fn serve(
         }
         Found::File(file) | Found::Index { file, .. } => file,
     };
-    let named = file.named.to_string_lossy().replace('\\', "/");
+    let named = file.url_path();
     routing.check_file(lookup, &named, request).map_err(Failed::new)?;
-    if folder.spec.reroute_index && !folder.spec.candidates.is_empty() {
-        routing.trail.target = lookup.target_of(&named).or(routing.trail.target.take());
-    }
     if !is_read {
         return Err(not_allowed(routing));
     }

@@ -176,8 +176,7 @@ pub fn built_in(name: &str) -> Option<Vec<Piece>> {
         "proxy_host" => Variable::UpstreamHost,
         // The binary form serves only as the key of a limit, and the text does as well there.
         "remote_addr" | "binary_remote_addr" => Variable::RemoteAddr,
-        // A listener with the PROXY protocol is refused unless that protocol names the client.
-        "proxy_protocol_addr" => Variable::RemoteAddr,
+        "proxy_protocol_addr" => Variable::ProxiedAddr,
         "realip_remote_addr" => Variable::PeerAddr,
         "scheme" => Variable::Scheme,
         "https" => Variable::Var(HTTPS.into()),
@@ -193,7 +192,7 @@ pub fn built_in(name: &str) -> Option<Vec<Piece>> {
         "content_type" => Variable::Header(header::CONTENT_TYPE),
         "content_length" => Variable::Header(header::CONTENT_LENGTH),
         "request" => {
-            let parts = [Variable::Method, Variable::RequestUri, Variable::Protocol].map(one);
+            let parts = [Variable::SentMethod, Variable::RequestUri, Variable::Protocol].map(one);
             return Some(parts.join(&Piece::Text(" ".into())));
         }
         _ => match name.split_once('_').filter(|(_, rest)| !rest.is_empty()) {

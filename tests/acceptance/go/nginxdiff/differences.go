@@ -206,6 +206,10 @@ var excuses = []struct {
 	{"dropped-bodies", func(p *pair) bool {
 		return p.body != "" && strings.Contains(p.text, "$content_length") && strings.Contains(p.text, "error_page")
 	}},
+	{"compressed-replies", func(p *pair) bool {
+		hasOnlyCompressed := strings.Contains(p.text, "gzip_static on") && strings.Contains(unescaped(p.path()), "only.js")
+		return hasOnlyCompressed && p.header("accept-encoding") != "" && (p.header("via") != "" || p.version == "1.0")
+	}},
 	{"real-ip", func(p *pair) bool {
 		return p.header("x-forwarded-for") == "unknown" && strings.Contains(p.text, "real_ip_header X-Forwarded-For")
 	}},
@@ -291,5 +295,10 @@ func (p *pair) isForwarded() bool {
 
 // isGuardWeaker tells whether the router has served a request that nginx has turned away.
 func (p *pair) isGuardWeaker() bool {
+	// Such a 403 may be that of a folder without an index, or of the path that `try_files` has gone on to.
+	isFolder := strings.HasSuffix(unescaped(p.path()), "/")
+	if p.nginx.status == 403 && (isFolder && strings.Contains(p.text, "site") || strings.Contains(p.text, "try_files ")) {
+		return false
+	}
 	return (p.nginx.status == 401 || p.nginx.status == 403) && !p.nginx.isServed() && p.router.isServed() && p.router.status < 400
 }

@@ -5,7 +5,7 @@ import "strings"
 var builtIn = []string{
 	"$host", "$remote_addr", "$realip_remote_addr", "$scheme", "$https", "$request_method", "$proxy_add_x_forwarded_for",
 	"$request_uri", "$uri", "$document_uri", "$args", "$query_string", "$is_args", "$server_port", "$server_protocol",
-	"$server_name", "$content_type", "$content_length", "$request", "$http_host", "$http_x_key", "$http_x_forwarded_proto",
+	"$server_name", "$proxy_protocol_addr", "$content_type", "$content_length", "$request", "$http_host", "$http_x_key", "$http_x_forwarded_proto",
 	"$http_cookie", "$http_api_key", "$arg_q", "$arg_Q", "$cookie_sid", "$cookie_Theme", "$one", "$one", "$two", "${uri}",
 }
 
