@@ -1,4 +1,4 @@
-//! Counting sockets, so that the last ones are left for probes and webhooks.
+//! Counting sockets and served files, so that the last ones are left for probes and webhooks.
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -33,7 +33,7 @@ pub(super) fn open() -> usize {
 /// What a socket is for. Each purpose has a higher ceiling than the one before it, so the later ones run out last.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
-    /// An upstream connection for any request.
+    /// An upstream connection or a file, for any request.
     Ordinary,
     /// A client's connection, which may turn out to be a probe.
     Client,

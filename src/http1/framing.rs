@@ -1,7 +1,5 @@
 //! Where a body ends.
 
-use http::Version;
-
 use crate::message::{Fields, name};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,7 +13,7 @@ pub enum Framing {
 impl Framing {
     /// What a head's fields say, if they say anything. An error names the doubt that they leave.
     #[inline]
-    pub(super) fn of(fields: &Fields, version: Version) -> Result<Option<Self>, &'static str> {
+    pub(super) fn of(fields: &Fields) -> Result<Option<Self>, &'static str> {
         match (fields.get(name::CONTENT_LENGTH), fields.get(name::TRANSFER_ENCODING)) {
             (None, None) => Ok(None),
             (Some(_), Some(_)) => Err("it has both a content-length and a transfer-encoding"),
@@ -23,7 +21,6 @@ impl Framing {
             (Some(length), None) => {
                 Ok(Some(Self::Length(decimal(length).ok_or("its content-length is not a number")?)))
             }
-            (None, Some(_)) if version == Version::HTTP_10 => Err("it has a transfer-encoding, and the version 1.0"),
             (None, Some(coding))
                 if coding.eq_ignore_ascii_case(b"chunked") && !fields.is_repeated(name::TRANSFER_ENCODING) =>
             {
@@ -45,7 +42,8 @@ pub(super) fn decimal(text: &[u8]) -> Option<u64> {
 /// Whether another parser might trim or fold a malformed name into one of the framing, and so see a body where we see none.
 pub(super) fn resembles_framing(line: &[u8]) -> bool {
     let name = line.split(|byte| *byte == b':').next().unwrap_or_default();
-    let letters: Vec<u8> = name.iter().filter(|byte| byte.is_ascii_alphabetic()).map(u8::to_ascii_lowercase).collect();
-    // Unicode has letters that fold into the `s` and the `i` of `Transfer-Encoding`.
-    letters.starts_with(b"contentlength") || letters.starts_with(b"tran")
+    // Unicode has letters that fold into `s` and `i`, so those two are passed over.
+    let is_telling = |letter: &u8| letter.is_ascii_alphabetic() && !b"si".contains(letter);
+    let letters: Vec<u8> = name.iter().map(u8::to_ascii_lowercase).filter(is_telling).collect();
+    letters.starts_with(b"contentlength") || letters.starts_with(b"tranferencodng")
 }

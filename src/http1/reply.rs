@@ -101,7 +101,7 @@ fn build(parsed: &httparse::Response<'_, '_>, head: &[u8], answers_head_request:
     let status = StatusCode::from_u16(parsed.code.unwrap_or_default()).map_err(bad)?;
     let version = if parsed.version == Some(0) { Version::HTTP_10 } else { Version::HTTP_11 };
     let mut fields = Fields::from_parsed(head, parsed.headers);
-    let announced = Framing::of(&fields, version).or_else(|_| merge_lengths(&mut fields, version)).map_err(bad)?;
+    let announced = Framing::of(&fields).or_else(|_| merge_lengths(&mut fields)).map_err(bad)?;
     let announces_body = !matches!(announced, None | Some(Framing::Length(0)));
     let (framing, is_delimited) = match (status.as_u16(), announced) {
         (101, _) => (Framing::UntilClose, false),
@@ -109,7 +109,8 @@ fn build(parsed: &httparse::Response<'_, '_>, head: &[u8], answers_head_request:
         // next request's reply.
         (100..200 | 204 | 304, _) => (Framing::Length(0), !announces_body),
         _ if answers_head_request => (Framing::Length(0), announced == Some(Framing::Length(0))),
-        (_, Some(framing)) => (framing, true),
+        // HTTP/1.0 has no chunks, but Python's http.server says 1.0 whatever its handler sends.
+        (_, Some(framing)) => (framing, framing != Framing::Chunked || version == Version::HTTP_11),
         (_, None) => (Framing::UntilClose, false),
     };
     let persists = fields.read_connection().persists(version) && is_delimited;
@@ -132,12 +133,12 @@ fn build(parsed: &httparse::Response<'_, '_>, head: &[u8], answers_head_request:
 
 /// A reply may repeat its length, as long as it is the same each time.
 #[cold]
-fn merge_lengths(fields: &mut Fields, version: Version) -> Result<Option<Framing>, &'static str> {
+fn merge_lengths(fields: &mut Fields) -> Result<Option<Framing>, &'static str> {
     let first = fields.tokens(name::CONTENT_LENGTH).next().and_then(decimal);
     if let Some(length) = first.filter(|_| fields.tokens(name::CONTENT_LENGTH).all(|item| decimal(item) == first)) {
         fields.set(name::CONTENT_LENGTH, length.to_string());
     }
-    Framing::of(fields, version)
+    Framing::of(fields)
 }
 
 #[inline]

@@ -65,7 +65,10 @@ fn build(parsed: &httparse::Request<'_, '_>, head: &[u8]) -> Result<Request, Fai
     let method = Method::from_bytes(parsed.method.unwrap_or_default().as_bytes()).map_err(|_| Cause::BadRequest)?;
     let version = if parsed.version == Some(0) { Version::HTTP_10 } else { Version::HTTP_11 };
     let fields = Fields::from_parsed(head, parsed.headers);
-    let framing = Framing::of(&fields, version).map_err(|doubt| Cause::BadFraming.with(doubt))?;
+    let framing = Framing::of(&fields).map_err(|doubt| Cause::BadFraming.with(doubt))?;
+    if version == Version::HTTP_10 && framing == Some(Framing::Chunked) {
+        return Err(Cause::BadFraming.with("it has a transfer-encoding, and the version 1.0"));
+    }
     let head = RequestHead::new(method, parsed.path.unwrap_or_default(), version, fields).ok_or(Cause::BadPath)?;
     Ok((head, framing.unwrap_or(Framing::Length(0))))
 }

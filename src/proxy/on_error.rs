@@ -85,6 +85,10 @@ pub fn restate(fallback: &Fallback, error: StatusCode, response: &mut Reply<Repl
     let has_page = if let ReplyBody::Own(body) = &response.body { !body.is_empty() } else { fallback.any_status };
     let Some(wanted) = fallback.status.filter(|_| has_page || response.status.is_success()) else { return };
     response.status = wanted.instead_of(error);
+    if response.is_bodiless() {
+        response.body = ReplyBody::default();
+        response.fields.remove(name::CONTENT_LENGTH);
+    }
     // These describe the page, which is not what was asked for.
     if !response.status.is_success() {
         response.fields.remove(name::LAST_MODIFIED);

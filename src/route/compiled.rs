@@ -206,6 +206,11 @@ impl Route {
         if let Some(Guard::SignIn(auth)) = self.guards.last() { Some(auth) } else { None }
     }
 
+    /// The zones of its limits.
+    pub(super) fn zones(&self) -> impl Iterator<Item = u64> {
+        self.guards.iter().filter_map(|guard| if let Guard::Limit(limit) = guard { Some(limit.zone) } else { None })
+    }
+
     /// The headers that it adds to the reply to a method.
     #[inline]
     pub(super) fn reply_headers(&self, method: &Method) -> &[ReplyHeader] {

@@ -15,7 +15,7 @@ use super::request::Request;
 use super::routing::{Next, Routed, Routing, Visit};
 use super::trail::{AuthAnswer, Purpose};
 use super::value_template::header_value;
-use crate::config::Status;
+use crate::config::{Refusal, Status};
 use crate::failure::Cause;
 use crate::message::{Name, Reply, name};
 
@@ -47,6 +47,11 @@ impl<'t> Subrequest<'t> {
             Routed::Answered(response) => return Ok((Action::Respond(response), Vec::new())),
             Routed::Reached(visit) => visit,
         };
+        // A `uri` that misses its route would otherwise ask the guarded application, whose 200 is no sign-in. In nginx the
+        // route that answers often inherits the guard.
+        if !visit.route.is_internal && visit.route.auth().is_some_and(|auth| auth.spec.refusal != Refusal::Own) {
+            return Err(Cause::NoRoute);
+        }
         let mut quotas = Vec::new();
         for guard in &visit.route.guards {
             if let Guard::Limit(limit) = guard {
@@ -118,7 +123,8 @@ impl<'t> Routing<'t> {
                     // A limit says nothing of who the client is, so the sign-in is still owed if it refuses.
                     self.owed = &rest[rest.iter().take_while(|guard| matches!(guard, Guard::Limit(_))).count()..];
                     if let Some(quota) = self.uncounted(limit, request).map_err(Stopped::Denied)? {
-                        gate.count(quota).await.map_err(Stopped::OverLimit)?;
+                        // One that is refused has no place in the zone, and a fallback there must ask for one too.
+                        gate.count(quota).await.inspect_err(|_| _ = self.counted.pop()).map_err(Stopped::OverLimit)?;
                     }
                     self.owed = &[];
                 }

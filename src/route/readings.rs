@@ -1,6 +1,6 @@
 //! `denyPaths`, `allowFrom` and the rules of other routes, held against each way in which an upstream may read a path.
 
-use super::compiled::Route;
+use super::compiled::{PlainHttp, Route};
 use super::matcher::Kind;
 use super::path::escape_reading;
 use super::scope::Scope;
@@ -12,11 +12,21 @@ use crate::failure::Cause;
 impl Table {
     /// Checks `denyPaths` and `allowFrom`. They come before a route's steps, so that no step can get round them.
     #[inline]
-    pub(super) fn check_lists(&self, scope: &Scope<'_, '_>, route: &Route) -> Result<(), Cause> {
-        let Some(rules) = &route.access else { return Ok(()) };
-        let (client, readings) = (scope.client(), scope.path.other_readings().ok_or(Cause::BadPath)?);
-        rules.check_lists(scope.path.normal(), client)?;
-        readings.iter().try_for_each(|reading| rules.check_lists(reading, client))
+    pub(super) fn check_lists(&self, scope: &Scope<'_, '_>, found: &Found<'_>) -> Result<(), Cause> {
+        let Some(rules) = &found.route.access else { return Ok(()) };
+        let check = |path: &str| {
+            rules.check_lists(path, scope.client())?;
+            // Once the prefix `/app` is stripped, `/appmetrics` is the same as `/app/metrics`.
+            match path.split_at_checked(found.length).filter(|_| found.kind == Kind::Text) {
+                Some((prefix, rest)) if !prefix.ends_with('/') && !rest.starts_with('/') => {
+                    rules.check_lists(&format!("{prefix}/{rest}"), scope.client())
+                }
+                _ => Ok(()),
+            }
+        };
+        // The address comes before a malformed path, or a stranger could provoke an error that a fallback replaces.
+        check(scope.path.normal())?;
+        scope.path.other_readings().ok_or(Cause::BadPath)?.iter().try_for_each(|reading| check(reading))
     }
 
     /// Checks every other reading of the path against the route that the reading would take.
@@ -47,13 +57,17 @@ impl Table {
             rules.check_lists(reading, scope.client())?;
             rules.check_rules(scope.client(), &scope.request.head.method)?;
         }
+        if other.plain_http != PlainHttp::Served && !scope.request.came_over_https() {
+            return Err(Cause::HttpsRequired);
+        }
         let answer = self.answer_of_steps(scope, found, reading)?;
         // A route that answers with an error is a refusal too: nginx users write `return 403`.
         match answer.or(other.reply_for(&scope.request.head.method).map(|reply| reply.status.as_u16())) {
             _ if other.is_internal => Err(Cause::NoRoute),
             Some(404) => Err(Cause::NoRoute),
             Some(400..) => Err(Cause::PathDenied),
-            // Only the auth service of the request's own route will be asked, so a reading that needs another is refused.
+            // Only the guards of the request's own route will run, so a reading that needs others is refused.
+            _ if other.zones().any(|zone| own.zones().all(|counted| counted != zone)) => Err(Cause::PathDenied),
             _ if other.auth().is_some() && self.spec(other).forward_auth != self.spec(own).forward_auth => {
                 Err(Cause::PathDenied)
             }

@@ -130,7 +130,7 @@ impl<'t> Routing<'t> {
                 if let Some(answer) = redirect_or_refuse(scope, &found) {
                     return answer.map(|response| Leg::Ends(Routed::Answered(response)));
                 }
-                table.check_lists(scope, route).inspect_err(|cause| settle(owed, *cause))?;
+                table.check_lists(scope, &found).inspect_err(|cause| settle(owed, *cause))?;
                 if let Some(reply) = route.rule_for(&request.head.method).and_then(|rule| rule.reply.as_ref()) {
                     return Ok(Leg::Ends(Routed::Answered(reply.render(scope).into())));
                 }

@@ -44,7 +44,7 @@ pub struct Table {
     /// The routes that the router adds. In `routes` they follow those of the configuration.
     built_in: Vec<config::Route>,
     routes: Vec<Route>,
-    /// One index for each site, or a single one if there are no sites.
+    /// One index for each site, and a last one for the requests that have none.
     indexes: Vec<Index>,
     uses_hosts: bool,
     /// The top-level steps.
@@ -66,7 +66,7 @@ impl Table {
         let context = Context::new(&config, specs());
         let mut routes = Vec::with_capacity(config.routes.len() + built_in.len());
         routes.extend(specs().enumerate().map(|(index, spec)| Route::new(index, spec, &context)));
-        let sites = config.sites.iter().map(Some).chain(config.sites.is_empty().then_some(None));
+        let sites = config.sites.iter().map(Some).chain([None]);
         let index = |site| Index::new(routes.iter().zip(&config.routes), site, &context);
         let indexes: Vec<_> = sites.map(index).collect();
         let replaced_headers = ReplyHeader::replacing(&config.set_response_headers);
@@ -97,7 +97,14 @@ impl Table {
 
     /// The steps of the top level, and those of the request's site.
     pub(super) fn steps_before_routing(&self, request: Request<'_>) -> [&[Step]; 2] {
-        [&self.steps, &self.indexes[site_index(&self.config, request.peer.local, &request.host())].steps]
+        [&self.steps, &self.index(request, &request.host()).steps]
+    }
+
+    #[inline]
+    fn index(&self, request: Request<'_>, host: &str) -> &Index {
+        let sites = self.config.sites.len();
+        let site = (sites > 0).then(|| site_index(&self.config, request.peer.local, host)).flatten();
+        &self.indexes[site.unwrap_or(sites)]
     }
 
     /// The route for a path. Only the configuration can lead a request to an internal one, by changing its target.
@@ -123,8 +130,7 @@ impl Table {
     #[inline]
     pub fn find(&self, request: Request<'_>, path: &str) -> Option<Found<'_>> {
         let host = if self.uses_hosts { request.host() } else { "".into() };
-        let index = &self.indexes
-            [if self.config.sites.is_empty() { 0 } else { site_index(&self.config, request.peer.local, &host) }];
+        let index = self.index(request, &host);
         let path = path.as_bytes();
 
         let mut best: Option<(u64, Found<'_>)> = None;

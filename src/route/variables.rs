@@ -74,7 +74,7 @@ impl<'t> Scope<'t, '_> {
     }
 
     fn site(&self) -> Option<&Site> {
-        self.config.sites.get(site_index(self.config, self.request.peer.local, &self.request.host()))
+        self.config.sites.get(site_index(self.config, self.request.peer.local, &self.request.host())?)
     }
 
     /// All the request's fields of one name, as one value.

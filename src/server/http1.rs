@@ -41,7 +41,7 @@ enum Next {
 
 /// What follows the head stays in the socket.
 #[inline]
-fn read_head(client: &Rc<Client>, inbound: &Inbound) -> impl Future<Output = Result<Next, Ending>> {
+fn read_head(client: &Rc<Client>, inbound: &Rc<Inbound>) -> impl Future<Output = Result<Next, Ending>> {
     let (mut reader, since) = (RequestReader::default(), Moment::now());
     poll_fn(move |cx| {
         let socket = &mut *inbound.socket();
@@ -60,7 +60,7 @@ fn read_head(client: &Rc<Client>, inbound: &Inbound) -> impl Future<Output = Res
                     socket.unread(reader.so_far().to_vec().into());
                     return Poll::Ready(Err(Ending::Http2));
                 }
-                Err(failure) => return Poll::Ready(Ok(Next::Refused(refuse(client, &reader, failure)))),
+                Err(failure) => return Poll::Ready(Ok(Next::Refused(refuse(client, inbound, &reader, failure)))),
             }
         }
         let is_long = reader.so_far().len() > LONG_HEAD;
@@ -81,18 +81,18 @@ fn answer<'a>(
     let mut asked = Asked::by(&head, upload.as_ref());
     let mut handling = Box::pin(handle(client.clone(), head, upload));
     poll_fn(move |cx| match handling.as_mut().poll(cx) {
-        Poll::Ready(Ok(reply)) => Poll::Ready(Ok(Sending::new(reply, &mut asked, client, inbound.take_interim()))),
+        Poll::Ready(Ok(reply)) => Poll::Ready(Ok(Sending::new(reply, &mut asked, client, inbound))),
         Poll::Ready(Err(_)) => Poll::Ready(Err(Ending::Drop)),
         Poll::Pending => poll_client_of(asked.custody(), client, &mut inbound.socket(), cx).map(Err),
     })
 }
 
 #[cold]
-fn refuse(client: &Rc<Client>, reader: &RequestReader, failure: Failure) -> Box<Sending> {
+fn refuse(client: &Rc<Client>, inbound: &Rc<Inbound>, reader: &RequestReader, failure: Failure) -> Box<Sending> {
     PROCESS.unparsed_requests.inc();
     let refused = reader.refused();
     let mut asked = Asked::by_refused(&refused.head);
-    Sending::new(unparsed::refuse(client, refused, failure), &mut asked, client, &[]).into()
+    Sending::new(unparsed::refuse(client, refused, failure), &mut asked, client, inbound).into()
 }
 
 /// A connection's time is up. If it was in the middle of a head, that is a request which gets no answer.

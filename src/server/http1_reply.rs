@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 use http::{Method, StatusCode, Version};
 
 use super::ending::Ending;
-use super::inbound::{Inbound, poll_client};
+use super::inbound::{Inbound, check_presence, poll_client};
 use crate::http1::Framing;
 use crate::http1::encoder::{write_head_end, write_reply_start};
 use crate::message::{Body, Reply, RequestHead, name, write_field};
@@ -72,9 +72,8 @@ enum Progress {
 }
 
 impl Sending {
-    /// `interim` is written first.
     #[inline]
-    pub fn new(mut reply: Reply<Outgoing>, asked: &mut Asked, client: &Client, interim: &[u8]) -> Self {
+    pub fn new(mut reply: Reply<Outgoing>, asked: &mut Asked, client: &Client, inbound: &Rc<Inbound>) -> Self {
         let length = reply.body.remaining();
         let framing = (asked.wants_body && !reply.is_bodiless()).then_some(match length {
             Some(length) => Framing::Length(length),
@@ -83,7 +82,7 @@ impl Sending {
         });
         let joined = length.and_then(|length| usize::try_from(length).ok()).filter(|length| *length <= WORTH_JOINING);
         let mut head = Vec::with_capacity(reply.fields.size_hint() + 128 + joined.unwrap_or(0));
-        head.extend_from_slice(interim);
+        head.extend_from_slice(inbound.take_interim());
         write_reply_start(&mut head, &reply, asked.version, framing);
         if reply.status == StatusCode::SWITCHING_PROTOCOLS
             && let Some(tunnel) = reply.body.take_tunnel(&mut head)
@@ -99,8 +98,9 @@ impl Sending {
                 && client.take_slot()
         };
         let ending = match early_upload {
-            Some(_) => Some(Ending::Linger),
-            None => asked.ending.or_else(|| (!may_persist()).then_some(Ending::Close)),
+            // Clients stop sending when they read of a close, so an upstream that has accepted would get only a part.
+            Some(_) if !(reply.status.is_success() && inbound.is_being_read()) => Some(Ending::Linger),
+            _ => asked.ending.or_else(|| (!may_persist()).then_some(Ending::Close)),
         };
         // The client is told, so that it sends no request into the void.
         match ending {
@@ -147,6 +147,10 @@ impl Sending {
         }
         if let Some(record) = message.body.record().filter(|_| socket.is_write_blocked()) {
             record.download_wait.start();
+        }
+        // A client may have closed only its own side. It is taken to have left only if an upstream could keep it waiting.
+        if message.body.record().is_some_and(|record| record.attempt.upstream.is_some()) {
+            check_presence(client, socket, cx)?;
         }
         poll_client(client, socket, cx).map(Err)
     }

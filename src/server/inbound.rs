@@ -57,10 +57,16 @@ impl Inbound {
         Some(self.interim.take()).filter(|rest| rest.len() < CONTINUE.len()).unwrap_or_default()
     }
 
-    /// Ready once no body refers to the socket.
+    /// Whether a body still refers to the socket.
+    #[inline]
+    pub fn is_being_read(self: &Rc<Self>) -> bool {
+        Rc::weak_count(self) > 0
+    }
+
+    /// Ready once none does.
     #[inline]
     pub fn poll_released(self: &Rc<Self>, cx: &Context<'_>) -> Poll<()> {
-        if Rc::weak_count(self) == 0 {
+        if !self.is_being_read() {
             return Poll::Ready(());
         }
         self.waiting.set(Some(cx.waker().clone()));
@@ -109,11 +115,13 @@ fn poll_continue(rest: &Cell<&[u8]>, socket: &mut Socket, cx: &mut Context<'_>) 
     Pin::new(socket).poll_flush(cx)
 }
 
-/// The same as `poll_client`, before the reply. A webhook goes on without its sender, and ends by itself if its body is cut.
+/// Minds the client before its reply. A webhook goes on without its sender, and ends by itself if its body is cut.
 #[inline]
 pub fn poll_client_of(custody: Custody, client: &Client, socket: &mut Socket, cx: &mut Context<'_>) -> Poll<Ending> {
     match custody {
-        Custody::Client => return poll_client(client, socket, cx),
+        Custody::Client => {
+            return check_presence(client, socket, cx).map_or_else(Poll::Ready, |()| poll_client(client, socket, cx));
+        }
         Custody::Router => _ = poll_client(client, socket, cx),
         Custody::Spool => {
             socket.keep_unread();
@@ -123,16 +131,19 @@ pub fn poll_client_of(custody: Custody, client: &Client, socket: &mut Socket, cx
     Poll::Pending
 }
 
-/// Minds the client while its request waits for something. Ready when it has left, or has read nothing for too long.
+/// Fails once a client that waits for its reply has closed. Until then, the task is woken for that.
+#[inline]
+pub fn check_presence(client: &Client, socket: &mut Socket, cx: &mut Context<'_>) -> Result<(), Ending> {
+    if client.state() == State::Answering && socket.poll_closed(cx).is_ready() { Err(Ending::Drop) } else { Ok(()) }
+}
+
+/// Minds the client while its request waits for something. Ready when it has reset, or has read nothing for too long.
 #[inline]
 pub fn poll_client(client: &Client, socket: &mut Socket, cx: &mut Context<'_>) -> Poll<Ending> {
     socket.keep_unread();
     let (is_receiving, is_blocked) = (client.state() == State::Receiving, socket.is_write_blocked());
     let holds = if is_blocked { Some(Held::Bulk) } else { is_receiving.then(|| client.upload.get()) };
     client.note_wait(holds.map(|holds| Stall { since: socket.moved_at(), holds }));
-    if client.state() == State::Answering && socket.poll_closed(cx).is_ready() {
-        return Poll::Ready(Ending::Drop);
-    }
     if is_blocked {
         ready!(socket.poll_timeout(cx, client.download_limit));
         client.cut(Cause::DownloadTimeout);

@@ -9,9 +9,11 @@ from pathlib import Path
 
 import pytest
 from harness.bystanders import Bystanders
-from harness.fault_rig import metric
+from harness.crowds import Crowd, Flood
+from harness.fault_rig import ROUTES, metric
 from harness.memory_cap import CAP_MIB, memory_cap, own_cgroup
 from harness.numbered_load import Load
+from harness.observed import fetch
 from harness.process import wait_for
 
 # Long access lines soon fill the pipe and the router's queue behind it.
@@ -77,6 +79,18 @@ def test_descriptors_run_out(rig, foreseen):
     assert tally.twice + tally.cut_streams == []
     if foreseen:
         tally.assert_flawless()
+
+
+def test_unread_files_leave_descriptors_for_probes_and_webhooks(rig):
+    with (rig.folder / "large").open("wb") as sparse:
+        sparse.truncate(64 << 20)
+    files = {"name": "crowd", "prefix": "/crowd/", "stripPrefix": True, "files": {"root": str(rig.folder)}}
+    router = rig.router(launcher=["prlimit", f"--nofile={FILE_LIMIT}"], routes=[*ROUTES, files])
+    flood = Flood("http2-unread", 20, "/large", streams=20)
+    with Bystanders(rig.deliveries) as during, Crowd(flood, rig.folder / "crowd.log"):
+        wait_for(lambda: "too_many_connections" in router.output(), "files to be refused")
+        assert fetch("/healthz").status == 200
+    during.tally("unread files").assert_flawless()
 
 
 def test_the_memory_limit_is_resized_in_place(rig):

@@ -89,3 +89,19 @@ fn a_client_that_leaves_is_noticed_after_a_stray_byte_too() {
     drop(client);
     assert_eq!(router.json(r#""status":200"#)["cause"], "client_gone");
 }
+
+#[test]
+fn an_early_success_does_not_tell_the_client_to_stop_sending() {
+    let (tell, arrived) = std::sync::mpsc::channel();
+    let upstream = Upstream::scripted(move |_, peer| {
+        let head = peer.head().unwrap();
+        peer.reply(202, "", "");
+        tell.send(peer.body(head).unwrap().body).unwrap();
+    });
+    let router = proxy_to(&upstream, "", "");
+    let mut client = router.connect();
+    let reply = client.send(post(4)).send("ab").receive().unwrap();
+    assert_eq!((reply.status(), reply.header("connection")), (202, None));
+    assert_eq!(client.send("cd").get("/healthz").status(), 200);
+    assert_eq!(arrived.recv().unwrap(), b"abcd");
+}

@@ -185,3 +185,24 @@ routes: [{name: site, prefix: /s, stripPrefix: true, files: {root: dist}, denyPa
     assert!(moved.contains("steps lead there") && moved.contains(" /a.css in dist"), "{moved}");
     assert!(denied.contains(" /403.html in dist") && denied.contains("status:"), "{denied}");
 }
+
+#[test]
+fn a_client_that_has_closed_its_own_side_gets_the_whole_file() {
+    let folder = site();
+    folder.file("site/large", vec![0; 30 << 20]);
+    let router = serving(&folder, "{name: site, prefix: /, files: {root: ROOT}}");
+    let tcp = Connection::tcp(router.address);
+    let mut client = Connection::over(tcp.try_clone().unwrap());
+    client.ask("GET", "/large", "", b"");
+    tcp.shutdown(std::net::Shutdown::Write).unwrap();
+    assert_eq!(client.receive().unwrap().body.len(), 30 << 20);
+}
+
+#[test]
+fn a_page_that_is_restated_as_204_has_no_body() {
+    let folder = site();
+    let route = "{name: site, prefix: /, files: {root: ROOT}, onError: [{statuses: [404], uri: /plain, status: 204}]}";
+    let router = serving(&folder, route);
+    let reply = router.connect().ask("GET", "/missing", "", b"").head().unwrap();
+    assert_eq!((reply.status(), reply.header("content-length")), (204, None));
+}

@@ -332,3 +332,20 @@ fn refresh_is_rewritten_as_location_is_and_a_426_keeps_its_upgrade() {
         (426, Some("websocket"), Some("Upgrade"))
     );
 }
+
+#[test]
+fn chunks_in_an_http_1_0_reply_are_delivered_and_end_the_connection() {
+    let reply = "HTTP/1.0 200 OK\r\nConnection: keep-alive\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n";
+    let upstream = Upstream::answering(move |_, peer| _ = peer.send(reply));
+    let router = proxy_to(&upstream, "", "workers: 1");
+    assert_eq!([router.get("/").text(), router.get("/").text()], ["ok", "ok"]);
+    assert_eq!(upstream.opened(), 2);
+}
+
+#[test]
+fn an_odd_name_is_refused_only_if_it_could_be_taken_for_framing() {
+    let upstream = Upstream::answering(|_, peer| _ = peer.reply(200, "Transaction[id]: 1\r\n", ""));
+    let router = proxy_to(&upstream, "", "");
+    let names = ["Transaction[id]", "Tran\u{17f}fer-Encod\u{131}ng", "Transfer-Encoding[]"];
+    assert_eq!(names.map(|name| router.ask("GET", "/", &format!("{name}: 1\r\n"), b"").status()), [200, 400, 400]);
+}

@@ -12,6 +12,7 @@ mod check_log;
 mod commands;
 mod compression;
 mod debug_log;
+mod detours;
 mod dev;
 mod dns;
 mod early_replies;

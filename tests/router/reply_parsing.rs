@@ -167,7 +167,6 @@ fn an_ambiguous_length_is_an_error() {
     for end in ends {
         assert_eq!(ours_however_split(&Method::GET, format!("HTTP/1.1 200 OK\r\n{end}").as_bytes()), None, "{end:?}");
     }
-    assert_eq!(ours(&Method::GET, &[b"HTTP/1.0 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n"]), None);
 }
 
 #[test]

@@ -143,3 +143,15 @@ fn a_request_is_recognised_in_a_body_that_comes_in_pieces() {
     let opened = server.upstream.opened();
     assert_eq!((router.get("/next").status(), server.upstream.opened()), (200, opened + 1));
 }
+
+#[test]
+fn an_applications_own_400_keeps_its_text() {
+    let upstream = Upstream::answering(|request, peer| match request.target() {
+        "/stopping" => _ = peer.reply(400, "Content-Type: text/plain\r\nConnection: close\r\n", "inactive"),
+        target => _ = peer.reply(200, "", target),
+    });
+    let server = Server { upstream, options_seen: Default::default() };
+    let router = server.router();
+    server.post_until_pooled(&router);
+    assert_eq!(router.ask("POST", "/stopping", "", b"{}").text(), "inactive");
+}

@@ -153,7 +153,7 @@ async function search(query, { nowMs, startedMs }) {
     ofWebhooks.found > 0 && counted(ofWebhooks.found, "webhook"),
   ];
   const cut = ofRequests.found + ofWebhooks.found > rows.length ? `; these are the newest ${rows.length}` : "";
-  const none = `This replica keeps nothing that matches. It started at ${clock(startedMs)}. The log has every request.`;
+  const none = `This replica keeps nothing that matches. It started at ${clock(startedMs)}. Search the access log.`;
   const summary = rows.length > 0 ? `Found ${found.filter(Boolean).join(" and ")}${cut}.` : none;
   const gap = ofWebhooks.error ? ` The spool was not searched: ${ofWebhooks.error}.` : "";
   fill(document, { "#found": summary + gap });

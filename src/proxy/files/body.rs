@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::task::{Context, Poll};
 
-use crate::budget::share;
+use crate::budget::{Descriptor, share};
 use crate::failure::{Cause, Failure};
 use crate::message::{Body, Piece, Transfer};
 use crate::net::Buffer;
@@ -19,6 +19,7 @@ const WORTH_SPLICING: u64 = 64 << 10;
 pub struct FileBody {
     pub file: File,
     pub remaining: u64,
+    pub _descriptor: Descriptor,
 }
 
 impl FileBody {

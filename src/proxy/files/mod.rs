@@ -18,6 +18,7 @@ use self::find::{Found, find, find_compressed};
 use super::compress;
 use super::failed::Failed;
 use super::routes::Routes;
+use crate::budget::{self, Descriptor};
 use crate::config::{Precompressed, Template};
 use crate::failure::{Cause, Failure};
 use crate::message::{Fields, Reply, RequestHead, name};
@@ -81,7 +82,10 @@ pub fn serve(
         None => media_type(&file.named),
     };
     let media_type = media_type.map_or(&folder.default_type[..], str::as_bytes);
-    let mut reply = open(&file.real, media_type, request.head).map_err(|error| Failed::new(failure(&error)))?;
+    let descriptor =
+        Descriptor::take(budget::Purpose::Ordinary).ok_or_else(|| Failed::new(Cause::TooManyConnections))?;
+    let mut reply =
+        open(&file.real, descriptor, media_type, request.head).map_err(|error| Failed::new(failure(&error)))?;
     if is_compressed && reply.status.is_success() {
         reply.fields.append(name::CONTENT_ENCODING, "gzip");
     }
@@ -101,7 +105,7 @@ fn not_allowed(routing: &mut Routing<'_>) -> Box<Failed> {
     Failed::new(Cause::MethodNotAllowed)
 }
 
-fn open(path: &Path, media_type: &[u8], head: &RequestHead) -> io::Result<Reply<ReplyBody>> {
+fn open(path: &Path, descriptor: Descriptor, media_type: &[u8], head: &RequestHead) -> io::Result<Reply<ReplyBody>> {
     let mut file = std::fs::File::open(path)?;
     let metadata = file.metadata()?;
     let (validators, length) = (Validators::of(&metadata), metadata.len());
@@ -125,7 +129,8 @@ fn open(path: &Path, media_type: &[u8], head: &RequestHead) -> io::Result<Reply<
     fields.append(name::CONTENT_TYPE, media_type);
     fields.append(name::ACCEPT_RANGES, "bytes");
     fields.append(name::CONTENT_LENGTH, itoa::Buffer::new().format(remaining));
-    Ok(Reply { fields, ..Reply::new(status, ReplyBody::Stream(Box::new(FileBody { file, remaining }))) })
+    let body = FileBody { file, remaining, _descriptor: descriptor };
+    Ok(Reply { fields, ..Reply::new(status, ReplyBody::Stream(Box::new(body))) })
 }
 
 fn failure(error: &io::Error) -> Failure {

@@ -17,6 +17,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::connection::Connection;
 use crate::http1::{Decoder, ReplyHead, ReplyReader, Reuse};
+use crate::message::name;
 use crate::net::Socket;
 use crate::net::alarm::Moment;
 
@@ -165,8 +166,10 @@ pub fn may_begin_request(piece: &[u8], is_whole_body: bool) -> bool {
     }
 }
 
-/// Whether this is how a server answers a line that is no request. It may quote that line.
+/// Whether this is how a server answers a line that is no request. Its page may quote that line. JSON or plain text is the
+/// application's own answer, such as the one that an event source gives while it stops.
 #[inline]
 pub fn is_parser_error(head: &ReplyHead) -> bool {
-    head.reuse == Reuse::Never && matches!(head.reply.status.as_u16(), 400 | 414 | 431 | 501 | 505)
+    let is_page = || head.reply.fields.get(name::CONTENT_TYPE).is_none_or(|it| it.starts_with(b"text/html"));
+    head.reuse == Reuse::Never && matches!(head.reply.status.as_u16(), 400 | 414 | 431 | 501 | 505) && is_page()
 }
