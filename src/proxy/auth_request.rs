@@ -36,11 +36,11 @@ impl<'t> AuthRequest<'_, 't> {
         };
         let route = question.routing.route.filter(|_| self.auth.refusal == Refusal::Own);
         let Some(fallback) = route.and_then(|route| route.fallback(status)).filter(is_caught) else {
-            return first.or_else(as_refusal);
+            return first.or_else(|failed| as_refusal(*failed));
         };
         let fallback = question.routing.choose(fallback, self.request);
         question.next = question.routing.send_on(self.request, &fallback.to, Purpose::Authorize);
-        let mut reply = self.answer(question).await.or_else(as_refusal)?;
+        let mut reply = self.answer(question).await.or_else(|failed| as_refusal(*failed))?;
         if matches!(reply.body, ReplyBody::Own(_)) || !question.routing.hides(reply.status) {
             restate(fallback, status, &mut reply);
         }
@@ -100,7 +100,7 @@ pub fn outage_status(failure: &Failure) -> StatusCode {
 }
 
 /// The router's own 401 and 403 are answers, as they would be from the service.
-fn as_refusal(failed: Box<Failed>) -> Result<Reply<ReplyBody>, Failure> {
+fn as_refusal(failed: Failed) -> Result<Reply<ReplyBody>, Failure> {
     match failed.status {
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Ok(Reply::new(failed.status, ReplyBody::default())),
         _ => Err(failed.failure),
