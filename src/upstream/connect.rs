@@ -2,33 +2,26 @@
 
 use std::cell::Cell;
 use std::future::ready;
-use std::io;
-use std::net::SocketAddr;
 use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use socket2::{SockRef, TcpKeepalive};
-use tokio::net::{TcpSocket, TcpStream};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::net::TcpStream;
+use tokio::time::{Instant, sleep};
 
+use super::dial::{open, secure};
 use super::diversion::Diversion;
 use super::endpoint::Endpoint;
 use super::origin::Origin;
 use super::race::{Opening, Reached};
-use super::reconnect::Reconnect;
-use super::settings::Settings;
-use crate::budget::{self, Descriptor, Pressure, Purpose, share};
+use super::reconnect::{Alternatives, Reconnect};
+use crate::budget::{self, Descriptor, Pressure, Purpose};
 use crate::failure::{Cause, Failure};
 use crate::net::Stream;
 use crate::net::alarm::{Alarm, TICK};
-use crate::platform;
 
 const MEMORY_WAIT: Duration = Duration::from_secs(10);
-/// A quiet stream sends nothing that a dead peer could leave unanswered, so the kernel asks.
-const KEEPALIVE: TcpKeepalive =
-    TcpKeepalive::new().with_time(Duration::from_secs(15)).with_interval(Duration::from_secs(3)).with_retries(3);
 
 pub struct Connected {
     pub stream: Stream,
@@ -36,13 +29,6 @@ pub struct Connected {
     pub endpoint: Rc<Endpoint>,
     /// When the upstream accepted it, before any handshake.
     pub opened: std::time::Instant,
-}
-
-/// Whether the route has other upstreams, which had better be tried than this one waited for.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Alternatives {
-    None,
-    Some,
 }
 
 /// Connects to `first` or, if that fails or is slow, to any other address.
@@ -122,42 +108,4 @@ async fn establish(
             Err(failure.at(endpoint.address))
         }
     }
-}
-
-pub async fn open(settings: &Settings, address: SocketAddr) -> Result<TcpStream, Failure> {
-    let connected = async {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        // The window that the handshake offers cannot be taken back, so this comes first.
-        if let Some(size) = share::upstream_socket_buffer() {
-            SockRef::from(&socket).set_recv_buffer_size(size)?;
-            platform::limit_unsent(&SockRef::from(&socket), size);
-        }
-        let tcp = socket.connect(address).await?;
-        tcp.set_nodelay(true)?;
-        SockRef::from(&tcp).set_tcp_keepalive(&KEEPALIVE)?;
-        Ok::<_, io::Error>(tcp)
-    };
-    let failure = match connected.await {
-        Ok(tcp) if is_own_listener(settings, &tcp, address) => Cause::Loop.into(),
-        Ok(tcp) => return Ok(tcp),
-        Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => Cause::Refused.into(),
-        Err(error) if error.kind() == io::ErrorKind::TimedOut => Cause::ConnectTimeout.with(error),
-        Err(error) if platform::is_out_of_files(&error) => Cause::Overloaded.with(error),
-        Err(error) => Cause::Unreachable.with(error),
-    };
-    Err(Failure::at(failure, address))
-}
-
-/// A name can resolve to the router itself, which no check at load can see.
-fn is_own_listener(settings: &Settings, tcp: &TcpStream, remote: SocketAddr) -> bool {
-    let is_local = || remote.ip().is_loopback() || tcp.local_addr().is_ok_and(|local| local.ip() == remote.ip());
-    let covers = |own: &SocketAddr| own.ip().is_unspecified() && own.is_ipv4() == remote.is_ipv4() && is_local();
-    let listening = settings.network.listening.borrow();
-    listening.iter().any(|own| own.port() == remote.port() && (own.ip() == remote.ip() || covers(own)))
-}
-
-pub async fn secure(origin: &Origin, tcp: TcpStream, http2: bool, deadline: Instant) -> Result<Stream, Failure> {
-    let Some(tls) = &origin.settings.tls else { return Ok(Stream::Plain(tcp)) };
-    let handshake = timeout_at(deadline, Box::pin(tls.handshake(tcp, &origin.host, http2)));
-    handshake.await.unwrap_or_else(|_| Err(Cause::TlsTimeout.into()))
 }

@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 use http::StatusCode;
 use tokio::time::{Instant, MissedTickBehavior, interval, timeout_at};
 
-use super::connect::{open, secure};
+use super::dial::{open, secure};
 use super::endpoint::Endpoint;
 use super::http1::{self, Connection};
 use super::origin::Origin;

@@ -8,6 +8,7 @@ mod assessor;
 mod availability;
 mod body;
 mod connect;
+mod dial;
 mod diversion;
 pub mod dns;
 mod endpoint;

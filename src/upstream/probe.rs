@@ -3,7 +3,7 @@
 use tokio::time::{Instant, timeout_at};
 
 use super::assessor::Assessor;
-use super::connect::{open, secure};
+use super::dial::{open, secure};
 use super::endpoint::Endpoint;
 use super::origin::Origin;
 use crate::failure::{Cause, Failure};

@@ -10,7 +10,7 @@ use futures_util::{FutureExt, StreamExt};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::connect::open;
+use super::dial::open;
 use super::endpoint::Endpoint;
 use super::origin::Origin;
 use crate::budget::Descriptor;

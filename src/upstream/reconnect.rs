@@ -7,7 +7,6 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 
 use super::availability::{FailedAttempt, is_outage};
-use super::connect::Alternatives;
 use super::endpoint::Endpoint;
 use super::origin::Origin;
 use super::race::{Opening, Reached, STAGGER, race};
@@ -16,6 +15,13 @@ use crate::failure::{Cause, Failure};
 
 /// How long a shared attempt waits for a host that has been refusing. It ends before a spare socket would be opened.
 const SILENCE: Duration = Duration::from_millis(200);
+
+/// Whether the route has other upstreams, which had better be tried than this one waited for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Alternatives {
+    None,
+    Some,
+}
 
 /// One request's attempts at one host.
 pub struct Reconnect<'a> {

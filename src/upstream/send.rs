@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use http::StatusCode;
 
 use super::body::ReplyBody;
-use super::connect::{Alternatives, Connected, connect};
+use super::connect::{Connected, connect};
 use super::endpoint::Endpoint;
 use super::error::{Delivery, SendError};
 use super::hosts::Upstream;
@@ -14,6 +14,7 @@ use super::http1::{self, Checkout};
 use super::http2::{self, Replay};
 use super::origin::Origin;
 use super::outcome::Pending;
+use super::reconnect::Alternatives;
 use super::request::{Protocol, Request, RequestBody, is_repeatable};
 use crate::failure::{Cause, Failure};
 use crate::message::{Frames, Reply};
