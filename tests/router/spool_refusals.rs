@@ -58,6 +58,21 @@ fn a_backlog_arrives_in_order_at_a_source_that_refuses_everything_while_it_start
 }
 
 #[test]
+fn the_router_goes_on_serving_while_it_works_through_webhooks_with_bad_signatures() {
+    let rig = Rig::new();
+    let router = rig.router("", "");
+    assert!(["bad"; 30].into_iter().chain(["good"]).all(|id| post(&router, "ci", id, b"{}").status() == 202));
+    let _source = rig.start_answering(|request, out| {
+        out.reply(if request.header("x-github-delivery") == Some("bad") { 400 } else { 200 }, "", "");
+    });
+    until("the bad ones to fail", || {
+        assert_eq!(post(&router, "other", "meanwhile", b"{}").status(), 200);
+        router.metric(r#"spool_webhooks{state="failed"}"#) == Some(30.0)
+    });
+    await_fate(&router, "good", "delivered");
+}
+
+#[test]
 fn a_live_webhook_is_stored_if_its_source_says_that_it_did_not_take_it() {
     for (status, text) in [(429, ""), (500, "failed to record event"), (502, ""), (503, ""), (400, INACTIVE)] {
         let (rig, body) = (Rig::new(), noise(1 << 20));

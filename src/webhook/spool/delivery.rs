@@ -94,12 +94,14 @@ impl DeliveryWorker {
             let started = Instant::now();
             match self.take_turn().await.unwrap_or(Step::Pause(PAUSE)) {
                 Step::Proceed => self.keep_pace(started).await,
-                Step::Skip | Step::Fail => {
-                    sleep_until(started + SKIP_INTERVAL.min(self.spool.shared().settings.rate.interval())).await;
-                }
+                Step::Skip | Step::Fail => sleep_until(started + SKIP_INTERVAL.min(self.interval())).await,
                 Step::Pause(pause) => self.pause((started + pause).saturating_duration_since(Instant::now())).await,
             }
         }
+    }
+
+    fn interval(&self) -> Duration {
+        self.spool.shared().settings.rate.interval()
     }
 
     /// A router that begins to stop tries each source once more, at once.
@@ -110,7 +112,7 @@ impl DeliveryWorker {
     /// Waits until the next delivery is due. New arrivals, a reload and a signal can each bring that forward.
     async fn keep_pace(&self, last: Instant) {
         loop {
-            let (now, due) = (Instant::now(), last + self.spool.settings().rate.interval());
+            let (now, due) = (Instant::now(), last + self.interval());
             if due <= now || self.spool.is_stopping.load(Relaxed) || self.source.take_credit() {
                 return;
             }
