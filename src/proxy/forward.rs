@@ -6,7 +6,7 @@ use super::failed::Failed;
 use super::outbound::{self, Additions};
 use super::routes::Routes;
 use super::transaction::Transaction;
-use super::{compress, location};
+use super::{compress, location, mount};
 use crate::config::Fault;
 use crate::failure::Cause;
 use crate::message::{Reply, RequestHead, name};
@@ -18,12 +18,12 @@ use crate::upstream::{Failover, ReplyBody, RequestBody, Sender, is_repeatable};
 pub async fn forward(
     routes: &Routes,
     forward: &Forward<'_>,
-    request: Request<'_>,
+    original: Request<'_>,
     body: &mut Option<RequestBody>,
     transaction: &mut Transaction,
 ) -> Result<Reply<ReplyBody>, Box<Failed>> {
-    let (changed, asked_for_head) = (changed_head(request.head, forward), request.head.method == Method::HEAD);
-    let request = Request { head: changed.as_deref().unwrap_or(request.head), ..request };
+    let (changed, asked_for_head) = (changed_head(original.head, forward), original.head.method == Method::HEAD);
+    let request = Request { head: changed.as_deref().unwrap_or(original.head), ..original };
     let body = if forward.extras.as_ref().is_some_and(|extras| extras.drops_body) { &mut None } else { body };
     if let Some(fault) = &forward.proxy.fault {
         Box::pin(inject(fault)).await?;
@@ -67,13 +67,16 @@ pub async fn forward(
         location::warn_of_https_loop(&reply.fields, &origin.settings.url, sent_host, &table.spec(forward.route).name);
     }
     location::rewrite_redirects(&mut reply.fields, forward, &origin.settings.url, &origin.host);
+    if proxy.is_mounted {
+        mount::rewrite_reply(&mut reply.fields, request, forward);
+    }
     if let Some(cookie) = proxy.affinity_cookie.as_ref().filter(|_| pinned != Some(&endpoint.token)) {
         let secure = if request.came_over_https() { "; Secure" } else { "" };
         reply
             .fields
             .append(name::SET_COOKIE, format!("{cookie}={}; Path=/; HttpOnly; SameSite=Lax{secure}", endpoint.token));
     }
-    compress::negotiate(proxy.compression.as_deref().unwrap_or(&table.config.compression), request, &mut reply);
+    compress::negotiate(proxy.compression.as_deref().unwrap_or(&table.config.compression), original, &mut reply);
     Ok(reply)
 }
 

@@ -1,8 +1,8 @@
 //! One request's way through the table: from where it starts, or is sent on to, to the route that is to serve it.
 
 use bytes::Bytes;
-use http::StatusCode;
 use http::uri::PathAndQuery;
+use http::{Method, StatusCode};
 
 use super::compiled::{Fallback, Guard, PlainHttp, Route, StepOrder};
 use super::context::Destination;
@@ -15,7 +15,7 @@ use super::rewrite::internal_target;
 use super::scope::Scope;
 use super::script::{End, Script};
 use super::table::{Found, Table};
-use super::trail::{Purpose, Trail};
+use super::trail::{Purpose, Spelling, Trail};
 use crate::failure::Cause;
 use crate::message::Reply;
 
@@ -35,7 +35,7 @@ pub struct Routing<'t> {
     /// Changes to the reply's headers that hold whichever route gives it.
     pub lasting: Vec<AddedHeader<'t>>,
     pub trail: Trail<'t>,
-    hops: u8,
+    pub(super) hops: u8,
 }
 
 /// Where routing begins.
@@ -101,6 +101,7 @@ impl<'t> Routing<'t> {
         if trail.target.is_none() && trail.scope(&table.config, request, is_probe)? {
             return Ok(Leg::LeadsTo(Next::Lookup));
         }
+        trail.spelling = Spelling::of(table.config.decode_variables);
         for steps in table.steps_before_routing(request) {
             match (Script { config: &table.config, request, trail }).run(steps)? {
                 End::Answer(response) => return Ok(Leg::Ends(Routed::Answered(response))),
@@ -165,6 +166,13 @@ impl<'t> Routing<'t> {
         self.route.filter(|_| matches!(self.trail.purpose, Purpose::Serve | Purpose::Substitute))?.fallback(status)
     }
 
+    /// Where a variable decides between a fallback's `uri` and its `route`, the way that this request takes.
+    pub fn choose(&mut self, fallback: &'t Fallback, request: Request<'_>) -> &'t Fallback {
+        let (Some(other), Destination::Uri(uri)) = (&fallback.if_no_path, &fallback.to) else { return fallback };
+        let value = self.trail.scope(&self.table.config, request, |scope| Ok(scope.bytes(uri)));
+        if value.is_ok_and(|value| value.starts_with(b"/")) { fallback } else { other }
+    }
+
     /// Sends the request on from its route, to a named one or with a new target.
     pub fn send_on(&mut self, request: Request<'_>, to: &Destination, purpose: Purpose) -> Result<Next, Cause> {
         self.leave_route(request);
@@ -175,6 +183,7 @@ impl<'t> Routing<'t> {
             Destination::Uri(uri) => {
                 let target = self.trail.scope(&self.table.config, request, |scope| internal_target(scope, uri))?;
                 self.trail.target = Some(target);
+                self.trail.has_become_get |= purpose == Purpose::ReplaceError && request.head.method != Method::HEAD;
                 Ok(Next::Start)
             }
         }
@@ -184,7 +193,8 @@ impl<'t> Routing<'t> {
     pub fn leave_route(&mut self, request: Request<'_>) {
         let (Some(route), lasting) = (self.route.take(), &mut self.lasting) else { return };
         let _ = self.trail.scope(&self.table.config, request, |scope| {
-            route.replaced_headers.iter().for_each(|header| header.render(scope, |change| lasting.push(change)));
+            let kept = route.replaced_headers.iter().filter(|header| header.lasts());
+            kept.for_each(|header| header.render(scope, |change| lasting.push(change)));
             Ok(())
         });
         self.trail.reply_headers = None;

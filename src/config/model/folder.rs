@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::forms::{is_default, or_default};
+use super::media_types::MediaTypes;
 use super::scalar::UrlPath;
 use super::template::Template;
 
@@ -18,7 +19,8 @@ pub struct Folder {
     /// The files that stand for a folder. The first that exists is served.
     #[serde(default = "Folder::default_index", deserialize_with = "or_default")]
     pub index: Vec<String>,
-    /// Route the path of an index file again, so that another route can take it.
+    /// Route the path of an index file again, so that another route can take it. As in nginx, what `try` finds
+    /// then becomes `{path}` too, and methods other than GET, HEAD and POST get 405 even where there is no file.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reroute_index: bool,
     /// Paths to look for instead, in order. `{path}` is the file's path here. One that ends in `/` finds a folder.
@@ -33,12 +35,37 @@ pub struct Folder {
     /// For a file whose extension says nothing; `application/octet-stream` by default.
     #[serde(default, skip_serializing_if = "is_default")]
     pub default_type: Option<String>,
+    /// Replaces the router's own table of types.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub types: Option<MediaTypes>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub precompressed: Precompressed,
+}
+
+/// When a file with `.gz` after its name is sent in the place of the one that was asked for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Precompressed {
+    #[default]
+    Never,
+    /// If the client accepts gzip.
+    IfAccepted,
+    Always,
 }
 
 impl Folder {
     pub fn new(root: PathBuf) -> Self {
-        let (index, candidates) = (Self::default_index(), Vec::new());
-        Self { root, index, reroute_index: false, candidates, fallback: None, otherwise: None, default_type: None }
+        Self {
+            root,
+            index: Self::default_index(),
+            reroute_index: false,
+            candidates: Vec::new(),
+            fallback: None,
+            otherwise: None,
+            default_type: None,
+            types: None,
+            precompressed: Precompressed::Never,
+        }
     }
 
     fn default_index() -> Vec<String> {
