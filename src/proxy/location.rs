@@ -14,6 +14,10 @@ pub fn rewrite_redirects(fields: &mut Fields, forward: &Forward<'_>, url: &Upstr
         let by_rule = forward.extras.iter().flat_map(|extras| &extras.redirects).find_map(|rule| rule.apply(link));
         by_rule.or_else(|| rewrite(link, url, host, swap).filter(|_| forward.proxy.rewrite_location))
     });
+    if let Some(extras) = &forward.extras {
+        fields
+            .rewrite(name::SET_COOKIE, |line| header_value(extras.rewrite_cookie(str::from_utf8(line).ok()?)?.into()));
+    }
 }
 
 #[inline]
@@ -23,10 +27,6 @@ pub(super) fn rewrite_links(fields: &mut Fields, rewrite: impl Fn(&str) -> Optio
         let (before, link, after) = split_refresh(str::from_utf8(value).ok()?)?;
         header_value(format!("{before}{}{after}", rewrite(link)?).into())
     });
-    if let Some(extras) = &forward.extras {
-        fields
-            .rewrite(name::SET_COOKIE, |line| header_value(extras.rewrite_cookie(str::from_utf8(line).ok()?)?.into()));
-    }
 }
 
 /// The URL in a value such as `5; url='/next'`, with what stands before and after it.
