@@ -130,7 +130,7 @@ impl<'t> Routing<'t> {
                 if let Some(answer) = redirect_or_refuse(scope, &found) {
                     return answer.map(|response| Leg::Ends(Routed::Answered(response)));
                 }
-                table.check_lists(scope, route).inspect_err(|cause| settle(owed, *cause))?;
+                table.check_lists(scope, &found).inspect_err(|cause| settle(owed, *cause))?;
                 if let Some(reply) = route.rule_for(&request.head.method).and_then(|rule| rule.reply.as_ref()) {
                     return Ok(Leg::Ends(Routed::Answered(reply.render(scope).into())));
                 }
@@ -164,6 +164,11 @@ impl<'t> Routing<'t> {
     /// What answers in place of an error with this status. A request is handed on for one error only.
     pub fn fallback(&self, status: StatusCode) -> Option<&'t Fallback> {
         self.route.filter(|_| matches!(self.trail.purpose, Purpose::Serve | Purpose::Substitute))?.fallback(status)
+    }
+
+    /// Whether the route hides an upstream's reply with this status even from a request that no fallback is left for.
+    pub fn hides(&self, status: StatusCode) -> bool {
+        self.route.and_then(|route| route.fallback(status)).is_some_and(|it| it.from_upstream && it.any_status)
     }
 
     /// Where a variable decides between a fallback's `uri` and its `route`, the way that this request takes.
