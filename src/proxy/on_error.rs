@@ -84,7 +84,7 @@ impl<'t> Caught<'t> {
 
 /// Gives a fallback's page the status that `onError` asks for, in the place of `error`.
 pub fn restate(fallback: &Fallback, error: StatusCode, response: &mut Reply<ReplyBody>) {
-    let has_page = if let ReplyBody::Own(body) = &response.body { !body.is_empty() } else { fallback.any_status };
+    let has_page = if let ReplyBody::Own(body) = &response.body { !body.is_empty() } else { fallback.as_in_nginx };
     let Some(wanted) = fallback.status.filter(|_| has_page || response.status.is_success()) else { return };
     response.status = wanted.instead_of(error);
     if response.is_bodiless() {

@@ -29,7 +29,7 @@ pub struct Fallback {
     /// Whether the upstream's own statuses count too.
     pub from_upstream: bool,
     pub status: Option<ErrorStatus>,
-    pub any_status: bool,
+    pub as_in_nginx: bool,
     /// What answers if the value of `to` is no path.
     pub(super) if_no_path: Option<Box<Self>>,
     /// Whether the other route does nothing but give a `respond`, which anybody may see.
@@ -252,7 +252,7 @@ impl Fallback {
                 to: context.destination(route, &entry.uri)?,
                 from_upstream: entry.from_upstream,
                 status: entry.status,
-                any_status: entry.any_status,
+                as_in_nginx: entry.as_in_nginx,
                 if_no_path: None,
                 is_own_reply: route.as_ref().is_some_and(|name| context.only_responds(name)),
                 covers_sign_in: spec.forward_auth.as_ref().is_some_and(|auth| auth.refusal == Refusal::Own),
@@ -269,7 +269,7 @@ impl Fallback {
             to: Destination::Route(context.position(&route.name)),
             from_upstream: false,
             status: None,
-            any_status: false,
+            as_in_nginx: false,
             if_no_path: None,
             is_own_reply: true,
             covers_sign_in: true,

@@ -123,8 +123,7 @@ impl<'t> Routing<'t> {
                     // A limit says nothing of who the client is, so the sign-in is still owed if it refuses.
                     self.owed = &rest[rest.iter().take_while(|guard| matches!(guard, Guard::Limit(_))).count()..];
                     if let Some(quota) = self.uncounted(limit, request).map_err(Stopped::Denied)? {
-                        // One that is refused has no place in the zone, and a fallback there must ask for one too.
-                        gate.count(quota).await.inspect_err(|_| _ = self.counted.pop()).map_err(Stopped::OverLimit)?;
+                        gate.count(quota).await.inspect_err(|over| self.uncount(over)).map_err(Stopped::OverLimit)?;
                     }
                     self.owed = &[];
                 }
@@ -138,6 +137,15 @@ impl<'t> Routing<'t> {
             guards = rest;
         }
         Ok(())
+    }
+
+    /// One that is refused has no place in the zone, and a fallback there must ask for one too. nginx's error pages do
+    /// not, since they mostly inherit the very limit that they explain.
+    fn uncount(&mut self, over: &OverLimit) {
+        let status = over.status.map_or(over.cause.status(), |status| status.0);
+        if !self.fallback(status).is_some_and(|fallback| fallback.as_in_nginx) {
+            self.counted.pop();
+        }
     }
 
     /// The request's count within a limit, unless that zone has counted it already.

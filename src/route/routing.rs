@@ -168,7 +168,7 @@ impl<'t> Routing<'t> {
 
     /// Whether the route hides an upstream's reply with this status even from a request that no fallback is left for.
     pub fn hides(&self, status: StatusCode) -> bool {
-        self.route.and_then(|route| route.fallback(status)).is_some_and(|it| it.from_upstream && it.any_status)
+        self.route.and_then(|route| route.fallback(status)).is_some_and(|it| it.from_upstream && it.as_in_nginx)
     }
 
     /// Where a variable decides between a fallback's `uri` and its `route`, the way that this request takes.

@@ -135,6 +135,17 @@ fn an_intercepted_error_of_the_error_page_keeps_its_status() {
 }
 
 #[test]
+fn a_limit_does_not_refuse_its_own_error_page() {
+    let (_folder, root) = site(&["busy"]);
+    let text = format!(
+        "limit_req_zone $host zone=z:1m rate=1r/m; server {{ root {root}; limit_req zone=z; error_page 503 /busy; }}"
+    );
+    let router = Router::serve("--nginx", &text, &[]);
+    let [first, second] = [router.get("/"), router.get("/")];
+    assert_eq!((first.status(), second.status(), second.text()), (403, 503, "busy".repeat(10)));
+}
+
+#[test]
 fn a_variable_chooses_between_a_redirect_and_a_page() {
     let router =
         serve("location / { error_page 401 =302 $http_x_to; return 401; } location /page { return 200 page; }");

@@ -29,10 +29,10 @@ pub struct ErrorRoute {
     /// Replaces the status of a successful answer from the other route.
     #[serde(default, skip_serializing_if = "is_default")]
     pub status: Option<ErrorStatus>,
-    /// `status` also replaces the errors and redirects of the other route's upstream, as in nginx. And with
-    /// `fromUpstream`, a request that has had its fallback already gets the router's own error.
+    /// Follow nginx's `error_page`: `status` also replaces an error of the other route's upstream, `fromUpstream` also
+    /// hides a second error, and a limit that has refused the request does not refuse its page.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub any_status: bool,
+    pub as_in_nginx: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -24,7 +24,7 @@ pub fn add(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(), Confi
         return Err(directive.error("expected statuses from 400 to 599; a page for a redirect is not supported"));
     }
     let mut entry =
-        ErrorRoute { statuses, status, any_status: true, from_upstream: intercepts(draft)?, ..ErrorRoute::default() };
+        ErrorRoute { statuses, status, as_in_nginx: true, from_upstream: intercepts(draft)?, ..ErrorRoute::default() };
     if target.starts_with('@') {
         entry.route = Some(draft.label(directive, target)?);
     } else if target.starts_with('/') {

@@ -170,6 +170,10 @@ var excuses = []struct {
 		isOwn := p.router.headers["x-content-type-options"] != ""
 		return isMalformed || p.nginx.status == 500 && p.router.status == 500 && mayLoop && isOwn && !p.isForwarded()
 	}},
+	{"error-pages", func(p *pair) bool {
+		isAskedInVain := strings.Contains(p.text, "auth_request /") && strings.Contains(p.text, "return 444")
+		return p.nginx.status == closed && p.router.status == 500 && isAskedInVain && !p.isForwarded()
+	}},
 	{"reserved-escapes", func(p *pair) bool { return reservedEscape.MatchString(p.path()) && !p.isGuardWeaker() }},
 	{"other-readings", func(p *pair) bool { return strings.Contains(p.path(), ";") && !p.isGuardWeaker() }},
 	{"dot-files", func(p *pair) bool {

@@ -65,7 +65,8 @@ func (f *file) branch(inside *scope, place string) *node {
 	test := f.pick(
 		"$request_method = POST", "$request_method = OPTIONS", "$request_method != GET", "$http_x_key", "$arg_q", "$one",
 		"$http_x_key = one", `$http_x_forwarded_proto != "https"`, `$uri ~ \.js$`, `$uri !~* ^/A`, "$host = one.test",
-		`$request_uri ~* /app`, `$cookie_sid !~ ^o`, "$remote_addr = 10.2.0.1", "$arg_q = $http_x_key", f.variable(inside),
+		`$request_uri ~* /app`, `$cookie_sid !~ ^o`, "$remote_addr = 10.2.0.1", "$arg_q = $http_x_key",
+		strings.NewReplacer("{", "", "}", "").Replace(f.variable(inside)),
 	)
 	branch := block("if (" + test + ")")
 	if f.chance(12) {
