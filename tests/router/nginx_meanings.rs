@@ -256,6 +256,12 @@ fn the_path_and_the_method_follow_try_files_and_error_page() {
 }
 
 #[test]
+fn a_header_with_underscores_counts_where_invalid_ones_do() {
+    let router = serve("ignore_invalid_headers off; if ($http_api_key) { return 403; } location / { return 204; }");
+    assert_eq!([router.ask("GET", "/", "api_key: 1\r\n", b"").status(), router.get("/").status()], [403, 204]);
+}
+
+#[test]
 fn a_group_is_asked_for_by_its_name() {
     let text = "upstream api { server 10.0.0.1:443; } server { location / { proxy_ssl_server_name on; proxy_pass https://api; } }";
     assert_eq!(nginx::parse("f", text).unwrap().routes[0].tls.server_name.as_deref(), Some("api"));

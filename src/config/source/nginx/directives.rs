@@ -103,6 +103,7 @@ static TABLE: &[Rule] = &[
     rule(&["ssl_verify_client"], PER_SERVER, 1..=1, Setting),
     rule(&["ssl_protocols"], PER_SERVER, 1..=MANY, Setting),
     rule(&["underscores_in_headers"], PER_SERVER, 1..=1, Setting),
+    rule(&["ignore_invalid_headers"], PER_SERVER, 1..=1, Setting),
     rule(&["set_real_ip_from"], PER_SERVER, 1..=1, Setting),
     rule(&["real_ip_header"], PER_SERVER, 1..=1, Setting),
     rule(&["real_ip_recursive"], PER_SERVER, 1..=1, Setting),

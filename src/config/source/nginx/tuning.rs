@@ -12,7 +12,7 @@ pub const TUNING: &[&str] = &[
     // Connections from clients.
     "chunked_transfer_encoding", "client_header_timeout", "http2", "http2_body_preread_size", "http2_chunk_size",
     "http2_max_concurrent_streams", "http2_max_field_size", "http2_max_header_size", "http2_max_requests",
-    "http2_recv_buffer_size", "ignore_invalid_headers", "keepalive_disable", "keepalive_requests", "keepalive_time",
+    "http2_recv_buffer_size", "keepalive_disable", "keepalive_requests", "keepalive_time",
     "keepalive_timeout", "lingering_close", "lingering_time", "lingering_timeout", "reset_timedout_connection",
     "send_lowat", "send_timeout", "tcp_nodelay", "tcp_nopush",
     // nginx's own replies.

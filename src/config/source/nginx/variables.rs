@@ -239,19 +239,28 @@ pub fn decode_as_nginx(config: &mut Config) {
 
 /// Whether `$http_api_key` reads `api_key` too. That is one setting here, so servers that read such a name must agree.
 pub fn takes_underscores(http: &[Directive]) -> Result<bool, ConfigError> {
-    let setting = |block| named(block, "underscores_in_headers").last();
-    let is_on = |server: &Directive| {
-        let own = named(server.children(), "underscores_in_headers").last();
-        own.or(setting(http)).is_some_and(|it| it.word(0).eq_ignore_ascii_case("on"))
+    let says = |server: &Directive, name, word| {
+        let setting = named(server.children(), name).last().or(named(http, name).last());
+        setting.is_some_and(|it| it.word(0).eq_ignore_ascii_case(word))
     };
-    let reads_such_name = |server: &Directive| {
-        let words = descendants(server.children()).into_iter().flat_map(|it| &it.args);
+    // To nginx such a header is otherwise an invalid one.
+    let is_on = |server: &Directive| {
+        says(server, "underscores_in_headers", "on") || says(server, "ignore_invalid_headers", "off")
+    };
+    let shared = http.iter().filter(|it| !["server", "log_format"].contains(&it.name.as_str()));
+    let shared: Vec<&Directive> = shared.flat_map(|it| [it].into_iter().chain(it.children())).collect();
+    let reads_such_name = |directives: &[&Directive]| {
+        let words = directives.iter().flat_map(|it| &it.args);
         let mut references = words.flat_map(|word| REFERENCE.captures_iter(word));
         references.any(|it| referenced(&it).strip_prefix("http_").is_some_and(|name| name.contains('_')))
     };
     let is_wanted = named(http, "server").any(is_on);
-    match named(http, "server").find(|server| is_wanted && !is_on(server) && reads_such_name(server)) {
-        Some(server) => Err(server.error("`underscores_in_headers` is on in another server; set it alike in all")),
+    let all_read = reads_such_name(&shared);
+    let reads = |server: &Directive| all_read || reads_such_name(&descendants(server.children()));
+    match named(http, "server").find(|server| is_wanted && !is_on(server) && reads(server)) {
+        Some(server) => Err(server.error(
+            "`underscores_in_headers` is on in another server, or `ignore_invalid_headers` off; set them alike in all",
+        )),
         None => Ok(is_wanted),
     }
 }
