@@ -82,6 +82,8 @@ fn parse_slowly(bytes: &[u8], limits: &Limits) -> Parsed<Request, Failure> {
     let first = head.split_inclusive(|byte| *byte == b'\n').next().unwrap_or_default();
     let mut mended = match request_line(first) {
         Some(line) => [line.method.as_str().as_bytes(), b" ", &escape_target(line.target), line.rest].concat(),
+        // Until the line has ended, nobody knows which of its bytes are the target.
+        None if !first.ends_with(b"\n") => escape_target(first).into(),
         None => first.into(),
     };
     let (valid, others): (Vec<_>, Vec<_>) =

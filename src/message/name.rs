@@ -189,7 +189,7 @@ impl<'a> From<&'a HeaderName> for Name<'a> {
 
 impl fmt::Display for Name<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.text.escape_ascii().fmt(out)
+        String::from_utf8_lossy(self.text).fmt(out)
     }
 }
 
