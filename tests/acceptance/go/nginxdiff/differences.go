@@ -147,8 +147,8 @@ var adjustments = []struct {
 			p.nginx.editValues(unescaped)
 			p.router.editValues(unescaped)
 		}
-		// Under an alias, nginx joins the location's path and a name from `try_files` with two slashes.
-		if strings.Contains(p.text, "alias ") && strings.Contains(p.text, "try_files /") {
+		// What `try_files` has joined with two slashes stays so in nginx's `$uri`.
+		if strings.Contains(p.text, "alias ") && strings.Contains(p.text, "try_files /") || strings.Contains(p.text, "try_files $uri/") {
 			merged := func(text string) string { return slashes.ReplaceAllString(text, "/") }
 			p.nginx.editValues(merged)
 			p.router.editValues(merged)
@@ -212,7 +212,8 @@ var excuses = []struct {
 	}},
 	{"compressed-replies", func(p *pair) bool {
 		hasOnlyCompressed := strings.Contains(p.text, "gzip_static on") && strings.Contains(unescaped(p.path()), "only.js")
-		return hasOnlyCompressed && p.header("accept-encoding") != "" && (p.header("via") != "" || p.version == "1.0")
+		isPartOfCompressed := strings.Contains(p.text, "gzip_static on") && p.router.status == 206 && p.router.headers["content-encoding"] != ""
+		return (hasOnlyCompressed || isPartOfCompressed) && p.header("accept-encoding") != "" && (p.header("via") != "" || p.version == "1.0")
 	}},
 	{"real-ip", func(p *pair) bool {
 		return p.header("x-forwarded-for") == "unknown" && strings.Contains(p.text, "real_ip_header X-Forwarded-For")

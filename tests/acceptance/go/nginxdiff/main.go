@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"regexp"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -30,6 +31,8 @@ type summary struct {
 	// The directives, parameters and variables that the files have had.
 	Covered map[string]bool
 }
+
+var place = regexp.MustCompile(`^.*router\.conf:\d+: `)
 
 func main() {
 	nginxProgram := flag.String("nginx", "", "the nginx program")
@@ -83,8 +86,7 @@ func (b *bench) try(f *file, total *summary, mayShrink bool) {
 		return
 	} else if err != nil {
 		first, _, _ := strings.Cut(err.Error(), "\n")
-		_, reason, _ := strings.Cut(first, ": `")
-		total.Refused["`"+reason]++
+		total.Refused[place.ReplaceAllString(first, "")]++
 		return
 	}
 	total.Files, total.Requests = total.Files+1, total.Requests+len(pairs)
