@@ -3,6 +3,7 @@
 //! kube-proxy refuses a connection to a Service without pods by ICMP, of which Linux sends a pod one message a second.
 //! All other attempts meet silence. So one refusal must speak for every request, and for the silence that follows it.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use tokio::net::TcpStream;
@@ -25,6 +26,9 @@ pub struct Availability {
     shared_attempt: Mutex<Option<FailedAttempt>>,
     pub spare_sockets: Semaphore,
 }
+
+/// A large configuration names many hosts that are never asked, and those take no room.
+pub type LazyAvailability = LazyLock<Box<Availability>>;
 
 pub struct FailedAttempt {
     pub begun: Instant,

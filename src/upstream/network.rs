@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicBool;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
-use super::availability::Availability;
+use super::availability::LazyAvailability;
 use super::dns::{Lookup, Resolver};
 use crate::health::{HostHealth, NamedHosts};
 use crate::weak_map::WeakMap;
@@ -17,7 +17,7 @@ pub struct Network {
     /// The router's own sockets, which no upstream may turn out to be.
     pub listening: watch::Sender<Vec<SocketAddr>>,
     /// By host and port. An entry lives for as long as a configuration names its host, or a worker has a use for it.
-    availability: WeakMap<(String, u16), Availability>,
+    availability: WeakMap<(String, u16), LazyAvailability>,
     /// By route as well, since one route's failures say little of another's paths.
     pub(super) health: WeakMap<(String, String, u16), HostHealth>,
     /// By route and URL.
@@ -40,7 +40,7 @@ impl Network {
         })
     }
 
-    pub(super) fn availability(&self, host: &str, port: u16) -> Arc<Availability> {
-        self.availability.get_or_insert_with((host.into(), port), Availability::default)
+    pub(super) fn availability(&self, host: &str, port: u16) -> Arc<LazyAvailability> {
+        self.availability.get_or_insert_with((host.into(), port), LazyAvailability::default)
     }
 }

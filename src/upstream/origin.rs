@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use http::HeaderValue;
 
-use super::availability::Availability;
+use super::availability::LazyAvailability;
 use super::dns::{Addresses, Name};
 use super::endpoint::Endpoint;
 use super::settings::{Settings, literal_address};
@@ -32,7 +32,7 @@ pub struct Origin {
     /// Until then a route with other upstreams passes this one over.
     unresolvable_until: Cell<Moment>,
     pub(super) health: Arc<HostHealth>,
-    pub(super) availability: Arc<Availability>,
+    pub(super) availability: Arc<LazyAvailability>,
     /// Counts the choices of an address. It starts above the random `last_turn` that a new address gets.
     turn: Cell<u64>,
     /// Held while an HTTP/2 connection is being opened, so that a burst of calls shares it.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::availability::Availability;
+use super::availability::LazyAvailability;
 use super::dns::Name;
 use super::network::Network;
 use super::tls::ClientTls;
@@ -28,7 +28,7 @@ pub struct Settings {
     pub is_checked: bool,
     pub(super) on_refusal: OnRefusal,
     /// `None` if the host depends on the path.
-    pub(super) availability: Option<Arc<Availability>>,
+    pub(super) availability: Option<Arc<LazyAvailability>>,
     pub(super) purpose: Purpose,
     pub timeouts: Timeouts,
     pub(super) pool: config::Pool,

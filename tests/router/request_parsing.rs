@@ -155,3 +155,12 @@ fn what_nginx_finds_ambiguous_is_refused_and_its_neighbours_are_not() {
         assert_eq!(status(&format!("Host: {host}")), 200, "{host}");
     }
 }
+
+#[test]
+fn an_apostrophe_in_a_name_and_a_split_raw_target_are_read_as_hyper_or_nginx_would() {
+    assert_eq!(compare(b"GET / HTTP/1.1\r\nIt's: 1\r\n\r\n", 5), (2, None));
+    let raw = b"PUT http://a/\xba HTTP/1.1\r\n\r\n";
+    for piece in 1..raw.len() {
+        assert_eq!(compare(raw, piece).1, Some(Leniency::RawTarget));
+    }
+}

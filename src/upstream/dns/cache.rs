@@ -186,9 +186,7 @@ impl Resolver {
     }
 
     pub fn status(&self) -> Vec<NameStatus> {
-        let mut all: Vec<NameStatus> = lock(&self.names).known.values().map(|name| name.status()).collect();
-        all.sort_by(|one, other| one.host.cmp(&other.host));
-        all
+        lock(&self.names).known.values().filter_map(|name| name.status()).collect()
     }
 }
 
@@ -231,18 +229,19 @@ impl Name {
         }
     }
 
-    fn status(&self) -> NameStatus {
+    /// `None` until it has been looked up.
+    fn status(&self) -> Option<NameStatus> {
         let state = self.state.borrow();
         let expired_for =
             state.answer.as_ref().and_then(|answer| Instant::now().checked_duration_since(answer.expires_at));
         let is_failing = state.failure.is_some() || state.asking_since.is_some_and(|since| since.elapsed() > PAUSE);
-        NameStatus {
+        (state.answer.is_some() || state.failure.is_some()).then(|| NameStatus {
             host: self.key.0.clone(),
             port: self.key.1,
             addresses: state.answer.iter().flat_map(|answer| answer.addresses.iter().copied()).collect(),
             stale_for: expired_for.filter(|_| is_failing),
             failure: state.failure.as_ref().map(|(failure, _)| failure.clone()),
-        }
+        })
     }
 }
 
