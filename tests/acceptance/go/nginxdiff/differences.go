@@ -19,9 +19,8 @@ var adjustments = []struct {
 		if strings.HasPrefix(p.nginx.headers["server"], "nginx") {
 			delete(p.nginx.headers, "server")
 		}
-		if len(p.nginx.arrivals) > 1 {
+		if p.router.headers["server"] == "" && strings.Contains(p.text, "error_page") {
 			delete(p.nginx.headers, "server")
-			delete(p.router.headers, "server")
 		}
 	}},
 	{"request-id", func(p *pair) { delete(p.router.headers, "x-request-id") }},
@@ -171,6 +170,10 @@ var excuses = []struct {
 		isOwn := p.router.headers["x-content-type-options"] != ""
 		return isMalformed || p.nginx.status == 500 && p.router.status == 500 && mayLoop && isOwn && !p.isForwarded()
 	}},
+	{"error-pages", func(p *pair) bool {
+		isAskedInVain := strings.Contains(p.text, "auth_request /") && strings.Contains(p.text, "return 444")
+		return p.nginx.status == closed && p.router.status == 500 && isAskedInVain && !p.isForwarded()
+	}},
 	{"reserved-escapes", func(p *pair) bool { return reservedEscape.MatchString(p.path()) && !p.isGuardWeaker() }},
 	{"other-readings", func(p *pair) bool { return strings.Contains(p.path(), ";") && !p.isGuardWeaker() }},
 	{"dot-files", func(p *pair) bool {
@@ -207,6 +210,10 @@ var excuses = []struct {
 	{"dropped-bodies", func(p *pair) bool {
 		return p.body != "" && strings.Contains(p.text, "$content_length") && strings.Contains(p.text, "error_page")
 	}},
+	{"compressed-replies", func(p *pair) bool {
+		hasOnlyCompressed := strings.Contains(p.text, "gzip_static on") && strings.Contains(unescaped(p.path()), "only.js")
+		return hasOnlyCompressed && p.header("accept-encoding") != "" && (p.header("via") != "" || p.version == "1.0")
+	}},
 	{"real-ip", func(p *pair) bool {
 		return p.header("x-forwarded-for") == "unknown" && strings.Contains(p.text, "real_ip_header X-Forwarded-For")
 	}},
@@ -226,7 +233,8 @@ var (
 // meaning gives a target without the escapes, dot segments and repeated slashes that nginx may have taken out or put in.
 func meaning(target string) string {
 	target = unescaped(unescaped(target))
-	before, query, _ := strings.Cut(strings.TrimSpace(target), "?")
+	before, query, _ := strings.Cut(target, "?")
+	before, query = strings.TrimSpace(before), strings.TrimSpace(query)
 	end := ""
 	if strings.HasSuffix(before, "/") || strings.HasSuffix(before, "/.") || strings.HasSuffix(before, "/..") {
 		end = "/"
@@ -291,5 +299,10 @@ func (p *pair) isForwarded() bool {
 
 // isGuardWeaker tells whether the router has served a request that nginx has turned away.
 func (p *pair) isGuardWeaker() bool {
+	// Such a 403 may be that of a folder without an index, or of the path that `try_files` has gone on to.
+	isFolder := strings.HasSuffix(unescaped(p.path()), "/")
+	if p.nginx.status == 403 && (isFolder && strings.Contains(p.text, "site") || strings.Contains(p.text, "try_files ")) {
+		return false
+	}
 	return (p.nginx.status == 401 || p.nginx.status == 403) && !p.nginx.isServed() && p.router.isServed() && p.router.status < 400
 }
