@@ -47,6 +47,8 @@ impl<'t> Exchange<'_, 't> {
                 (Ok(Outcome::Reply(response)), None) => return response,
                 (Ok(Outcome::Reply(mut response)), Some(caught)) => {
                     on_error::restate(caught.fallback, caught.error.status, &mut response);
+                    let cause = caught.error.failure.cause;
+                    accounting::inform_router_in_front(&self.transaction.record, cause, &mut response.fields);
                     return response;
                 }
                 (Ok(Outcome::GoOn(next)), _) => next,
@@ -106,6 +108,9 @@ impl<'t> Exchange<'_, 't> {
                 for wait in put_off {
                     Box::pin(wait.pass(self.transaction)).await?;
                 }
+                if caught.is_none() {
+                    accounting::forget_arrival(&mut self.transaction.record);
+                }
                 Ok(Outcome::GoOn(Ok(next)))
             }
         }
@@ -142,7 +147,7 @@ impl<'t> Exchange<'_, 't> {
         put_off: &[Wait<'t>],
     ) -> Result<Reply<ReplyBody>, Box<Failed>> {
         if plan.route.webhooks != Webhooks::NotExpected {
-            accounting::note_arrival(&mut self.transaction.record, &plan.proxy.url, plan.host.as_deref(), request);
+            accounting::note_forwarding(&mut self.transaction.record, plan, request);
         }
         // Nothing can have come of a request that is safe to repeat, so it counts as one that was never sent.
         let method = plan.extras.as_ref().and_then(|extras| extras.method).unwrap_or(&request.head.method);

@@ -33,7 +33,7 @@ pub fn handle(
     let checked = normalise(&mut head, &client.peer, routes.compiled.config());
     let mut record =
         client.worker.recorder.begin(Request { head: &head, peer: &client.peer }, routes.compiled.config());
-    let (mut body, progress) = upload.map(|upload| (upload.body, upload.progress)).unzip();
+    let (mut body, progress) = upload.map_or((None, None), |upload| (upload.body, Some(upload.progress)));
     record.upload = progress;
     step!(
         record.attempt,

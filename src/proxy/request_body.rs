@@ -3,6 +3,8 @@
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
+use http::Method;
+
 use super::activity::{Held, Work};
 use super::client::{Client, InFlight};
 use crate::failure::{Cause, Failure};
@@ -12,7 +14,7 @@ use crate::upstream::RequestBody;
 
 /// A request's body, and a way to see how far it has come.
 pub struct Upload {
-    pub body: RequestBody,
+    pub body: Option<RequestBody>,
     pub progress: Rc<UploadProgress>,
 }
 
@@ -21,7 +23,14 @@ impl Upload {
     pub fn begin(client: &Rc<Client>, source: impl Body + 'static) -> Self {
         client.upload.set(Held::of_upload(source.remaining()));
         let (open, progress) = (Some((source, InFlight::new(client.clone(), Work::Upload))), Rc::default());
-        Self { body: Box::new(Followed { open, progress: Rc::clone(&progress) }), progress }
+        Self { body: Some(Box::new(Followed { open, progress: Rc::clone(&progress) })), progress }
+    }
+
+    /// A POST without a body may be a webhook too, and the progress holds its custody.
+    #[inline]
+    pub fn of_bodiless(method: &Method) -> Option<Self> {
+        let complete = || UploadProgress { is_complete: true.into(), ..UploadProgress::default() };
+        (method == Method::POST).then(|| Self { body: None, progress: complete().into() })
     }
 }
 

@@ -44,19 +44,20 @@ impl Routes {
     /// Where a stored webhook goes: to its route's upstream or, if the route has been renamed, to one that fits its source.
     pub fn upstream_for(&self, envelope: &Envelope) -> Option<Rc<Upstream>> {
         let table = &self.compiled.table;
+        let reaches_its_source = |route: &Route| {
+            let source = route.proxy().map(|proxy| webhook::source_name(&proxy.url, envelope.host.as_deref()));
+            source.as_ref() == Some(&envelope.source)
+        };
         // A name may have passed to a route for something else, which must not get the webhook and its tokens.
         let has_its_name = |route: &&Route| {
             let names_hosts = route.proxy().is_some_and(|proxy| proxy.url.host.as_literal().is_none());
             table.spec(route).name == envelope.route
-                && route.webhooks != route::Webhooks::NotExpected
+                && (route.webhooks != route::Webhooks::NotExpected || reaches_its_source(route))
                 && (envelope.host.is_some() || !names_hosts)
         };
-        let reaches_its_source = |route: &&Route| {
-            let source = route.proxy().map(|proxy| webhook::source_name(&proxy.url, envelope.host.as_deref()));
-            route.webhooks == route::Webhooks::Spooled && source.as_ref() == Some(&envelope.source)
-        };
+        let is_successor = |route: &&Route| route.webhooks == route::Webhooks::Spooled && reaches_its_source(route);
         let mut routes = table.routes().iter();
-        self.upstream(routes.clone().find(has_its_name).or_else(|| routes.find(reaches_its_source))?).cloned()
+        self.upstream(routes.clone().find(has_its_name).or_else(|| routes.find(is_successor))?).cloned()
     }
 
     /// Frees idle connections and hosts.

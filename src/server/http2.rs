@@ -40,6 +40,7 @@ pub async fn serve(client: &Rc<Client>, socket: &RefCell<Socket>) {
         budget::charge(STREAM_CHARGE);
         let (parts, body) = request.into_parts();
         let upload = (!body.is_end_stream()).then(|| Upload::begin(&owner, Frames(RequestStream(Some(body)))));
+        let upload = upload.or_else(|| Upload::of_bodiless(&parts.method));
         let (head, backlog) = (RequestHead::from(&parts), tracked.clone());
         let is_grpc = Request { head: &head, peer: &owner.peer }.is_grpc();
         let progress = upload.as_ref().map(|upload| upload.progress.clone());

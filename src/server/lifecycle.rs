@@ -15,6 +15,7 @@ use tokio::time::{Instant, MissedTickBehavior, sleep, timeout_at};
 use super::command::Command;
 use super::connection::Port;
 use super::load::{Loader, compile};
+use super::seen_through;
 use super::sockets::Sockets;
 use super::state::{ConfigStatus, State};
 use super::watcher::{Change, Watcher};
@@ -222,7 +223,7 @@ impl Server {
         self.listen(Vec::new()).await;
         self.tell_all(|| Command::CloseIdle);
         let all_done = async {
-            while self.state.open_connections() > 0 {
+            while self.state.open_connections() + seen_through::detached() > 0 {
                 sleep(Duration::from_millis(10)).await;
             }
             if let Some(spool) = &self.state.webhooks.spool {

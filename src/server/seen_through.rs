@@ -2,11 +2,19 @@
 
 use std::pin::Pin;
 use std::rc::Rc;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Poll, ready};
 
 use crate::budget::{Permit, share};
 use crate::telemetry::{Custody, UploadProgress};
+
+/// A reset stream no longer counts against its connection's limit, so these need one of their own.
+static DETACHED: AtomicUsize = AtomicUsize::new(0);
+
+/// How many webhooks go on without their streams.
+pub fn detached() -> usize {
+    DETACHED.load(Ordering::Relaxed)
+}
 
 pub struct SeenThrough<F: Future + 'static> {
     /// Until it has ended.
@@ -33,8 +41,6 @@ impl<F: Future> Future for SeenThrough<F> {
 
 impl<F: Future> Drop for SeenThrough<F> {
     fn drop(&mut self) {
-        // A reset stream no longer counts against its connection's limit, so these need one of their own.
-        static DETACHED: AtomicUsize = AtomicUsize::new(0);
         if self.upload.as_ref().is_some_and(|upload| upload.custody.get() != Custody::Client)
             && let Some(handling) = self.handling.take()
             && let Some(permit) = Permit::take(&DETACHED, share::reserved_webhooks())

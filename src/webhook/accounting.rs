@@ -12,7 +12,7 @@ use crate::config::UpstreamUrl;
 use crate::failure::Cause;
 use crate::message::{Fields, Reply};
 use crate::proxy::failed::Failed;
-use crate::route::Request;
+use crate::route::{Forward, Request};
 use crate::telemetry::{Custody, Record};
 use crate::upstream::{Delivery, ReplyBody};
 
@@ -31,11 +31,26 @@ pub fn note_arrival(record: &mut Record, url: &UpstreamUrl, named_host: Option<&
         Some(_) => {}
         None => {
             let (source, identity) = (source_name(url, named_host), Identity::of(fields));
-            record.webhook = Some(Box::new(WebhookNote { source, identity, stage: Stage::Open }));
+            record.webhook = Some(Box::new(WebhookNote { source, identity, stage: Stage::Open, sends_body: true }));
             if let Some(upload) = record.upload.as_ref().filter(|_| !is_retried_by_sender(fields)) {
                 upload.custody.set(Custody::Router);
             }
         }
+    }
+}
+
+/// The same as it is forwarded.
+pub fn note_forwarding(record: &mut Record, plan: &Forward<'_>, request: Request<'_>) {
+    note_arrival(record, &plan.proxy.url, plan.host.as_deref(), request);
+    if let Some(note) = &mut record.webhook {
+        note.sends_body = plan.extras.as_ref().is_none_or(|extras| !extras.drops_body);
+    }
+}
+
+/// A step has handed the request on, and its next route says whether it is a webhook.
+pub fn forget_arrival(record: &mut Record) {
+    if let Some(upload) = record.webhook.take().and(record.upload.as_ref()) {
+        upload.custody.set(Custody::Client);
     }
 }
 
@@ -67,13 +82,16 @@ pub(super) fn set_stage(record: &mut Record, stage: Stage) {
 
 /// No source can have acted on a webhook whose end the router itself has not read.
 fn has_come_whole(record: &Record) -> bool {
-    record.upload.as_ref().is_none_or(|upload| upload.is_complete.get())
+    record.webhook.as_ref().is_some_and(|note| !note.sends_body)
+        || record.upload.as_ref().is_none_or(|upload| upload.is_complete.get())
 }
 
-/// For the router's own reply to a request that has failed.
+/// For the reply to a request that has failed, whether the router or a fallback has made it.
 pub fn inform_router_in_front(record: &Record, cause: Cause, fields: &mut Fields) {
     match &record.webhook {
-        Some(_) if cause == Cause::NameNotFound => fields.append(PROXY_STATUS, NO_SUCH_SOURCE),
+        Some(note) if cause == Cause::NameNotFound && note.stage == Stage::Unsent => {
+            fields.append(PROXY_STATUS, NO_SUCH_SOURCE)
+        }
         Some(note) if note.fate() == Some(Fate::Uncertain) => fields.append(PROXY_STATUS, UNANSWERED),
         _ => {}
     }

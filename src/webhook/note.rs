@@ -8,6 +8,8 @@ pub struct WebhookNote {
     pub source: String,
     pub identity: Identity,
     pub stage: Stage,
+    /// Whether its route passes the body on.
+    pub sends_body: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]

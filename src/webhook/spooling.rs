@@ -159,14 +159,15 @@ impl Webhook<'_, '_> {
         Ok(())
     }
 
-    /// `None` if its name does not resolve, and never has.
+    /// `None` if the request has named it, and that name does not resolve and never has.
     async fn find_source(&self, spool: &Spool) -> Option<Arc<Source>> {
         let host = self.plan.host.as_deref();
         let name = source_name(&self.plan.proxy.url, host);
         if let Some(source) = spool.source(&name) {
             return Some(source);
         }
-        Box::pin(self.routes.upstream(self.plan.route)?.resolves(host)).await.then(|| spool.add_source(&name))
+        let is_real = host.is_none() || Box::pin(self.routes.upstream(self.plan.route)?.resolves(host)).await;
+        is_real.then(|| spool.add_source(&name))
     }
 
     /// `replay` has the body if that was being copied. `reason` is why the source cannot have the webhook now, if that is more

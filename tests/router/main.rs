@@ -49,6 +49,7 @@ mod roles;
 mod routing;
 mod sign_in;
 mod spool;
+mod spool_combined;
 mod spool_records;
 mod spool_refusals;
 mod steps;

@@ -83,6 +83,8 @@ enum Outcome {
     Answered(Answer, StatusCode),
     /// The source has answered with a 2xx, and has not read all of it.
     TakenInPart(StatusCode),
+    /// The exchange has ended before the body did, so the source cannot have acted on it.
+    CutShort(Failure),
     Unanswered(Failure),
 }
 
@@ -223,13 +225,15 @@ impl DeliveryWorker {
             let (body, left) = stored.body(self.spool.clone(), self.source.clone());
             return Ok(match sender.send_on(connection, body).await {
                 Ok(reply) => finish_exchange(reply, left).await,
+                Err(error) if *left.borrow() > 0 => Outcome::CutShort(error.failure),
                 Err(error) => Outcome::Unanswered(error.failure),
             });
         }
     }
 
     async fn conclude(&mut self, entry: &Entry, record: WebhookRecord, outcome: Outcome) -> Step {
-        let (failure, may_resend) = match outcome {
+        let resends_uncertain = self.spool.settings().resend_uncertain;
+        let (failure, fate, is_resent) = match outcome {
             Outcome::Overtaken => return Step::Skip,
             Outcome::Unreachable(failure) => {
                 self.source.note_outage();
@@ -238,27 +242,30 @@ impl DeliveryWorker {
                 return Step::Pause(PAUSE);
             }
             Outcome::Answered(Answer::Unanswered, status) => {
-                (Cause::Closed.with(Answer::Unanswered.describe(status)), true)
+                (Cause::Closed.with(Answer::Unanswered.describe(status)), Fate::Uncertain, resends_uncertain)
             }
             Outcome::Answered(answer, status) => return self.act_on_answer(entry, record, answer, status).await,
-            Outcome::TakenInPart(status) => {
-                (Cause::Closed.with(format!("it answered {status}, but did not take the whole body")), false)
-            }
-            Outcome::Unanswered(failure) => (failure, true),
+            Outcome::TakenInPart(status) => (
+                Cause::Closed.with(format!("it answered {status}, but did not take the whole body")),
+                Fate::Uncertain,
+                false,
+            ),
+            Outcome::CutShort(failure) => (failure, Fate::Lost, true),
+            Outcome::Unanswered(failure) => (failure, Fate::Uncertain, resends_uncertain),
         };
         self.source.note_outage();
-        if may_resend && self.spool.settings().resend_uncertain {
+        if is_resent {
             self.set_state(entry, State::Pending, failure.to_string()).await;
             self.source.set_blockage(Some(Blockage::Failing(failure)));
             // This webhook may be what the source dies of, so it gives way to others as after a 500.
             let verdict = Verdict::NotReady(StatusCode::INTERNAL_SERVER_ERROR);
             let step = self.schedule.on_verdict(entry.envelope.arrived_us, verdict, Instant::now());
             if step == Step::Fail {
-                self.set_aside(entry, record, Fate::Uncertain, "it gets no answer, while others do".into()).await;
+                self.set_aside(entry, record, fate, "it gets no answer, while others do".into()).await;
             }
             return step;
         }
-        self.set_aside(entry, record, Fate::Uncertain, failure.to_string()).await;
+        self.set_aside(entry, record, fate, failure.to_string()).await;
         self.source.set_blockage(Some(Blockage::Failing(failure)));
         Step::Pause(self.schedule.on_silence())
     }
@@ -281,7 +288,9 @@ impl DeliveryWorker {
             self.source.note_refusal(Cause::Intercepted.with(&account));
             self.set_state(entry, State::Pending, account).await;
         }
-        if matches!(step, Step::Pause(_)) {
+        // A router that stops gives up on a blocked source, and one rejected webhook says nothing of those behind it.
+        let may_be_about_one = verdict == Verdict::Rejected && self.spool.is_stopping.load(Relaxed);
+        if matches!(step, Step::Pause(_)) && !may_be_about_one {
             self.source.set_blockage(self.source.last_refusal().map(Blockage::Failing));
         }
         step

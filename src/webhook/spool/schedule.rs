@@ -156,6 +156,8 @@ impl Schedule {
 
     /// No webhook follows the position. Gives how long to wait for a new one, before calling `start_over`.
     pub fn on_end_of_queue(&mut self) -> Duration {
+        // A retry finds nothing only if an operator has dropped its webhook.
+        self.stuck.take_if(|stuck| stuck.next != Attempt::Probe);
         match &mut self.stuck {
             Some(stuck) => {
                 (stuck.probed, stuck.next) = (stuck.webhook, Attempt::Retry);
@@ -216,6 +218,18 @@ mod tests {
 
     fn refusing_until(end: f64, refusal: Verdict) -> impl Fn(i64, f64) -> Verdict {
         move |_, second| if second < end { refusal } else { Verdict::Taken }
+    }
+
+    #[test]
+    fn a_rejected_webhook_has_its_turn_again_when_the_one_that_was_stuck_behind_it_is_dropped() {
+        let (mut schedule, start) = (Schedule::default(), Instant::now());
+        schedule.on_verdict(1, Verdict::Rejected, start);
+        schedule.on_verdict(1, Verdict::Rejected, start + STARTING_TIME);
+        schedule.on_verdict(2, Verdict::NotReady(StatusCode::SERVICE_UNAVAILABLE), start + STARTING_TIME);
+        assert_eq!(schedule.position(), 1);
+        schedule.on_end_of_queue();
+        schedule.start_over();
+        assert_eq!(schedule.position(), START);
     }
 
     #[test]
