@@ -34,9 +34,9 @@ fn request_headers() {
 }
 
 #[test]
-fn security_headers() {
+fn reply_headers() {
     let upstream = Upstream::answering(|_, out| _ = out.reply(200, "Server: inner\r\n", ""));
-    let router = with_workflows("Security headers", &upstream, &Folder::new());
+    let router = with_workflows("Set reply headers", &upstream, &Folder::new());
     let reply = router.get("/workflows/");
     assert_eq!((reply.header("x-frame-options"), reply.header("server")), (Some("SAMEORIGIN"), None));
     assert_eq!(router.get("/none").header("x-frame-options"), Some("DENY"));
@@ -188,4 +188,65 @@ fn an_internal_route_asks_the_sign_in_service() {
     let router =
         following("sign-in", "What the service is asked", &[("http://auth:9000", &service.url())], &Folder::new());
     assert_eq!((router.get("/workflows/").status(), service.last().target()), (403, "/verify"));
+}
+
+const FINISHED_VALUES: &str = "deploy/finished-runtime-values.yaml";
+
+/// The chart's nginx file under the variables of the finished runtime's values, with its Services `replaced`.
+fn finished_runtime(values: &str, replaced: &[(&str, &str)]) -> Router {
+    let values: serde_json::Value = serde_saphyr::from_str(values).unwrap();
+    let variables = values["internal-router"]["env"].as_object().unwrap();
+    let variables: Vec<_> = variables.iter().map(|(name, value)| (name.as_str(), value.as_str().unwrap())).collect();
+    let printed = run_with(&["config", "--nginx", "-"], &variables, RUNTIME_NGINX).unwrap().0;
+    let local = replaced.iter().fold(printed, |text, (written, local)| text.replace(written, local));
+    Router::serve("--config", &local, &["--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0"])
+}
+
+#[test]
+fn the_finished_runtimes_values_draw_no_warning() {
+    run(&["check", "--strict", "--values", FINISHED_VALUES]).unwrap();
+}
+
+#[test]
+fn a_finished_runtime_has_argo_cd_sign_in_a_rate_limit_and_a_spool_together() {
+    let behind_the_tunnel = std::fs::read_to_string(FINISHED_VALUES).unwrap();
+    let behind_an_ingress = behind_the_tunnel.replace("# trustedProxies: [10.1.0.0/16]", "trustedProxies: [127.0.0.1]");
+    for (values, client) in [(behind_the_tunnel, "127.0.0.1"), (behind_an_ingress, "192.0.2.7")] {
+        let (folder, services) = (Folder::new(), Upstream::ok());
+        let oauth2 = Upstream::answering(|request, out| match request.header("cookie") {
+            Some("session=1") => _ = out.reply(202, "X-Auth-Request-User: ci-bot\r\n", ""),
+            _ if request.target().starts_with("/workflows/oauth2/start") => _ = out.reply(200, "", "start"),
+            _ => _ = out.reply(401, "", ""),
+        });
+        let source = Upstream::answering(|request, out| {
+            out.reply(if request.target().ends_with("/down") { 503 } else { 200 }, "", "");
+        });
+        let replaced = [
+            (WORKFLOWS, &*services.url()),
+            ("http://cap-app-proxy:3017", &services.url()),
+            ("http://argo-cd-server", &services.url()),
+            ("http://oauth2-proxy:4180", &oauth2.url()),
+            ("-eventsource-svc.{1}.svc.cluster.local", &format!(":{}", source.address.port())),
+            ("/var/log/nginx", folder.0.path().to_str().unwrap()),
+            ("rate: 50/s", "rate: 1/h"),
+            ("burst: 200", "burst: 2"),
+        ];
+        let router = finished_runtime(&values, &replaced);
+        for name in ["flooded", "quiet", "down"] {
+            router.dns.set(&format!("{name}.runtime.svc.cluster.local"), &["127.0.0.1"]);
+        }
+
+        let visit = |path: &str, header: &str| {
+            router.ask("GET", path, &format!("X-Forwarded-For: 192.0.2.7\r\n{header}\r\n"), b"")
+        };
+        assert_eq!(["/argocd/", "/app-proxy"].map(|path| router.get(path).status()), [200, 200]);
+        let stranger = visit("/workflows/", "Accept: text/html");
+        assert_eq!((stranger.status(), oauth2.last().header("x-real-ip")), (302, Some(client)));
+        assert_eq!(router.get(stranger.header("location").unwrap()).text(), "start");
+        assert_eq!(visit("/workflows/", "Cookie: session=1").status(), 200);
+        assert_eq!(services.last().header("x-auth-request-user"), Some("ci-bot"));
+
+        let post = |name| router.ask("POST", &format!("/webhooks/ci/{name}"), "", b"{}").status();
+        assert_eq!(["flooded", "flooded", "flooded", "quiet", "down"].map(post), [200, 200, 429, 200, 202]);
+    }
 }
