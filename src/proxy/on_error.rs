@@ -84,7 +84,7 @@ impl<'t> Caught<'t> {
 
 /// Gives a fallback's page the status that `onError` asks for, in the place of `error`.
 pub fn restate(fallback: &Fallback, error: StatusCode, response: &mut Reply<ReplyBody>) {
-    let has_page = if let ReplyBody::Own(body) = &response.body { !body.is_empty() } else { fallback.any_status };
+    let has_page = if let ReplyBody::Own(body) = &response.body { !body.is_empty() } else { fallback.as_in_nginx };
     let Some(wanted) = fallback.status.filter(|_| has_page || response.status.is_success()) else { return };
     response.status = wanted.instead_of(error);
     if response.is_bodiless() {
@@ -105,7 +105,8 @@ pub fn head_for(fallback: &Fallback, original: &RequestHead) -> RequestHead {
         head = original.without_body();
         head.fields.remove(name::UPGRADE);
         if head.method != Method::HEAD {
-            head.method = Method::GET;
+            // `{method.sent}` finds the client's own there.
+            head.extensions.insert(std::mem::replace(&mut head.method, Method::GET));
         }
     }
     // An error page comes whole: the client's ranges and validators are about something else.

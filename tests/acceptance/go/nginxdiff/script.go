@@ -5,7 +5,7 @@ import "strings"
 var builtIn = []string{
 	"$host", "$remote_addr", "$realip_remote_addr", "$scheme", "$https", "$request_method", "$proxy_add_x_forwarded_for",
 	"$request_uri", "$uri", "$document_uri", "$args", "$query_string", "$is_args", "$server_port", "$server_protocol",
-	"$server_name", "$content_type", "$content_length", "$request", "$http_host", "$http_x_key", "$http_x_forwarded_proto",
+	"$server_name", "$proxy_protocol_addr", "$content_type", "$content_length", "$request", "$http_host", "$http_x_key", "$http_x_forwarded_proto",
 	"$http_cookie", "$http_api_key", "$arg_q", "$arg_Q", "$cookie_sid", "$cookie_Theme", "$one", "$one", "$two", "${uri}",
 }
 
@@ -65,7 +65,8 @@ func (f *file) branch(inside *scope, place string) *node {
 	test := f.pick(
 		"$request_method = POST", "$request_method = OPTIONS", "$request_method != GET", "$http_x_key", "$arg_q", "$one",
 		"$http_x_key = one", `$http_x_forwarded_proto != "https"`, `$uri ~ \.js$`, `$uri !~* ^/A`, "$host = one.test",
-		`$request_uri ~* /app`, `$cookie_sid !~ ^o`, "$remote_addr = 10.2.0.1", "$arg_q = $http_x_key", f.variable(inside),
+		`$request_uri ~* /app`, `$cookie_sid !~ ^o`, "$remote_addr = 10.2.0.1", "$arg_q = $http_x_key",
+		strings.NewReplacer("{", "", "}", "").Replace(f.variable(inside)),
 	)
 	branch := block("if (" + test + ")")
 	if f.chance(12) {
