@@ -62,7 +62,8 @@ fn leniency(request: &[u8]) -> Option<Leniency> {
         let digits: Vec<_> = line.iter().take_while(|byte| byte.is_ascii_hexdigit()).collect();
         !digits.is_empty() && digits.iter().all(|digit| **digit == b'0')
     };
-    let trailers = body.iter().position(is_last_chunk).map_or(&[][..], |last| &body[last + 1..body.len() - 1]);
+    let last_chunk = body.iter().position(is_last_chunk);
+    let trailers = last_chunk.and_then(|last| body.get(last + 1..body.len() - 1)).unwrap_or_default();
     if http::Uri::try_from(target).is_err() || str::from_utf8(target).is_err() {
         Some(Leniency::RawTarget)
     } else if !head[1..].iter().all(is_field) {
