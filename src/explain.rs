@@ -6,6 +6,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use futures_util::FutureExt;
 use http::request::Parts;
 use http::{HeaderValue, Uri, Version, header};
+use indexmap::IndexSet;
 use serde::Serialize;
 
 use crate::failure::Cause;
@@ -300,7 +301,7 @@ impl Explanation {
         let outbound = outbound::build(request, false, forward, authority.as_bytes(), &additions);
         let is_grpc = outbound.protocol == Protocol::Grpc;
         // Values are left out: a route may set a credential.
-        let names = forward.headers.iter().map(|(name, _)| name.to_lowercase()).collect::<Vec<_>>().join(", ");
+        let names: IndexSet<_> = forward.headers.iter().map(|(name, _)| name.to_lowercase()).collect();
         let origin = format!("{}://{authority}", url.scheme());
         self.add("upstream", format!("{origin}{}", outbound.target));
         (self.outcome.upstream, self.outcome.path) = (Some(origin), Some(outbound.target.into()));
@@ -331,7 +332,7 @@ impl Explanation {
             self.add("spool", format!("a POST that its source does not take is stored in {}", folder.display()));
         }
         if !names.is_empty() {
-            self.add("sets", names);
+            self.add("sets", Vec::from_iter(names).join(", "));
         }
         self.upstream = Some((forward.route.index, forward.host.clone(), is_grpc));
     }

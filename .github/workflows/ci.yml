@@ -37,10 +37,11 @@ jobs:
 
   platforms:
     runs-on: ubuntu-24.04
-    timeout-minutes: 20
+    timeout-minutes: 30
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
       - uses: ./.github/actions/prepare
       - run: scripts/check-platforms
+      - run: scripts/check-install

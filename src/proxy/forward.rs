@@ -44,7 +44,7 @@ pub async fn forward(
     let mut failover: Option<Box<Failover>> = None;
     let (mut reply, endpoint) = loop {
         let mut outbound = outbound::build(request, body.is_some(), forward, origin.authority.as_bytes(), &additions);
-        (outbound.pinned, outbound.diversion) = (pinned, transaction.diversion.as_deref());
+        (outbound.pinned, outbound.connect_deadline) = (pinned, transaction.connect_deadline.as_deref());
         let may_repeat = is_repeatable(&request.head.method, body);
         let attempt = &mut transaction.record.attempt;
         let error = match (Sender { upstream, origin: &origin, request: &outbound, attempt }).send(body).await {

@@ -9,7 +9,7 @@ use super::client::{Client, InFlight};
 use super::observer::Observation;
 use crate::budget::Permit;
 use crate::telemetry::Record;
-use crate::upstream::Diversion;
+use crate::upstream::ConnectDeadline;
 use crate::webhook::accounting;
 
 /// However it ends, even by being dropped half way, it is logged and counted.
@@ -21,7 +21,7 @@ pub struct Transaction {
     /// Its place among the webhooks that are served while memory is exhausted.
     pub reserve: Option<Permit>,
     /// Only while a webhook that could be stored instead is being sent.
-    pub diversion: Option<Box<Diversion>>,
+    pub connect_deadline: Option<Box<ConnectDeadline>>,
     /// Only in `dev`.
     pub observation: Option<Box<dyn Observation>>,
     is_complete: bool,
@@ -35,7 +35,7 @@ impl Transaction {
             record,
             permits: Vec::new(),
             reserve: None,
-            diversion: None,
+            connect_deadline: None,
             observation: None,
             is_complete: false,
         })

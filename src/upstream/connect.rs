@@ -10,8 +10,8 @@ use futures_util::FutureExt;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep};
 
+use super::connect_deadline::ConnectDeadline;
 use super::dial::{open, secure};
-use super::diversion::Diversion;
 use super::endpoint::Endpoint;
 use super::origin::Origin;
 use super::race::{Opening, Reached};
@@ -37,7 +37,7 @@ pub async fn connect(
     first: Rc<Endpoint>,
     http2: bool,
     alternatives: Alternatives,
-    diversion: Option<&Diversion>,
+    connect_deadline: Option<&ConnectDeadline>,
 ) -> Result<Connected, Failure> {
     let last_failure = Cell::new(None);
     let connecting = pin!(async {
@@ -51,10 +51,10 @@ pub async fn connect(
             reach(Reconnect { origin, endpoint: first, started, alternatives, last_failure: &last_failure }).await?;
         establish(origin, tcp, descriptor, endpoint, http2, begun + settings.timeouts.connect).await
     });
-    let Some(diversion) = diversion else { return connecting.await };
+    let Some(connect_deadline) = connect_deadline else { return connecting.await };
     tokio::select! {
         biased;
-        () = Box::pin(diversion.reached()) => Err(last_failure.take().unwrap_or_else(|| Cause::ConnectTimeout.into())),
+        () = Box::pin(connect_deadline.reached()) => Err(last_failure.take().unwrap_or_else(|| Cause::ConnectTimeout.into())),
         connected = connecting => connected,
     }
 }

@@ -8,8 +8,8 @@ mod assessor;
 mod availability;
 mod body;
 mod connect;
+mod connect_deadline;
 mod dial;
-mod diversion;
 pub mod dns;
 mod endpoint;
 mod error;
@@ -33,7 +33,7 @@ mod tls;
 
 pub use assessor::Assessor;
 pub use body::ReplyBody;
-pub use diversion::Diversion;
+pub use connect_deadline::ConnectDeadline;
 pub use endpoint::Endpoint;
 pub use error::{Delivery, SendError};
 pub use failover::Failover;

@@ -2,7 +2,7 @@
 
 use http::Method;
 
-use super::diversion::Diversion;
+use super::connect_deadline::ConnectDeadline;
 use crate::message::{Body, Name, NameSet, RequestHead, name, write_field};
 
 /// A request's body. Its errors are the client's doing.
@@ -31,14 +31,14 @@ pub struct Request<'a> {
     changed_lengths: u32,
     /// The token of the address that the client is pinned to.
     pub pinned: Option<&'a str>,
-    pub diversion: Option<&'a Diversion>,
+    pub connect_deadline: Option<&'a ConnectDeadline>,
 }
 
 impl<'a> Request<'a> {
     #[inline]
     pub fn new(head: &'a RequestHead, target: &'a str, protocol: Protocol) -> Self {
         let (changed, changed_known, changed_lengths) = (Vec::with_capacity(5), name::FRAMING.with(name::TRAILER), 0);
-        Self { head, target, protocol, changed, changed_known, changed_lengths, pinned: None, diversion: None }
+        Self { head, target, protocol, changed, changed_known, changed_lengths, pinned: None, connect_deadline: None }
     }
 
     /// Sets a field or, without a value, removes it. The last change to a name wins. The body's framing is the sender's

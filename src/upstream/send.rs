@@ -155,8 +155,8 @@ impl Sender<'_, '_> {
         self.attempt.upstream = Some(self.origin.label());
         step!(self.attempt, "resolving", upstream = self.origin.label().name);
         let resolving = self.origin.resolve();
-        let resolved = match self.request.diversion {
-            Some(diversion) => (tokio::time::timeout_at(diversion.deadline, resolving).await)
+        let resolved = match self.request.connect_deadline {
+            Some(connect_deadline) => (tokio::time::timeout_at(connect_deadline.deadline, resolving).await)
                 .unwrap_or_else(|_| Err(Cause::DnsUnavailable.with("no answer yet"))),
             None => resolving.await,
         };
@@ -189,7 +189,7 @@ impl Sender<'_, '_> {
         let (started, http2) = (Instant::now(), self.request.protocol == Protocol::Grpc);
         let alternatives = if self.upstream.has_members() { Alternatives::Some } else { Alternatives::None };
         step!(self.attempt, "connecting", upstream = endpoint.label.name, address = %endpoint.address);
-        let connected = connect(self.origin, endpoint.clone(), http2, alternatives, self.request.diversion)
+        let connected = connect(self.origin, endpoint.clone(), http2, alternatives, self.request.connect_deadline)
             .await
             .map_err(|failure| {
                 pending.end_unconnected(&failure);

@@ -27,7 +27,7 @@ use crate::proxy::routes::Routes;
 use crate::proxy::transaction::Transaction;
 use crate::route::{Forward, Request};
 use crate::telemetry::step;
-use crate::upstream::{Delivery, Diversion, ReplyBody, RequestBody};
+use crate::upstream::{ConnectDeadline, Delivery, ReplyBody, RequestBody};
 
 /// How long a webhook waits for a connection before it is stored. With the write, its sender has an answer within 2 s.
 const PATIENCE: Duration = Duration::from_millis(1500);
@@ -139,9 +139,9 @@ impl Webhook<'_, '_> {
         if !self.waits.is_empty() {
             Box::pin(self.admit_by(deadline)).await?;
         }
-        self.transaction.diversion = Some(Box::new(Diversion { deadline, signal: Some(signal) }));
+        self.transaction.connect_deadline = Some(Box::new(ConnectDeadline { deadline, signal: Some(signal) }));
         let sent = forward(self.routes, self.plan, self.request, self.body, self.transaction).await;
-        self.transaction.diversion = None;
+        self.transaction.connect_deadline = None;
         sent
     }
 

@@ -160,3 +160,11 @@ fn listen_cannot_replace_a_listener_that_asks_for_certificates() {
     let error = run_with(&["check", "--config", "-", "--listen=:8443"], &[], file).unwrap_err();
     assert!(error.contains("--listen: it would replace a listener with `clientCa`"), "{error}");
 }
+
+#[test]
+fn explain_names_each_header_that_is_set_once() {
+    let file =
+        "routes: [{name: a, prefix: /, upstream: 'http://a', forwardAuth: {url: 'http://b', copyHeaders: [X-User]}}]";
+    let (out, _) = run_with(&["explain", "--config", "-", "/"], &[], file).unwrap();
+    assert_eq!(out.matches("x-user").count(), 1, "{out}");
+}

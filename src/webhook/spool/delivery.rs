@@ -23,7 +23,7 @@ use super::{Spool, now_us};
 use crate::failure::{Cause, Failure};
 use crate::message::{Reply, name, next_piece};
 use crate::telemetry::Attempt;
-use crate::upstream::{Diversion, Failover, Protocol, ReplyBody, Request, Sender, Upstream};
+use crate::upstream::{ConnectDeadline, Failover, Protocol, ReplyBody, Request, Sender, Upstream};
 use crate::webhook::answer::Answer;
 use crate::webhook::record::{Fate, WebhookRecord};
 
@@ -193,7 +193,7 @@ impl DeliveryWorker {
         upstream: &Upstream,
         on_connected: impl Future<Output = ()>,
     ) -> Result<Outcome, Error> {
-        let diversion = Diversion { deadline: Instant::now() + CONNECT_PATIENCE, signal: None };
+        let connect_deadline = ConnectDeadline { deadline: Instant::now() + CONNECT_PATIENCE, signal: None };
         let mut failover = Failover::default();
         let mut next = upstream.origin(entry.envelope.host.as_deref());
         loop {
@@ -202,7 +202,7 @@ impl DeliveryWorker {
                 Err(failure) => return Ok(Outcome::Unreachable(failure)),
             };
             let mut request = Request::new(&stored.head, &entry.envelope.target, Protocol::Http1);
-            request.diversion = Some(&diversion);
+            request.connect_deadline = Some(&connect_deadline);
             if !stored.head.fields.contains(name::HOST) {
                 request.set(name::HOST, Some(origin.authority.as_bytes()));
             }

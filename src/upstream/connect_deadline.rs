@@ -3,13 +3,13 @@
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-pub struct Diversion {
+pub struct ConnectDeadline {
     pub deadline: Instant,
     /// Any change that it has not seen ends the wait at once.
     pub signal: Option<watch::Receiver<()>>,
 }
 
-impl Diversion {
+impl ConnectDeadline {
     /// Ends when the request should stop waiting.
     pub(super) async fn reached(&self) {
         match self.signal.clone() {
