@@ -86,7 +86,10 @@ fn requests_spread_over_both_families_and_leave_an_address_that_leaves_dns() {
 
 #[test]
 fn a_refusal_tries_the_other_addresses_and_asks_dns_again() {
-    let upstream = Upstream::ok_at("[::1]:0");
+    let (_refusing, upstream) = eventually("a port that is free in both families", || {
+        let (socket, address) = closed_port();
+        Some((socket, Upstream::ok_on(std::net::TcpListener::bind(("::1", address.port())).ok()?)))
+    });
     let router = named(upstream.address.port(), "");
     router.dns.set(BACKEND, &["127.0.0.1", "::1"]);
     (0..6).for_each(|_| assert_eq!(router.ask("POST", "/", "", b"x").status(), 200));
