@@ -13,7 +13,7 @@ pub fn probe(name: &str, config: &Config) -> Option<config::Route> {
     (!config.routes.iter().any(is_own)).then(|| config::Route {
         name: if taken(name) { format!("{name} (built in)") } else { name.into() },
         exact: path.parse().ok(),
-        respond: Some(Reply { body: Some(Template::literal("ok")), ..Reply::default() }),
+        respond: Some(Reply { body: Some(Template::literal("ok")), ..Reply::default() }.into()),
         ..config::Route::default()
     })
 }
@@ -38,7 +38,7 @@ pub fn cors_route(owner: &config::Route) -> Option<config::Route> {
     Some(config::Route {
         name: format!("{} (CORS)", owner.name),
         internal: true,
-        respond: Some(Reply::with_status(StatusCode::BAD_GATEWAY)),
+        respond: Some(Reply::with_status(StatusCode::BAD_GATEWAY).into()),
         by_method: [(MethodName(Method::OPTIONS), preflight)].into(),
         response_headers: headers.map(header).into(),
         ..config::Route::default()

@@ -158,7 +158,7 @@ impl Route {
                 }
                 (None, Some(folder)) => Handler::Files(Folder::new(folder, spec, context).into()),
                 (None, None) => {
-                    Handler::Respond(Reply::new(spec.respond.as_ref().unwrap_or(&not_found), config).into())
+                    Handler::Respond(Reply::new(spec.respond.as_deref().unwrap_or(&not_found), config).into())
                 }
             },
             is_internal: spec.internal,
@@ -291,7 +291,7 @@ impl Proxy {
             rewrite_location: spec.rewrite_location.0,
             is_mounted: spec.is_mounted,
             affinity_cookie: spec.affinity_cookie.as_ref().map(ToString::to_string),
-            compression: spec.compression.clone().map(Box::new),
+            compression: spec.compression.clone(),
             fault: (spec.fault != Fault::default()).then(|| spec.fault.clone().into()),
             extras: ExtraRules::new(spec),
         }

@@ -84,7 +84,7 @@ impl Folder {
             spec: spec.clone(),
             default_type: default_type.unwrap_or("application/octet-stream".into()),
             otherwise: spec.otherwise.as_ref().and_then(|to| context.destination(&to.route, &to.uri)),
-            compression: route.compression.clone(),
+            compression: route.compression.as_deref().cloned(),
             rewrite: Rewrite::new(route),
         }
     }

@@ -89,7 +89,7 @@ pub struct Route {
     pub health_check: Option<Box<HealthCheck>>,
     /// Answer without an upstream.
     #[serde(skip_serializing_if = "is_default")]
-    pub respond: Option<Reply>,
+    pub respond: Option<Box<Reply>>,
     /// Serve the files of a folder.
     #[serde(skip_serializing_if = "is_default")]
     pub files: Option<Box<Folder>>,
@@ -205,7 +205,7 @@ pub struct Route {
     pub timeouts: RouteTimeouts,
     /// Replaces the top-level `compression`.
     #[serde(skip_serializing_if = "is_default")]
-    pub compression: Option<Compression>,
+    pub compression: Option<Box<Compression>>,
     /// `false` leaves the route's requests out of the access log.
     #[serde(skip_serializing_if = "is_default")]
     pub access_log: OnByDefault,
@@ -278,7 +278,7 @@ impl Route {
 
     /// The answers that it gives itself, without those of its steps.
     pub fn replies(&self) -> impl Iterator<Item = &Reply> {
-        self.respond.iter().chain(self.by_method.values().filter_map(|rule| rule.respond.as_ref()))
+        self.respond.as_deref().into_iter().chain(self.by_method.values().filter_map(|rule| rule.respond.as_ref()))
     }
 
     /// The route's path with its kind, such as `prefix /workflows/`.

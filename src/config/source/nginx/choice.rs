@@ -133,7 +133,7 @@ pub fn add_routes(
         steps.push(Step { condition: Some(condition), route: Some(name), ..Step::default() });
     }
     // This is what nginx answers when the URL turns out to have no host.
-    draft.route.respond = Some(Reply::with_status(StatusCode::INTERNAL_SERVER_ERROR));
+    draft.route.respond = Some(Reply::with_status(StatusCode::INTERNAL_SERVER_ERROR).into());
     draft.route.steps = steps;
     Ok(())
 }

@@ -11,7 +11,7 @@ pub fn nginx_default() -> Compression {
 }
 
 fn of<'d>(draft: &'d mut Draft<'_, '_>) -> &'d mut Compression {
-    draft.route.compression.get_or_insert_with(nginx_default)
+    draft.route.compression.get_or_insert_with(|| nginx_default().into())
 }
 
 pub fn switch(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(), ConfigError> {
@@ -32,9 +32,9 @@ pub fn min_length(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<()
 /// Moves what the routes share to the top level, where options and overrides can change it for all. Without routes,
 /// the first server's own settings hold for those that options add.
 pub fn hoist(config: &mut Config, servers_own: Option<Compression>) {
-    let first = config.routes.first().and_then(|route| route.compression.clone());
+    let first = config.routes.first().and_then(|route| route.compression.as_deref().cloned());
     config.compression = first.or(servers_own).unwrap_or_else(nginx_default);
     for route in &mut config.routes {
-        route.compression.take_if(|own| *own == config.compression);
+        route.compression.take_if(|own| **own == config.compression);
     }
 }

@@ -112,7 +112,7 @@ impl<'a, 'r> Draft<'a, 'r> {
             name: name.clone(),
             internal: true,
             steps,
-            respond: Some(reply),
+            respond: Some(reply.into()),
             response_headers: self.route.response_headers.clone(),
             on_error: self.route.on_error.clone(),
             access_log: self.route.access_log,

@@ -24,7 +24,7 @@ pub fn apply(draft: &mut Draft<'_, '_>, alias_at: Option<&Route>) -> Result<(), 
         }
         // nginx's own default folder is not in the router's image.
         None => {
-            draft.route.respond = Some(Reply::with_status(StatusCode::NOT_FOUND));
+            draft.route.respond = Some(Reply::with_status(StatusCode::NOT_FOUND).into());
             return Ok(());
         }
     };

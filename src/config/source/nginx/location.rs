@@ -243,7 +243,7 @@ fn redirect_to(owner: &Route, name: &str, reader: &mut Reader<'_>) -> Route {
         name: reader.names.claim(&format!("redirect-{}", name_from(name))),
         exact: name.parse().ok(),
         internal: owner.internal,
-        respond: Some(Reply { location: Some(location), ..Reply::with_status(StatusCode::MOVED_PERMANENTLY) }),
+        respond: Some(Reply { location: Some(location), ..Reply::with_status(StatusCode::MOVED_PERMANENTLY) }.into()),
         response_headers: owner.response_headers.clone(),
         access_log: owner.access_log,
         place: owner.place.clone(),
@@ -253,7 +253,7 @@ fn redirect_to(owner: &Route, name: &str, reader: &mut Reader<'_>) -> Route {
 
 /// Completes a route that has its path and its steps, with its settings, its guards and what it serves.
 fn finish(mut draft: Draft<'_, '_>, label: Option<&str>, alias_at: Option<&Route>) -> Route {
-    draft.route.compression = Some(compression::nginx_default());
+    draft.route.compression = Some(compression::nginx_default().into());
     directives::apply(&mut draft, Applies::Always);
     let mut passes = passes(draft.block);
     let pass = passes.next();
@@ -261,7 +261,7 @@ fn finish(mut draft: Draft<'_, '_>, label: Option<&str>, alias_at: Option<&Route
         draft.reader.report.refuse(second.error("the location has an upstream already"));
     }
     if let Some(reply) = script::final_reply(&draft.route.steps).cloned() {
-        draft.route.respond = Some(reply);
+        draft.route.respond = Some(reply.into());
     } else {
         directives::apply(&mut draft, Applies::Guarded);
         draft.attempt(access::limit_methods);

@@ -169,7 +169,7 @@ fn read_http<'a>(
     if let Some(only) = config.sites.pop_if(|_| !has_sites) {
         (config.steps, config.default_host) = (only.steps, only.default_host);
     }
-    compression::hoist(config, guards.first().and_then(|first| first.compression.clone()));
+    compression::hoist(config, guards.first().and_then(|first| first.compression.as_deref().cloned()));
     headers::hoist(config);
     logging::hoist(config);
     Ok(guards)

@@ -30,7 +30,7 @@ impl Pass<'_> {
         let https = scheme.eq_ignore_ascii_case("https");
         match draft.reader.groups.members(name, https).filter(|_| https || scheme.eq_ignore_ascii_case("http")) {
             Some(members) if members.is_empty() => {
-                route.respond = Some(Reply::with_status(StatusCode::BAD_GATEWAY));
+                route.respond = Some(Reply::with_status(StatusCode::BAD_GATEWAY).into());
                 return Ok(());
             }
             Some(members) => {

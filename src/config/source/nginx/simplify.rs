@@ -66,7 +66,7 @@ fn lower(route: &mut Route) {
     let by_method = route.steps.iter().map_while(method_of).count();
     let is_plain = match &route.steps[by_method..] {
         [] => true,
-        [last] if is_return(last) => route.respond == last.respond && !has_guard(route),
+        [last] if is_return(last) => route.respond.as_deref() == last.respond.as_ref() && !has_guard(route),
         rest => rest.iter().all(is_rewrite_and_break) && route.urls().next().is_some() && !reads_new_path(route),
     };
     if !is_plain {
