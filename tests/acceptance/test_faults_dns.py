@@ -10,6 +10,7 @@ from harness.process import wait_for
 
 # The router keeps an answer for 10 s at most, so the first case outlasts it twice.
 @pytest.mark.parametrize(("mode", "seconds", "ttl"), [("silent", 22, 30), ("servfail", 4, 1)])
+@pytest.mark.long
 def test_known_names_outlive_dns(rig, mode, seconds, ttl):
     rig.dns.ttl = ttl
     # Without pooling, a failed lookup cannot hide behind a connection that is already open.

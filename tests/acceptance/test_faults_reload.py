@@ -79,6 +79,7 @@ def generation_in_use():
         return int(reply.read())
 
 
+@pytest.mark.long
 def test_100_reloads_some_of_them_broken(rig, volume, router):
     waits, broken = [], 0
     with Load(rig.deliveries, address=SECURE, tls=volume.tls) as load:

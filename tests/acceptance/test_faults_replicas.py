@@ -78,6 +78,7 @@ def test_one_is_set_aside_with_no_setting(rig, replicas, sickness):
 
 
 @pytest.mark.parametrize("sickness", SICKNESSES)
+@pytest.mark.long
 def test_none_fail_once_a_health_check_has_noticed(rig, replicas, sickness):
     rig.router(routes=CHECKED_ROUTES)
     haproxy = start_haproxy(rig, replicas, HAPROXY_CHECK)

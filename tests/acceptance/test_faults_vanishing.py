@@ -82,6 +82,7 @@ def has_ended(stream, seconds):
     return bool(select.select([stream], [], [], seconds)[0])
 
 
+@pytest.mark.long
 def test_streams_to_a_vanished_pod_are_ended(pair):
     """One test has both kinds, so that their waits overlap. nginx holds them until its read timeout of a minute."""
     lose_the_pod = start(pair, "python")
