@@ -73,8 +73,11 @@ def test_a_flood_under_the_real_limit(runtime, report):
             eventually(lambda name=name: has_tried(name), "the crowd to connect")
             load.settle()
             evicted = runtime.metric(router, "evicted_connections_total") - evicted
-            report(f"{name}: {evicted:.0f} evicted; {namespace.kubectl('logs', name, '--tail=1').strip()}")
-            assert evicted > 0, "the flood has not reached the limit"
+            crowd = json.loads(namespace.kubectl("logs", name, "--tail=1"))
+            report(f"{name}: {evicted:.0f} evicted; {crowd}")
+            # The router lets a burst in by stages, so it may keep to its limit without closing anything.
+            is_held_back = 0 < crowd.get("200", 0) < crowd["tried"] and runtime.metric(router, "memory_pressure") > 0
+            assert evicted > 0 or is_held_back, "the flood has not reached the limit"
             namespace.kubectl("delete", f"pod/{name}")
             eventually(lambda: runtime.metric(router, "memory_pressure") == 0, "the memory to come back")
     tally = load.tally(router)

@@ -112,9 +112,15 @@ def test_a_long_outage_is_called_one(runtime, report):
 
 
 def test_a_rollout_behind_a_headless_service(runtime, report):
-    """The router then sees each pod's own address, and DNS goes on naming one for a while after its pod has gone."""
+    """The router then sees each pod's own address, so the old pods must outlast CoreDNS's answer, as the manual says."""
     namespace = runtime.namespace
     runtime.add_upstreams([ARGO_CD])
+    [container] = namespace.get(ARGO_CD.deployment)["spec"]["template"]["spec"]["containers"]
+    pause = {"name": container["name"], "lifecycle": {"preStop": {"sleep": {"seconds": 35}}}}
+    spec = {"terminationGracePeriodSeconds": 45, "containers": [pause]}
+    first = namespace.pods(PODS)
+    namespace.patch(ARGO_CD.deployment, {"spec": {"template": {"spec": spec}}})
+    namespace.await_deletion(*first)
     namespace.scale(2, ARGO_CD.deployment)
     namespace.apply(
         service("pods", {"clusterIP": "None", "selector": {"app": ARGO_CD.name}, "ports": [{"port": 8080}]})
