@@ -112,7 +112,7 @@ def test_a_long_outage_is_called_one(runtime, report):
 
 
 def test_a_rollout_behind_a_headless_service(runtime, report):
-    """The router then sees each pod's own address, so the old pods must outlast CoreDNS's answer, as the manual says."""
+    """The router then sees each pod, so the old ones must outlast CoreDNS's answer, as the manual says."""
     namespace = runtime.namespace
     runtime.add_upstreams([ARGO_CD])
     [container] = namespace.get(ARGO_CD.deployment)["spec"]["template"]["spec"]["containers"]
