@@ -2,13 +2,19 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+/// Adds to a sum unless that would take it past `limit`, and says whether it has.
+#[inline]
+fn add_within(sum: &AtomicUsize, more: usize, limit: usize) -> bool {
+    sum.fetch_update(Relaxed, Relaxed, |sum| sum.checked_add(more).filter(|sum| *sum <= limit)).is_ok()
+}
+
 /// Dropping it gives the place back.
 pub struct Permit(&'static AtomicUsize);
 
 impl Permit {
     #[inline]
     pub fn take(count: &'static AtomicUsize, limit: usize) -> Option<Self> {
-        count.fetch_update(Relaxed, Relaxed, |taken| (taken < limit).then_some(taken + 1)).ok().map(|_| Self(count))
+        add_within(count, 1, limit).then(|| Self(count))
     }
 }
 
@@ -36,8 +42,7 @@ impl Reservation {
     #[inline]
     pub fn grow_to(&mut self, bytes: usize, limit: usize) -> bool {
         let more = bytes.saturating_sub(self.bytes);
-        let add = |sum: usize| sum.checked_add(more).filter(|sum| *sum <= limit);
-        let fits = more == 0 || self.sum.fetch_update(Relaxed, Relaxed, add).is_ok();
+        let fits = more == 0 || add_within(self.sum, more, limit);
         if fits {
             self.bytes += more;
         }

@@ -26,11 +26,14 @@ impl Upload {
         Self { body: Some(Box::new(Followed { open, progress: Rc::clone(&progress) })), progress }
     }
 
-    /// A POST without a body may be a webhook too, and the progress holds its custody.
+    /// `None` if there is nothing to follow. A POST without a body may be a webhook too, and the progress holds its custody.
     #[inline]
-    pub fn of_bodiless(method: &Method) -> Option<Self> {
+    pub fn of_request(client: &Rc<Client>, method: &Method, body: Option<impl Body + 'static>) -> Option<Self> {
         let complete = || UploadProgress { is_complete: true.into(), ..UploadProgress::default() };
-        (method == Method::POST).then(|| Self { body: None, progress: complete().into() })
+        match body {
+            Some(body) => Some(Self::begin(client, body)),
+            None => (method == Method::POST).then(|| Self { body: None, progress: complete().into() }),
+        }
     }
 }
 

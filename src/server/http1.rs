@@ -77,8 +77,7 @@ fn answer<'a>(
     head: RequestHead,
     framing: Framing,
 ) -> impl Future<Output = Result<Sending, Ending>> + use<'a> {
-    let upload = inbound.body(&head, framing).map(|body| Upload::begin(client, body));
-    let upload = upload.or_else(|| Upload::of_bodiless(&head.method));
+    let upload = Upload::of_request(client, &head.method, inbound.body(&head, framing));
     let mut asked = Asked::by(&head, upload.as_ref());
     let mut handling = Box::pin(handle(client.clone(), head, upload));
     poll_fn(move |cx| match handling.as_mut().poll(cx) {

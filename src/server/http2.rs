@@ -39,8 +39,8 @@ pub async fn serve(client: &Rc<Client>, socket: &RefCell<Socket>) {
     let service = service_fn(move |request: http::Request<Incoming>| {
         budget::charge(STREAM_CHARGE);
         let (parts, body) = request.into_parts();
-        let upload = (!body.is_end_stream()).then(|| Upload::begin(&owner, Frames(RequestStream(Some(body)))));
-        let upload = upload.or_else(|| Upload::of_bodiless(&parts.method));
+        let body = (!body.is_end_stream()).then(|| Frames(RequestStream(Some(body))));
+        let upload = Upload::of_request(&owner, &parts.method, body);
         let (head, backlog) = (RequestHead::from(&parts), tracked.clone());
         let is_grpc = Request { head: &head, peer: &owner.peer }.is_grpc();
         let progress = upload.as_ref().map(|upload| upload.progress.clone());
