@@ -56,6 +56,7 @@ causes! {
     NoRoute = "no_route", 404, Client, "route", "no route takes this path";
     BadName = "bad_name", 404, Client, "route", "a name in the path is not a DNS label";
     PathDenied = "path_denied", 403, Client, "route", "this path is denied";
+    Configured = "configured_status", 403, Client, "route", "the configuration answers this request with this status";
     AddressDenied = "address_denied", 403, Client, "route", "this client address is not allowed";
     HttpsRequired = "https_required", 403, Client, "route", "this route takes https only";
     AuthRequired = "auth_required", 401, Client, "auth", "the request is not signed in";

@@ -13,13 +13,13 @@ const MAX_TRAILERS: usize = 64 << 10;
 
 #[derive(Debug)]
 pub struct Decoder {
-    state: State,
+    state: Position,
     /// The trailer section so far, unparsed.
     trailers: Vec<u8>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum State {
+enum Position {
     /// This many bytes are left, and at least one.
     Length(u64),
     UntilClose,
@@ -60,25 +60,25 @@ impl Decoder {
     #[inline]
     pub fn new(framing: Framing) -> Self {
         let state = match framing {
-            Framing::Length(0) => State::Done,
-            Framing::Length(length) => State::Length(length),
-            Framing::Chunked => State::SizeStart,
-            Framing::UntilClose => State::UntilClose,
+            Framing::Length(0) => Position::Done,
+            Framing::Length(length) => Position::Length(length),
+            Framing::Chunked => Position::SizeStart,
+            Framing::UntilClose => Position::UntilClose,
         };
         Self { state, trailers: Vec::new() }
     }
 
     #[inline]
     pub fn is_done(&self) -> bool {
-        self.state == State::Done
+        self.state == Position::Done
     }
 
     /// How many bytes are left, if that is known.
     #[inline]
     pub fn remaining(&self) -> Option<u64> {
         match self.state {
-            State::Length(left) => Some(left),
-            State::Done if !self.has_trailers() => Some(0),
+            Position::Length(left) => Some(left),
+            Position::Done if !self.has_trailers() => Some(0),
             _ => None,
         }
     }
@@ -86,8 +86,8 @@ impl Decoder {
     /// How many of the next bytes are sure to be data, so that they can be passed on unseen.
     pub fn opaque_length(&self) -> u64 {
         match self.state {
-            State::Length(left) | State::Data(left) => left,
-            State::UntilClose => u64::MAX,
+            Position::Length(left) | Position::Data(left) => left,
+            Position::UntilClose => u64::MAX,
             _ => 0,
         }
     }
@@ -96,10 +96,10 @@ impl Decoder {
     #[inline]
     pub fn skip(&mut self, count: u64) {
         self.state = match self.state {
-            State::Length(left) if left > count => State::Length(left - count),
-            State::Length(_) => State::Done,
-            State::Data(left) if left > count => State::Data(left - count),
-            State::Data(_) => State::DataReturn,
+            Position::Length(left) if left > count => Position::Length(left - count),
+            Position::Length(_) => Position::Done,
+            Position::Data(left) if left > count => Position::Data(left - count),
+            Position::Data(_) => Position::DataReturn,
             other => other,
         };
     }
@@ -126,44 +126,49 @@ impl Decoder {
 
     /// The connection has ended, which only a body without any other framing may do.
     pub fn on_close(&mut self) -> Result<(), Failure> {
-        if !matches!(self.state, State::UntilClose | State::Done) {
+        if !matches!(self.state, Position::UntilClose | Position::Done) {
             return Err(Cause::CutShort.into());
         }
-        self.state = State::Done;
+        self.state = Position::Done;
         Ok(())
     }
 
     /// The state after one byte of framing.
-    fn after(&mut self, byte: u8) -> Option<State> {
+    fn after(&mut self, byte: u8) -> Option<Position> {
         let digit = char::from(byte).to_digit(16).map(u64::from);
         Some(match (self.state, byte) {
-            (State::SizeStart, _) => State::Size { size: digit?, line: 1 },
-            (State::Size { line, .. } | State::AfterSize { line, .. } | State::Extension { line, .. }, _)
+            (Position::SizeStart, _) => Position::Size { size: digit?, line: 1 },
+            (Position::Size { line, .. } | Position::AfterSize { line, .. } | Position::Extension { line, .. }, _)
                 if line > MAX_SIZE_LINE =>
             {
                 return None;
             }
-            (State::Size { size, .. } | State::AfterSize { size, .. } | State::Extension { size, .. }, b'\r') => {
-                State::SizeLineFeed { size }
+            (
+                Position::Size { size, .. } | Position::AfterSize { size, .. } | Position::Extension { size, .. },
+                b'\r',
+            ) => Position::SizeLineFeed { size },
+            (Position::Size { size, line } | Position::AfterSize { size, line }, b' ' | b'\t') => {
+                Position::AfterSize { size, line: line + 1 }
             }
-            (State::Size { size, line } | State::AfterSize { size, line }, b' ' | b'\t') => {
-                State::AfterSize { size, line: line + 1 }
+            (Position::Size { size, line } | Position::AfterSize { size, line }, b';') => {
+                Position::Extension { size, line }
             }
-            (State::Size { size, line } | State::AfterSize { size, line }, b';') => State::Extension { size, line },
-            (State::Size { size, line }, _) => State::Size { size: size.checked_mul(16)? + digit?, line: line + 1 },
-            (State::Extension { size, line }, _) if byte != b'\n' => State::Extension { size, line: line + 1 },
-            (State::SizeLineFeed { size: 0 }, b'\n') => State::Trailers,
-            (State::SizeLineFeed { size }, b'\n') => State::Data(size),
-            (State::DataReturn, b'\r') => State::DataLineFeed,
-            (State::DataLineFeed, b'\n') => State::SizeStart,
-            (State::Trailers, _) if self.trailers.len() < MAX_TRAILERS => {
+            (Position::Size { size, line }, _) => {
+                Position::Size { size: size.checked_mul(16)? + digit?, line: line + 1 }
+            }
+            (Position::Extension { size, line }, _) if byte != b'\n' => Position::Extension { size, line: line + 1 },
+            (Position::SizeLineFeed { size: 0 }, b'\n') => Position::Trailers,
+            (Position::SizeLineFeed { size }, b'\n') => Position::Data(size),
+            (Position::DataReturn, b'\r') => Position::DataLineFeed,
+            (Position::DataLineFeed, b'\n') => Position::SizeStart,
+            (Position::Trailers, _) if self.trailers.len() < MAX_TRAILERS => {
                 // Within the section, too, a line feed comes after a carriage return and only there.
                 if (byte == b'\n') != self.trailers.ends_with(b"\r") {
                     return None;
                 }
                 self.trailers.push(byte);
                 let is_end = self.trailers == b"\r\n" || self.trailers.ends_with(b"\r\n\r\n");
-                if is_end { State::Done } else { State::Trailers }
+                if is_end { Position::Done } else { Position::Trailers }
             }
             _ => return None,
         })

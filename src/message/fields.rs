@@ -250,12 +250,6 @@ impl Fields {
         self.get_all(name).collect::<Vec<_>>().join(separator)
     }
 
-    pub fn cookie(&self, cookie: &str) -> Option<&str> {
-        let pairs = self.get_all(name::COOKIE).flat_map(|value| value.split(|byte| *byte == b';'));
-        let mut values = pairs.filter_map(|pair| pair.trim_ascii().strip_prefix(cookie.as_bytes())?.strip_prefix(b"="));
-        str::from_utf8(values.next()?).ok()
-    }
-
     /// The trailers that `Trailer` announces. A peer that merges trailers into the head must not find framing, routing or
     /// credentials among them, so those are left out.
     pub fn announced_trailers(&self) -> impl Iterator<Item = Name<'_>> {

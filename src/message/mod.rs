@@ -4,6 +4,7 @@
 //! those, and names keep their case. HTTP/2 converts to and from hyper's header map at its own edge.
 
 mod body;
+mod cookie;
 mod fields;
 pub mod name;
 mod reply;
@@ -11,6 +12,7 @@ mod request;
 mod request_id;
 
 pub use body::{Body, Frames, Piece, Transfer, next_piece, poll_frame};
+pub use cookie::{Attribute, rewrite_cookie};
 pub use fields::{ConnectionOptions, Fields, http_date, tokens, write_field};
 pub use name::{Name, NameSet};
 pub use reply::Reply;

@@ -45,7 +45,7 @@ impl Held {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum State {
+pub enum ConnectionState {
     /// No request has come yet.
     New {
         since: Moment,
@@ -100,12 +100,12 @@ impl Activity {
     }
 
     #[inline]
-    pub fn state(self) -> State {
+    pub fn state(self) -> ConnectionState {
         match (self.requests, self.uploads) {
-            (_, 1..) => State::Receiving,
-            (1.., 0) => State::Answering,
-            (0, 0) if self.began_at.is_some() => State::Idle { since: self.ended_at },
-            (0, 0) => State::New { since: self.ended_at },
+            (_, 1..) => ConnectionState::Receiving,
+            (1.., 0) => ConnectionState::Answering,
+            (0, 0) if self.began_at.is_some() => ConnectionState::Idle { since: self.ended_at },
+            (0, 0) => ConnectionState::New { since: self.ended_at },
         }
     }
 }
@@ -126,11 +126,11 @@ mod tests {
             [new, posting, posting.end(Work::Upload, at(1)), answered_early, answered_early.end(Work::Upload, at(2))]
                 .map(Activity::state),
             [
-                State::New { since: at(0) },
-                State::Receiving,
-                State::Answering,
-                State::Receiving,
-                State::Idle { since: at(2) }
+                ConnectionState::New { since: at(0) },
+                ConnectionState::Receiving,
+                ConnectionState::Answering,
+                ConnectionState::Receiving,
+                ConnectionState::Idle { since: at(2) }
             ]
         );
     }

@@ -4,7 +4,7 @@ use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::activity::{Activity, Held, Stall, State, Work};
+use super::activity::{Activity, ConnectionState, Held, Stall, Work};
 use super::eviction::Evictable;
 use super::worker::{Phase, Worker};
 use crate::budget::{self, Permit, Pressure};
@@ -51,7 +51,7 @@ impl Client {
     }
 
     #[inline]
-    pub fn state(&self) -> State {
+    pub fn state(&self) -> ConnectionState {
         self.activity.get().state()
     }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use slab::Slab;
 use tokio::task::AbortHandle;
 
-use super::activity::{Activity, Held, Stall, State};
+use super::activity::{Activity, ConnectionState, Held, Stall};
 use crate::budget::{self, Pressure};
 use crate::failure::Cause;
 use crate::net::alarm::Moment;
@@ -86,9 +86,9 @@ impl Connections {
     pub fn close_idle(&self, count: usize) {
         let idle_since = |client: &dyn Evictable| match client.activity().state() {
             _ if client.stall().is_some_and(|stall| stall.holds != Held::Unclaimed) => None,
-            State::New { since } => self.has_waited(since, FIRST_REQUEST_WAIT).then_some(since),
-            State::Idle { since } => self.has_waited(since, SHORT_WAIT).then_some(since),
-            State::Receiving | State::Answering => None,
+            ConnectionState::New { since } => self.has_waited(since, FIRST_REQUEST_WAIT).then_some(since),
+            ConnectionState::Idle { since } => self.has_waited(since, SHORT_WAIT).then_some(since),
+            ConnectionState::Receiving | ConnectionState::Answering => None,
         };
         self.close(idle_since, count as u64, |_| 1);
     }
@@ -123,7 +123,7 @@ impl Connections {
         }
         let open = self.open.borrow();
         let mut downloads: Vec<_> = (open.iter().filter_map(|(_, (client, _))| client.upgrade()))
-            .filter(|client| client.activity().state() == State::Answering && client.stall().is_some())
+            .filter(|client| client.activity().state() == ConnectionState::Answering && client.stall().is_some())
             .filter_map(|client| Some((client.activity().began_at()?, stalled_size(&*client))))
             .collect();
         downloads.sort_unstable();
@@ -208,7 +208,8 @@ struct Spared {
 impl Spared {
     /// A connection with very many requests has more than its share, however old they are.
     fn includes(self, activity: Activity) -> bool {
-        let before = if activity.state() == State::Answering { self.downloads_before } else { self.uploads_before };
+        let before =
+            if activity.state() == ConnectionState::Answering { self.downloads_before } else { self.uploads_before };
         activity.began_at().is_some_and(|began_at| began_at < before) && activity.requests() <= MOST_SPARED_REQUESTS
     }
 }

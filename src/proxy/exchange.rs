@@ -101,7 +101,7 @@ impl<'t> Exchange<'_, 't> {
             Action::Respond(response)
                 if response.body.is_empty() && self.routing.fallback(response.status).is_some() =>
             {
-                Err(Failed::new(Cause::PathDenied).with_status(response.status))
+                Err(Failed::new(Cause::Configured).with_status(response.status))
             }
             Action::Respond(response) => Ok(Outcome::Reply(response.map(ReplyBody::Own))),
             Action::GoOn(next) => {

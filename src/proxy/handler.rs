@@ -89,7 +89,7 @@ pub fn handle(
         }
         let is_silent = response.status == CLOSE_SILENTLY && matches!(&response.body, ReplyBody::Own(_));
         let response = response.map(|body| Outgoing::new(body, transaction));
-        if is_silent { Err(Cause::PathDenied) } else { Ok(response) }
+        if is_silent { Err(Cause::Configured) } else { Ok(response) }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Once;
 
 use crate::config::UpstreamUrl;
-use crate::message::{Fields, name};
+use crate::message::{Attribute, Fields, name, rewrite_cookie};
 use crate::route::{Forward, PrefixSwap, header_value, split_port};
 
 /// Rewrites `Location`, `Refresh` and `Set-Cookie`. `host` is the upstream's.
@@ -15,9 +15,12 @@ pub fn rewrite_redirects(fields: &mut Fields, forward: &Forward<'_>, url: &Upstr
         by_rule.or_else(|| rewrite(link, url, host, swap).filter(|_| forward.proxy.rewrite_location))
     });
     if let Some(extras) = &forward.extras {
-        fields
-            .rewrite(name::SET_COOKIE, |line| header_value(extras.rewrite_cookie(str::from_utf8(line).ok()?)?.into()));
+        rewrite_cookies(fields, |key, value| extras.cookie_attribute(key, value));
     }
+}
+
+pub(super) fn rewrite_cookies(fields: &mut Fields, change: impl Fn(&str, &str) -> Attribute) {
+    fields.rewrite(name::SET_COOKIE, |line| header_value(rewrite_cookie(str::from_utf8(line).ok()?, &change)?.into()));
 }
 
 #[inline]

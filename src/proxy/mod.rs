@@ -30,7 +30,7 @@ mod tunnel;
 pub mod unparsed;
 mod worker;
 
-pub use activity::{Held, Stall, State};
+pub use activity::{ConnectionState, Held, Stall};
 pub use client::Client;
 pub use compiled::Compiled;
 pub use eviction::Evictable;

@@ -1,8 +1,8 @@
 //! The replies of an upstream that takes itself for the whole site, as those of `dev --route` do.
 
-use super::location::{below, restore_prefix, rewrite_links};
-use crate::message::{Fields, name};
-use crate::route::{Forward, PrefixSwap, Request, header_value};
+use super::location::{below, restore_prefix, rewrite_cookies, rewrite_links};
+use crate::message::{Attribute, Fields, name};
+use crate::route::{Forward, PrefixSwap, Request};
 
 /// Moves its redirects and cookies to where the browser sees the upstream.
 #[cold]
@@ -16,29 +16,16 @@ pub fn rewrite_reply(fields: &mut Fields, request: Request<'_>, forward: &Forwar
             Some(format!("{scheme}//{authority}{}", restore_prefix(below(rest, authority)?, swap)))
         });
     }
-    rewrite_cookies(fields, &request.host(), swap);
-}
-
-fn rewrite_cookies(fields: &mut Fields, client_host: &str, swap: Option<&PrefixSwap<'_>>) {
-    fields.rewrite(name::SET_COOKIE, |value| {
-        let (pair, attributes) = str::from_utf8(value).ok()?.split_once(';')?;
-        let kept = attributes.split(';').filter_map(|attribute| rewrite_attribute(attribute, client_host, swap));
-        header_value(std::iter::once(pair.to_owned()).chain(kept).collect::<Vec<_>>().join(";").into())
-    });
-}
-
-/// `None` for one that would make the browser drop the cookie.
-fn rewrite_attribute(attribute: &str, client_host: &str, swap: Option<&PrefixSwap<'_>>) -> Option<String> {
-    let (name, value) = attribute.split_once('=').unwrap_or_default();
-    match (name.trim().to_ascii_lowercase().as_str(), value.trim(), swap) {
-        ("domain", domain, _) => {
-            let domain = domain.trim_start_matches('.').to_ascii_lowercase();
-            format!(".{client_host}").ends_with(&format!(".{domain}")).then(|| attribute.into())
+    let host = format!(".{}", request.host());
+    rewrite_cookies(fields, |key, value| match (key, swap) {
+        // The browser would drop a cookie for another domain.
+        ("domain", _) if !host.ends_with(&format!(".{}", value.trim_start_matches('.').to_ascii_lowercase())) => {
+            Attribute::Dropped
         }
         // A cookie for the whole site stays one, since the front end's scripts may read it.
-        ("path", path, Some(swap)) if path != "/" => Some(format!("{name}={}", public_path(path, swap))),
-        _ => Some(attribute.into()),
-    }
+        ("path", Some(swap)) if value != "/" => Attribute::Replaced(public_path(value, swap)),
+        _ => Attribute::Kept,
+    });
 }
 
 fn public_path(path: &str, PrefixSwap { public, internal }: &PrefixSwap<'_>) -> String {

@@ -31,7 +31,7 @@ impl<'a> Additions<'a> {
 /// The token of the address that the client is pinned to.
 #[inline]
 pub fn affinity<'a>(request: Request<'a>, forward: &Forward<'_>) -> Option<&'a str> {
-    request.head.fields.cookie(forward.proxy.affinity_cookie.as_ref()?)
+    str::from_utf8(request.head.fields.cookie(forward.proxy.affinity_cookie.as_ref()?)?.trim_ascii_end()).ok()
 }
 
 /// Sets `Host` and the `X-Forwarded-*` headers, and then the route's own, which have the last word.

@@ -60,7 +60,7 @@ impl<'t> Forward<'t> {
         let (route, url) = (visit.route, &proxy.url);
         // A native gRPC call has no prefix to strip, and the upstream expects it at its root, so its path is kept.
         let (rewrite, base) =
-            if visit.kind == Kind::GrpcPackage { (&Rewrite::Keep, "") } else { (&proxy.rewrite, url.base.as_str()) };
+            if visit.kind == Kind::GrpcPackage { (Rewrite::NONE, "") } else { (&proxy.rewrite, url.base.as_str()) };
         let target = rewrite.apply(scope, base, prefix)?;
         let host = if url.host.as_literal().is_some() { None } else { Some(scope.host_name(&url.host)?) };
 
@@ -69,7 +69,7 @@ impl<'t> Forward<'t> {
         headers.extend(scope.trail.auth_headers.iter().map(|(name, value)| (*name, value.clone().map(Cow::Owned))));
         // An auth service may judge by the client's address, so nothing that the client wrote may stand in for that.
         if scope.trail.purpose == Purpose::Authorize && proxy.forwarded_headers {
-            let client = Some(Cow::Owned(scope.client().to_string().into_bytes()));
+            let client = Some(Cow::Owned(scope.request.client_text(scope.config).as_bytes().to_vec()));
             headers.extend([(name::X_FORWARDED_FOR, client.clone()), (name::X_REAL_IP, client)]);
         }
         headers.extend(proxy.set_headers.iter().map(|(name, value)| (Name::new(name.as_str()), value.render(scope))));

@@ -6,6 +6,7 @@ use http::Method;
 use super::capture::group;
 use super::scope::Scope;
 use crate::config::{self, CookieRewrites, Pattern, Piece, RedirectRewrite, Template, Variable};
+use crate::message::Attribute;
 
 /// A route's settings for these changes.
 pub struct ExtraRules {
@@ -65,24 +66,14 @@ impl<'t> Extras<'t> {
         })
     }
 
-    /// The `Set-Cookie` that the client gets, if a rule fits one of its attributes.
-    pub fn rewrite_cookie(&self, line: &str) -> Option<String> {
-        let mut parts: Vec<String> = line.split(';').map(|part| part.trim().into()).collect();
-        let mut has_changed = false;
-        for part in parts.iter_mut().skip(1) {
-            let Some((key, value)) = part.split_once('=').map(|(key, value)| (key.trim(), value.trim())) else {
-                continue;
-            };
-            let changed = match key.to_ascii_lowercase().as_str() {
-                "path" => self.cookie_paths.iter().find_map(|rule| rule.apply(value)),
-                "domain" => self.cookie_domains.iter().find_map(|rule| rule.apply_to_domain(value)),
-                _ => None,
-            };
-            if let Some(value) = changed {
-                (*part, has_changed) = (format!("{key}={value}"), true);
-            }
-        }
-        has_changed.then(|| parts.join("; "))
+    /// What the rules make of an attribute of a `Set-Cookie`.
+    pub fn cookie_attribute(&self, key: &str, value: &str) -> Attribute {
+        let changed = match key {
+            "path" => self.cookie_paths.iter().find_map(|rule| rule.apply(value)),
+            "domain" => self.cookie_domains.iter().find_map(|rule| rule.apply_to_domain(value)),
+            _ => None,
+        };
+        changed.map_or(Attribute::Kept, Attribute::Replaced)
     }
 }
 

@@ -28,6 +28,12 @@ impl Peer {
         Self { ip, text, local, tls, balancer: None }
     }
 
+    /// An address as text. The peer's own needs no formatting.
+    #[inline]
+    pub fn text_of(&self, ip: IpAddr) -> Cow<'_, str> {
+        if ip == self.ip { Cow::Borrowed(&self.text) } else { ip.to_string().into() }
+    }
+
     pub fn scheme(&self) -> &'static str {
         if self.tls { "https" } else { "http" }
     }
@@ -92,6 +98,11 @@ impl<'a> Request<'a> {
             }
         }
         client
+    }
+
+    #[inline]
+    pub fn client_text(&self, config: &Config) -> Cow<'a, str> {
+        self.peer.text_of(self.client(config))
     }
 
     /// `X-Forwarded-For` with the peer appended.

@@ -8,18 +8,20 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
 use super::path::{Path, escape};
 use super::scope::Scope;
-use crate::config::{self, Pattern, Piece, Template};
+use crate::config::{self, Pattern, Piece, Template, UrlPath};
 use crate::failure::Cause;
 
-/// How a route changes the target.
-pub enum Rewrite {
-    Keep,
-    StripPrefix,
-    ReplacePrefix(String),
-    /// The first rule that matches gives the path. If none does, the other rewrite applies.
-    Rules(Vec<config::Rewrite>, Box<Rewrite>),
-    /// The whole path and query. The first of the regexes that matches adds its captures.
-    Target(Template, Vec<Pattern>),
+/// How a route changes the target: by the first rule that fits, or else not at all. `stripPrefix`, `replacePrefix`,
+/// `rewrite` and `target` all come to such rules.
+pub struct Rewrite(Vec<Rule>);
+
+enum Rule {
+    /// This text replaces the prefix that the route has matched.
+    Prefix(String),
+    /// A new path, which the client's query follows.
+    Path(config::Rewrite),
+    /// A new path and query. Without a regex, it always fits.
+    Target(Option<Pattern>, Template),
 }
 
 /// A target that differs from the client's.
@@ -43,16 +45,16 @@ pub struct MatchedPrefix<'t> {
 }
 
 impl Rewrite {
+    pub const NONE: &Self = &Self(Vec::new());
+
     pub fn new(spec: &config::Route) -> Self {
         if let Some(target) = &spec.target {
-            return Self::Target(target.clone(), spec.rewrite.iter().map(|rule| rule.regex.clone()).collect());
+            let regexes = spec.rewrite.iter().map(|rule| Some(rule.regex.clone())).chain([None]);
+            return Self(regexes.map(|regex| Rule::Target(regex, target.clone())).collect());
         }
-        let of_prefix = match &spec.replace_prefix {
-            Some(replacement) => Self::ReplacePrefix(replacement.as_str().into()),
-            None if spec.strip_prefix => Self::StripPrefix,
-            None => Self::Keep,
-        };
-        if spec.rewrite.is_empty() { of_prefix } else { Self::Rules(spec.rewrite.clone(), of_prefix.into()) }
+        let replacement = spec.replace_prefix.as_ref().map(UrlPath::as_str).or(spec.strip_prefix.then_some(""));
+        let of_prefix = replacement.map(|text| Rule::Prefix(text.into()));
+        Self(spec.rewrite.iter().cloned().map(Rule::Path).chain(of_prefix).collect())
     }
 
     /// `None` if the client's target goes on as it is. `base` is the path of the upstream's URL.
@@ -63,7 +65,7 @@ impl Rewrite {
         base: &'t str,
         prefix: MatchedPrefix<'t>,
     ) -> Result<Option<Target<'t>>, Cause> {
-        if matches!(self, Self::Keep) && base.is_empty() && !scope.path.was_changed() && scope.trail.target.is_none() {
+        if self.0.is_empty() && base.is_empty() && !scope.path.was_changed() && scope.trail.target.is_none() {
             return Ok(None);
         }
         self.rewrite(scope, base, prefix).map(Some)
@@ -75,62 +77,57 @@ impl Rewrite {
         base: &'t str,
         prefix: MatchedPrefix<'t>,
     ) -> Result<Target<'t>, Cause> {
-        let start = |scope: &Scope<'_, '_>| {
-            let mut out = Vec::with_capacity(base.len() + scope.request.target().len() + 1);
-            out.extend_from_slice(base.as_bytes());
-            out
-        };
-        let query = scope.query;
-        match self {
-            Self::Keep => {
-                let mut out = start(scope);
-                out.extend_from_slice(scope.path.sent().as_bytes());
-                append_query(&mut out, query, false);
-                let swap = (!base.is_empty()).then(|| PrefixSwap { public: "".into(), internal: base.into() });
-                finish(out, base, "", swap)
-            }
-            Self::StripPrefix | Self::ReplacePrefix(_) if scope.trail.has_left_prefix => {
-                Self::Keep.rewrite(scope, base, prefix)
-            }
-            Self::StripPrefix | Self::ReplacePrefix(_) => {
-                let (mut out, normal) = (start(scope), scope.path.normal());
-                let matched = &normal[..prefix.length];
-                let replacement = match self {
-                    Self::ReplacePrefix(replacement) => replacement,
-                    _ if matched.ends_with('/') => "/",
-                    _ => "",
-                };
-                out.extend_from_slice(replacement.as_bytes());
-                out.extend_from_slice(scope.path.sent_part(prefix.length..normal.len()));
-                append_query(&mut out, query, false);
-                let is_as_written = prefix.written == matched && scope.path.is_clean();
-                let public = if is_as_written {
-                    prefix.written.trim_end_matches('/').into()
-                } else {
-                    escape(matched.trim_end_matches('/')).into_owned().into()
-                };
-                let bare = replacement.trim_end_matches('/');
-                let internal = if base.is_empty() { bare.into() } else { format!("{base}{bare}").into() };
-                finish(out, base, replacement, Some(PrefixSwap { public, internal }))
-            }
-            Self::Rules(rules, otherwise) => {
-                let Some(rule) = rules.iter().find(|rule| scope.capture(&rule.regex)) else {
-                    return otherwise.rewrite(scope, base, prefix);
-                };
-                finish_template(rewritten(scope, &rule.to, start(scope)), base, &rule.to)
-            }
-            Self::Target(template, regexes) => {
-                for regex in regexes {
-                    if scope.capture(regex) {
-                        break;
-                    }
-                }
-                let mut out = start(scope);
+        let mut out = Vec::with_capacity(base.len() + scope.request.target().len() + 1);
+        out.extend_from_slice(base.as_bytes());
+        match self.0.iter().find(|rule| rule.fits(scope)) {
+            Some(Rule::Prefix(replacement)) => replace_prefix(scope, out, base, prefix, replacement),
+            Some(Rule::Path(rule)) => finish_template(rewritten(scope, &rule.to, out), base, &rule.to),
+            Some(Rule::Target(_, template)) => {
                 scope.write(template, &mut out);
                 finish_template(out, base, template)
             }
+            None => {
+                out.extend_from_slice(scope.path.sent().as_bytes());
+                append_query(&mut out, scope.query, false);
+                let swap = (!base.is_empty()).then(|| PrefixSwap { public: "".into(), internal: base.into() });
+                finish(out, base, "", swap)
+            }
         }
     }
+}
+
+impl Rule {
+    /// A regex that matches also adds its captures.
+    fn fits<'t>(&'t self, scope: &mut Scope<'t, '_>) -> bool {
+        match self {
+            Self::Prefix(_) => !scope.trail.has_left_prefix,
+            Self::Path(config::Rewrite { regex, .. }) | Self::Target(Some(regex), _) => scope.capture(regex),
+            Self::Target(None, _) => true,
+        }
+    }
+}
+
+/// `out` holds `base`.
+fn replace_prefix<'t>(
+    scope: &Scope<'_, '_>,
+    mut out: Vec<u8>,
+    base: &'t str,
+    prefix: MatchedPrefix<'t>,
+    replacement: &'t str,
+) -> Result<Target<'t>, Cause> {
+    let normal = scope.path.normal();
+    let matched = &normal[..prefix.length];
+    out.extend_from_slice(replacement.as_bytes());
+    out.extend_from_slice(scope.path.sent_part(prefix.length..normal.len()));
+    append_query(&mut out, scope.query, false);
+    let public = if prefix.written == matched && scope.path.is_clean() {
+        prefix.written.trim_end_matches('/').into()
+    } else {
+        escape(matched.trim_end_matches('/')).into_owned().into()
+    };
+    let bare = replacement.trim_end_matches('/');
+    let internal = if base.is_empty() { bare.into() } else { format!("{base}{bare}").into() };
+    finish(out, base, replacement, Some(PrefixSwap { public, internal }))
 }
 
 /// The target that a step's rewrite gives the request.

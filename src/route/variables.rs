@@ -2,8 +2,6 @@
 
 use http::Method;
 
-use crate::message::RequestId;
-
 use super::capture::group;
 use super::path::escape;
 use super::scope::{MAX_VALUE, Scope};
@@ -11,7 +9,7 @@ use super::site::site_index;
 use super::trail::{Spelling, Value};
 use crate::config::{Map, Piece, Site, Template, Variable};
 use crate::failure::Cause;
-use crate::message::{Name, name};
+use crate::message::{Name, RequestId, name};
 
 impl<'t> Scope<'t, '_> {
     pub(super) fn write_variable(&self, variable: &Variable, out: &mut Vec<u8>) {
@@ -34,14 +32,14 @@ impl<'t> Scope<'t, '_> {
                     text(&(self.host_name(&url.host).unwrap_or_default() + &url.port_suffix()));
                 }
             }
-            Variable::RemoteAddr => text(&self.client().to_string()),
+            Variable::RemoteAddr => text(&self.request.client_text(self.config)),
             Variable::Scheme => text(peer.scheme()),
             Variable::Method if self.trail.has_become_get => text("GET"),
             Variable::Method => text(head.method.as_str()),
             Variable::SentMethod => text(head.extensions.get::<Method>().unwrap_or(&head.method).as_str()),
             Variable::ForwardedFor => out.extend_from_slice(&self.request.forwarded_for()),
             Variable::ForwardedForClient => {
-                out.extend_from_slice(&self.request.forwarded_for_with(&self.client().to_string()))
+                out.extend_from_slice(&self.request.forwarded_for_with(&self.request.client_text(self.config)))
             }
             Variable::RequestUri => text(self.request.target()),
             Variable::Path => text(self.path.sent()),
@@ -53,10 +51,7 @@ impl<'t> Scope<'t, '_> {
                 let mut pairs = self.query.unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
                 text(pairs.find(|(key, _)| key.eq_ignore_ascii_case(name)).unwrap_or_default().1);
             }
-            Variable::Cookie(name) => {
-                let pairs = head.fields.get_all(name::COOKIE).flat_map(|line| line.split(|byte| *byte == b';'));
-                out.extend_from_slice(cookie_among(pairs, name));
-            }
+            Variable::Cookie(name) => out.extend_from_slice(head.fields.cookie(name).unwrap_or_default()),
             Variable::Var(name) => out.extend_from_slice(self.variable(name).spelt(Spelling::Sent)),
             Variable::RequestId => out.extend(head.extensions.get().into_iter().flat_map(RequestId::as_bytes)),
             Variable::Protocol => text(&format!("{:?}", head.version)),
@@ -64,15 +59,14 @@ impl<'t> Scope<'t, '_> {
                 text(&self.site().and_then(|site| site.hosts.first()).map(ToString::to_string).unwrap_or_default());
             }
             Variable::ServerPort => text(&peer.local.port().to_string()),
-            Variable::PeerAddr => text(&peer.balancer.unwrap_or(peer.ip).to_string()),
+            Variable::PeerAddr => text(&peer.text_of(peer.balancer.unwrap_or(peer.ip))),
             Variable::ProxiedAddr => text(peer.balancer.map_or("", |_| &peer.text)),
             Variable::AuthStatus => text(auth().map_or("", |answer| answer.status.as_str())),
             Variable::AuthHeader(name) => {
                 out.extend(auth().iter().flat_map(|answer| answer.fields.joined(name.into())))
             }
             Variable::AuthCookie(name) => {
-                let lines = auth().into_iter().flat_map(|answer| answer.fields.get_all(name::SET_COOKIE));
-                out.extend_from_slice(cookie_among(lines.filter_map(|it| it.split(|byte| *byte == b';').next()), name));
+                out.extend_from_slice(auth().and_then(|answer| answer.fields.new_cookie(name)).unwrap_or_default());
             }
         }
     }
@@ -144,13 +138,4 @@ impl<'t> Scope<'t, '_> {
         });
         Value::Computed(out)
     }
-}
-
-/// The value of the first pair with this name. As in nginx, the name's case and the spaces around `=` do not matter.
-fn cookie_among<'a>(mut pairs: impl Iterator<Item = &'a [u8]>, cookie: &str) -> &'a [u8] {
-    let value = |pair: &'a [u8]| {
-        let (name, rest) = pair.trim_ascii_start().split_at_checked(cookie.len())?;
-        rest.trim_ascii_start().strip_prefix(b"=").filter(|_| name.eq_ignore_ascii_case(cookie.as_bytes()))
-    };
-    pairs.find_map(value).unwrap_or_default().trim_ascii_start()
 }

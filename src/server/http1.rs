@@ -11,7 +11,7 @@ use crate::failure::{Cause, Failure};
 use crate::http1::{Framing, RequestReader};
 use crate::message::RequestHead;
 use crate::net::alarm::Moment;
-use crate::proxy::{Client, Held, Phase, Stall, State, Upload, handle, unparsed};
+use crate::proxy::{Client, ConnectionState, Held, Phase, Stall, Upload, handle, unparsed};
 use crate::telemetry::counters::PROCESS;
 
 /// Most webhooks come whole in this much. What follows a head is held until an upstream takes it, so it is no more.
@@ -56,7 +56,10 @@ fn read_head(client: &Rc<Client>, inbound: &Rc<Inbound>) -> impl Future<Output =
                 // A head that keeps trickling in must not keep the connection from its deadline.
                 Ok(None) if client.idle_deadline(since) <= Moment::now() => break,
                 Ok(None) => {}
-                Err(_) if reader.so_far().starts_with(HTTP2_PREFACE) && matches!(client.state(), State::New { .. }) => {
+                Err(_)
+                    if reader.so_far().starts_with(HTTP2_PREFACE)
+                        && matches!(client.state(), ConnectionState::New { .. }) =>
+                {
                     socket.unread(reader.so_far().to_vec().into());
                     return Poll::Ready(Err(Ending::Http2));
                 }

@@ -23,7 +23,7 @@ use crate::http1::Refused;
 use crate::message::{Frames, RequestHead};
 use crate::net::alarm::{Alarm, Moment, TICK};
 use crate::net::{Batched, LocalExecutor, Socket};
-use crate::proxy::{Client, Evictable, Held, Stall, State, Upload, handle, unparsed};
+use crate::proxy::{Client, ConnectionState, Evictable, Held, Stall, Upload, handle, unparsed};
 use crate::route::Request;
 use crate::telemetry::counters::PROCESS;
 use crate::telemetry::http2_refusals::{self, Refusal};
@@ -54,7 +54,8 @@ pub async fn serve(client: &Rc<Client>, socket: &RefCell<Socket>) {
     let came_early = client.worker.is_serving();
     let mut has_said_goaway = false;
     let has_timed_out = poll_fn(|cx| {
-        let is_due = !client.worker.is_serving() && (came_early || !matches!(client.state(), State::New { .. }));
+        let is_due =
+            !client.worker.is_serving() && (came_early || !matches!(client.state(), ConnectionState::New { .. }));
         if is_due && !has_said_goaway {
             has_said_goaway = true;
             connection.as_mut().graceful_shutdown();
@@ -115,7 +116,8 @@ fn stall(client: &Client, socket: &Socket, backlog: &Backlog) -> Option<Stall> {
     }
     // A quiet gRPC stream is a request that has not ended too.
     let holds = Held::of_upload(Some(socket.received()));
-    (client.state() == State::Receiving && holds == Held::Bulk).then(|| Stall { since: socket.moved_at(), holds })
+    (client.state() == ConnectionState::Receiving && holds == Held::Bulk)
+        .then(|| Stall { since: socket.moved_at(), holds })
 }
 
 /// Ready when the client has been idle, or has not read, for too long.
@@ -126,8 +128,10 @@ fn poll_timeout(client: &Client, socket: &mut Socket, backlog: &Backlog, cx: &Co
     }
     let deadline = match client.state() {
         _ if !backlog.is_empty() => backlog.moved_at().deadline(client.download_limit),
-        State::New { since } | State::Idle { since } => client.idle_deadline(since.max(backlog.moved_at())),
-        State::Receiving | State::Answering => Moment::NEVER,
+        ConnectionState::New { since } | ConnectionState::Idle { since } => {
+            client.idle_deadline(since.max(backlog.moved_at()))
+        }
+        ConnectionState::Receiving | ConnectionState::Answering => Moment::NEVER,
     };
     // The requests' tasks change all this without waking the connection's.
     let soonest = if client.worker.is_serving() { client.idle_limit.min(client.download_limit) } else { TICK };

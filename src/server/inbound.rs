@@ -15,7 +15,7 @@ use crate::failure::{Cause, Failure};
 use crate::http1::Framing;
 use crate::message::{Body, Piece, RequestHead, Transfer, name};
 use crate::net::Socket;
-use crate::proxy::{Client, Evictable, Held, Stall, State};
+use crate::proxy::{Client, ConnectionState, Evictable, Held, Stall};
 use crate::pump::Reader;
 use crate::telemetry::Custody;
 
@@ -134,14 +134,18 @@ pub fn poll_client_of(custody: Custody, client: &Client, socket: &mut Socket, cx
 /// Fails once a client that waits for its reply has closed. Until then, the task is woken for that.
 #[inline]
 pub fn check_presence(client: &Client, socket: &mut Socket, cx: &mut Context<'_>) -> Result<(), Ending> {
-    if client.state() == State::Answering && socket.poll_closed(cx).is_ready() { Err(Ending::Drop) } else { Ok(()) }
+    if client.state() == ConnectionState::Answering && socket.poll_closed(cx).is_ready() {
+        Err(Ending::Drop)
+    } else {
+        Ok(())
+    }
 }
 
 /// Minds the client while its request waits for something. Ready when it has reset, or has read nothing for too long.
 #[inline]
 pub fn poll_client(client: &Client, socket: &mut Socket, cx: &mut Context<'_>) -> Poll<Ending> {
     socket.keep_unread();
-    let (is_receiving, is_blocked) = (client.state() == State::Receiving, socket.is_write_blocked());
+    let (is_receiving, is_blocked) = (client.state() == ConnectionState::Receiving, socket.is_write_blocked());
     let holds = if is_blocked { Some(Held::Bulk) } else { is_receiving.then(|| client.upload.get()) };
     client.note_wait(holds.map(|holds| Stall { since: socket.moved_at(), holds }));
     if is_blocked {

@@ -114,11 +114,9 @@ impl Recorder {
 
     #[inline]
     pub fn begin(&self, request: Request<'_>, config: &Config) -> Record {
-        let Request { head, peer } = request;
-        let forwarded_client =
-            Some(request.client(config)).filter(|client| *client != peer.ip).map(|client| client.to_string());
+        let (head, client) = (request.head, request.client_text(config));
         let mut fields: [&[u8]; FIELDS] = Default::default();
-        fields[Field::Client as usize] = forwarded_client.as_ref().map_or(peer.text.as_bytes(), String::as_bytes);
+        fields[Field::Client as usize] = client.as_bytes();
         fields[Field::Target as usize] = request.target().as_bytes();
         let value = |name| head.fields.get(name).unwrap_or_default();
         fields[Field::Referer as usize] = value(name::REFERER);

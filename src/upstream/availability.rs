@@ -21,7 +21,7 @@ const SPARE_SOCKETS: usize = 8;
 
 /// What connecting has shown of one host. All workers share it, and it outlives reloads.
 pub struct Availability {
-    state: watch::Sender<State>,
+    state: watch::Sender<Observed>,
     /// The last attempt that was made for everyone. The request that makes the next one holds the lock.
     shared_attempt: Mutex<Option<FailedAttempt>>,
     pub spare_sockets: Semaphore,
@@ -36,13 +36,13 @@ pub struct FailedAttempt {
 }
 
 #[derive(Clone, Copy, Default)]
-struct State {
+struct Observed {
     has_answered: bool,
     down_since: Option<Instant>,
     refused_promptly_at: Option<Instant>,
 }
 
-impl State {
+impl Observed {
     fn is_refusing(&self) -> bool {
         self.down_since.and(self.refused_promptly_at).is_some_and(|at| at.elapsed() < REFUSAL_HOLDS_FOR)
     }
@@ -63,7 +63,7 @@ impl Availability {
 
     pub async fn until_refusing(&self) {
         // The sender is a part of `self`, so the wait cannot fail.
-        let _ = self.state.subscribe().wait_for(State::is_refusing).await;
+        let _ = self.state.subscribe().wait_for(Observed::is_refusing).await;
     }
 
     /// The start of the outage, unless the host has never been up: then nothing says that it is restarting.
@@ -79,8 +79,8 @@ impl Availability {
 
     #[inline]
     pub fn on_connected(&self) {
-        if !matches!(*self.state.borrow(), State { has_answered: true, down_since: None, .. }) {
-            self.state.send_replace(State { has_answered: true, ..State::default() });
+        if !matches!(*self.state.borrow(), Observed { has_answered: true, down_since: None, .. }) {
+            self.state.send_replace(Observed { has_answered: true, ..Observed::default() });
         }
     }
 

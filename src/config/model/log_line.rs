@@ -16,7 +16,7 @@ pub struct LogLine {
     written: String,
     pub pieces: Vec<LogPiece>,
 }
-text_value!(LogLine, "one line of text, with fields such as {client} and {status}", "string");
+text_value!(LogLine, "one line of text, with fields such as {remoteAddr} and {status}", "string");
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum LogPiece {
@@ -48,16 +48,23 @@ pub enum LogField {
     ForwardedFor,
 }
 
-/// Where the JSON line has the same field, it has the same name.
-const FIELDS: [(&str, LogField); 20] = [
+/// What a line can say of the request, by the names that templates have for it.
+const OF_REQUEST: [(&str, LogField); 9] = [
+    ("remoteAddr", LogField::Client),
+    ("method", LogField::Method),
+    ("requestUri", LogField::Path),
+    ("request.id", LogField::RequestId),
+    ("request.protocol", LogField::Protocol),
+    ("header.host", LogField::Host),
+    ("header.referer", LogField::Referer),
+    ("header.user-agent", LogField::UserAgent),
+    ("header.x-forwarded-for", LogField::ForwardedFor),
+];
+
+/// What is known only once the request has ended, so that no other template has it.
+const OF_OUTCOME: [(&str, LogField); 11] = [
     ("time", LogField::Time),
     ("timestamp", LogField::Timestamp),
-    ("request_id", LogField::RequestId),
-    ("client", LogField::Client),
-    ("method", LogField::Method),
-    ("host", LogField::Host),
-    ("path", LogField::Path),
-    ("protocol", LogField::Protocol),
     ("status", LogField::Status),
     ("route", LogField::Route),
     ("upstream", LogField::Upstream),
@@ -67,6 +74,15 @@ const FIELDS: [(&str, LogField); 20] = [
     ("response_seconds", LogField::ResponseSeconds),
     ("duration_seconds", LogField::DurationSeconds),
     ("cause", LogField::Cause),
+];
+
+/// The JSON line's keys for parts of the request, which a line may use as well.
+const JSON_KEYS: [(&str, LogField); 8] = [
+    ("client", LogField::Client),
+    ("path", LogField::Path),
+    ("request_id", LogField::RequestId),
+    ("protocol", LogField::Protocol),
+    ("host", LogField::Host),
     ("referer", LogField::Referer),
     ("user_agent", LogField::UserAgent),
     ("forwarded_for", LogField::ForwardedFor),
@@ -95,8 +111,9 @@ impl FromStr for LogLine {
             Piece::Variable(variable) => {
                 let braced = variable.to_string();
                 let name = braced.trim_matches(['{', '}']);
-                let field = FIELDS.into_iter().find_map(|(known, field)| (known == name).then_some(field));
-                let hint = || did_you_mean(name, FIELDS.into_iter().map(|(known, _)| known));
+                let fields = || OF_REQUEST.into_iter().chain(OF_OUTCOME).chain(JSON_KEYS);
+                let field = fields().find_map(|(known, field)| (known == name).then_some(field));
+                let hint = || did_you_mean(name, fields().map(|(known, _)| known));
                 field.map(LogPiece::Field).ok_or_else(|| format!("a log line has no field {braced}{}", hint()))
             }
         };

@@ -33,11 +33,11 @@ const START_LENGTH: usize = 32;
 /// What one worker knows of whether an address drains request bodies.
 pub struct Draining {
     authority: String,
-    state: Cell<State>,
+    state: Cell<Knowledge>,
 }
 
 #[derive(Clone, Copy)]
-enum State {
+enum Knowledge {
     /// `bodies` have been sent in the second that is running.
     Unknown {
         bodies: u8,
@@ -60,7 +60,7 @@ enum Target {
     Root,
 }
 
-impl State {
+impl Knowledge {
     fn unknown(target: Target) -> Self {
         Self::Unknown { bodies: 0, second_ends: Moment::default(), target }
     }
@@ -72,48 +72,48 @@ impl State {
 
 impl Draining {
     pub fn new(authority: String) -> Rc<Self> {
-        Rc::new(Self { authority, state: State::unknown(Target::Server).into() })
+        Rc::new(Self { authority, state: Knowledge::unknown(Target::Server).into() })
     }
 
     #[inline]
     pub fn is_proven(&self) -> bool {
-        matches!(self.state.get(), State::Drains)
+        matches!(self.state.get(), Knowledge::Drains)
     }
 
     pub fn distrust(&self) {
-        self.state.set(State::distrusted());
+        self.state.set(Knowledge::distrusted());
     }
 
     /// Takes a connection that may hold an unread body. It is closed, after it has served for a check if one is due.
     pub fn retire(self: &Rc<Self>, connection: Box<Connection>) {
         let now = Moment::now();
         match self.state.get() {
-            State::Unknown { second_ends, target, .. } if second_ends <= now => {
-                self.state.set(State::Unknown { bodies: 1, second_ends: now + Duration::from_secs(1), target });
+            Knowledge::Unknown { second_ends, target, .. } if second_ends <= now => {
+                self.state.set(Knowledge::Unknown { bodies: 1, second_ends: now + Duration::from_secs(1), target });
             }
-            State::Unknown { bodies: bodies @ ..WORTH_CHECKING, second_ends, target } => {
-                self.state.set(State::Unknown { bodies: bodies + 1, second_ends, target });
+            Knowledge::Unknown { bodies: bodies @ ..WORTH_CHECKING, second_ends, target } => {
+                self.state.set(Knowledge::Unknown { bodies: bodies + 1, second_ends, target });
             }
-            State::Unknown { target, .. } => {
-                self.state.set(State::Checking);
+            Knowledge::Unknown { target, .. } => {
+                self.state.set(Knowledge::Checking);
                 tokio::task::spawn_local(self.clone().check(connection, target));
                 return;
             }
-            State::Distrusted { until } if until <= now => self.state.set(State::unknown(Target::Server)),
-            State::Distrusted { .. } | State::Checking | State::Drains => {}
+            Knowledge::Distrusted { until } if until <= now => self.state.set(Knowledge::unknown(Target::Server)),
+            Knowledge::Distrusted { .. } | Knowledge::Checking | Knowledge::Drains => {}
         }
         connection.close();
     }
 
     async fn check(self: Rc<Self>, mut connection: Box<Connection>, target: Target) {
         let verdict = tokio::time::timeout(CHECK_TIMEOUT, self.judge(&mut connection.socket, target)).await;
-        self.state.set(verdict.ok().flatten().unwrap_or_else(State::distrusted));
+        self.state.set(verdict.ok().flatten().unwrap_or_else(Knowledge::distrusted));
         connection.close();
     }
 
     /// An address drains if it answers a request after a body just as it answered the one before. The body is chunked,
     /// since a handler that reads bodies by itself seldom decodes chunks. Left unread, it is no request line.
-    async fn judge(&self, socket: &mut Socket, target: Target) -> Option<State> {
+    async fn judge(&self, socket: &mut Socket, target: Target) -> Option<Knowledge> {
         let path = if target == Target::Server { "*" } else { "/" };
         let head = format!(
             "OPTIONS {path} HTTP/1.1\r\nhost: {}\r\nuser-agent: internal-router drain check\r\n",
@@ -122,10 +122,10 @@ impl Draining {
         let before = ask(socket, &format!("{head}transfer-encoding: chunked\r\n\r\n2\r\n{{}}\r\n0\r\n\r\n")).await?;
         if before.reuse == Reuse::Never {
             let refuses_asterisk = target == Target::Server && before.reply.status == StatusCode::BAD_REQUEST;
-            return refuses_asterisk.then(|| State::unknown(Target::Root));
+            return refuses_asterisk.then(|| Knowledge::unknown(Target::Root));
         }
         let after = ask(socket, &format!("{head}\r\n")).await?;
-        (after.reply.status == before.reply.status && !is_parser_error(&after)).then_some(State::Drains)
+        (after.reply.status == before.reply.status && !is_parser_error(&after)).then_some(Knowledge::Drains)
     }
 }
 

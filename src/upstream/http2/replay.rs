@@ -27,9 +27,9 @@ const MOST_KEPT: usize = 256 << 10;
 const LEAST_FRAME_COST: usize = 1 << 10;
 
 #[derive(Clone)]
-pub struct Replay(Rc<RefCell<State>>);
+pub struct Replay(Rc<RefCell<Recording>>);
 
-struct State {
+struct Recording {
     source: Option<RequestBody>,
     frames: SmallVec<[Bytes; 1]>,
     /// How many of `frames` the latest attempt has read.
@@ -64,7 +64,8 @@ impl Replay {
     pub fn new(source: Option<RequestBody>) -> Self {
         let (retention, moved_at) = (Retention::Everything { cost: 0 }, Moment::now());
         let frames = SmallVec::new();
-        let state = State { source, frames, position: 0, retention, attempt: 0, progress: Progress::Done, moved_at };
+        let state =
+            Recording { source, frames, position: 0, retention, attempt: 0, progress: Progress::Done, moved_at };
         Self(Rc::new(state.into()))
     }
 
@@ -107,7 +108,7 @@ impl Replay {
     }
 }
 
-impl State {
+impl Recording {
     fn is_end(&self) -> bool {
         self.position == self.frames.len() && self.source.is_none()
     }

@@ -1,0 +1,53 @@
+//! Finding a cookie, and changing the attributes of a `Set-Cookie`.
+
+use super::fields::Fields;
+use super::name;
+
+/// What becomes of one attribute of a cookie.
+pub enum Attribute {
+    Kept,
+    Replaced(String),
+    Dropped,
+}
+
+impl Fields {
+    /// A cookie that a request has.
+    pub fn cookie(&self, cookie: &str) -> Option<&[u8]> {
+        find(self.get_all(name::COOKIE).flat_map(parts), cookie)
+    }
+
+    /// A cookie that a reply sets.
+    pub fn new_cookie(&self, cookie: &str) -> Option<&[u8]> {
+        find(self.get_all(name::SET_COOKIE).filter_map(|line| parts(line).next()), cookie)
+    }
+}
+
+fn parts(line: &[u8]) -> impl Iterator<Item = &[u8]> {
+    line.split(|byte| *byte == b';')
+}
+
+/// The value of the first pair with this name. As in nginx, the name's case and the spaces around `=` do not matter.
+fn find<'a>(mut pairs: impl Iterator<Item = &'a [u8]>, cookie: &str) -> Option<&'a [u8]> {
+    let value = |pair: &'a [u8]| {
+        let (name, rest) = pair.trim_ascii_start().split_at_checked(cookie.len())?;
+        rest.trim_ascii_start().strip_prefix(b"=").filter(|_| name.eq_ignore_ascii_case(cookie.as_bytes()))
+    };
+    pairs.find_map(value).map(<[u8]>::trim_ascii_start)
+}
+
+/// `change` gets the name of each attribute in lower case, and its value. `None` if it keeps them all.
+pub fn rewrite_cookie(line: &str, change: impl Fn(&str, &str) -> Attribute) -> Option<String> {
+    let mut parts = line.split(';').map(str::trim);
+    let (mut kept, mut has_changed) = (vec![parts.next()?.to_owned()], false);
+    for part in parts {
+        let (key, value) = part.split_once('=').map(|(key, value)| (key.trim(), value.trim())).unwrap_or_default();
+        let attribute = change(&key.to_ascii_lowercase(), value);
+        has_changed |= !matches!(attribute, Attribute::Kept);
+        match attribute {
+            Attribute::Kept => kept.push(part.into()),
+            Attribute::Replaced(value) => kept.push(format!("{key}={value}")),
+            Attribute::Dropped => {}
+        }
+    }
+    has_changed.then(|| kept.join("; "))
+}
