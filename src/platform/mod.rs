@@ -113,26 +113,40 @@ pub fn file_id(_: &std::fs::Metadata) -> Option<u64> {
 }
 
 /// What differs once a file has been written to or replaced, unless that was within one step of its file system's clock.
+/// Only Unix has one, since only it has a time of change that no program can set.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[cfg_attr(not(unix), expect(dead_code, reason = "only Unix has a time of change that no program can set"))]
 pub struct FileStamp {
     device_and_inode: (u64, u64),
     size: u64,
     changed: (i64, i64),
 }
 
-/// The file is opened, since only that makes NFS ask its server.
-#[cfg(unix)]
-pub fn file_stamp(path: &std::path::Path) -> Option<FileStamp> {
-    use std::os::unix::fs::MetadataExt;
-    let file = std::fs::File::open(path).ok()?.metadata().ok()?;
-    let changed = (file.ctime(), file.ctime_nsec());
-    Some(FileStamp { device_and_inode: (file.dev(), file.ino()), size: file.size(), changed })
+impl FileStamp {
+    #[cfg(unix)]
+    pub fn of(file: &std::fs::Metadata) -> Option<Self> {
+        use std::os::unix::fs::MetadataExt;
+        let changed = (file.ctime(), file.ctime_nsec());
+        Some(Self { device_and_inode: (file.dev(), file.ino()), size: file.size(), changed })
+    }
+
+    #[cfg(not(unix))]
+    pub fn of(_: &std::fs::Metadata) -> Option<Self> {
+        None
+    }
+
+    /// Whether the clock has moved on since the change, so that another write would give another stamp. It moves every few
+    /// milliseconds, unless the file system keeps whole seconds only.
+    pub fn is_settled(&self) -> bool {
+        let (seconds, nanoseconds) = self.changed;
+        let step = if nanoseconds == 0 { 2000 } else { 50 };
+        let changed_at = seconds.saturating_mul(1000).saturating_add(nanoseconds / 1_000_000);
+        changed_at < jiff::Timestamp::now().as_millisecond() - step
+    }
 }
 
-#[cfg(not(unix))]
-pub fn file_stamp(_: &std::path::Path) -> Option<FileStamp> {
-    None
+/// The file is opened, since only that makes NFS ask its server.
+pub fn file_stamp(path: &std::path::Path) -> Option<FileStamp> {
+    FileStamp::of(&std::fs::File::open(path).ok()?.metadata().ok()?)
 }
 
 pub const HAS_RESOLV_CONF: bool = cfg!(unix);

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::compiled::Compiled;
+use super::files::RecentFiles;
 use crate::route::{self, Route};
 use crate::telemetry::{Recorder, RouteLabel};
 use crate::upstream::Upstream;
@@ -17,6 +18,7 @@ pub struct Routes {
     /// These two are by route, from its first request on.
     labels: Vec<OnceCell<Rc<RouteLabel>>>,
     upstreams: Vec<OnceCell<Rc<Upstream>>>,
+    pub(super) recent_files: RecentFiles,
 }
 
 impl Routes {
@@ -25,7 +27,7 @@ impl Routes {
         let labels = table.routes().iter().map(|_| OnceCell::new()).collect();
         let upstreams = table.routes().iter().map(|_| OnceCell::new()).collect();
         recorder.configure(table);
-        Rc::new(Self { compiled, labels, unrouted: recorder.label(None), upstreams })
+        Rc::new(Self { compiled, labels, unrouted: recorder.label(None), upstreams, recent_files: RecentFiles::default() })
     }
 
     #[inline]
@@ -60,8 +62,9 @@ impl Routes {
         self.upstream(routes.clone().find(has_its_name).or_else(|| routes.find(is_successor))?).cloned()
     }
 
-    /// Frees idle connections and hosts.
+    /// Frees idle connections and hosts, and the copies of files.
     pub fn sweep(&self) {
+        self.recent_files.sweep();
         self.upstreams.iter().filter_map(OnceCell::get).for_each(|upstream| upstream.sweep());
     }
 }

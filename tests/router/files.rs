@@ -206,3 +206,24 @@ fn a_page_that_is_restated_as_204_has_no_body() {
     let reply = router.connect().ask("GET", "/missing", "", b"").head().unwrap();
     assert_eq!((reply.status(), reply.header("content-length")), (204, None));
 }
+
+#[test]
+fn a_file_that_was_just_served_is_served_anew_once_it_has_changed() {
+    let folder = site();
+    let router = serving(&folder, "{name: site, prefix: /, files: {root: ROOT}}");
+    let (path, mut client) = (folder.0.path().join("site/plain"), router.connect());
+    let mut get = |headers: &str| client.ask("GET", "/plain", headers, b"").receive().unwrap();
+    for round in 0..8 {
+        // Only a file that has been left alone for a moment is kept in memory.
+        std::thread::sleep(std::time::Duration::from_millis(70));
+        assert_eq!(get("").text()[1..], get("Range: bytes=1-\r\n").text());
+        for text in [format!("one {round}"), format!("two {round}")] {
+            let modified = path.metadata().unwrap().modified().unwrap();
+            fs::write(&path, &text).unwrap();
+            fs::File::open(&path).unwrap().set_modified(modified).unwrap();
+            assert_eq!(get("").text(), text);
+        }
+    }
+    fs::remove_file(&path).unwrap();
+    assert_eq!(get("").status(), 404);
+}

@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use percent_encoding::percent_decode;
 
+use crate::platform::FileStamp;
 use crate::route::{Candidate, Lookup, Wanted};
 
 pub enum Found {
@@ -25,6 +26,7 @@ pub struct File {
     pub named: PathBuf,
     /// A path without a symlink below the root.
     pub real: PathBuf,
+    pub stamp: Option<FileStamp>,
 }
 
 impl File {
@@ -54,7 +56,7 @@ pub fn find_compressed(lookup: &Lookup<'_>, found: &Found) -> io::Result<Option<
     let Some(named) = named else { return Ok(None) };
     let mut compressed = named.clone().into_os_string();
     compressed.push(".gz");
-    Ok(file(&lookup.folder.spec.root, compressed.into())?.map(|found| File { named, real: found.real }))
+    Ok(file(&lookup.folder.spec.root, compressed.into())?.map(|found| File { named, ..found }))
 }
 
 fn first_candidate(lookup: &Lookup<'_>) -> io::Result<Found> {
@@ -63,7 +65,7 @@ fn first_candidate(lookup: &Lookup<'_>) -> io::Result<Found> {
         let Some(named) = visible(path) else { continue };
         let Some((real, metadata)) = inside(&spec.root, &named)? else { continue };
         if metadata.is_file() && *wanted != Wanted::Folder && !path.ends_with(b"/") {
-            return Ok(Found::File(File { named, real }));
+            return Ok(Found::File(File { named, real, stamp: FileStamp::of(&metadata) }));
         }
         if metadata.is_dir() && *wanted != Wanted::File {
             let has_slash = lookup.path.ends_with('/');
@@ -92,7 +94,8 @@ fn visible(path: &[u8]) -> Option<PathBuf> {
 
 /// Devices and pipes are no files here: opening one could block for ever.
 fn file(root: &Path, named: PathBuf) -> io::Result<Option<File>> {
-    Ok(inside(root, &named)?.filter(|(_, metadata)| metadata.is_file()).map(|(real, _)| File { named, real }))
+    let found = inside(root, &named)?.filter(|(_, metadata)| metadata.is_file());
+    Ok(found.map(|(real, metadata)| File { named, real, stamp: FileStamp::of(&metadata) }))
 }
 
 /// What a path leads to, if that is under the root. Only a symlink or a `..` can lead out, so a path without those takes

@@ -1,4 +1,4 @@
-//! Serving a folder. `find` picks the file, and `conditions` the part of it.
+//! Serving a folder. `find` picks the file, `open` gets at its bytes, and `conditions` picks the part of them.
 //!
 //! As in nginx, the worker itself reads the disk. Files are nearly always in the page cache, and handing each call to
 //! another thread costs several times as much as the call.
@@ -6,15 +6,16 @@
 mod body;
 mod conditions;
 mod find;
+mod open;
 
-use std::io::{self, Seek, SeekFrom};
-use std::path::Path;
+use std::io;
 
 use http::{Method, StatusCode};
 
-use self::body::FileBody;
-use self::conditions::{Selection, Validators};
+use self::conditions::Selection;
 use self::find::{Found, find, find_compressed};
+use self::open::Opened;
+pub use self::open::RecentFiles;
 use super::compress;
 use super::failed::Failed;
 use super::routes::Routes;
@@ -87,8 +88,9 @@ pub fn serve(
     let media_type = media_type.map_or(&folder.default_type[..], str::as_bytes);
     let descriptor =
         Descriptor::take(budget::Purpose::Ordinary).ok_or_else(|| Failed::new(Cause::TooManyConnections))?;
-    let mut reply =
-        open(&file.real, descriptor, media_type, request.head).map_err(|error| Failed::new(failure(&error)))?;
+    let opened = routes.recent_files.open(&file, descriptor);
+    let reply = opened.and_then(|opened| reply_with(opened, media_type, request.head));
+    let mut reply = reply.map_err(|error| Failed::new(failure(&error)))?;
     if is_compressed && reply.status.is_success() {
         reply.fields.append(name::CONTENT_ENCODING, "gzip");
     }
@@ -108,19 +110,16 @@ fn not_allowed(routing: &mut Routing<'_>) -> Box<Failed> {
     Failed::new(Cause::MethodNotAllowed)
 }
 
-fn open(path: &Path, descriptor: Descriptor, media_type: &[u8], head: &RequestHead) -> io::Result<Reply<ReplyBody>> {
-    let mut file = std::fs::File::open(path)?;
-    let metadata = file.metadata()?;
-    let (validators, length) = (Validators::of(&metadata), metadata.len());
+fn reply_with(file: Opened, media_type: &[u8], head: &RequestHead) -> io::Result<Reply<ReplyBody>> {
+    let (validators, length) = (&file.validators, file.length);
     let mut fields: Fields =
         [(name::ETAG, &validators.etag), (name::LAST_MODIFIED, &validators.last_modified)].into_iter().collect();
     let without_body = |status, fields| Ok(Reply { fields, ..Reply::new(status, ReplyBody::default()) });
-    let (status, remaining) = match validators.select(&head.fields, length) {
-        Selection::Whole => (StatusCode::OK, length),
+    let (status, range) = match validators.select(&head.fields, length) {
+        Selection::Whole => (StatusCode::OK, 0..length),
         Selection::Part(range) => {
             fields.append(name::CONTENT_RANGE, format!("bytes {}-{}/{length}", range.start, range.end - 1));
-            file.seek(SeekFrom::Start(range.start))?;
-            (StatusCode::PARTIAL_CONTENT, range.end - range.start)
+            (StatusCode::PARTIAL_CONTENT, range)
         }
         Selection::NotModified => return without_body(StatusCode::NOT_MODIFIED, fields),
         Selection::PreconditionFailed => return without_body(StatusCode::PRECONDITION_FAILED, Fields::default()),
@@ -131,9 +130,8 @@ fn open(path: &Path, descriptor: Descriptor, media_type: &[u8], head: &RequestHe
     };
     fields.append(name::CONTENT_TYPE, media_type);
     fields.append(name::ACCEPT_RANGES, "bytes");
-    fields.append(name::CONTENT_LENGTH, itoa::Buffer::new().format(remaining));
-    let body = FileBody { file, remaining, _descriptor: descriptor };
-    Ok(Reply { fields, ..Reply::new(status, ReplyBody::Stream(Box::new(body))) })
+    fields.append(name::CONTENT_LENGTH, itoa::Buffer::new().format(range.end - range.start));
+    Ok(Reply { fields, ..Reply::new(status, file.into_body(range)?) })
 }
 
 fn failure(error: &io::Error) -> Failure {
