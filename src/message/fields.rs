@@ -268,6 +268,9 @@ impl Fields {
             Some(b"keep-alive") if !self.is_repeated(name::CONNECTION) => {
                 ConnectionOptions { keep_alive: true, ..ConnectionOptions::default() }
             }
+            Some(b"close") if !self.is_repeated(name::CONNECTION) => {
+                ConnectionOptions { close: true, ..ConnectionOptions::default() }
+            }
             Some(_) => self.read_connection_tokens(),
         }
     }

@@ -8,6 +8,8 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsStream;
 
+use crate::platform::tcp::{self, AfterWrite};
+
 pub enum Stream {
     Plain(TcpStream),
     Tls(Box<TlsStream<TcpStream>>),
@@ -33,6 +35,19 @@ impl Stream {
     /// Whether TLS holds bytes, or the peer's goodbye, that the socket no longer shows.
     pub fn has_decrypted_input(&self) -> bool {
         matches!(self, Self::Tls(tls) if !tls.get_ref().1.wants_read())
+    }
+
+    #[inline(always)]
+    pub fn poll_send(
+        &mut self,
+        cx: &mut Context<'_>,
+        parts: &[IoSlice<'_>],
+        after: AfterWrite,
+    ) -> Poll<io::Result<usize>> {
+        match self {
+            Self::Plain(plain) => tcp::poll_write(plain, cx, parts, after),
+            Self::Tls(tls) => Pin::new(tls).poll_write_vectored(cx, parts),
+        }
     }
 
     /// Whether the handshake settled on HTTP/2.
@@ -64,12 +79,7 @@ impl AsyncWrite for Stream {
         cx: &mut Context<'_>,
         parts: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        // `send` takes a shorter way through the kernel than `writev`.
-        match (self.get_mut(), parts) {
-            (Self::Tls(tls), _) => Pin::new(tls).poll_write_vectored(cx, parts),
-            (Self::Plain(tcp), [only]) => Pin::new(tcp).poll_write(cx, only),
-            (Self::Plain(tcp), _) => Pin::new(tcp).poll_write_vectored(cx, parts),
-        }
+        self.get_mut().poll_send(cx, parts, AfterWrite::StaysOpen)
     }
 
     fn is_write_vectored(&self) -> bool {

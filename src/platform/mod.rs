@@ -3,15 +3,13 @@
 mod memory;
 mod pipe;
 pub mod private;
-#[cfg(target_os = "linux")]
-mod ready;
 mod signals;
 #[cfg(target_os = "linux")]
 mod sock_diag;
+pub mod tcp;
 mod timer;
 
-use std::io::{self, IoSlice};
-use std::task::{Context, Poll};
+use std::io;
 
 use tokio::net::TcpStream;
 
@@ -87,18 +85,6 @@ pub fn is_out_of_files(error: &io::Error) -> bool {
 /// Lets a restart bind while old connections linger. On Windows the same option would share the port instead.
 pub fn allow_quick_rebind(socket: &socket2::Socket) -> io::Result<()> {
     if cfg!(unix) { socket.set_reuse_address(true) } else { Ok(()) }
-}
-
-/// Writes the last bytes before a close. Linux can hold them back, so that they and the FIN are one packet.
-#[cfg(target_os = "linux")]
-pub fn poll_write_last(tcp: &mut TcpStream, cx: &mut Context<'_>, parts: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
-    let send = || socket2::SockRef::from(&*tcp).send_vectored_with_flags(parts, libc::MSG_MORE | libc::MSG_NOSIGNAL);
-    ready::poll_io(tcp, tokio::io::Interest::WRITABLE, cx, send)
-}
-
-#[cfg(not(target_os = "linux"))]
-pub fn poll_write_last(tcp: &mut TcpStream, cx: &mut Context<'_>, parts: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
-    tokio::io::AsyncWrite::poll_write_vectored(std::pin::Pin::new(tcp), cx, parts)
 }
 
 /// What tells a file from another that takes its name. Windows lets nothing replace a file that is open.

@@ -16,7 +16,7 @@ mod linux {
     use tokio::io::Interest;
     use tokio::net::TcpStream;
 
-    use crate::platform::ready::poll_io;
+    use crate::platform::tcp::poll_io;
 
     const CAPACITY: usize = 512 << 10;
     /// A slow client keeps its pipe full, so their number bounds memory as well as descriptors.
@@ -69,7 +69,7 @@ mod linux {
         pub fn poll_fill(&mut self, from: &TcpStream, most: u64, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
             let length = usize::try_from(most).map_or(CAPACITY, |most| most.min(CAPACITY));
             let call = || Ok(splice(from, None, &self.writer, None, length, SpliceFlags::NONBLOCK)?);
-            self.held = ready!(poll_io(from, Interest::READABLE, cx, call))?;
+            self.held = ready!(poll_io(from, Interest::READABLE, cx, 0, call))?;
             Poll::Ready(Ok(self.held))
         }
 
@@ -83,7 +83,7 @@ mod linux {
         /// Gives a socket as much as it takes at once.
         pub fn poll_drain(&mut self, to: &TcpStream, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
             let call = || Ok(splice(&self.reader, None, to, None, self.held, SpliceFlags::NONBLOCK)?);
-            let moved = ready!(poll_io(to, Interest::WRITABLE, cx, call))?;
+            let moved = ready!(poll_io(to, Interest::WRITABLE, cx, 0, call))?;
             self.held -= moved;
             Poll::Ready(Ok(moved))
         }

@@ -27,7 +27,13 @@ impl Routes {
         let labels = table.routes().iter().map(|_| OnceCell::new()).collect();
         let upstreams = table.routes().iter().map(|_| OnceCell::new()).collect();
         recorder.configure(table);
-        Rc::new(Self { compiled, labels, unrouted: recorder.label(None), upstreams, recent_files: RecentFiles::default() })
+        Rc::new(Self {
+            compiled,
+            labels,
+            unrouted: recorder.label(None),
+            upstreams,
+            recent_files: RecentFiles::default(),
+        })
     }
 
     #[inline]

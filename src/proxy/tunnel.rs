@@ -13,7 +13,7 @@ use super::transaction::Transaction;
 use crate::failure::{Cause, Failure};
 use crate::http1::Framing;
 use crate::net::{LINGER, Socket};
-use crate::pump::{AfterBody, Broken, FromSocket, Pump, Reader};
+use crate::pump::{AfterWrite, Broken, FromSocket, Pump, Reader};
 use crate::upstream::http1::Download;
 
 /// How long one direction may stay quiet once the other has closed.
@@ -95,7 +95,7 @@ impl Tunnel {
 
 impl Direction {
     fn new(head: Vec<u8>) -> Self {
-        let pump = Pump::new(head, Some(Framing::UntilClose), AfterBody::StaysOpen);
+        let pump = Pump::new(head, Some(Framing::UntilClose), AfterWrite::StaysOpen);
         Self { reader: Reader::new(Framing::UntilClose), pump, flow: Flow::Open }
     }
 

@@ -22,6 +22,7 @@ use crate::http1::Framing;
 use crate::http1::encoder::{LINE_END, write_chunk_size, write_last_chunk};
 use crate::message::{Body, Fields, Name, Piece, Transfer};
 use crate::net::Socket;
+pub use crate::platform::tcp::AfterWrite;
 
 /// `send` takes a shorter way through the kernel than `writev`, which is worth copying this much.
 pub const WORTH_JOINING: usize = 8 << 10;
@@ -36,15 +37,7 @@ pub struct Pump {
     framing: Option<Framing>,
     /// The trailers that may follow.
     trailers: Box<[Box<[u8]>]>,
-    after_body: AfterBody,
-}
-
-/// What becomes of the connection.
-#[derive(Clone, Copy, PartialEq)]
-pub enum AfterBody {
-    StaysOpen,
-    /// The last bytes can share a packet with the close.
-    Closes,
+    after_body: AfterWrite,
 }
 
 /// Which side has failed.
@@ -63,7 +56,7 @@ impl From<Failure> for Broken {
 impl Pump {
     /// `head` goes first, and has announced `framing`.
     #[inline]
-    pub fn new(head: Vec<u8>, framing: Option<Framing>, after_body: AfterBody) -> Self {
+    pub fn new(head: Vec<u8>, framing: Option<Framing>, after_body: AfterWrite) -> Self {
         let framing = framing.filter(|framing| *framing != Framing::Length(0));
         Self { text: head, text_written: 0, piece: None, chunk_end: &[], framing, trailers: Box::default(), after_body }
     }
@@ -164,10 +157,8 @@ impl Pump {
             } else {
                 &slices[usize::from(text == 0)..2 + usize::from(chunk_end > 0)]
             };
-            let written = match (self.after_body, self.framing) {
-                (AfterBody::Closes, None) => to.poll_write_last(cx, slices),
-                _ => Pin::new(&mut *to).poll_write_vectored(cx, slices),
-            };
+            let after = if self.wants_more() { AfterWrite::StaysOpen } else { self.after_body };
+            let written = to.poll_send(cx, slices, after);
             match (written, &mut self.piece) {
                 (Poll::Ready(written), _) => self.advance(written?, text, data),
                 (Poll::Pending, Some(Piece::Data(data))) => {

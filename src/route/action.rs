@@ -87,8 +87,8 @@ impl<'t> Forward<'t> {
 impl Routing<'_> {
     /// Holds `denyPaths` against a file that was found, by its path from the root. `/docs/` may lead to a denied index.
     pub fn check_file(&self, lookup: &Lookup<'_>, file: &str, request: Request<'_>) -> Result<(), Cause> {
-        let rules = self.route.and_then(|route| route.access.as_ref()).zip(lookup.public_path(file));
-        rules.map_or(Ok(()), |(rules, path)| rules.check_lists(&path, request.client(&self.table.config)))
+        let Some(rules) = self.route.and_then(|route| route.access.as_ref()) else { return Ok(()) };
+        lookup.public_path(file).map_or(Ok(()), |path| rules.check_lists(&path, request.client(&self.table.config)))
     }
 
     /// The host that a route's upstream has for this request, as far as that is known in front of the guards.

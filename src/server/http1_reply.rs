@@ -12,7 +12,7 @@ use crate::http1::encoder::{write_head_end, write_reply_start};
 use crate::message::{Body, Reply, RequestHead, name, write_field};
 use crate::net::Socket;
 use crate::proxy::{Client, Outgoing, Tunnel, Upload};
-use crate::pump::{AfterBody, Broken, Pump, WORTH_JOINING};
+use crate::pump::{AfterWrite, Broken, Pump, WORTH_JOINING};
 use crate::telemetry::{Custody, UploadProgress};
 
 /// What a request has said of its reply, and of the connection.
@@ -112,7 +112,7 @@ impl Sending {
         let mut pump = Pump::new(
             head,
             framing,
-            if ending == Some(Ending::Close) { AfterBody::Closes } else { AfterBody::StaysOpen },
+            if ending == Some(Ending::Close) { AfterWrite::Closes } else { AfterWrite::StaysOpen },
         );
         if asked.takes_trailers {
             pump.allow_trailers(reply.fields.announced_trailers());

@@ -22,7 +22,10 @@ impl MediaTypes {
     pub fn of_path(&self, path: &str) -> Option<&str> {
         let name = path.rsplit('/').next()?;
         let extension = name.rsplit_once('.').filter(|(stem, _)| !stem.is_empty())?.1.to_ascii_lowercase();
-        let built_in = || NGINX.iter().find(|(known, _)| self.nginx && *known == extension).map(|(_, found)| *found);
+        let built_in = || {
+            let at = NGINX.binary_search_by(|(known, _)| known.bytes().cmp(extension.bytes())).ok();
+            at.filter(|_| self.nginx).map(|at| NGINX[at].1)
+        };
         self.extensions.get(&extension).map(String::as_str).or_else(built_in)
     }
 }
@@ -46,6 +49,7 @@ impl Charset {
     }
 }
 
+/// In the order of the extensions.
 #[rustfmt::skip]
 const NGINX: &[(&str, &str)] = &[
     ("3gp", "video/3gpp"), ("3gpp", "video/3gpp"), ("7z", "application/x-7z-compressed"),
@@ -87,3 +91,16 @@ const NGINX: &[(&str, &str)] = &[
     ("xlsx", "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"), ("xml", "text/xml"),
     ("xpi", "application/x-xpinstall"), ("xspf", "application/xspf+xml"), ("zip", "application/zip"),
 ];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_of_nginxs_extensions_is_found() {
+        let types = MediaTypes { nginx: true, ..MediaTypes::default() };
+        for (extension, media_type) in NGINX {
+            assert_eq!(types.of_path(&format!("/a.{extension}")), Some(*media_type));
+        }
+    }
+}

@@ -18,6 +18,7 @@ use crate::net::alarm::{Alarm, Moment};
 use crate::net::buffer::{BLOCK_SIZE, Buffer};
 use crate::net::monitor::{Expiry, Monitor};
 use crate::net::stream::Stream;
+use crate::platform::tcp::{self, AfterWrite};
 use crate::platform::{self, Pipe};
 
 /// The peer can fill part of a new socket before we read any of it.
@@ -169,26 +170,29 @@ impl Socket {
         if let Some(unread) = self.unread.take() {
             return Poll::Ready(Ok(*unread));
         }
+        // This is also where tokio makes a task that always finds more to read give way to the others.
         if self.is_plain() {
             ready!(self.tcp().poll_read_ready(cx))?;
         }
         let mut buffer = Buffer::borrow(most.min(Self::read_size()));
-        let mut room = ReadBuf::new(buffer.as_mut_slice());
-        ready!(self.poll_read_stream(cx, &mut room))?;
-        let length = room.filled().len();
+        let length = match &mut self.stream {
+            Stream::Plain(plain) => ready!(tcp::poll_read(plain, cx, buffer.as_mut_slice()))?,
+            tls => {
+                let mut room = ReadBuf::new(buffer.as_mut_slice());
+                ready!(Pin::new(tls).poll_read(cx, &mut room))?;
+                room.filled().len()
+            }
+        };
+        self.note_read(length);
         buffer.truncate(length);
         Poll::Ready(Ok(buffer))
     }
 
     #[inline]
-    fn poll_read_stream(&mut self, cx: &mut Context<'_>, room: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        let before = room.filled().len();
-        ready!(Pin::new(&mut self.stream).poll_read(cx, room))?;
-        let count = room.filled().len() - before;
+    fn note_read(&mut self, count: usize) {
         self.received += count as u64;
         self.note_transfer(count);
         self.monitor.on_received(Moment::now());
-        Poll::Ready(Ok(()))
     }
 
     /// To be polled while a read or write is pending. Ready once the peer has made no progress for `limit`.
@@ -212,12 +216,17 @@ impl Socket {
         self.alarm.poll_at(due, cx)
     }
 
-    /// Writes the last bytes before the socket is dropped.
-    pub fn poll_write_last(&mut self, cx: &mut Context<'_>, parts: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
-        let outcome = match &mut self.stream {
-            Stream::Plain(tcp) => platform::poll_write_last(tcp, cx, parts),
-            tls => Pin::new(tls).poll_write_vectored(cx, parts),
-        };
+    #[inline(always)]
+    pub fn poll_send(
+        &mut self,
+        cx: &mut Context<'_>,
+        parts: &[IoSlice<'_>],
+        after: AfterWrite,
+    ) -> Poll<io::Result<usize>> {
+        let outcome = self.stream.poll_send(cx, parts, after);
+        if let Poll::Ready(Ok(count)) = outcome {
+            self.note_transfer(count);
+        }
         self.note_write(outcome)
     }
 
@@ -259,7 +268,12 @@ fn would_block<T>(outcome: io::Result<T>) -> bool {
 impl AsyncRead for Socket {
     #[inline]
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        let Some(mut unread) = self.unread.take() else { return self.poll_read_stream(cx, buffer) };
+        let Some(mut unread) = self.unread.take() else {
+            let before = buffer.filled().len();
+            ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
+            self.note_read(buffer.filled().len() - before);
+            return Poll::Ready(Ok(()));
+        };
         let length = unread.len().min(buffer.remaining());
         buffer.put_slice(&unread[..length]);
         unread.advance(length);
@@ -281,11 +295,7 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         parts: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let outcome = Pin::new(&mut self.stream).poll_write_vectored(cx, parts);
-        if let Poll::Ready(Ok(count)) = outcome {
-            self.note_transfer(count);
-        }
-        self.note_write(outcome)
+        self.poll_send(cx, parts, AfterWrite::StaysOpen)
     }
 
     fn is_write_vectored(&self) -> bool {

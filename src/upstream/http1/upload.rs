@@ -9,7 +9,7 @@ use crate::http1::Framing;
 use crate::http1::encoder::{write_head_end, write_request_line};
 use crate::message::{Body, Name, Piece, Transfer, name, write_field};
 use crate::net::Socket;
-use crate::pump::{AfterBody, Broken, Pump};
+use crate::pump::{AfterWrite, Broken, Pump};
 use crate::upstream::request::{Protocol, Request, RequestBody};
 use crate::upstream::settings::Timeouts;
 
@@ -50,7 +50,7 @@ impl Upload {
     pub fn new(request: &Request<'_>, body: Option<RequestBody>, limit: u64) -> Self {
         let announces_nothing = || request.head.fields.contains(name::CONTENT_LENGTH).then_some(Framing::Length(0));
         let framing = body.as_ref().map(|body| body.remaining().map_or(Framing::Chunked, Framing::Length));
-        let mut pump = Pump::new(head(request, framing.or_else(announces_nothing)), framing, AfterBody::StaysOpen);
+        let mut pump = Pump::new(head(request, framing.or_else(announces_nothing)), framing, AfterWrite::StaysOpen);
         if framing == Some(Framing::Chunked) {
             pump.allow_trailers(request.trailers());
         }
