@@ -32,14 +32,22 @@ pub struct Question<'a> {
 #[derive(Default, Serialize)]
 pub struct Explanation {
     pub lines: Vec<(&'static str, String)>,
-    /// The route's index, its host if the path names it, and whether it is reached over HTTP/2.
     #[serde(skip)]
-    pub upstream: Option<(usize, Option<String>, bool)>,
+    pub destination: Option<Destination>,
     #[serde(skip)]
     pub outcome: Outcome,
 }
 
-/// What becomes of a request, for programs. `check` knows nothing else of a decision.
+/// What `--probe` needs in order to reach the upstream of a request that is forwarded.
+pub struct Destination {
+    /// The route's index.
+    pub route: usize,
+    /// The upstream's host, if the path names it.
+    pub host: Option<String>,
+    pub is_http2: bool,
+}
+
+/// What becomes of a request, in the form that `check` compares and `--json` prints.
 #[derive(Default, PartialEq, Serialize)]
 pub struct Outcome {
     pub route: Option<String>,
@@ -121,7 +129,7 @@ impl Question<'_> {
     }
 }
 
-/// A host that is given apart wins over a URL's own, as with curl. The URL's scheme and port still choose the listener.
+/// A host from `--host` or `-H` wins over a URL's own, as with curl. The URL's scheme and port still choose the listener.
 fn with_host(uri: Uri, host: Option<&HeaderValue>) -> Option<Uri> {
     let Some(host) = host.filter(|_| uri.authority().is_some()) else { return Some(uri) };
     let host = host.to_str().ok()?;
@@ -308,12 +316,10 @@ impl Explanation {
         self.add("path", outbound.target);
         self.add("Host", String::from_utf8_lossy(outbound.field(name::HOST).unwrap_or_default()));
         let verifies = spec.tls.ca.is_some() || !spec.tls.insecure;
-        let tls = if !url.https {
-            ""
-        } else if verifies {
-            " over TLS, verified"
-        } else {
-            " over TLS, not verified"
+        let tls = match (url.https, verifies) {
+            (false, _) => "",
+            (true, true) => " over TLS, verified",
+            (true, false) => " over TLS, not verified",
         };
         self.add("protocol", format!("{}{tls}", if is_grpc { "HTTP/2" } else { "HTTP/1.1" }));
         if !spec.upstreams.is_empty() {
@@ -334,6 +340,7 @@ impl Explanation {
         if !names.is_empty() {
             self.add("sets", Vec::from_iter(names).join(", "));
         }
-        self.upstream = Some((forward.route.index, forward.host.clone(), is_grpc));
+        self.destination =
+            Some(Destination { route: forward.route.index, host: forward.host.clone(), is_http2: is_grpc });
     }
 }

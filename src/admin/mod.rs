@@ -1,8 +1,8 @@
 //! The admin port: metrics, probes and the status page. It is read-only, and runs on the main thread.
 
 mod metrics;
+mod snapshot;
 mod status;
-mod survey;
 mod webhooks;
 
 use std::io;
@@ -14,38 +14,43 @@ use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use http_body_util::Full;
 use hyper::body::Incoming;
 use regex::Regex;
-use serde_json::json;
+use serde_json::{Value, json};
 use tower::ServiceBuilder;
 use tower_http::set_header::SetResponseHeaderLayer;
 
-use self::survey::Survey;
+use self::snapshot::Snapshot;
 use crate::explain::Question;
 use crate::net::listener::serve;
 use crate::server::State;
 
-/// The page loads nothing but its own files, and runs nothing inline, so hostile text has nowhere to go.
+/// The page loads nothing but its own files, and runs nothing inline, so text from a request cannot run as a script.
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'";
 
-const SCRIPTS: [(&str, &str); 10] = [
-    ("status.js", include_str!("page/status.js")),
-    ("charts.js", include_str!("page/charts.js")),
-    ("dom.js", include_str!("page/dom.js")),
-    ("explain.js", include_str!("page/explain.js")),
-    ("fetch.js", include_str!("page/fetch.js")),
-    ("requests.js", include_str!("page/requests.js")),
-    ("webhooks.js", include_str!("page/webhooks.js")),
-    ("history.js", include_str!("page/history.js")),
-    ("routes.js", include_str!("page/routes.js")),
-    ("words.js", include_str!("page/words.js")),
+pub const TEXT: &str = "text/plain; charset=utf-8";
+pub const SCRIPT: &str = "text/javascript";
+
+/// The page's files: a name, a media type and the contents.
+const FILES: [(&str, &str, &str); 12] = [
+    ("", "text/html; charset=utf-8", include_str!("page/index.html")),
+    ("status.css", "text/css", include_str!("page/status.css")),
+    ("status.js", SCRIPT, include_str!("page/status.js")),
+    ("charts.js", SCRIPT, include_str!("page/charts.js")),
+    ("dom.js", SCRIPT, include_str!("page/dom.js")),
+    ("explain.js", SCRIPT, include_str!("page/explain.js")),
+    ("fetch.js", SCRIPT, include_str!("page/fetch.js")),
+    ("requests.js", SCRIPT, include_str!("page/requests.js")),
+    ("webhooks.js", SCRIPT, include_str!("page/webhooks.js")),
+    ("history.js", SCRIPT, include_str!("page/history.js")),
+    ("routes.js", SCRIPT, include_str!("page/routes.js")),
+    ("words.js", SCRIPT, include_str!("page/words.js")),
 ];
 
-const JSON: &str = "application/json";
-pub const TEXT: &str = "text/plain; charset=utf-8";
+pub type Reply = Response<Full<Bytes>>;
 
 /// What `dev` adds to the port.
 pub trait Extension: Send + Sync {
     /// It sees each request first, and gives `None` for those that it leaves to the port.
-    fn answer(&self, request: &Request<Incoming>) -> Option<Response<Full<Bytes>>>;
+    fn answer(&self, request: &Request<Incoming>) -> Option<Reply>;
 
     fn has_inspector(&self) -> bool;
 }
@@ -73,11 +78,7 @@ pub fn spawn(
 }
 
 /// Only the last segment of the path counts, so that all of it also works behind a prefix, stripped or not.
-async fn answer(
-    request: &Request<Incoming>,
-    state: &Arc<State>,
-    extension: Option<&dyn Extension>,
-) -> Response<Full<Bytes>> {
+async fn answer(request: &Request<Incoming>, state: &Arc<State>, extension: Option<&dyn Extension>) -> Reply {
     if let Some(response) = extension.and_then(|extension| extension.answer(request)) {
         return response;
     }
@@ -88,18 +89,13 @@ async fn answer(
     }
     let query = Query(request.uri().query().unwrap_or_default());
     match request.uri().path().rsplit('/').next().unwrap_or_default() {
-        "" => reply(StatusCode::OK, "text/html; charset=utf-8", include_str!("page/index.html")),
-        "status.css" => reply(StatusCode::OK, "text/css", include_str!("page/status.css")),
         "status.json" => {
             let mut report = status::report(state);
             report["inspector"] = extension.is_some_and(Extension::has_inspector).into();
-            reply(StatusCode::OK, JSON, report.to_string())
+            json_reply(StatusCode::OK, &report)
         }
-        "requests.json" => reply(StatusCode::OK, JSON, status::search(state, &query.search()).to_string()),
-        "webhooks.json" => {
-            let found = webhooks::search(&state.webhooks, &query.search()).await;
-            reply(StatusCode::OK, JSON, found.to_string())
-        }
+        "requests.json" => json_reply(StatusCode::OK, &status::search(state, &query.search())),
+        "webhooks.json" => json_reply(StatusCode::OK, &webhooks::search(&state.webhooks, &query.search()).await),
         "health.json" => health(&query.first("route").unwrap_or_default(), state),
         "explain.json" => explain(&query, state),
         "metrics" => reply(StatusCode::OK, metrics::CONTENT_TYPE, metrics::render(state)),
@@ -107,12 +103,9 @@ async fn answer(
             reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, "shutting down")
         }
         "healthz" | "readyz" => reply(StatusCode::OK, TEXT, "ok"),
-        name => match SCRIPTS.iter().find(|(known, _)| *known == name) {
-            Some((_, script)) => reply(StatusCode::OK, "text/javascript", *script),
-            None => {
-                reply(StatusCode::NOT_FOUND, TEXT, "not found; the status page is at a path that ends in a slash\n")
-            }
-        },
+        name => file(&FILES, name).unwrap_or_else(|| {
+            reply(StatusCode::NOT_FOUND, TEXT, "not found; the status page is at a path that ends in a slash\n")
+        }),
     }
 }
 
@@ -139,18 +132,16 @@ impl Query<'_> {
 }
 
 /// One route's health, for `explain --probe`.
-fn health(name: &str, state: &State) -> Response<Full<Bytes>> {
+fn health(name: &str, state: &State) -> Reply {
     let compiled = state.config.borrow().compiled.clone();
-    let (status, body) = match Survey::new(state, &compiled).route(name) {
-        Some(route) => {
-            (StatusCode::OK, json!({"action": route.spec.describe_action(), "health": route.health.verdict}))
-        }
-        None => (StatusCode::NOT_FOUND, json!({"error": "there is no such route"})),
+    let snapshot = Snapshot::new(state, &compiled);
+    let Some(route) = snapshot.routes.iter().find(|route| route.spec.name == name) else {
+        return json_error(StatusCode::NOT_FOUND, "there is no such route");
     };
-    reply(status, JSON, body.to_string())
+    json_reply(StatusCode::OK, &json!({"action": route.spec.describe_action(), "health": route.health.verdict}))
 }
 
-fn explain(query: &Query<'_>, state: &State) -> Response<Full<Bytes>> {
+fn explain(query: &Query<'_>, state: &State) -> Reply {
     let [target, method, host] = ["path", "method", "host"].map(|name| query.first(name));
     let headers: Vec<String> = query.all("header").collect();
     let question = Question {
@@ -166,13 +157,27 @@ fn explain(query: &Query<'_>, state: &State) -> Response<Full<Bytes>> {
             for (_, text) in &mut explanation.lines {
                 *text = String::from_utf8_lossy(&crate::telemetry::redact(text.as_bytes())).into_owned();
             }
-            reply(StatusCode::OK, JSON, json!(explanation).to_string())
+            json_reply(StatusCode::OK, &json!(explanation))
         }
-        Err(error) => reply(StatusCode::BAD_REQUEST, JSON, json!({ "error": error }).to_string()),
+        Err(error) => json_error(StatusCode::BAD_REQUEST, &error),
     }
 }
 
-pub fn reply(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response<Full<Bytes>> {
+/// Serves the embedded file of this name, if there is one.
+pub fn file(files: &[(&str, &'static str, &'static str)], name: &str) -> Option<Reply> {
+    let (_, media_type, contents) = files.iter().find(|(known, ..)| *known == name)?;
+    Some(reply(StatusCode::OK, media_type, *contents))
+}
+
+pub fn json_reply(status: StatusCode, value: &Value) -> Reply {
+    reply(status, "application/json", value.to_string())
+}
+
+pub fn json_error(status: StatusCode, message: &str) -> Reply {
+    json_reply(status, &json!({ "error": message }))
+}
+
+pub fn reply(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Reply {
     let mut response = Response::new(Full::new(body.into()));
     *response.status_mut() = status;
     response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 
 use serde_json::{Value, json};
 
-use super::survey::{RouteSurvey, Survey};
+use super::snapshot::{RouteSnapshot, Snapshot};
 use crate::budget;
 use crate::config::{Config, Route};
 use crate::health::{AddressAssessment, UpstreamAssessment, title};
@@ -23,8 +23,8 @@ const MAX_REQUESTS: usize = 100;
 pub fn report(state: &State) -> Value {
     let current = state.config.borrow().clone();
     let (compiled, usage) = (&current.compiled, platform::usage());
-    let survey = Survey::new(state, compiled);
-    let (listed, unlisted) = choose_routes(&survey);
+    let snapshot = Snapshot::new(state, compiled);
+    let (listed, unlisted) = choose_routes(&snapshot);
     // A fixed name is looked up if need be, so that a quiet route shows its state too.
     listed.iter().flat_map(|route| route.settings).for_each(|settings| settings.refresh_name());
     let unrouted = json!({
@@ -37,9 +37,9 @@ pub fn report(state: &State) -> Value {
         "health": {"state": "idle", "reason": null},
         "upstreams": [],
         "unlistedUpstreams": 0,
-        "counts": survey.totals_of(NO_ROUTE).map(counts),
+        "counts": snapshot.totals_of(NO_ROUTE).map(counts),
     });
-    let routes = listed.iter().map(|it| route(it, survey.totals_of(&it.spec.name), compiled.config()));
+    let routes = listed.iter().map(|it| route(it, snapshot.totals_of(&it.spec.name), compiled.config()));
     let certificates = compiled.certificates.iter().map(|it| {
         json!({"file": it.file, "role": it.role.name(), "expiresMs": it.expires * 1000, "lifetimeMs": it.lifetime_seconds * 1000})
     });
@@ -68,7 +68,7 @@ pub fn report(state: &State) -> Value {
         "byClass": state.registry.all_by_class(),
         "routes": routes.chain([unrouted]).collect::<Vec<_>>(),
         "unlistedRoutes": unlisted,
-        "routesInTrouble": survey.routes.iter().filter(|it| it.health.verdict.state.needs_attention()).count(),
+        "routesInTrouble": snapshot.routes.iter().filter(|it| it.health.verdict.state.needs_attention()).count(),
         "recentFailures": kinds.iter().take(MAX_REQUESTS).map(|(note, count)| request(note, *count)).collect::<Vec<_>>(),
     })
 }
@@ -81,28 +81,28 @@ pub fn search(state: &State, query: &str) -> Value {
 }
 
 /// The routes to list, in the order of the configuration, and the number of the others.
-fn choose_routes<'s, 'c>(survey: &'s Survey<'c>) -> (Vec<&'s RouteSurvey<'c>>, usize) {
-    let rank = |(at, route): &(usize, &RouteSurvey<'_>)| match route.health.verdict.state {
+fn choose_routes<'s, 'c>(snapshot: &'s Snapshot<'c>) -> (Vec<&'s RouteSnapshot<'c>>, usize) {
+    let rank = |(at, route): &(usize, &RouteSnapshot<'_>)| match route.health.verdict.state {
         state if state.needs_attention() => Some(0),
         _ if *at < MAX_ROUTES => Some(1),
-        _ => survey.totals_of(&route.spec.name).map(|_| 2),
+        _ => snapshot.totals_of(&route.spec.name).map(|_| 2),
     };
-    let mut chosen: Vec<_> = survey.routes.iter().enumerate().filter(|it| rank(it).is_some()).collect();
+    let mut chosen: Vec<_> = snapshot.routes.iter().enumerate().filter(|it| rank(it).is_some()).collect();
     chosen.sort_by_cached_key(rank);
     chosen.truncate(2 * MAX_ROUTES);
     chosen.sort_by_key(|(at, _)| *at);
-    let unlisted = survey.routes.len() - chosen.len();
+    let unlisted = snapshot.routes.len() - chosen.len();
     (chosen.into_iter().map(|(_, route)| route).collect(), unlisted)
 }
 
 fn route(
-    RouteSurvey { spec, settings, health }: &RouteSurvey<'_>,
+    RouteSnapshot { spec, settings, health }: &RouteSnapshot<'_>,
     totals: Option<&RouteTotals>,
     config: &Config,
 ) -> Value {
     let limits =
         spec.rate_limit.iter().map(ToString::to_string).chain(spec.concurrency.iter().map(ToString::to_string));
-    let upstreams = most_alarming(&health.upstreams, |it| it.verdict.state.needs_attention());
+    let upstreams = troubled_first(&health.upstreams, |it| it.verdict.state.needs_attention());
     json!({
         "name": spec.name,
         "match": spec.describe_match(),
@@ -127,14 +127,14 @@ fn hosts(route: &Route, config: &Config) -> Vec<String> {
     }
 }
 
-fn most_alarming<T>(all: &[T], is_in_trouble: impl Fn(&T) -> bool) -> impl Iterator<Item = &T> {
+fn troubled_first<T>(all: &[T], is_in_trouble: impl Fn(&T) -> bool) -> impl Iterator<Item = &T> {
     let (in_trouble, well): (Vec<&T>, Vec<&T>) = all.iter().partition(|it| is_in_trouble(it));
     in_trouble.into_iter().chain(well).take(MAX_LISTED)
 }
 
 fn upstream(upstream: &UpstreamAssessment) -> Value {
     let address = |it: &AddressAssessment| json!({"address": it.address.to_string(), "health": it.verdict, "condition": it.condition.name()});
-    let addresses = most_alarming(&upstream.addresses, |it| it.verdict.state.needs_attention());
+    let addresses = troubled_first(&upstream.addresses, |it| it.verdict.state.needs_attention());
     json!({
         "name": upstream.name,
         "health": upstream.verdict,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::webhook::spool::store::{State, Tally};
+use crate::webhook::spool::store::{EntryState, Tally};
 use crate::webhook::spool::{Source, Spool};
 use crate::webhook::{Fate, WebhookServices};
 
@@ -15,7 +15,7 @@ pub fn report(webhooks: &WebhookServices) -> Value {
     json!({
         "lostTotal": counts.losses.values().sum::<u64>(),
         "uncertainTotal": counts.fates.values().map(|fates| fates[Fate::Uncertain as usize]).sum::<u64>(),
-        "lost": webhooks.ledger.troubled(),
+        "lost": webhooks.ledger.problems(),
         "spool": webhooks.spool.as_deref().map(spool_report),
     })
 }
@@ -26,33 +26,33 @@ pub async fn search(webhooks: &WebhookServices, query: &str) -> Value {
 }
 
 fn spool_report(spool: &Spool) -> Value {
-    let holdings = holdings(spool);
+    let tallies = tallies(spool);
     let describe = |(source, tally): &(Arc<Source>, Tally)| {
         json!({
             "source": source.name,
             "pending": tally.backlog(),
-            "uncertain": tally.count(State::Uncertain),
-            "failed": tally.count(State::Failed),
+            "uncertain": tally.count(EntryState::Uncertain),
+            "failed": tally.count(EntryState::Failed),
             "bytes": tally.bytes,
             "oldestMs": tally.oldest_us.map(|time| time / 1000),
-            "error": source.trouble().map(|failure| failure.to_string()),
+            "error": source.blocked_by().map(|failure| failure.to_string()),
         })
     };
-    let total: Tally = holdings.iter().map(|(_, tally)| tally).sum();
+    let total: Tally = tallies.iter().map(|(_, tally)| tally).sum();
     json!({
         "error": spool.problem().map(|error| error.to_string()),
         "bytes": total.bytes,
         "limitBytes": spool.settings().max_size.0,
         "pending": total.backlog(),
-        "uncertain": total.count(State::Uncertain),
-        "failed": total.count(State::Failed),
-        "sources": holdings.iter().filter(|(_, tally)| tally.bytes > 0).map(describe).collect::<Value>(),
+        "uncertain": total.count(EntryState::Uncertain),
+        "failed": total.count(EntryState::Failed),
+        "sources": tallies.iter().filter(|(_, tally)| tally.bytes > 0).map(describe).collect::<Value>(),
     })
 }
 
 /// What each source has in the spool, by name.
-pub fn holdings(spool: &Spool) -> Vec<(Arc<Source>, Tally)> {
-    let mut holdings: Vec<_> = spool.sources().into_iter().map(|source| (source.clone(), source.stored())).collect();
-    holdings.sort_by(|(one, _), (other, _)| one.name.cmp(&other.name));
-    holdings
+pub fn tallies(spool: &Spool) -> Vec<(Arc<Source>, Tally)> {
+    let mut tallies: Vec<_> = spool.sources().into_iter().map(|source| (source.clone(), source.stored())).collect();
+    tallies.sort_by(|(one, _), (other, _)| one.name.cmp(&other.name));
+    tallies
 }

@@ -31,9 +31,9 @@ const MAX_UPSTREAMS: usize = 1 << 16;
 static LIMIT: AtomicU64 = AtomicU64::new(u64::MAX);
 static USED: AtomicU64 = AtomicU64::new(0);
 static EXCESS: AtomicU64 = AtomicU64::new(0);
-static SOCKETS_AFFORDED: AtomicU64 = AtomicU64::new(u64::MAX);
+static MAX_OPEN_SOCKETS: AtomicU64 = AtomicU64::new(u64::MAX);
 static PRESSURE: AtomicU8 = AtomicU8::new(0);
-static ACCOUNT: LazyLock<Mutex<Account>> = LazyLock::new(Mutex::default);
+static TRACKER: LazyLock<Mutex<Tracker>> = LazyLock::new(Mutex::default);
 
 thread_local! {
     /// All that this worker has been charged, and at what sum it measures again.
@@ -79,7 +79,7 @@ pub fn limit() -> u64 {
     LIMIT.load(Relaxed)
 }
 
-/// As of the last measurement. While there is plenty, this may include the buffers of other programs' sockets.
+/// The memory in use at the last measurement. While there is plenty, this may include the buffers of other programs' sockets.
 pub fn used() -> u64 {
     USED.load(Relaxed)
 }
@@ -92,15 +92,15 @@ pub fn excess() -> u64 {
 /// Whether one more socket would fit, even if all the new ones filled up. A burst opens its connections before any of them
 /// holds a byte.
 pub fn affords_socket() -> bool {
-    (descriptors::open() as u64) < SOCKETS_AFFORDED.load(Relaxed)
+    (descriptors::open() as u64) < MAX_OPEN_SOCKETS.load(Relaxed)
 }
 
 /// The last time that memory was plentiful, moved back a little, since a flood is under way for a while before it shows.
 pub fn calm_at() -> Moment {
-    account().calm_at - FLOOD_ONSET
+    tracker().calm_at - FLOOD_ONSET
 }
 
-/// Memory may have grown by this much.
+/// Notes that memory may have grown by this much. Once the worker's credit is used up, memory is measured again.
 #[inline]
 pub fn charge(bytes: usize) {
     CHARGED.set(charged() + bytes as u64);
@@ -115,9 +115,9 @@ pub fn charged() -> u64 {
     CHARGED.get()
 }
 
-/// The buffers of sockets that lead to this address are ours.
+/// Notes an upstream's address, so that the buffers of the sockets that lead there count as the router's.
 pub fn note_upstream(address: SocketAddr) {
-    let upstreams = &mut account().upstreams;
+    let upstreams = &mut tracker().upstreams;
     if upstreams.len() == MAX_UPSTREAMS {
         upstreams.clear();
     }
@@ -125,26 +125,26 @@ pub fn note_upstream(address: SocketAddr) {
 }
 
 pub(super) fn configure(limit: Option<u64>, ports: Vec<u16>) {
-    let mut account = account();
-    (account.ports, account.at_rest, account.reviewed_at) = (ports, None, None);
-    account.meter = account.meter.take().or_else(MemoryMeter::open);
-    account.container = limit.is_none().then(MemoryLimit::open);
-    LIMIT.store(limit.or_else(|| account.container.as_ref()?.read()).unwrap_or(u64::MAX), Relaxed);
+    let mut tracker = tracker();
+    (tracker.ports, tracker.at_rest, tracker.reviewed_at) = (ports, None, None);
+    tracker.meter = tracker.meter.take().or_else(MemoryMeter::open);
+    tracker.container = limit.is_none().then(MemoryLimit::open);
+    LIMIT.store(limit.or_else(|| tracker.container.as_ref()?.read()).unwrap_or(u64::MAX), Relaxed);
 }
 
 /// Takes over the container's limit if that has been resized, and says whether it has.
 pub fn follow_limit() -> bool {
-    let mut account = account();
-    let Some(resized) = account.container.as_ref().and_then(MemoryLimit::read).filter(|now| *now != limit()) else {
+    let mut tracker = tracker();
+    let Some(resized) = tracker.container.as_ref().and_then(MemoryLimit::read).filter(|now| *now != limit()) else {
         return false;
     };
     LIMIT.store(resized, Relaxed);
-    account.review();
+    tracker.review();
     true
 }
 
 #[derive(Default)]
-struct Account {
+struct Tracker {
     meter: Option<MemoryMeter>,
     /// `None` if the configuration sets the limit.
     container: Option<MemoryLimit>,
@@ -172,33 +172,33 @@ struct Listing {
     next_at: Instant,
 }
 
-fn account() -> MutexGuard<'static, Account> {
-    lock(&ACCOUNT)
+fn tracker() -> MutexGuard<'static, Tracker> {
+    lock(&TRACKER)
 }
 
 /// Measures now.
 #[cold]
 pub fn review() {
-    account().review();
+    tracker().review();
 }
 
-/// For a worker's tick. Peers can fill the kernel's buffers with no charge, so this measures if they could fill enough.
+/// Each worker's tick calls this. Peers fill the kernel's buffers with no charge, so it measures when that could matter.
 pub fn review_if_due() {
-    let mut account = account();
-    let age = account.reviewed_at.map_or(Duration::MAX, |at| at.elapsed());
-    let is_safe = pressure() == Pressure::Calm && descriptors::open() as u64 * UNSEEN_GROWTH < account.headroom;
+    let mut tracker = tracker();
+    let age = tracker.reviewed_at.map_or(Duration::MAX, |at| at.elapsed());
+    let is_safe = pressure() == Pressure::Calm && descriptors::open() as u64 * UNSEEN_GROWTH < tracker.headroom;
     // Another worker may have measured just now. That is not enough where the figure decides how many connections go.
     if pressure() >= Pressure::Full || age >= if is_safe { LONGEST_REVIEW_PAUSE } else { TICK / 2 } {
-        return account.review();
+        return tracker.review();
     }
     if is_safe {
-        account.settled_sockets();
+        tracker.settled_sockets();
     }
     // This worker's credit may date from a time with more room, or with a higher limit.
-    REVIEW_AT.set(REVIEW_AT.get().min(charged().saturating_add(account.credit)));
+    REVIEW_AT.set(REVIEW_AT.get().min(charged().saturating_add(tracker.credit)));
 }
 
-impl Account {
+impl Tracker {
     fn review(&mut self) {
         let limit = limit();
         self.reviewed_at = Some(Instant::now());
@@ -216,12 +216,12 @@ impl Account {
         let pressure = Pressure::ALL.into_iter().rfind(|it| start_of(*it) <= used).unwrap_or(Pressure::Calm);
         // Calm lasts until a measurement finds otherwise, however long the workers have slept before that.
         if PRESSURE.swap(pressure as u8, Relaxed) == Pressure::Calm as u8 {
-            // Threads whose clocks stand still measure too.
+            // This may run on a thread that is no worker, where nothing else sets the clock.
             clock::refresh();
             self.calm_at = Moment::now();
         }
         let room = start_of(Pressure::Exhausted).saturating_sub(used);
-        SOCKETS_AFFORDED.store(self.settled_sockets() + room / NEW_SOCKET_RESERVE, Relaxed);
+        MAX_OPEN_SOCKETS.store(self.settled_sockets() + room / NEW_SOCKET_RESERVE, Relaxed);
         USED.store(used, Relaxed);
         EXCESS.store(used.saturating_sub(start_of(Pressure::Full)), Relaxed);
         self.headroom = start_of(Pressure::Full).saturating_sub(used);
@@ -244,7 +244,7 @@ impl Account {
         older.min(newer).min(open)
     }
 
-    /// Between listings, all growth counts as ours.
+    /// The buffers of our own sockets. Listing them is slow, so between two listings all growth counts as ours.
     fn own_sockets(&mut self, all: u64) -> u64 {
         let started = Instant::now();
         if let Some(last) = self.listing.filter(|last| started < last.next_at) {

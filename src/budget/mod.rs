@@ -1,6 +1,6 @@
 //! The router's memory and descriptors: how much there is, how much is in use, and how much each user may take.
 //!
-//! Memory is measured, not reckoned up, so the figure covers hyper's buffers, TLS and the kernel's socket buffers alike.
+//! Memory is measured, not added up, so the figure covers hyper's buffers, TLS and the kernel's socket buffers alike.
 //! Whoever may have made it grow says so with `charge`, and enough charges bring on a new measurement.
 
 mod descriptors;
@@ -17,7 +17,7 @@ pub use self::permit::{Permit, Reservation};
 
 use crate::config::Limits;
 
-/// At start and at every reload. `ports` are those that the router listens on.
+/// Sets the limits, at start and at every reload. `ports` are those that the router listens on.
 pub fn configure(limits: &Limits, ports: Vec<u16>) {
     descriptors::configure(limits.connections.map(usize::from));
     memory::configure(limits.memory.map(|size| size.0), ports);

@@ -5,7 +5,7 @@ use super::memory::{Pressure, limit, pressure};
 
 /// Above this, a socket's buffers are left to the kernel's own tuning.
 const LARGEST_SOCKET_BUFFER: u64 = 2 << 20;
-/// The kernel doubles this, and then it is as much as a new socket has.
+/// Setting this restores a new socket's receive buffer, since the kernel doubles the value that it is given.
 pub const USUAL_RECEIVE_BUFFER: usize = 64 << 10;
 pub const SMALL_BUFFER: usize = 16 << 10;
 
@@ -44,7 +44,7 @@ pub fn socket_buffer() -> Option<usize> {
     Some(limit() / 2048).filter(|size| *size < LARGEST_SOCKET_BUFFER).map(|size| (size as usize).max(SMALL_BUFFER))
 }
 
-/// The same for a new upstream connection. A burst opens its connections before any of them holds a byte, so their
+/// What a new upstream connection may hold. A burst opens its connections before any of them holds a byte, so their
 /// number counts as well as what has been measured.
 pub fn upstream_socket_buffer() -> Option<usize> {
     let is_crowded = socket_buffer().is_some_and(|size| (descriptors::open() * size) as u64 > limit() / 8);

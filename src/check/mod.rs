@@ -1,4 +1,4 @@
-//! Proves a configuration before it serves, against an access log or a list of expectations. Both ask `explain` what
+//! Tests a configuration before it serves, against an access log or a list of expectations. Both ask `explain` what
 //! would happen to a request, so they run the code that serves and touch no network.
 
 mod entry;

@@ -1,13 +1,12 @@
 //! The command line.
 
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::builder::BoolishValueParser;
 use clap::{Args, Parser, Subcommand};
 
 use super::spool_args::SpoolArgs;
-use crate::config::{AccessFormat, DnsServer, ListenAddress, LogLevel};
+use crate::config::{ListenAddress, Options};
 
 /// A reverse proxy for a Codefresh GitOps Runtime: app-proxy, Argo Workflows, Argo CD and webhooks.
 #[derive(Parser)]
@@ -55,49 +54,8 @@ pub struct Setup {
     /// The chart's Helm values; repeatable
     #[arg(long, value_name = "FILE", env = "ROUTER_VALUES", value_delimiter = ',', help_heading = "Source")]
     pub values: Vec<PathBuf>,
-
-    /// Route Argo CD to this server, whose path is its rootpath. Without a URL, take both from the values
-    #[arg(long, value_name = "URL", env = "ROUTER_ARGOCD", num_args = 0..=1, require_equals = true,
-          default_missing_value = "true", hide_env_values = true)]
-    pub argocd: Option<String>,
-    /// Accept any certificate from Argo CD
-    #[arg(long, value_name = "BOOL", env = "ROUTER_ARGOCD_INSECURE", num_args = 0..=1, require_equals = true,
-          default_missing_value = "true", value_parser = BoolishValueParser::new())]
-    pub argocd_insecure: Option<bool>,
-    /// Add routes from the Argo CD operator's ArgoCD resource
-    #[arg(long, value_name = "FILE", env = "ROUTER_ARGOCD_RESOURCE")]
-    pub argocd_resource: Option<PathBuf>,
-    /// Replace the source's listeners; repeatable. :PORT means both address families
-    #[arg(long, value_name = "ADDR", env = "ROUTER_LISTEN", value_delimiter = ',')]
-    pub listen: Vec<ListenAddress>,
-    /// Listen on IPv6 as well as IPv4
-    #[arg(long, value_name = "BOOL", env = "ROUTER_IPV6", num_args = 0..=1, require_equals = true,
-          default_missing_value = "true", value_parser = BoolishValueParser::new())]
-    pub ipv6: Option<bool>,
-    /// Serve metrics, probes and the status page here
-    #[arg(long, value_name = "ADDR", env = "ROUTER_ADMIN")]
-    pub admin: Option<ListenAddress>,
-    /// Worker threads [default: the container's CPU limit]
-    #[arg(long, value_name = "N", env = "ROUTER_WORKERS")]
-    pub workers: Option<NonZeroUsize>,
-    /// The cluster's DNS Service, by name or address, with an optional port
-    #[arg(long, value_name = "NAME", env = "ROUTER_DNS_SERVICE", value_delimiter = ',')]
-    pub dns_service: Vec<DnsServer>,
-    /// The file that gives the search list and the fallback DNS servers
-    #[arg(long, value_name = "FILE", env = "ROUTER_RESOLV_CONF")]
-    pub resolv_conf: Option<PathBuf>,
-    /// The least severe message to write
-    #[arg(long, value_name = "LEVEL", env = "ROUTER_LOG_LEVEL", ignore_case = true)]
-    pub log_level: Option<LogLevel>,
-    /// The access log's format
-    #[arg(long, value_name = "FORMAT", env = "ROUTER_ACCESS_LOG", ignore_case = true)]
-    pub access_log: Option<AccessFormat>,
-    /// Store the webhooks that their source does not take in this folder, and deliver them when it is back
-    #[arg(long, value_name = "DIR", env = "ROUTER_SPOOL")]
-    pub spool: Option<PathBuf>,
-    /// Native YAML to merge over the source, with routes matched by name
-    #[arg(long, value_name = "YAML", env = "ROUTER_OVERRIDES", hide_env_values = true, allow_hyphen_values = true)]
-    pub overrides: Option<String>,
+    #[command(flatten)]
+    pub options: Options,
 }
 
 #[derive(Args)]

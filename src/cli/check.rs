@@ -1,4 +1,4 @@
-//! `check`: loads a configuration, holds it to a log and to expectations, and says what it found.
+//! `check`: loads a configuration, tries logged or listed requests against it, and says what it found.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -7,13 +7,13 @@ use std::process::ExitCode;
 use serde_json::json;
 
 use super::args::CheckArgs;
-use super::inspect::load_whole;
-use super::{Outcome, print, print_json, route_row, route_table, show_remarks, table};
+use super::inspect::load_and_compile;
+use super::{CommandResult, print, print_json, route_row, show_remarks, table};
 use crate::check::{expect, replay};
 use crate::config::{Config, Files, Inputs, Source};
 use crate::route::lint;
 
-pub async fn check(args: CheckArgs, matches: &clap::ArgMatches) -> Outcome {
+pub async fn check(args: CheckArgs, matches: &clap::ArgMatches) -> CommandResult {
     let files = &mut Files::default();
     let (inputs, pod) = args.setup.inputs_of_pod(matches, files)?;
     if readers_of_standard_input(&inputs, [&args.log, &args.expect]) > 1 {
@@ -21,7 +21,7 @@ pub async fn check(args: CheckArgs, matches: &clap::ArgMatches) -> Outcome {
     }
     let defaults = replay::Defaults::new(args.host.as_deref(), &args.header, args.from)?;
     // A variable that could not be read may be why the load fails.
-    let compiled = load_whole(&inputs, files).inspect_err(|_| drop(pod.show()))?;
+    let compiled = load_and_compile(&inputs, files).inspect_err(|_| drop(pod.show()))?;
     let config = compiled.config();
     let expected = args.expect.map(|path| expect::verify(&path, &compiled.table)).transpose()?;
     let log = args.log.map(|path| replay::replay(&path, &defaults, &compiled.table)).transpose()?;
@@ -39,10 +39,10 @@ pub async fn check(args: CheckArgs, matches: &clap::ArgMatches) -> Outcome {
     let faults = faults.into_iter().filter(|(count, ..)| *count > 0);
     let errors: Vec<_> = faults.map(|(count, noun, rest)| format!("{} {rest}", counted(count, noun))).collect();
     let listeners: Vec<_> = config.listen.iter().map(|listener| listener.address.to_string()).collect();
+    let routes: Vec<_> = config.routes.iter().map(route_row).collect();
 
     if args.json {
-        let routes = config.routes.iter().map(route_row);
-        let routes = routes.map(|[name, takes, action]| json!({"name": name, "match": takes, "action": action}));
+        let routes = routes.iter().map(|[name, takes, action]| json!({"name": name, "match": takes, "action": action}));
         print_json(&json!({
             "ok": errors.is_empty(),
             "errors": errors,
@@ -64,7 +64,7 @@ pub async fn check(args: CheckArgs, matches: &clap::ArgMatches) -> Outcome {
             if errors.is_empty() { "ok" } else { "loaded" },
             inputs.source,
             listeners.join(" and "),
-            route_table(config),
+            table(&routes),
             expected.as_ref().map(describe_expectations).unwrap_or_default(),
             log.as_ref().map(describe_log).unwrap_or_default(),
         ))?;

@@ -5,18 +5,18 @@ use std::sync::Arc;
 
 use super::args::DevArgs;
 use super::run::{addresses, join, run};
-use super::{Outcome, print, route_row, table};
+use super::{CommandResult, print, route_row, table};
 use crate::admin::Extension;
 use crate::config::{Config, ListenAddress, Route, Source};
-use crate::dev::{self, Authority, Cluster, DevLoader, Inspector, LocalAdmin, PortForwards, stand_ins};
+use crate::dev::{self, Cluster, DevLoader, Inspector, LocalAdmin, LocalCa, PortForwards, stand_ins};
 use crate::net::listener::bind;
 use crate::server::Server;
 
-pub async fn dev(args: DevArgs, matches: &clap::ArgMatches) -> Outcome {
+pub async fn dev(args: DevArgs, matches: &clap::ArgMatches) -> CommandResult {
     let routes = Some(dev::parse_routes(&args.route)?).filter(|routes| !routes.is_empty()).map(Source::Routes);
     let inputs = args.setup.inputs_or(matches, routes, Source::BuiltIn)?;
     let has_own_routes = matches!(inputs.source, Source::Routes(_));
-    let authority = args.https.then(|| Authority::open(args.ca_dir)).transpose()?;
+    let local_ca = args.https.then(|| LocalCa::open(args.ca_dir)).transpose()?;
     let mut notes = String::new();
 
     let cluster = if args.kube {
@@ -34,20 +34,20 @@ pub async fn dev(args: DevArgs, matches: &clap::ArgMatches) -> Outcome {
 
     // The inspector has no password, so it must be out of reach of other machines.
     let is_private = inputs.options.admin.is_none_or(dev::is_loopback);
-    let root = authority.as_ref().map(|authority| authority.root.clone());
+    let root = local_ca.as_ref().map(|ca| ca.root.clone());
     let inspector = (args.inspector && is_private).then(|| Inspector::install(root));
     if inspector.is_some() {
         notes += "Inspector    on the status page\n";
     } else if args.inspector {
         notes += "Inspector    off, because --admin is not on loopback\n";
     }
-    if let Some(authority) = &authority {
-        let (root, steps) = (authority.root.display(), table(&authority.how_to_trust()));
+    if let Some(ca) = &local_ca {
+        let (root, steps) = (ca.root.display(), table(&ca.how_to_trust()));
         notes += &format!("\nFor https, trust the local authority {root} once:\n{steps}");
     }
 
     let extension = is_private.then(|| Arc::new(LocalAdmin { inspector }) as Arc<dyn Extension>);
-    let certificate = authority.map(Authority::install);
+    let certificate = local_ca.map(LocalCa::install);
     let loader = DevLoader { inputs, upstreams: args.upstream, cluster, admin: dev::default_admin(), certificate };
     run(loader, extension, |Server { state, .. }, admin| {
         let current = state.config.borrow();

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::args::{ExplainArgs, Setup};
 use super::probe::{Probed, probe_route};
-use super::{Outcome, print, print_json};
+use super::{CommandResult, print, print_json};
 use crate::config::{self, ConfigError, Files, Inputs};
 use crate::explain::Question;
 use crate::proxy::Compiled;
@@ -16,24 +16,24 @@ use crate::server::{Loader, compile};
 use crate::upstream::Network;
 
 /// Loads all that `serve` would, certificates included.
-pub fn load_whole(inputs: &Inputs, files: &mut Files) -> Result<Arc<Compiled>, ConfigError> {
+pub fn load_and_compile(inputs: &Inputs, files: &mut Files) -> Result<Arc<Compiled>, ConfigError> {
     let (config, lookup) = Loader::load(inputs, files)?;
     compile(config, &Network::new(lookup), files).map(|(compiled, _)| compiled)
 }
 
-pub fn config(setup: Setup, matches: &clap::ArgMatches) -> Outcome {
+pub fn config(setup: Setup, matches: &clap::ArgMatches) -> CommandResult {
     let files = &mut Files::default();
     let (inputs, pod) = setup.inputs_of_pod(matches, files)?;
     pod.show()?;
     print(&config::to_native(&inputs.load(files)?)?)
 }
 
-pub async fn explain(args: ExplainArgs, matches: &clap::ArgMatches) -> Outcome {
+pub async fn explain(args: ExplainArgs, matches: &clap::ArgMatches) -> CommandResult {
     let files = &mut Files::default();
     let (inputs, pod) = args.setup.inputs_of_pod(matches, files)?;
     pod.show()?;
     // Certificates matter only to a probe, and on a laptop they are seldom where the pod has them.
-    let compiled = args.probe.then(|| load_whole(&inputs, files)).transpose()?;
+    let compiled = args.probe.then(|| load_and_compile(&inputs, files)).transpose()?;
     let table = match &compiled {
         Some(compiled) => &compiled.table,
         None => &Table::new(inputs.load(files)?),

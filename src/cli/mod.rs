@@ -18,7 +18,7 @@ use clap::{CommandFactory, FromArgMatches};
 
 use self::args::{CheckArgs, Cli, Command, ExplainArgs};
 
-type Outcome = Result<ExitCode, Box<dyn std::error::Error>>;
+type CommandResult = Result<ExitCode, Box<dyn std::error::Error>>;
 
 pub fn main() -> ExitCode {
     let matches = setup::ignoring_empty_variables(Cli::command()).try_get_matches();
@@ -37,15 +37,15 @@ pub fn main() -> ExitCode {
     );
     dispatch(cli.command, matches).unwrap_or_else(|error| {
         if wants_json {
-            let _ =
-                print_json(&serde_json::json!({"ok": false, "errors": error.to_string().lines().collect::<Vec<_>>()}));
+            let errors: Vec<String> = error.to_string().lines().map(String::from).collect();
+            let _ = print_json(&serde_json::json!({"ok": false, "errors": errors}));
         }
         let _ = writeln!(std::io::stderr(), "error: {error}");
         ExitCode::FAILURE
     })
 }
 
-fn dispatch(command: Command, matches: &clap::ArgMatches) -> Outcome {
+fn dispatch(command: Command, matches: &clap::ArgMatches) -> CommandResult {
     match command {
         Command::Serve(setup) => on_main_thread(run::serve(setup.inputs(matches)?)),
         Command::Dev(args) => on_main_thread(dev::dev(args, matches)),
@@ -63,7 +63,7 @@ fn dispatch(command: Command, matches: &clap::ArgMatches) -> Outcome {
     }
 }
 
-fn on_main_thread(command: impl Future<Output = Outcome>) -> Outcome {
+fn on_main_thread(command: impl Future<Output = CommandResult>) -> CommandResult {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(command);
     // This drops every task, but does not wait for a lookup that is stuck in the system's resolver.
@@ -72,7 +72,7 @@ fn on_main_thread(command: impl Future<Output = Outcome>) -> Outcome {
 }
 
 /// A reader that stops early, as `head` does, is no error.
-fn print(text: &(impl AsRef<[u8]> + ?Sized)) -> Outcome {
+fn print(text: &(impl AsRef<[u8]> + ?Sized)) -> CommandResult {
     match std::io::stdout().write_all(text.as_ref()) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(ExitCode::SUCCESS),
@@ -84,7 +84,7 @@ fn show_remarks(warnings: &[String], notes: &[String]) -> std::io::Result<()> {
     notes.iter().try_for_each(|note| writeln!(std::io::stderr(), "note: {note}"))
 }
 
-fn print_json(value: &serde_json::Value) -> Outcome {
+fn print_json(value: &serde_json::Value) -> CommandResult {
     print(&format!("{value:#}\n"))
 }
 
@@ -103,8 +103,4 @@ fn table<const N: usize>(rows: &[[String; N]]) -> String {
 fn route_row(route: &crate::config::Route) -> [String; 3] {
     let hosts: String = route.hosts.iter().map(|host| format!(" on {host}")).collect();
     [route.name.clone(), route.describe_match() + &hosts, route.describe_action()]
-}
-
-fn route_table(config: &crate::config::Config) -> String {
-    table(&config.routes.iter().map(route_row).collect::<Vec<_>>())
 }

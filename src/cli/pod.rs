@@ -31,15 +31,14 @@ impl Setup {
         files: &mut Files,
     ) -> Result<(Inputs, PodReport), Box<dyn std::error::Error>> {
         let (source, pod) = self.pod(matches, files)?;
-        let (mut report, mut errors, mut overrides_origin) = (PodReport::default(), Vec::new(), None);
+        let PodReport { mut applied, mut warnings, mut notes } = PodReport::default();
+        let (mut errors, mut overrides_origin) = (Vec::new(), None);
         let options = Setup::augment_args(Command::new("pod").no_binary_name(true));
         for (name, variable) in pod.variables.iter().filter(|(name, _)| name.starts_with("ROUTER_")) {
             let at = format!("{}{}", variable.place, name.escape_debug());
             let Some(option) = options.get_arguments().find(|option| option.get_env().is_some_and(|it| it == &**name))
             else {
-                report
-                    .warnings
-                    .push(format!("{at} is not a variable that `serve` reads{}", nearest_variable(name, &options)));
+                warnings.push(format!("{at} is not a variable that `serve` reads{}", nearest_variable(name, &options)));
                 continue;
             };
             let (id, flag) = (option.get_id().as_str(), option.get_long().unwrap_or_default());
@@ -47,24 +46,20 @@ impl Setup {
                 PodValue::Text(text) if text.is_empty() => {}
                 _ if id == source => {}
                 _ if ["config", "nginx", "values"].contains(&id) => {
-                    report
-                        .warnings
-                        .push(format!("{at} makes the pod read another source than the one that is checked"));
+                    warnings.push(format!("{at} makes the pod read another source than the one that is checked"));
                 }
                 _ if matches.value_source(id).is_some() => {
-                    report.notes.push(format!("{at} is not checked, since this command has its own --{flag}"));
+                    notes.push(format!("{at} is not checked, since this command has its own --{flag}"));
                 }
                 PodValue::Elsewhere(object) => {
-                    report.notes.push(format!("{at} comes from {object}, so it is not checked; give it as --{flag}"));
+                    notes.push(format!("{at} comes from {object}, so it is not checked; give it as --{flag}"));
                 }
                 _ if ["argocd_resource", "resolv_conf"].contains(&id) => {
-                    report
-                        .notes
-                        .push(format!("{at} names a file in the pod, so it is not checked; give a copy as --{flag}"));
+                    notes.push(format!("{at} names a file in the pod, so it is not checked; give a copy as --{flag}"));
                 }
                 PodValue::Text(text) => match self.set(&options, option, text, &pod) {
                     Ok(()) => {
-                        report.applied.push(name.clone());
+                        applied.push(name.clone());
                         overrides_origin = overrides_origin.or((id == "overrides").then_some(at));
                     }
                     Err(cause) => errors.push(variable.place.error(format!("{name}: {cause}"))),
@@ -73,17 +68,17 @@ impl Setup {
         }
         let unread =
             pod.unread.iter().map(|(place, object)| format!("{place}any variables from {object} are not checked"));
-        report.notes.extend(unread);
+        notes.extend(unread);
         ConfigError::all(errors).map_or(Ok(()), Err)?;
 
         let mut inputs = self.inputs(matches)?;
         inputs.options.overrides_origin = overrides_origin;
         inputs.options.environment = pod.variables.into_iter().filter_map(known_value).collect();
-        Ok((inputs, report))
+        Ok((inputs, PodReport { applied, warnings, notes }))
     }
 
-    /// The option that names the source, and its pod. A source that a variable names is that of a running pod, in which
-    /// the command has the true variables already.
+    /// Gives the option that names the source, and the pod that the source describes. If a variable names the source, the
+    /// command runs inside the pod and has its variables already.
     fn pod(&self, matches: &ArgMatches, files: &mut Files) -> Result<(&'static str, Pod), ConfigError> {
         let is_flag = |id| matches.value_source(id) == Some(clap::parser::ValueSource::CommandLine);
         Ok(match (&self.config, &self.nginx) {
@@ -113,7 +108,7 @@ fn known_value((name, variable): (String, PodVariable)) -> Option<(String, Strin
     if let PodValue::Text(text) = variable.value { Some((name, text)) } else { None }
 }
 
-/// The end of a message. All variables begin alike, so only the rest can tell how near one is.
+/// Suggests a variable, for the end of a message. `ROUTER_` is left out of the comparison, or all would seem alike.
 fn nearest_variable(name: &str, options: &Command) -> String {
     let known: Vec<&str> =
         options.get_arguments().filter_map(|it| it.get_env()?.to_str()?.strip_prefix("ROUTER_")).collect();

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::net::TcpStream;
 
 use crate::config::{ListenAddress, Route};
-use crate::explain::Explanation;
+use crate::explain::{Destination, Explanation};
 use crate::failure::Failure;
 use crate::health::Verdict;
 use crate::proxy::Compiled;
@@ -25,11 +25,11 @@ pub struct Probed {
     /// `false` if the request has an upstream that cannot be reached from here.
     pub is_reached: bool,
     /// `None` if it is not known.
-    pub health: Option<Health>,
+    pub health: Option<ReportedHealth>,
 }
 
 #[derive(Serialize)]
-pub struct Health {
+pub struct ReportedHealth {
     #[serde(flatten)]
     verdict: Verdict,
     /// `router` or `probe`.
@@ -42,14 +42,14 @@ pub async fn probe_route(
     explanation: &Explanation,
     mut note: impl FnMut(&str, String),
 ) -> Result<Probed, Box<dyn Error>> {
-    let Some((index, host, http2)) = &explanation.upstream else {
+    let Some(Destination { route, host, is_http2 }) = &explanation.destination else {
         note("probe", "there is no upstream to probe".into());
         return Ok(Probed { is_reached: true, health: None });
     };
     let failed = |failure: Failure| {
         format!("FAILED{}: {failure}", failure.address.map(|at| format!(" at {at}")).unwrap_or_default())
     };
-    let route = &compiled.table.routes()[*index];
+    let route = &compiled.table.routes()[*route];
     let (upstreams, mut verdicts) = (compiled.upstreams(route), Vec::new());
     for settings in upstreams {
         if upstreams.len() > 1 {
@@ -59,24 +59,24 @@ pub async fn probe_route(
         let report = |step: &str, outcome: Result<String, Failure>| {
             note(step, outcome.map_or_else(failed, |text| format!("ok, {text}")));
         };
-        verdicts.push(probe(&origin, *http2, report).await);
+        verdicts.push(probe(&origin, *is_http2, report).await);
     }
 
     // Only requests show whether an upstream is slow or hung, and only the running router has seen those.
-    let told = match compiled.config().admin {
+    let reported = match compiled.config().admin {
         Some(admin) => ask_router(admin, compiled.table.spec(route)).await,
         None => Err("give its admin port with --admin".into()),
     };
     let found = Verdict::of_alternatives(&verdicts);
-    let health = match told {
-        Ok(verdict) => Some(Health { verdict, source: "router" }),
+    let health = match reported {
+        Ok(verdict) => Some(ReportedHealth { verdict, source: "router" }),
         Err(error) => {
             note("router", format!("no running router has told what requests show: {error}"));
-            found.state.needs_attention().then_some(Health { verdict: found, source: "probe" })
+            found.state.needs_attention().then_some(ReportedHealth { verdict: found, source: "probe" })
         }
     };
     let words = match &health {
-        Some(Health { verdict, source }) => format!("{verdict}, as the {source} sees it"),
+        Some(ReportedHealth { verdict, source }) => format!("{verdict}, as the {source} sees it"),
         None => "unknown: the upstream takes connections, but no request was sent".into(),
     };
     note("health", words);
@@ -85,7 +85,7 @@ pub async fn probe_route(
 
 /// `health.json` of the admin port.
 #[derive(Deserialize)]
-struct Told {
+struct HealthJson {
     action: String,
     health: Verdict,
 }
@@ -95,8 +95,8 @@ async fn ask_router(admin: ListenAddress, route: &Route) -> Result<Verdict, Stri
     let addresses: Vec<SocketAddr> = admin.sockets().into_iter().map(from_here).collect();
     let body = tokio::time::timeout(ADMIN_TIMEOUT, get(&addresses, &format!("/health.json?{query}"))).await;
     let body = body.unwrap_or_else(|_| Err("timed out".into())).map_err(|error| format!("{admin}: {error}"))?;
-    match serde_json::from_slice::<Told>(&body) {
-        Ok(told) if told.action == route.describe_action() => Ok(told.health),
+    match serde_json::from_slice::<HealthJson>(&body) {
+        Ok(reported) if reported.action == route.describe_action() => Ok(reported.health),
         _ => Err(format!("{admin} does not serve this route with this upstream")),
     }
 }

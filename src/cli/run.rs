@@ -4,7 +4,7 @@ use std::net::{SocketAddr, TcpListener};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use super::{Outcome, print};
+use super::{CommandResult, print};
 use crate::admin;
 use crate::config::{Inputs, ListenAddress};
 use crate::dev::stand_ins;
@@ -25,7 +25,7 @@ pub async fn run(
     loader: impl Loader + 'static,
     extension: Option<Arc<dyn admin::Extension>>,
     announce: impl FnOnce(&Server, &[SocketAddr]),
-) -> Outcome {
+) -> CommandResult {
     let mut server = Server::start(Box::new(loader)).await?;
     let admin_addresses = addresses(&server.admin_sockets);
     admin::spawn(std::mem::take(&mut server.admin_sockets), &server.state, extension)?;
@@ -34,7 +34,7 @@ pub async fn run(
     Ok(ExitCode::SUCCESS)
 }
 
-pub async fn serve(inputs: Inputs) -> Outcome {
+pub async fn serve(inputs: Inputs) -> CommandResult {
     run(inputs, None, |Server { state, .. }, admin| {
         let current = state.config.borrow();
         tracing::info!(
@@ -50,7 +50,7 @@ pub async fn serve(inputs: Inputs) -> Outcome {
     .await
 }
 
-pub async fn stand_ins(listen: &[ListenAddress]) -> Outcome {
+pub async fn stand_ins(listen: &[ListenAddress]) -> CommandResult {
     let mut signals = Signals::install()?;
     platform::raise_file_limit();
     let mut sockets = Vec::new();

@@ -6,7 +6,7 @@ use clap::ArgMatches;
 use clap::parser::ValueSource;
 
 use super::args::Setup;
-use crate::config::{CHART_MOUNT, Inputs, Options, Source};
+use crate::config::{CHART_MOUNT, Inputs, Source};
 
 /// Charts write `VARIABLE: ""` to mean "not set".
 pub fn ignoring_empty_variables(command: clap::Command) -> clap::Command {
@@ -18,7 +18,7 @@ pub fn ignoring_empty_variables(command: clap::Command) -> clap::Command {
 }
 
 impl Setup {
-    /// Without a source, the file that the chart mounts if it is there.
+    /// If no source is given, this takes the nginx file that the chart mounts, or else the built-in configuration.
     pub fn inputs(self, matches: &ArgMatches) -> Result<Inputs, String> {
         let is_mounted = Path::new(CHART_MOUNT).exists();
         self.inputs_or(matches, None, if is_mounted { Source::Nginx(CHART_MOUNT.into()) } else { Source::BuiltIn })
@@ -43,22 +43,6 @@ impl Setup {
             _ => {}
         }
         let source = given.pop().map_or(default, |(_, source)| source);
-        let options = Options {
-            argocd: self.argocd,
-            argocd_insecure: self.argocd_insecure,
-            argocd_resource: self.argocd_resource,
-            listen: self.listen,
-            ipv6: self.ipv6,
-            admin: self.admin,
-            workers: self.workers,
-            dns_service: self.dns_service,
-            resolv_conf: self.resolv_conf,
-            log_level: self.log_level,
-            access_log: self.access_log,
-            spool: self.spool,
-            overrides: self.overrides,
-            ..Options::default()
-        };
-        Ok(Inputs { source, options })
+        Ok(Inputs { source, options: self.options })
     }
 }

@@ -8,17 +8,18 @@ use bytesize::ByteSize;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::spool_args::{Choice, SpoolArgs, SpoolCommand};
-use super::{Outcome, print, print_json, table};
+use super::spool_args::{SelectionArgs, SpoolArgs, SpoolCommand};
+use super::{CommandResult, print, print_json, table};
 use crate::platform::private;
 use crate::telemetry::mask;
 use crate::telemetry::redact;
 use crate::webhook::spool;
-use crate::webhook::spool::store::{Entry, FILE_NAME, Filter, Selection, State, Store};
+use crate::webhook::spool::store::{Entry, EntryState, FILE_NAME, Filter, Selection, Store};
 
-const SHOWN_STATES: [State; 4] = [State::Pending, State::Sending, State::Uncertain, State::Failed];
+const SHOWN_STATES: [EntryState; 4] =
+    [EntryState::Pending, EntryState::Sending, EntryState::Uncertain, EntryState::Failed];
 
-pub fn run(SpoolArgs { spool, command }: SpoolArgs) -> Outcome {
+pub fn run(SpoolArgs { spool, command }: SpoolArgs) -> CommandResult {
     let store = open(&spool.ok_or("name the spool's folder with --spool DIR, or ROUTER_SPOOL")?)?;
     match command {
         SpoolCommand::List { state, source, delivery, limit, json } => {
@@ -27,12 +28,13 @@ pub fn run(SpoolArgs { spool, command }: SpoolArgs) -> Outcome {
         }
         SpoolCommand::Show { id, body: false } => show(&store, &find(&store, id)?),
         SpoolCommand::Show { id, body: true } => print_body(&store, &find(&store, id)?),
-        SpoolCommand::Retry(choice) => {
-            let selection = choice.among(&store, "retried", &[State::Uncertain, State::Failed])?;
+        SpoolCommand::Retry(chosen) => {
+            let selection = chosen.select(&store, "retried", &[EntryState::Uncertain, EntryState::Failed])?;
             print(&format!("{} queued again\n", store.retry(&selection)?))
         }
-        SpoolCommand::Drop(choice) => {
-            let selection = choice.among(&store, "dropped", &[State::Pending, State::Uncertain, State::Failed])?;
+        SpoolCommand::Drop(chosen) => {
+            let selection =
+                chosen.select(&store, "dropped", &[EntryState::Pending, EntryState::Uncertain, EntryState::Failed])?;
             print(&format!("{} dropped\n", store.discard(&selection)?))
         }
     }
@@ -53,9 +55,9 @@ fn find(store: &Store, id: i64) -> Result<Entry, Box<dyn Error>> {
     Ok(store.entry(id)?.ok_or_else(|| format!("there is no webhook {id}; it may have been delivered"))?)
 }
 
-impl Choice {
+impl SelectionArgs {
     /// Refuses the whole command if it names a webhook that it cannot change.
-    fn among(self, store: &Store, verb: &str, allowed: &[State]) -> Result<Selection, Box<dyn Error>> {
+    fn select(self, store: &Store, verb: &str, allowed: &[EntryState]) -> Result<Selection, Box<dyn Error>> {
         if let Some(state) = self.state {
             if !allowed.contains(&state) {
                 return Err(format!("webhooks that are {} cannot be {verb}", state.name()).into());
@@ -89,7 +91,7 @@ fn or_dash(text: &Option<String>) -> String {
     printable(text.as_deref().unwrap_or("-"))
 }
 
-fn list(store: &Store, entries: &[Entry]) -> Outcome {
+fn list(store: &Store, entries: &[Entry]) -> CommandResult {
     let row = |entry: &Entry| {
         let Entry { id, state, envelope, body_bytes, error, .. } = entry;
         [
@@ -114,7 +116,7 @@ fn list(store: &Store, entries: &[Entry]) -> Outcome {
     print(&format!("{} listed. The spool holds {counts}, in {}.\n", entries.len(), ByteSize(total.bytes)))
 }
 
-fn list_as_json(store: &Store, entries: &[Entry]) -> Outcome {
+fn list_as_json(store: &Store, entries: &[Entry]) -> CommandResult {
     let describe = |entry: &Entry| {
         let Entry { id, state, envelope, body_bytes, error, .. } = entry;
         let record = store.record(entry)?;
@@ -141,7 +143,7 @@ fn list_as_json(store: &Store, entries: &[Entry]) -> Outcome {
     print_json(&json!({"counts": counts, "webhooks": webhooks?}))
 }
 
-fn show(store: &Store, entry: &Entry) -> Outcome {
+fn show(store: &Store, entry: &Entry) -> CommandResult {
     let Entry { id, state, envelope, body_bytes, error, .. } = entry;
     let facts = [
         ("state", state.name().into()),
@@ -164,7 +166,7 @@ fn show(store: &Store, entry: &Entry) -> Outcome {
     print(&text)
 }
 
-fn print_body(store: &Store, entry: &Entry) -> Outcome {
+fn print_body(store: &Store, entry: &Entry) -> CommandResult {
     let mut offset = 0;
     while offset < entry.body_bytes {
         let piece =

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 
-use crate::webhook::spool::store::State;
+use crate::webhook::spool::store::EntryState;
 
 #[derive(Args)]
 pub struct SpoolArgs {
@@ -21,7 +21,7 @@ pub enum SpoolCommand {
     List {
         /// Only those in this state
         #[arg(long)]
-        state: Option<State>,
+        state: Option<EntryState>,
         /// Only those for this source
         #[arg(long, value_name = "HOST")]
         source: Option<String>,
@@ -43,19 +43,19 @@ pub enum SpoolCommand {
         body: bool,
     },
     /// Queue uncertain or failed webhooks again. A source may then get an uncertain one twice
-    Retry(Choice),
+    Retry(SelectionArgs),
     /// Delete webhooks
-    Drop(Choice),
+    Drop(SelectionArgs),
 }
 
 #[derive(Args)]
-pub struct Choice {
+pub struct SelectionArgs {
     /// The numbers that `spool list` gives
     #[arg(value_name = "ID", required_unless_present = "state", conflicts_with_all = ["state", "source"])]
     pub ids: Vec<i64>,
     /// All that are in this state
     #[arg(long)]
-    pub state: Option<State>,
+    pub state: Option<EntryState>,
     /// With --state: only those for this source
     #[arg(long, value_name = "HOST")]
     pub source: Option<String>,

@@ -74,7 +74,7 @@ pub fn did_you_mean<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) ->
     suggestion(word, &known).unwrap_or_else(|| format!("; expected one of: {}", known.join(", ")))
 }
 
-/// The same, but only if there is a word to suggest.
+/// The end of a message that suggests the nearest known word, if any is near.
 pub fn suggestion(word: &str, known: &[&str]) -> Option<String> {
     nearest(word, known).map(|best| format!("; did you mean `{best}`?"))
 }

@@ -18,25 +18,25 @@ const STAMP_STEP: Duration = Duration::from_secs(2);
 /// Remembers every file that one load read or tried to read.
 #[derive(Clone, Debug, Default)]
 pub struct Files {
-    seen: Vec<Seen>,
+    watched: Vec<WatchedFile>,
     /// Patterns, each with the digest of the names that matched it.
-    listed: Vec<(String, u64)>,
+    patterns: Vec<(String, u64)>,
     /// Standard input and pipes, which can be read only once.
     streams: Vec<(PathBuf, Vec<u8>)>,
 }
 
 #[derive(Clone, Debug)]
-struct Seen {
+struct WatchedFile {
     path: PathBuf,
     /// The digest of what was loaded.
     loaded: u64,
-    last_look: Look,
+    last_read: LastRead,
 }
 
 /// What is known of a file from the last time that it was read for changes.
 #[derive(Clone, Copy, Debug)]
-enum Look {
-    Nothing,
+enum LastRead {
+    Unknown,
     /// The file has had this stamp for so short a time that another write could leave it the same.
     Unsettled {
         stamp: FileStamp,
@@ -49,21 +49,21 @@ enum Look {
     },
 }
 
-impl Seen {
+impl WatchedFile {
     /// The digest of the present contents, which are read only if the stamp leaves a doubt.
-    fn look(&mut self) -> u64 {
+    fn current_digest(&mut self) -> u64 {
         let (present, now) = (file_stamp(&self.path), Instant::now());
-        let since = match self.last_look {
-            Look::Settled { stamp, digest } if Some(stamp) == present => return digest,
-            Look::Unsettled { stamp, since } if Some(stamp) == present => since,
+        let since = match self.last_read {
+            LastRead::Settled { stamp, digest } if Some(stamp) == present => return digest,
+            LastRead::Unsettled { stamp, since } if Some(stamp) == present => since,
             _ => now,
         };
         let contents = read_limited(&self.path);
         let digest = digest(&contents);
-        self.last_look = match present.filter(|_| contents.is_ok()) {
-            Some(stamp) if now - since > STAMP_STEP => Look::Settled { stamp, digest },
-            Some(stamp) => Look::Unsettled { stamp, since },
-            None => Look::Nothing,
+        self.last_read = match present.filter(|_| contents.is_ok()) {
+            Some(stamp) if now - since > STAMP_STEP => LastRead::Settled { stamp, digest },
+            Some(stamp) => LastRead::Unsettled { stamp, since },
+            None => LastRead::Unknown,
         };
         digest
     }
@@ -72,8 +72,8 @@ impl Seen {
 impl Files {
     /// Starts another load. What was read from streams is kept, because they cannot be read again.
     pub fn forget(&mut self) {
-        self.seen.clear();
-        self.listed.clear();
+        self.watched.clear();
+        self.patterns.clear();
     }
 
     pub fn read(&mut self, path: &Path) -> Result<Vec<u8>, ConfigError> {
@@ -84,7 +84,11 @@ impl Files {
         let is_stream = path == Path::new("-") || path.metadata().is_ok_and(|found| !found.is_file());
         match &result {
             Ok(bytes) if is_stream => self.streams.push((path.into(), bytes.clone())),
-            _ => self.seen.push(Seen { path: path.into(), loaded: digest(&result), last_look: Look::Nothing }),
+            _ => self.watched.push(WatchedFile {
+                path: path.into(),
+                loaded: digest(&result),
+                last_read: LastRead::Unknown,
+            }),
         }
         result.map_err(|error| Place::new(&Self::name(path)).error(error))
     }
@@ -96,7 +100,7 @@ impl Files {
     /// The paths that match a shell pattern, in order. One that comes or goes later counts as a change.
     pub fn list(&mut self, pattern: &str) -> io::Result<Vec<PathBuf>> {
         let result = matches(pattern);
-        self.listed.push((pattern.into(), digest(&result)));
+        self.patterns.push((pattern.into(), digest(&result)));
         result
     }
 
@@ -116,10 +120,10 @@ impl Files {
     }
 
     /// The files' present contents in digest form, if they differ from what was loaded. Only contents count, so a file that
-    /// is replaced by its like, as in a ConfigMap's symlink swap, is no change.
+    /// is replaced by an equal one, as in a ConfigMap's symlink swap, is no change.
     pub fn changed(&mut self) -> Option<Vec<u64>> {
-        let contents = self.seen.iter_mut().map(|seen| (seen.loaded, seen.look()));
-        let names = self.listed.iter().map(|(pattern, before)| (*before, digest(&matches(pattern))));
+        let contents = self.watched.iter_mut().map(|file| (file.loaded, file.current_digest()));
+        let names = self.patterns.iter().map(|(pattern, before)| (*before, digest(&matches(pattern))));
         let (before, now): (Vec<u64>, Vec<u64>) = contents.chain(names).unzip();
         (before != now).then_some(now)
     }

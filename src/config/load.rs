@@ -5,6 +5,8 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
+use clap::builder::BoolishValueParser;
+
 use super::body_files;
 use super::error::{ConfigError, Place};
 use super::file::Files;
@@ -39,26 +41,56 @@ impl std::fmt::Display for Source {
     }
 }
 
-/// Settings that apply over any source.
-#[derive(Clone, Debug, Default)]
+/// Settings that apply over any source. The comments of the fields are the command line's help.
+#[derive(Clone, Debug, Default, clap::Args)]
 pub struct Options {
-    /// Argo CD's URL, or a word such as `true` or `false`.
+    /// Route Argo CD to this server, whose path is its rootpath. Without a URL, take both from the values
+    #[arg(long, value_name = "URL", env = "ROUTER_ARGOCD", num_args = 0..=1, require_equals = true,
+          default_missing_value = "true", hide_env_values = true)]
     pub argocd: Option<String>,
+    /// Accept any certificate from Argo CD
+    #[arg(long, value_name = "BOOL", env = "ROUTER_ARGOCD_INSECURE", num_args = 0..=1, require_equals = true,
+          default_missing_value = "true", value_parser = BoolishValueParser::new())]
     pub argocd_insecure: Option<bool>,
+    /// Add routes from the Argo CD operator's ArgoCD resource
+    #[arg(long, value_name = "FILE", env = "ROUTER_ARGOCD_RESOURCE")]
     pub argocd_resource: Option<PathBuf>,
+    /// Replace the source's listeners; repeatable. :PORT means both address families
+    #[arg(long, value_name = "ADDR", env = "ROUTER_LISTEN", value_delimiter = ',')]
     pub listen: Vec<ListenAddress>,
+    /// Listen on IPv6 as well as IPv4
+    #[arg(long, value_name = "BOOL", env = "ROUTER_IPV6", num_args = 0..=1, require_equals = true,
+          default_missing_value = "true", value_parser = BoolishValueParser::new())]
     pub ipv6: Option<bool>,
+    /// Serve metrics, probes and the status page here
+    #[arg(long, value_name = "ADDR", env = "ROUTER_ADMIN")]
     pub admin: Option<ListenAddress>,
+    /// Worker threads [default: the container's CPU limit]
+    #[arg(long, value_name = "N", env = "ROUTER_WORKERS")]
     pub workers: Option<NonZeroUsize>,
+    /// The cluster's DNS Service, by name or address, with an optional port
+    #[arg(long, value_name = "NAME", env = "ROUTER_DNS_SERVICE", value_delimiter = ',')]
     pub dns_service: Vec<DnsServer>,
+    /// The file that gives the search list and the fallback DNS servers
+    #[arg(long, value_name = "FILE", env = "ROUTER_RESOLV_CONF")]
     pub resolv_conf: Option<PathBuf>,
+    /// The least severe message to write
+    #[arg(long, value_name = "LEVEL", env = "ROUTER_LOG_LEVEL", ignore_case = true)]
     pub log_level: Option<LogLevel>,
+    /// The access log's format
+    #[arg(long, value_name = "FORMAT", env = "ROUTER_ACCESS_LOG", ignore_case = true)]
     pub access_log: Option<AccessFormat>,
+    /// Store the webhooks that their source does not take in this folder, and deliver them when it is back
+    #[arg(long, value_name = "DIR", env = "ROUTER_SPOOL")]
     pub spool: Option<PathBuf>,
+    /// Native YAML to merge over the source, with routes matched by name
+    #[arg(long, value_name = "YAML", env = "ROUTER_OVERRIDES", hide_env_values = true, allow_hyphen_values = true)]
     pub overrides: Option<String>,
     /// What messages call the overrides, if they do not come from the option.
+    #[arg(skip)]
     pub overrides_origin: Option<String>,
     /// For an nginx file's `$VARIABLES`, where the router's own environment lacks them.
+    #[arg(skip)]
     pub environment: HashMap<String, String>,
 }
 
@@ -87,18 +119,19 @@ impl Inputs {
     }
 
     fn read_source(&self, files: &mut Files) -> Result<(Config, Hints), ConfigError> {
-        let mut hints = Hints::default();
-        let config;
-        match &self.source {
-            Source::Routes(routes) => config = Config { routes: routes.clone(), ..Config::default() },
-            Source::BuiltIn => config = native::built_in()?,
-            Source::Native(path) => config = native::read(&Files::name(path), &files.read_text(path)?)?,
-            Source::Nginx(path) => (config, hints.server_guards) = read_nginx(path, &self.options.environment, files)?,
-            Source::Values(paths) => {
-                (config, hints.route) = values::load(paths, files).map(|(it, route)| (it, Some(route)))?
+        Ok(match &self.source {
+            Source::Routes(routes) => (Config { routes: routes.clone(), ..Config::default() }, Hints::default()),
+            Source::BuiltIn => (native::built_in()?, Hints::default()),
+            Source::Native(path) => (native::read(&Files::name(path), &files.read_text(path)?)?, Hints::default()),
+            Source::Nginx(path) => {
+                let (config, server_guards) = read_nginx(path, &self.options.environment, files)?;
+                (config, Hints { route: None, server_guards })
             }
-        }
-        Ok((config, hints))
+            Source::Values(paths) => {
+                let (config, route) = values::load(paths, files)?;
+                (config, Hints { route: Some(route), server_guards: Vec::new() })
+            }
+        })
     }
 }
 

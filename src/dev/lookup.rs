@@ -1,4 +1,4 @@
-//! Sending the cluster's names to what stands for the cluster.
+//! Resolving the cluster's names to the stand-ins, or to port-forwards.
 
 use std::collections::HashSet;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -21,7 +21,7 @@ pub enum Cluster {
     Kube(Arc<PortForwards>),
 }
 
-/// Sends the cluster's names to what stands for the cluster, and resolves all others as the laptop does.
+/// Names outside the cluster are resolved as by any other program on the laptop.
 pub struct DevLookup {
     pub cluster: Cluster,
     /// The short names of the runtime's own Services, and of auth services.
@@ -47,7 +47,7 @@ impl DevLookup {
 impl Lookup for DevLookup {
     fn lookup<'a>(&'a self, host: &'a str, port: u16) -> BoxFuture<'a, Result<Answer, Failure>> {
         Box::pin(async move {
-            // As in a browser, whatever the hosts file says. A process may listen on either family alone.
+            // Like a browser, this ignores the hosts file. It gives both families, since a process may listen on only one.
             if is_localhost_name(host) {
                 let addresses = vec![(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()];
                 return Ok(Answer { addresses, ttl: LOCALHOST_TTL });
@@ -68,7 +68,7 @@ impl Lookup for DevLookup {
     }
 
     /// A port-forward that has dropped takes a while to start again, and its old port is of no use.
-    fn patience(&self) -> Duration {
-        if matches!(self.cluster, Cluster::Kube(_)) { Duration::from_secs(5) } else { SystemLookup.patience() }
+    fn refresh_wait(&self) -> Duration {
+        if matches!(self.cluster, Cluster::Kube(_)) { Duration::from_secs(5) } else { SystemLookup.refresh_wait() }
     }
 }

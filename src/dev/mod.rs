@@ -1,10 +1,10 @@
 //! `dev`: the same router on a laptop, with stand-ins or port-forwards where the cluster's Services would be.
 
 mod admin;
-mod authority;
 mod inspector;
 mod kube;
 mod listeners;
+mod local_ca;
 mod lookup;
 mod routes;
 mod shell;
@@ -17,10 +17,10 @@ use std::time::Duration;
 use http::header;
 
 pub use self::admin::LocalAdmin;
-pub use self::authority::Authority;
 pub use self::inspector::Inspector;
 pub use self::kube::PortForwards;
 pub use self::listeners::{default_admin, is_loopback};
+pub use self::local_ca::LocalCa;
 pub use self::lookup::Cluster;
 use self::lookup::DevLookup;
 pub use self::routes::parse_routes;
@@ -89,7 +89,7 @@ impl DevLoader {
             let (name, url) = entry
                 .split_once('=')
                 .ok_or_else(|| place.error("expected NAME=URL, such as app-proxy=http://localhost:3017"))?;
-            let url: config::UpstreamUrl = url.parse().map_err(|cause| place.error(cause))?;
+            let url: UpstreamUrl = url.parse().map_err(|cause| place.error(cause))?;
             // The route is called `events` in every source, but people know it by its path.
             let is_alias = name == "webhooks" && config.routes.iter().all(|route| route.name != name);
             let name = if is_alias { "events" } else { name };

@@ -43,7 +43,7 @@ pub fn spawn(sockets: Vec<std::net::TcpListener>) -> io::Result<()> {
 }
 
 #[derive(Default)]
-struct Wishes {
+struct ReplyOptions {
     size: Option<u64>,
     delay: Duration,
     status: Status,
@@ -51,42 +51,42 @@ struct Wishes {
     interval: Option<Duration>,
 }
 
-impl Wishes {
+impl ReplyOptions {
     fn read(query: &str) -> Result<Self, String> {
         let wait = |text: &str| {
             let time =
                 text.parse().map(Duration::from_millis).or_else(|_| text.parse::<Period>().map(|period| period.0))?;
             if time <= MAX_WAIT { Ok(time) } else { Err(String::from("the limit is 1h")) }
         };
-        let mut wishes = Self::default();
+        let mut options = Self::default();
         for (name, value) in form_urlencoded::parse(query.as_bytes()) {
             let number = || format!("expected a whole number, found {value:?}");
             let outcome = match &*name {
                 "size" => value.parse().and_then(|Size(size)| {
-                    wishes.size = Some(size);
+                    options.size = Some(size);
                     if size <= MAX_SIZE { Ok(()) } else { Err("the limit is 64GiB".into()) }
                 }),
-                "delay" => wait(&value).map(|delay| wishes.delay = delay),
-                "interval" => wait(&value).map(|interval| wishes.interval = Some(interval)),
+                "delay" => wait(&value).map(|delay| options.delay = delay),
+                "interval" => wait(&value).map(|interval| options.interval = Some(interval)),
                 "status" => {
-                    value.parse::<u16>().map_err(|_| number()).and_then(Status::try_from).map(|it| wishes.status = it)
+                    value.parse::<u16>().map_err(|_| number()).and_then(Status::try_from).map(|it| options.status = it)
                 }
-                "events" => value.parse().map_err(|_| number()).map(|count| wishes.events = Some(count)),
+                "events" => value.parse().map_err(|_| number()).map(|count| options.events = Some(count)),
                 _ => Ok(()),
             };
             outcome.map_err(|cause| format!("{name}: {cause}\n"))?;
         }
-        Ok(wishes)
+        Ok(options)
     }
 }
 
 async fn answer(request: Request<Incoming>) -> Reply {
-    let wishes = match Wishes::read(request.uri().query().unwrap_or_default()) {
-        Ok(wishes) => wishes,
+    let options = match ReplyOptions::read(request.uri().query().unwrap_or_default()) {
+        Ok(options) => options,
         Err(cause) => return refusal(cause),
     };
-    if !wishes.delay.is_zero() {
-        tokio::time::sleep(wishes.delay).await;
+    if !options.delay.is_zero() {
+        tokio::time::sleep(options.delay).await;
     }
     if request.headers().contains_key(header::UPGRADE) {
         return echo_websocket(request);
@@ -103,14 +103,14 @@ async fn answer(request: Request<Incoming>) -> Reply {
     }
     let wants_events =
         head.headers.get(header::ACCEPT).is_some_and(|accept| accept.as_bytes().starts_with(b"text/event-stream"));
-    let mut response = match wishes {
-        Wishes { events, interval, .. } if wants_events || events.is_some() => {
+    let mut response = match options {
+        ReplyOptions { events, interval, .. } if wants_events || events.is_some() => {
             event_stream(events.unwrap_or(usize::MAX), interval.unwrap_or(Duration::from_secs(1)))
         }
-        Wishes { size: Some(size), .. } => filler(size),
+        ReplyOptions { size: Some(size), .. } => filler(size),
         _ => reply("application/json", Full::from(echo(&head, &start, length))),
     };
-    *response.status_mut() = wishes.status.0;
+    *response.status_mut() = options.status.0;
     response
 }
 

@@ -35,7 +35,7 @@ impl RouteAssessment {
     /// `members` is how many upstreams the route names. `own` holds what has failed in the router, or after a reply had
     /// begun.
     pub fn new(upstreams: Vec<UpstreamAssessment>, members: usize, own: Option<&HealthStats>) -> Self {
-        // Members stand in for each other. The hosts that paths name do not.
+        // One member can take another's requests, so one that works is enough. That is not so for hosts that paths name.
         let verdicts = upstreams.iter().map(|upstream| &upstream.verdict);
         let theirs = if members > 1 { Verdict::of_alternatives(verdicts) } else { Verdict::worst(verdicts) };
         let own = own.map(HealthStats::verdict).unwrap_or_default();
@@ -59,7 +59,7 @@ impl UpstreamAssessment {
         };
         let each: Vec<Verdict> = addresses.iter().map(at).collect();
         let of_addresses = Verdict::of_alternatives(&each);
-        // The host's own history outlasts its addresses. Theirs says more, since it names the address.
+        // An address's verdict says more, since it names the address. The host's also covers addresses that are gone.
         let is_explained = of_addresses.state >= of_host.state || each.iter().any(|it| it.state.is_down());
         let verdict = if is_explained { of_addresses } else { of_host };
         Self { name, verdict, addresses, totals: health.stats.totals() }
@@ -92,18 +92,15 @@ fn assess_addresses(health: &HostHealth, current: &[SocketAddr]) -> Vec<AddressA
         AddressAssessment { address, verdict, condition }
     };
     let mut addresses: Vec<_> = current.iter().map(assess).collect();
-    let unused = unused_family(&addresses);
-    for it in addresses.iter_mut().filter(|it| Some(it.address.is_ipv4()) == unused) {
-        it.verdict = Verdict::default();
-    }
-    addresses
-}
-
-/// Many services listen on one address family only, as on `localhost`. The other's refusals are then no fault. Gives
-/// whether that other one is IPv4.
-fn unused_family(addresses: &[AddressAssessment]) -> Option<bool> {
+    // Many services listen on one address family only, as on `localhost`. The other family's refusals are no fault.
     let is_reached = |is_ipv4: bool| {
         addresses.iter().any(|it| it.address.is_ipv4() == is_ipv4 && it.condition != Condition::Unreachable)
     };
-    [true, false].into_iter().find(|is_ipv4| !is_reached(*is_ipv4) && is_reached(!is_ipv4))
+    let (over_ipv4, over_ipv6) = (is_reached(true), is_reached(false));
+    if over_ipv4 != over_ipv6 {
+        for unused in addresses.iter_mut().filter(|it| it.address.is_ipv4() != over_ipv4) {
+            unused.verdict = Verdict::default();
+        }
+    }
+    addresses
 }

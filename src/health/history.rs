@@ -14,16 +14,17 @@ pub const SLOW: Duration = Duration::from_secs(1);
 /// changed its mind, which says nothing of the upstream.
 pub const GIVEN_UP_AFTER: Duration = Duration::from_millis(400);
 const SLOW_SHARE: f64 = 0.25;
-/// As in the alert rules.
+/// The alert rules use the same share.
 const FAILED_SHARE: f64 = 0.05;
 /// So many failures or slow replies in a row are no accident.
 const IN_A_ROW: u64 = 3;
 /// Where failures come and go, a run of them is an outage only once it has lasted this long.
 const OUTAGE: Duration = Duration::from_secs(2);
+/// An upstream is hung once clients have waited this long in all, and given up.
 const HUNG_ONCE_GIVEN_UP: Duration = Duration::from_secs(3);
-/// A client that still waits may know that its request takes a while.
+/// It takes longer while the client still waits, since that client may know that its request is slow.
 const HUNG_WHILE_WAITING: Duration = Duration::from_secs(10);
-/// Shares are taken over the last one or two of these before the latest request, so a quiet spell changes nothing.
+/// Shares are taken over the last one or two periods before the latest request, so a quiet spell changes nothing.
 const PERIOD: Duration = Duration::from_secs(10);
 /// For how long a recovery is shown, and how long after its last request an upstream that is up counts as idle.
 const LATELY: Duration = Duration::from_secs(300);
@@ -83,12 +84,12 @@ pub struct Counts {
 }
 
 impl History {
-    /// Of an upstream that is known to work, and of which nothing else is.
+    /// The history of an upstream whose only known outcome is one good reply.
     pub fn after_reply(at: Moment) -> Self {
         Self { last_reply: Some(at), ..Self::default() }
     }
 
-    /// Says whether this outcome is now the best explanation of what is wrong.
+    /// Records an outcome, and says whether it is now the best explanation of what is wrong.
     pub fn record(&mut self, outcome: Outcome, waited: Duration, now: Moment) -> bool {
         // The workers' clocks may be a tick apart, so a shorter wait cannot be put in order.
         let began_before = |moment| waited > TICK && now - waited < moment;
@@ -116,7 +117,7 @@ impl History {
         outage.is_some() || (has_failed && !self.is_down())
     }
 
-    /// Prompt replies that a worker has kept to itself. They may be older than the last failure, so they end nothing.
+    /// Adds prompt replies that a worker reports late. They may be older than the last failure, so they end no outage.
     pub fn add_replies(&mut self, count: u64, latest: Moment) {
         self.periods[0].requests += count;
         self.last_reply = self.last_reply.max(Some(latest));

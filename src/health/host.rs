@@ -12,7 +12,7 @@ use crate::sync::lock;
 #[derive(Default)]
 pub struct HostHealth {
     addresses: Mutex<Vec<(SocketAddr, Arc<AddressHealth>)>>,
-    /// Of all its addresses, past and present.
+    /// These cover all its addresses, past and present.
     pub stats: Arc<HealthStats>,
     /// These count only while the route has more than one address to choose from.
     pub answered: AtomicU64,

@@ -19,11 +19,11 @@ const REPORT_EVERY: Duration = Duration::from_secs(1);
 
 pub struct LocalStats {
     own: Arc<HealthStats>,
-    /// The host's, for an address.
-    whole: Option<Arc<HealthStats>>,
+    /// If `own` is an address's, this is its host's, which counts the same requests.
+    host: Option<Arc<HealthStats>>,
     unreported: Cell<Replies>,
     report_at: Cell<Moment>,
-    waits: RefCell<Slab<Waiting>>,
+    waits: RefCell<Slab<OpenWait>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -34,7 +34,7 @@ struct Replies {
 }
 
 #[derive(Clone, Copy)]
-struct Waiting {
+struct OpenWait {
     /// `NEVER` while the wait is not the upstream's doing.
     since: Moment,
     uploaded: u64,
@@ -43,19 +43,19 @@ struct Waiting {
 }
 
 impl LocalStats {
-    pub fn new(own: Arc<HealthStats>, whole: Option<Arc<HealthStats>>) -> Self {
-        Self { own, whole, unreported: Cell::default(), report_at: Cell::default(), waits: RefCell::default() }
+    pub fn new(own: Arc<HealthStats>, host: Option<Arc<HealthStats>>) -> Self {
+        Self { own, host, unreported: Cell::default(), report_at: Cell::default(), waits: RefCell::default() }
     }
 
     fn shared(&self) -> impl Iterator<Item = &Arc<HealthStats>> {
-        std::iter::once(&self.own).chain(&self.whole)
+        std::iter::once(&self.own).chain(&self.host)
     }
 
     /// A good reply has ended a wait that began at `since`.
     #[inline]
     pub fn on_reply(&self, since: Moment) {
         let (now, waited_ms) = (Moment::now(), Moment::now().millis_since(since));
-        let is_awaited = self.own.awaits_reply() || self.whole.as_ref().is_some_and(|it| it.awaits_reply());
+        let is_awaited = self.own.awaits_reply() || self.host.as_ref().is_some_and(|it| it.awaits_reply());
         if is_awaited || u128::from(waited_ms) >= SLOW.as_millis() || self.report_at.get() <= now {
             return self.report_reply(since);
         }
@@ -141,7 +141,7 @@ impl Wait {
     #[inline]
     pub fn begin(stats: &Rc<LocalStats>, is_watch: bool) -> Self {
         let since = if is_watch { Moment::NEVER } else { Moment::now() };
-        let key = stats.waits.borrow_mut().insert(Waiting { since, uploaded: 0, is_watch });
+        let key = stats.waits.borrow_mut().insert(OpenWait { since, uploaded: 0, is_watch });
         Self { stats: stats.clone(), key: u32::try_from(key).ok() }
     }
 
@@ -157,7 +157,7 @@ impl Wait {
         }
     }
 
-    /// Ends the wait with no outcome, and gives its start.
+    /// Ends the wait without recording an outcome, and gives its start.
     #[inline]
     pub fn end(&mut self) -> Option<Moment> {
         let waiting = self.stats.waits.borrow_mut().try_remove(self.key.take()? as usize)?;

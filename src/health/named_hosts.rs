@@ -13,7 +13,7 @@ const MAX_REAL: usize = 256;
 /// After so long without a request, a host is forgotten if its name is gone, or if another needs its place.
 const DISUSED_AFTER: Duration = Duration::from_secs(3600);
 
-/// Those of one route. All workers share it, and it outlives reloads.
+/// The named hosts of one route. All workers share it, and it outlives reloads.
 #[derive(Default)]
 pub struct NamedHosts {
     in_use: WeakMap<String, HostHealth>,
@@ -25,7 +25,7 @@ impl NamedHosts {
         self.in_use.get_or_insert_with(host.into(), HostHealth::default)
     }
 
-    /// The host's name has resolved, or its address has taken a connection.
+    /// Notes that the host exists: its name has resolved, or its address has taken a connection.
     pub fn on_real(&self, host: &str, health: &Arc<HostHealth>) {
         let mut real = lock(&self.real);
         if real.contains_key(host) {

@@ -10,9 +10,9 @@ use crate::clock::Moment;
 use crate::sync::lock;
 
 const FAILED_CHECKS_IN_A_ROW: u8 = 2;
-/// A trial of an address that takes no connection costs nobody a request, since another address steps in.
+/// An unreachable address is tried often. A failed trial loses no request, since another address takes it.
 const UNREACHABLE_PAUSE: Duration = Duration::from_secs(2);
-/// A trial of one that answers badly may cost one, so each waits twice as long as the last.
+/// A trial of an address that answers badly may lose a request, so each pause is twice as long as the last.
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
@@ -24,7 +24,7 @@ pub enum Condition {
     Failing,
     Unreachable,
     SetAside,
-    /// By its `healthCheck`.
+    /// It fails its `healthCheck`.
     Down,
 }
 
@@ -49,14 +49,14 @@ pub struct AddressHealth {
     /// A summary of `findings`, so that a request to an address that is well takes no lock.
     condition: AtomicU8,
     findings: Mutex<Findings>,
-    /// For reports, which also blame an address for a 500. The choice of an address does not depend on it.
+    /// What the operator is told. Unlike `findings`, it counts a 500 as a failure, and the balancer does not read it.
     pub stats: Arc<HealthStats>,
 }
 
 #[derive(Default)]
 struct Findings {
-    state: Rotation,
-    /// In a row. Requests have no say in this count, whatever they do to the state.
+    rotation: Rotation,
+    /// How many health checks in a row have failed. Requests never change this count.
     failed_checks: u8,
 }
 
@@ -89,7 +89,7 @@ impl AddressHealth {
     fn change<T>(&self, change: impl FnOnce(&mut Findings) -> T) -> T {
         let mut findings = lock(&self.findings);
         let outcome = change(&mut findings);
-        let condition = match findings.state {
+        let condition = match findings.rotation {
             Rotation::InUse(history) if history.is_steady() => Condition::Up,
             Rotation::InUse(_) => Condition::Failing,
             Rotation::Unreachable { .. } => Condition::Unreachable,
@@ -102,7 +102,7 @@ impl AddressHealth {
 
     /// Whether it is time to send one request to an address that is not in use.
     pub fn is_trial_due(&self, now: Instant) -> bool {
-        self.change(|Findings { state, .. }| match *state {
+        self.change(|Findings { rotation, .. }| match *rotation {
             Rotation::Unreachable { trial_at } => trial_at <= now,
             // While an earlier request still hangs there, another would show nothing new.
             Rotation::SetAside { trial_at, .. } => trial_at <= now && self.in_flight.load(Ordering::Relaxed) == 0,
@@ -110,10 +110,10 @@ impl AddressHealth {
         })
     }
 
-    /// The same, and if so the next trial is put off.
+    /// Says whether a trial is due and, if so, puts the next one off, so that only one caller gets it.
     pub fn claim_trial(&self, now: Instant) -> bool {
         self.is_trial_due(now)
-            && self.change(|Findings { state, .. }| match state {
+            && self.change(|Findings { rotation, .. }| match rotation {
                 Rotation::Unreachable { trial_at } if *trial_at <= now => {
                     *trial_at = now + UNREACHABLE_PAUSE;
                     true
@@ -128,9 +128,9 @@ impl AddressHealth {
     }
 
     pub fn on_unreachable(&self, now: Instant) {
-        self.change(|Findings { state, .. }| {
-            if matches!(state, Rotation::InUse(_) | Rotation::Unreachable { .. }) {
-                *state = Rotation::Unreachable { trial_at: now + UNREACHABLE_PAUSE };
+        self.change(|Findings { rotation, .. }| {
+            if matches!(rotation, Rotation::InUse(_) | Rotation::Unreachable { .. }) {
+                *rotation = Rotation::Unreachable { trial_at: now + UNREACHABLE_PAUSE };
             }
         });
     }
@@ -144,9 +144,9 @@ impl AddressHealth {
     #[inline]
     pub fn on_answered(&self) {
         if self.condition() != Condition::Up {
-            self.change(|Findings { state, .. }| {
-                if !matches!(state, Rotation::Down) {
-                    *state = Rotation::default();
+            self.change(|Findings { rotation, .. }| {
+                if !matches!(rotation, Rotation::Down) {
+                    *rotation = Rotation::default();
                 }
             });
         }
@@ -154,12 +154,12 @@ impl AddressHealth {
 
     /// Says whether this has set the address aside. When all fail alike, the fault is not with any one of them.
     pub fn on_failed(&self, waited: Duration, do_others_answer: bool, now: Instant) -> bool {
-        self.change(|Findings { state, .. }| {
-            let Rotation::InUse(history) = state else { return false };
+        self.change(|Findings { rotation, .. }| {
+            let Rotation::InUse(history) = rotation else { return false };
             history.record(Outcome::Error, waited, Moment::now());
             let is_sick = history.is_down() && do_others_answer;
             if is_sick {
-                *state = Rotation::SetAside { trial_at: now + FIRST_PAUSE, pause: FIRST_PAUSE };
+                *rotation = Rotation::SetAside { trial_at: now + FIRST_PAUSE, pause: FIRST_PAUSE };
             }
             is_sick
         })
@@ -167,17 +167,17 @@ impl AddressHealth {
 
     /// Says whether this has brought the address down, or back.
     pub fn on_checked(&self, has_passed: bool) -> bool {
-        self.change(|Findings { state, failed_checks }| {
+        self.change(|Findings { rotation, failed_checks }| {
             *failed_checks = if has_passed { 0 } else { failed_checks.saturating_add(1) };
-            let (was_down, is_down) = (matches!(state, Rotation::Down), *failed_checks >= FAILED_CHECKS_IN_A_ROW);
+            let (was_down, is_down) = (matches!(rotation, Rotation::Down), *failed_checks >= FAILED_CHECKS_IN_A_ROW);
             if is_down != was_down {
-                *state = if is_down { Rotation::Down } else { Rotation::default() };
+                *rotation = if is_down { Rotation::Down } else { Rotation::default() };
             }
             is_down != was_down
         })
     }
 
-    /// A reload has removed the check, so nothing else would bring the address back.
+    /// Brings the address back when a reload has removed its check, since nothing else would.
     pub fn forget_checks(&self) {
         self.on_checked(true);
     }

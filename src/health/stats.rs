@@ -15,11 +15,11 @@ use crate::sync::lock;
 pub struct HealthStats {
     /// Whether the next good reply would change something, so that it must be reported at once.
     awaits_reply: AtomicBool,
-    shared: Mutex<Shared>,
+    shared: Mutex<Recorded>,
 }
 
 #[derive(Default)]
-struct Shared {
+struct Recorded {
     history: History,
     /// What is wrong or, where all is well, what last was.
     reason: Option<HealthEvent>,
@@ -55,7 +55,7 @@ impl HealthStats {
     }
 
     pub(super) fn add_replies(&self, count: u64, waited: Duration, latest: Moment) {
-        let Shared { history, totals, .. } = &mut *lock(&self.shared);
+        let Recorded { history, totals, .. } = &mut *lock(&self.shared);
         history.add_replies(count, latest);
         totals.answered += count;
         totals.waited += waited;
@@ -81,7 +81,7 @@ impl HealthStats {
         }
     }
 
-    /// A request has failed before it had an address.
+    /// Counts a request that has failed before it had an address.
     pub fn on_unresolved(&self, failure: &Failure) {
         self.count(|totals| totals.failed += 1);
         self.on_failed(&HealthEvent::of(failure), Duration::ZERO);
@@ -99,7 +99,7 @@ impl HealthStats {
     }
 
     pub(super) fn verdict(&self) -> Verdict {
-        let Shared { history, reason, .. } = &*lock(&self.shared);
+        let Recorded { history, reason, .. } = &*lock(&self.shared);
         let (state, Counts { requests, failed, slow, .. }) = (history.health(Moment::now()), history.recent());
         if state == Health::Slow {
             return HealthEvent::slow(slow, requests, history.last_request().unwrap_or_default()).verdict(state);

@@ -1,4 +1,4 @@
-//! The memory that the process may use, and does use. Only Linux says.
+//! The memory that the process may use, and does use. Both are known on Linux only.
 
 #[cfg(not(target_os = "linux"))]
 pub use self::elsewhere::{MemoryLimit, MemoryMeter};
@@ -18,7 +18,6 @@ mod linux {
 
     /// The files that hold the limits of the process's cgroup and those above it. They stay open, so that a look is cheap
     /// and cannot fail for want of a descriptor.
-    #[derive(Default)]
     pub struct MemoryLimit {
         cgroups: Vec<File>,
         machine: Option<u64>,
@@ -118,7 +117,6 @@ mod linux {
 mod elsewhere {
     use std::net::SocketAddr;
 
-    #[derive(Default)]
     pub struct MemoryLimit {}
 
     impl MemoryLimit {

@@ -101,7 +101,7 @@ pub fn poll_write_last(tcp: &mut TcpStream, cx: &mut Context<'_>, parts: &[IoSli
     tokio::io::AsyncWrite::poll_write_vectored(std::pin::Pin::new(tcp), cx, parts)
 }
 
-/// What tells a file from another that takes its name. Windows lets nothing replace a file that is open.
+/// Tells a file from another that takes its name. Windows needs no such id, since an open file cannot be replaced there.
 #[cfg(unix)]
 pub fn file_id(metadata: &std::fs::Metadata) -> Option<u64> {
     Some(std::os::unix::fs::MetadataExt::ino(metadata))
@@ -112,7 +112,7 @@ pub fn file_id(_: &std::fs::Metadata) -> Option<u64> {
     None
 }
 
-/// What differs once a file has been written to or replaced, unless that was within one step of its file system's clock.
+/// It changes when a file is written to or replaced, unless two writes fall within one step of the file system's clock.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(not(unix), expect(dead_code, reason = "only Unix has a time of change that no program can set"))]
 pub struct FileStamp {

@@ -73,7 +73,7 @@ mod linux {
             Poll::Ready(Ok(self.held))
         }
 
-        /// The same from a file's position.
+        /// Takes at most `most` bytes from a file's current position.
         pub fn fill_from_file(&mut self, from: &std::fs::File, most: u64) -> io::Result<()> {
             let length = most.min(CAPACITY as u64) as usize;
             self.held = splice(from, None, &self.writer, None, length, SpliceFlags::NONBLOCK)?;

@@ -7,7 +7,7 @@ use super::identity::{Identity, is_retried_by_sender, source_name};
 use super::note::{Stage, WebhookNote};
 use super::record::{Fate, WebhookRecord};
 use super::services::WebhookServices;
-use super::unproven::Standing;
+use super::unverified::SourceStatus;
 use crate::config::UpstreamUrl;
 use crate::failure::Cause;
 use crate::message::{Fields, Reply};
@@ -16,12 +16,12 @@ use crate::route::{Forward, Request};
 use crate::telemetry::{Custody, Record};
 use crate::upstream::{Delivery, ReplyBody};
 
-/// Someone who only looks at the URL has sent no webhook, and neither has `onError` when it asks for a page.
+/// A browser that opens the URL, or `onError` fetching an error page, sends no webhook.
 fn is_webhook(method: &Method) -> bool {
     !matches!(*method, Method::GET | Method::HEAD | Method::OPTIONS)
 }
 
-/// For a request on a route that takes webhooks.
+/// Starts to follow a request that has come to a route that takes webhooks.
 pub fn note_arrival(record: &mut Record, url: &UpstreamUrl, named_host: Option<&str>, request: Request<'_>) {
     let fields = &request.head.fields;
     match &mut record.webhook {
@@ -39,7 +39,7 @@ pub fn note_arrival(record: &mut Record, url: &UpstreamUrl, named_host: Option<&
     }
 }
 
-/// The same as it is forwarded.
+/// Does as `note_arrival` when the request is about to be forwarded, and notes whether its body goes with it.
 pub fn note_forwarding(record: &mut Record, plan: &Forward<'_>, request: Request<'_>) {
     note_arrival(record, &plan.proxy.url, plan.host.as_deref(), request);
     if let Some(note) = &mut record.webhook {
@@ -47,14 +47,14 @@ pub fn note_forwarding(record: &mut Record, plan: &Forward<'_>, request: Request
     }
 }
 
-/// A step has handed the request on, and its next route says whether it is a webhook.
+/// Undoes `note_arrival` when a step sends the request to another route, which decides anew whether it is a webhook.
 pub fn forget_arrival(record: &mut Record) {
     if let Some(upload) = record.webhook.take().and(record.upload.as_ref()) {
         upload.custody.set(Custody::Client);
     }
 }
 
-/// A request was forwarded, and this has come of it.
+/// Notes what has come of forwarding the request.
 #[inline]
 pub fn note_outcome(record: &mut Record, request: Request<'_>, outcome: &Result<Reply<ReplyBody>, Box<Failed>>) {
     let is_open = record.webhook.as_ref().is_some_and(|note| matches!(note.stage, Stage::Open | Stage::Unsent));
@@ -69,7 +69,7 @@ pub(super) fn stage_after(record: &Record, outcome: &Result<Reply<ReplyBody>, Bo
         Ok(Answer::Inactive | Answer::NotTaken(_)) => Stage::Ended(Fate::Refused),
         Ok(Answer::Unanswered) => Stage::Ended(Fate::Uncertain),
         Ok(Answer::NoSuchSource) => Stage::Disregarded,
-        Err(failed) if failed.delivery == Delivery::NotSent || !has_come_whole(record) => Stage::Unsent,
+        Err(failed) if failed.delivery == Delivery::NotSent || !is_fully_read(record) => Stage::Unsent,
         Err(_) => Stage::Ended(Fate::Uncertain),
     }
 }
@@ -81,12 +81,12 @@ pub(super) fn set_stage(record: &mut Record, stage: Stage) {
 }
 
 /// No source can have acted on a webhook whose end the router itself has not read.
-fn has_come_whole(record: &Record) -> bool {
+fn is_fully_read(record: &Record) -> bool {
     record.webhook.as_ref().is_some_and(|note| !note.sends_body)
         || record.upload.as_ref().is_none_or(|upload| upload.is_complete.get())
 }
 
-/// For the reply to a request that has failed, whether the router or a fallback has made it.
+/// Adds `Proxy-Status` to the reply to a failed webhook, so that a router in front of this one gives it the right fate.
 pub fn inform_router_in_front(record: &Record, cause: Cause, fields: &mut Fields) {
     match &record.webhook {
         Some(note) if cause == Cause::NameNotFound && note.stage == Stage::Unsent => {
@@ -97,7 +97,7 @@ pub fn inform_router_in_front(record: &Record, cause: Cause, fields: &mut Fields
     }
 }
 
-/// The request has ended, and its line is about to be written.
+/// Fixes the webhook's fate when its request has ended, before the log line is written.
 #[inline]
 pub fn settle(webhooks: &WebhookServices, record: &mut Record) {
     let Some(note) = &record.webhook else { return };
@@ -114,13 +114,14 @@ fn enter_in_ledger(webhooks: &WebhookServices, record: &mut Record) {
         // The spool remembers the names that resolved for earlier routers.
         let is_remembered = || webhooks.spool.as_ref().is_some_and(|spool| spool.source(&note.source).is_some());
         let is_real = fate == Fate::Delivered || is_remembered();
-        match if is_real { Standing::Real } else { webhooks.unproven.standing(&note.source) } {
-            Standing::Real => webhooks.ledger.add(entry),
-            Standing::Unproven(name) => {
+        let status = if is_real { SourceStatus::Real } else { webhooks.unverified.status_of(&note.source) };
+        match status {
+            SourceStatus::Real => webhooks.ledger.add(entry),
+            SourceStatus::Unverified(name) => {
                 note.stage = Stage::Disregarded;
-                webhooks.unproven.hold(entry, name);
+                webhooks.unverified.hold(entry, name);
             }
-            Standing::Unknown => note.stage = Stage::Disregarded,
+            SourceStatus::Unknown => note.stage = Stage::Disregarded,
         }
     }
     record.webhook = Some(note);
@@ -129,10 +130,10 @@ fn enter_in_ledger(webhooks: &WebhookServices, record: &mut Record) {
 /// `None` if the webhook counts for nothing, or the spool accounts for it.
 fn final_fate(record: &Record, stage: Stage) -> Option<Fate> {
     let cause = record.failure.as_ref().map(|failure| failure.cause);
-    // A connection may also have been the one to the auth service.
-    let has_left = || {
+    // After a failed sign-in, the connection in the record is the auth service's, and not the source's.
+    let was_sent = || {
         record.attempt.connection.is_some()
-            && has_come_whole(record)
+            && is_fully_read(record)
             && !matches!(cause, Some(Cause::AuthUnavailable | Cause::AuthFailed))
     };
     match stage {
@@ -141,9 +142,9 @@ fn final_fate(record: &Record, stage: Stage) -> Option<Fate> {
         _ if matches!(cause, Some(Cause::AuthRequired | Cause::AuthDenied | Cause::AddressDenied | Cause::BadPath)) => {
             None
         }
-        // These two were cut off, by a stop for example. A write that has begun cannot be taken back.
+        // The request was cut off, by a stop for example, while a write to the disk or the source may have gone through.
         Stage::Committing => Some(Fate::Uncertain),
-        Stage::Open if has_left() => Some(Fate::Uncertain),
+        Stage::Open if was_sent() => Some(Fate::Uncertain),
         Stage::Open | Stage::Unsent => Some(Fate::Lost),
     }
 }

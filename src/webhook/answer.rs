@@ -12,9 +12,9 @@ use crate::upstream::ReplyBody;
 
 /// One router tells another in front of it, in the words of RFC 9209, what its own errors mean for a webhook.
 pub const PROXY_STATUS: Name<'static> = Name::new("Proxy-Status");
-/// To the router in front, this one is a real source, and it would otherwise count every made-up name as a loss.
+/// The source is not in DNS. Without this, the router in front would count every made-up name as a lost webhook.
 pub const NO_SUCH_SOURCE: &[u8] = b"internal-router; error=dns_error";
-/// The router in front would otherwise take the 502 for a refusal, and send the webhook a second time.
+/// The source gave no answer. Without this, the router in front would take the 502 for a refusal, and send it again.
 pub const UNANSWERED: &[u8] = b"internal-router; error=http_response_incomplete";
 
 /// How an event source of Argo's answers, with 400, while it stops.
@@ -69,7 +69,7 @@ impl Answer {
         if is_inactive { Self::Inactive } else { answer }
     }
 
-    /// For an operator.
+    /// Puts the answer into words for the log and the status page.
     pub fn describe(self, status: StatusCode) -> String {
         match self {
             Self::Inactive => format!("{ANSWERED} {status}: endpoint is inactive"),
@@ -80,7 +80,7 @@ impl Answer {
     }
 }
 
-/// How the account of a refusal begins, in every format of the store.
+/// How the message about a refusal begins. Stored entries are told from lost ones by it, so it must never change.
 pub const ANSWERED: &str = "the source answered";
 
 /// A body whose start has been read already.

@@ -6,9 +6,9 @@ use crate::config::UpstreamUrl;
 use crate::message::{Fields, Name, name};
 
 /// An id or a name beyond this length is cut.
-const LONGEST: usize = 128;
+const MAX_LENGTH: usize = 128;
 
-/// The first of each list that a webhook has counts. Gitea sends GitHub's headers too, with the same values.
+/// Of each list, the first header that a webhook has is used. Gitea sends GitHub's headers too, with the same values.
 const DELIVERY: [Name<'static>; 6] = [
     Name::new("X-GitHub-Delivery"),
     Name::new("X-Gitea-Delivery"),
@@ -40,7 +40,7 @@ pub struct Identity {
 impl Identity {
     pub fn of(fields: &Fields) -> Self {
         let given = |name: &Name<'_>| {
-            fields.get(*name).filter(|value| !value.is_empty()).map(|value| &value[..value.len().min(LONGEST)])
+            fields.get(*name).filter(|value| !value.is_empty()).map(|value| &value[..value.len().min(MAX_LENGTH)])
         };
         // Bitbucket Data Center uses a header that any proxy may set too, so it counts only from there.
         let from_bitbucket = || given(&BITBUCKET_EVENT).and(given(&name::X_REQUEST_ID));
@@ -49,7 +49,7 @@ impl Identity {
         Self::from_parts([delivery, EVENT.iter().find_map(given), hook, repository].map(Option::unwrap_or_default))
     }
 
-    /// For a stored webhook. Its route may have changed the headers, so the names that it came with take precedence.
+    /// Puts back the id and the event that a stored webhook came with, since its route may have changed those headers.
     pub(super) fn with_names(&self, delivery: Option<&str>, event: Option<&str>) -> Self {
         let [delivery, event] = [delivery, event].map(|name| name.unwrap_or_default().as_bytes());
         Self::from_parts([delivery, event, self.part(2), self.part(3)])
@@ -103,7 +103,7 @@ impl Serialize for Identity {
 }
 
 /// Slack sends a webhook again by itself unless it has a 2xx within 3 s. It needs the source's own reply to verify a URL,
-/// and its signature expires after five minutes. So the router neither stores its webhooks nor sees them through.
+/// and its signature expires after five minutes. So its webhooks are never stored, and end when Slack leaves.
 pub(super) fn is_retried_by_sender(fields: &Fields) -> bool {
     fields.contains(SLACK_SIGNATURE)
 }

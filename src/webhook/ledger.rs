@@ -8,7 +8,7 @@ use crate::failure::Cause;
 use crate::sync::lock;
 
 /// The records that need an operator are kept apart, so that those that went well cannot push them out.
-const KEPT_TROUBLED: usize = 200;
+const KEPT_PROBLEMS: usize = 200;
 const KEPT_OTHERS: usize = 1000;
 /// Beyond so many pairs of route and source, a loss is counted under its route alone.
 const MAX_SERIES: usize = 1000;
@@ -17,7 +17,7 @@ const MAX_SERIES: usize = 1000;
 pub struct Counts {
     /// By route, and then in the order of `Fate::ALL`. A stored webhook counts once as waiting, and again at its end.
     pub fates: BTreeMap<String, [u64; Fate::ALL.len()]>,
-    /// Those that need sending again, by route and source.
+    /// The webhooks that need sending again, by route and source.
     pub losses: BTreeMap<(String, String), u64>,
 }
 
@@ -27,10 +27,10 @@ pub struct Ledger {
     latest: Mutex<Latest>,
 }
 
-/// Each has the newest first.
+/// Both lists have the newest record first.
 #[derive(Default)]
 struct Latest {
-    troubled: VecDeque<WebhookRecord>,
+    problems: VecDeque<WebhookRecord>,
     others: VecDeque<WebhookRecord>,
 }
 
@@ -40,8 +40,8 @@ impl Ledger {
     }
 
     /// The latest webhooks that are refused, uncertain or lost.
-    pub fn troubled(&self) -> Vec<WebhookRecord> {
-        lock(&self.latest).troubled.iter().cloned().collect()
+    pub fn problems(&self) -> Vec<WebhookRecord> {
+        lock(&self.latest).problems.iter().cloned().collect()
     }
 
     pub(super) fn search(&self, query: &str) -> Vec<WebhookRecord> {
@@ -72,7 +72,7 @@ impl Ledger {
         }
     }
 
-    /// For a webhook that turns out to need an operator after its request's line was written.
+    /// Adds a webhook whose loss shows only after its request was logged, so that it needs a log line of its own.
     pub(super) fn add_and_log(&self, record: WebhookRecord) {
         record.log(if record.fate.needs_resending() { "lost a webhook" } else { "a webhook may not have arrived" });
         self.add(record);
@@ -80,16 +80,16 @@ impl Ledger {
 
     /// Replaces a stored webhook's record, and counts nothing.
     pub(super) fn correct(&self, record: WebhookRecord) {
-        let Latest { troubled, others } = &mut *lock(&self.latest);
+        let Latest { problems, others } = &mut *lock(&self.latest);
         if record.spool_id.is_some() {
-            troubled.retain(|known| !known.is_same_webhook(&record));
+            problems.retain(|known| !known.is_same_webhook(&record));
             others.retain(|known| !known.is_same_webhook(&record));
         }
         if record.fate.needs_operator() {
-            if troubled.len() == KEPT_TROUBLED {
-                forget_one(troubled);
+            if problems.len() == KEPT_PROBLEMS {
+                forget_one(problems);
             }
-            troubled.push_front(record);
+            problems.push_front(record);
         } else {
             others.truncate(KEPT_OTHERS - 1);
             others.push_front(record);
@@ -99,7 +99,7 @@ impl Ledger {
 
 impl Latest {
     fn iter(&self) -> impl Iterator<Item = &WebhookRecord> {
-        self.troubled.iter().chain(&self.others)
+        self.problems.iter().chain(&self.others)
     }
 }
 

@@ -5,15 +5,15 @@
 
 pub mod accounting;
 mod answer;
+mod body_copy;
 mod identity;
 mod ledger;
 mod note;
 mod record;
-mod replay;
 mod services;
 pub mod spool;
 mod spooling;
-mod unproven;
+mod unverified;
 
 pub use self::identity::{Identity, source_name};
 pub use self::note::{Stage, WebhookNote};

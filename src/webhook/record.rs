@@ -68,7 +68,7 @@ impl WebhookRecord {
         format!("{} {request_id} {route} {source} {names} {status} {message}", fate.name()).to_lowercase()
     }
 
-    /// For a fate that comes to light after its request's line was written.
+    /// Writes a log line of its own, for a fate that shows only after the webhook's request was logged.
     pub(super) fn log(&self, what: &str) {
         let Self { fate, request_id, route, source, identity, spool_id, status, cause, message, .. } = self;
         let (delivery_id, event) = (identity.delivery(), identity.event());

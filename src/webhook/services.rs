@@ -8,7 +8,7 @@ use tokio::time::timeout;
 use super::ledger::Ledger;
 use super::record::WebhookRecord;
 use super::spool::Spool;
-use super::unproven::Unproven;
+use super::unverified::UnverifiedLosses;
 use crate::config::Config;
 use crate::upstream::dns::Resolver;
 
@@ -19,8 +19,8 @@ const SEARCH_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct WebhookServices {
     pub ledger: Arc<Ledger>,
     pub spool: Option<Arc<Spool>>,
-    pub(super) unproven: Arc<Unproven>,
-    /// Whether anybody can read the record of a webhook that went straight through. That takes the admin port.
+    pub(super) unverified: Arc<UnverifiedLosses>,
+    /// Whether webhooks that went straight through are recorded. Without an admin port nobody could read their records.
     pub(super) records_deliveries: bool,
 }
 
@@ -31,8 +31,8 @@ impl WebhookServices {
             Some(folder) => Some(Spool::start(folder.clone(), config.spool.clone(), ledger.clone()).await?),
             None => None,
         };
-        let unproven = Unproven::new(resolver, ledger.clone());
-        Ok(Self { ledger, spool, unproven, records_deliveries: config.admin.is_some() })
+        let unverified = UnverifiedLosses::new(resolver, ledger.clone());
+        Ok(Self { ledger, spool, unverified, records_deliveries: config.admin.is_some() })
     }
 
     /// The recent webhooks that hold every word of `query`, and the stored ones whose id it is, the newest first. The

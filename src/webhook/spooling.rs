@@ -1,4 +1,4 @@
-//! A webhook's way when there is a spool: straight to its source if that takes it, and else into the store.
+//! Forwarding a webhook when there is a spool. It goes straight to its source if that takes it, and else into the store.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,12 +10,12 @@ use tokio::time::{Instant, timeout_at};
 
 use super::accounting::{set_stage, stage_after};
 use super::answer::Answer;
+use super::body_copy::{BodyCopy, NoRoom, UnsentBody};
 use super::identity::{is_retried_by_sender, source_name};
 use super::note::Stage;
 use super::record::Fate;
-use super::replay::{NoRoom, Replay, Taken};
 use super::spool::store::{Envelope, encode_fields};
-use super::spool::{Arrival, Source, Spool, Upload, Verdict};
+use super::spool::{Acceptance, Arrival, Source, Spool, Upload};
 use crate::budget::share;
 use crate::failure::{Cause, Failure, Side};
 use crate::message::{Name, Reply, name};
@@ -30,14 +30,14 @@ use crate::telemetry::step;
 use crate::upstream::{ConnectDeadline, Delivery, ReplyBody, RequestBody};
 
 /// How long a webhook waits for a connection before it is stored. With the write, its sender has an answer within 2 s.
-const PATIENCE: Duration = Duration::from_millis(1500);
-/// The same while memory is tight. A burst that waited longer would fill the budget, and be closed as stalled uploads are.
-const PATIENCE_WHEN_TIGHT: Duration = Duration::from_millis(100);
+const CONNECT_TIMEOUT: Duration = Duration::from_millis(1500);
+/// The wait while memory is tight. A burst that waited longer would fill the budget, and be closed as stalled uploads are.
+const CONNECT_TIMEOUT_WHEN_TIGHT: Duration = Duration::from_millis(100);
 
-/// One webhook, with all that either way needs.
+/// One webhook, with all that is needed to forward or to store it.
 pub struct Webhook<'a, 't> {
     pub routes: &'t Routes,
-    /// What it must wait for before it goes to its source.
+    /// The rate and concurrency limits that it must pass before it goes to its source. Storing it needs none.
     pub waits: &'a [Wait<'t>],
     pub plan: &'a Forward<'t>,
     pub request: Request<'a>,
@@ -45,30 +45,30 @@ pub struct Webhook<'a, 't> {
     pub transaction: &'a mut Transaction,
 }
 
-type Outcome = Result<Reply<ReplyBody>, Box<Failed>>;
+type Forwarded = Result<Reply<ReplyBody>, Box<Failed>>;
 
-/// Whether the failure may pass, and is no fault of the sender's.
-fn may_pass(failure: &Failure) -> bool {
+/// Whether a later attempt may succeed. That is never so if the sender or the configuration is at fault.
+fn is_transient(failure: &Failure) -> bool {
     failure.cause.side() != Side::Client && !matches!(failure.cause, Cause::Injected | Cause::Loop)
 }
 
 impl Webhook<'_, '_> {
-    pub async fn forward_or_store(mut self) -> Outcome {
+    pub async fn forward_or_store(mut self) -> Forwarded {
         let worker = self.transaction.client().worker.clone();
         let spool = worker.webhooks.spool.as_ref().ok_or_else(|| Failed::new(Cause::SpoolUnavailable))?;
-        let patience = if share::is_tight() { PATIENCE_WHEN_TIGHT } else { PATIENCE };
-        let (arrived_us, deadline) = (spool.next_arrival_us(), Instant::now() + patience);
+        let wait = if share::is_tight() { CONNECT_TIMEOUT_WHEN_TIGHT } else { CONNECT_TIMEOUT };
+        let (arrived_us, deadline) = (spool.next_arrival_us(), Instant::now() + wait);
         let source = if is_retried_by_sender(&self.request.head.fields) { None } else { self.find_source(spool).await };
         let Some(arrival) = source.map(|source| Arrival::new(source, arrived_us)) else {
-            return Box::pin(self.forward_in_turn()).await;
+            return Box::pin(self.forward_unspooled()).await;
         };
         let (source, length) = (&arrival.source, self.body.as_ref().and_then(|body| body.remaining()).unwrap_or(0));
 
-        let (mut sent, replay) = match (spool.check_room(source, length), arrival.clear_way()) {
+        let (mut sent, copy) = match (spool.check_room(source, length), arrival.may_go_directly()) {
             (Ok(()), Some(signal)) => {
-                let replay = if spool.stores_after_sending() { Replay::record(self.body) } else { Ok(None) };
-                match replay {
-                    Ok(replay) => (self.forward_by(deadline, signal).await, replay),
+                let copy = if spool.stores_after_sending() { BodyCopy::record(self.body) } else { Ok(None) };
+                match copy {
+                    Ok(copy) => (self.forward_by(deadline, signal).await, copy),
                     // Sent without a copy, it would be lost if the source refused it.
                     Err(NoRoom) => return Box::pin(self.store(spool, &arrival, None, None)).await,
                 }
@@ -76,8 +76,8 @@ impl Webhook<'_, '_> {
             (Ok(()), None) => return Box::pin(self.store(spool, &arrival, None, source.unreachable())).await,
             // A flood on a source that is known to be down must not pile up here.
             (Err(no_room), _) if source.unreachable().is_some() => return Err(Failed::new(no_room)),
-            // To arrive ahead of the backlog is better than not to arrive.
-            (Err(_), _) => (Box::pin(self.forward_in_turn()).await, None),
+            // It cannot be stored, so it is sent even if it overtakes the backlog.
+            (Err(_), _) => (Box::pin(self.forward_unspooled()).await, None),
         };
         if sent.as_ref().is_ok_and(|reply| reply.status.is_success()) {
             spool.judge(source, self.plan.target(self.request), Answer::Taken);
@@ -85,7 +85,7 @@ impl Webhook<'_, '_> {
         }
 
         let reason = match &mut sent {
-            Err(failed) if failed.delivery == Delivery::NotSent && may_pass(&failed.failure) => {
+            Err(failed) if failed.delivery == Delivery::NotSent && is_transient(&failed.failure) => {
                 if failed.failure.cause.side() == Side::Upstream {
                     source.note_outage();
                 }
@@ -94,14 +94,14 @@ impl Webhook<'_, '_> {
             }
             sent => Box::pin(self.reason_to_resend(spool, source, sent))
                 .await
-                .filter(|_| replay.as_ref().is_some_and(Replay::is_whole) && spool.check_room(source, length).is_ok()),
+                .filter(|_| copy.as_ref().is_some_and(BodyCopy::is_whole) && spool.check_room(source, length).is_ok()),
         };
         if reason.is_none() {
             return sent;
         }
         let may_have_arrived = stage_after(&self.transaction.record, &sent) == Stage::Ended(Fate::Uncertain);
         drop(sent);
-        let stored = Box::pin(self.store(spool, &arrival, replay, reason)).await;
+        let stored = Box::pin(self.store(spool, &arrival, copy, reason)).await;
         if stored.is_err() && may_have_arrived {
             set_stage(&mut self.transaction.record, Stage::Ended(Fate::Uncertain));
         }
@@ -109,18 +109,18 @@ impl Webhook<'_, '_> {
     }
 
     /// Why a webhook that has been sent, and has got no 2xx, should go to its source again.
-    async fn reason_to_resend(&self, spool: &Spool, source: &Source, sent: &mut Outcome) -> Option<Failure> {
+    async fn reason_to_resend(&self, spool: &Spool, source: &Source, sent: &mut Forwarded) -> Option<Failure> {
         let settings = spool.settings();
         let unanswered = match sent {
             Ok(reply) => match Answer::read(reply).await {
                 Answer::Unanswered => Cause::Closed.with(Answer::Unanswered.describe(reply.status)),
                 answer => {
-                    let verdict = spool.judge(source, self.plan.target(self.request), answer);
-                    let may_later = matches!(verdict, Verdict::NotReady(_)) && !settings.retry_on.is_empty();
+                    let acceptance = spool.judge(source, self.plan.target(self.request), answer);
+                    let may_later = matches!(acceptance, Acceptance::NotReady(_)) && !settings.retry_on.is_empty();
                     return may_later.then(|| Cause::Intercepted.with(answer.describe(reply.status)));
                 }
             },
-            Err(failed) => Some(failed.failure.clone()).filter(may_pass)?,
+            Err(failed) => Some(failed.failure.clone()).filter(is_transient)?,
         };
         source.note_outage();
         // A source that has not had the end of a webhook cannot have acted on it.
@@ -128,16 +128,16 @@ impl Webhook<'_, '_> {
         (is_safe || settings.resend_uncertain).then_some(unanswered)
     }
 
-    /// As without a spool.
-    async fn forward_in_turn(&mut self) -> Outcome {
-        self.admit().await?;
+    /// Forwards it as if there were no spool.
+    async fn forward_unspooled(&mut self) -> Forwarded {
+        self.pass_limits().await?;
         forward(self.routes, self.plan, self.request, self.body, self.transaction).await
     }
 
-    /// It gives up the wait for a connection at the deadline, or at the signal that an earlier webhook is being stored.
-    async fn forward_by(&mut self, deadline: Instant, signal: watch::Receiver<()>) -> Outcome {
+    /// Forwards it, but stops waiting for a connection at the deadline, or once an earlier webhook is being stored.
+    async fn forward_by(&mut self, deadline: Instant, signal: watch::Receiver<()>) -> Forwarded {
         if !self.waits.is_empty() {
-            Box::pin(self.admit_by(deadline)).await?;
+            Box::pin(self.pass_limits_by(deadline)).await?;
         }
         self.transaction.connect_deadline = Some(Box::new(ConnectDeadline { deadline, signal: Some(signal) }));
         let sent = forward(self.routes, self.plan, self.request, self.body, self.transaction).await;
@@ -145,21 +145,21 @@ impl Webhook<'_, '_> {
         sent
     }
 
-    /// A route may let requests queue for longer than a webhook's sender waits.
-    async fn admit_by(&mut self, deadline: Instant) -> Result<(), Box<Failed>> {
-        let admitted = timeout_at(deadline, self.admit()).await;
+    /// The limits need the deadline too, since a route may let requests queue for longer than a webhook's sender waits.
+    async fn pass_limits_by(&mut self, deadline: Instant) -> Result<(), Box<Failed>> {
+        let passed = timeout_at(deadline, self.pass_limits()).await;
         self.transaction.record.queue_wait.stop();
-        admitted.unwrap_or_else(|_| Err(Failed::new(Cause::QueueTimeout)))
+        passed.unwrap_or_else(|_| Err(Failed::new(Cause::QueueTimeout)))
     }
 
-    async fn admit(&mut self) -> Result<(), Box<Failed>> {
+    async fn pass_limits(&mut self) -> Result<(), Box<Failed>> {
         for wait in self.waits {
             Box::pin(wait.pass(self.transaction)).await?;
         }
         Ok(())
     }
 
-    /// `None` if the request has named it, and that name does not resolve and never has.
+    /// Gives `None` if the path names the source and that name has never resolved, so that made-up names fill no spool.
     async fn find_source(&self, spool: &Spool) -> Option<Arc<Source>> {
         let host = self.plan.host.as_deref();
         let name = source_name(&self.plan.proxy.url, host);
@@ -170,28 +170,28 @@ impl Webhook<'_, '_> {
         is_real.then(|| spool.add_source(&name))
     }
 
-    /// `replay` has the body if that was being copied. `reason` is why the source cannot have the webhook now, if that is more
+    /// `copy` has the body if that was being copied. `reason` is why the source cannot have the webhook now, if that is more
     /// than its backlog.
     async fn store(
         &mut self,
         spool: &Arc<Spool>,
         arrival: &Arrival,
-        replay: Option<Replay>,
+        copy: Option<BodyCopy>,
         reason: Option<Failure>,
-    ) -> Outcome {
+    ) -> Forwarded {
         let settings =
             self.routes.compiled.upstreams(self.plan.route).first().ok_or_else(|| Failed::new(Cause::NoRoute))?;
         if let Some(body) = self.body {
             check_body(self.request, body, settings.body_size).map_err(Failed::new)?;
         }
         step!(self.transaction.record.attempt, "storing", source = arrival.source.name);
-        // Its turn at the source is over, and others should not wait while the disk does.
+        // Its concurrency permits go back, so that other requests do not wait for the disk too.
         self.transaction.permits.clear();
-        let (request, unread) = (self.describe(arrival), self.body.take());
-        let body = match replay {
-            _ if self.plan.extras.as_ref().is_some_and(|extras| extras.drops_body) => Taken::from(None),
-            Some(replay) => replay.take_back(),
-            None => Taken::from(unread),
+        let (request, unread) = (self.stored_head(arrival), self.body.take());
+        let body = match copy {
+            _ if self.plan.extras.as_ref().is_some_and(|extras| extras.drops_body) => UnsentBody::from(None),
+            Some(copy) => copy.take_back(),
+            None => UnsentBody::from(unread),
         };
         let record = &mut self.transaction.record;
         set_stage(record, Stage::Unsent);
@@ -208,8 +208,8 @@ impl Webhook<'_, '_> {
         Ok(accepted(id))
     }
 
-    /// The request as its source would get it now.
-    fn describe(&mut self, arrival: &Arrival) -> (Envelope, Bytes) {
+    /// The envelope and header fields to store, which are those that its source would get now.
+    fn stored_head(&mut self, arrival: &Arrival) -> (Envelope, Bytes) {
         let changed = changed_head(self.request.head, self.plan);
         let request = Request { head: changed.as_deref().unwrap_or(self.request.head), ..self.request };
         // The upstream's own name is left out, since the route may have another upstream by the time of delivery.

@@ -6,6 +6,24 @@ use prometheus::proto::{self, LabelPair, Metric, MetricFamily, MetricType};
 pub struct Families(Vec<MetricFamily>);
 
 impl Families {
+    pub fn counters(&mut self, name: &str, help: &str, series: impl IntoIterator<Item = Metric>) {
+        self.add(MetricType::COUNTER, name, help, series);
+    }
+
+    pub fn gauges(&mut self, name: &str, help: &str, series: impl IntoIterator<Item = Metric>) {
+        self.add(MetricType::GAUGE, name, help, series);
+    }
+
+    /// A counter without labels.
+    pub fn counter(&mut self, name: &str, help: &str, value: u64) {
+        self.counters(name, help, [series(&[], value as f64)]);
+    }
+
+    /// A gauge without labels.
+    pub fn gauge(&mut self, name: &str, help: &str, value: f64) {
+        self.gauges(name, help, [series(&[], value)]);
+    }
+
     pub fn add(&mut self, kind: MetricType, name: &str, help: &str, series: impl IntoIterator<Item = Metric>) {
         let mut family = MetricFamily::default();
         family.set_name(if name.starts_with("process_") { name.into() } else { format!("internal_router_{name}") });
@@ -13,10 +31,6 @@ impl Families {
         family.set_field_type(kind);
         family.set_metric(series.into_iter().collect());
         self.0.push(family);
-    }
-
-    pub fn add_one(&mut self, kind: MetricType, name: &str, help: &str, value: f64) {
-        self.add(kind, name, help, [series(&[], value)]);
     }
 
     pub fn encode(mut self) -> String {

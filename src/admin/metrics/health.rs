@@ -3,10 +3,8 @@
 use std::collections::HashSet;
 use std::sync::atomic::Ordering;
 
-use prometheus::proto::MetricType::{COUNTER, GAUGE};
-
 use super::families::{Families, series};
-use crate::admin::survey::RouteSurvey;
+use crate::admin::snapshot::RouteSnapshot;
 use crate::health::{Condition, Health, Totals};
 use crate::proxy::Compiled;
 
@@ -14,17 +12,17 @@ use crate::proxy::Compiled;
 const MAX_UPSTREAMS: usize = 1000;
 
 impl Families {
-    pub fn add_health(&mut self, routes: &[RouteSurvey<'_>], watched: &HashSet<&str>) {
+    pub fn add_health(&mut self, routes: &[RouteSnapshot<'_>], from_start: &HashSet<&str>) {
         let states = routes.iter().flat_map(|route| {
             let (name, now) = (route.spec.name.as_str(), route.health.verdict.state);
-            let is_shown = move |state: &Health| watched.contains(name) || (*state == now && now != Health::Idle);
+            let is_shown = move |state: &Health| from_start.contains(name) || (*state == now && now != Health::Idle);
             let one = move |state: Health| series(&[("route", name), ("state", state.name())], (state == now).into());
             Health::ALL.into_iter().filter(is_shown).map(one)
         });
-        self.add(GAUGE, "route_health", "1 for the state that the status page shows for the route.", states);
+        self.gauges("route_health", "1 for the state that the status page shows for the route.", states);
     }
 
-    pub fn add_outcomes(&mut self, routes: &[RouteSurvey<'_>], watched: &HashSet<&str>) {
+    pub fn add_outcomes(&mut self, routes: &[RouteSnapshot<'_>], from_start: &HashSet<&str>) {
         let (mut states, mut outcomes, mut waits, mut seen) = (Vec::new(), Vec::new(), Vec::new(), HashSet::new());
         for route in routes {
             for upstream in &route.health.upstreams {
@@ -32,7 +30,7 @@ impl Families {
                 let (name, state) = (route.spec.name.as_str(), upstream.verdict.state);
                 let is_used = answered + error_replies + failed + abandoned > 0 || state != Health::Idle;
                 // Two members may differ only by their scheme or path. They share their history.
-                if !(is_used || watched.contains(name))
+                if !(is_used || from_start.contains(name))
                     || seen.len() >= MAX_UPSTREAMS
                     || !seen.insert((name, &upstream.name))
                 {
@@ -48,9 +46,9 @@ impl Families {
                 states.extend((state != Health::Idle).then(|| one(&[("state", state.name())], 1.0)));
             }
         }
-        self.add(GAUGE, "upstream_health", "The state of each upstream that is not idle. Always 1.", states);
-        self.add(COUNTER, "upstream_outcomes_total", "Requests to each upstream, by what became of them.", outcomes);
-        self.add(COUNTER, "upstream_wait_seconds_total", "Time that those requests waited for the upstream.", waits);
+        self.gauges("upstream_health", "The state of each upstream that is not idle. Always 1.", states);
+        self.counters("upstream_outcomes_total", "Requests to each upstream, by what became of them.", outcomes);
+        self.counters("upstream_wait_seconds_total", "Time that those requests waited for the upstream.", waits);
     }
 
     pub fn add_upstreams(&mut self, compiled: &Compiled) {
@@ -72,7 +70,7 @@ impl Families {
                 requests.push(one(("outcome", "failed"), health.failed.load(Ordering::Relaxed)));
             }
         }
-        self.add(GAUGE, "upstream_addresses", "Addresses of an upstream that is balanced or checked.", addresses);
-        self.add(COUNTER, "upstream_attempts_total", "Requests to each upstream that is balanced.", requests);
+        self.gauges("upstream_addresses", "Addresses of an upstream that is balanced or checked.", addresses);
+        self.counters("upstream_attempts_total", "Requests to each upstream that is balanced.", requests);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use prometheus::proto::MetricType::{COUNTER, GAUGE, HISTOGRAM};
+use prometheus::proto::MetricType::HISTOGRAM;
 use prometheus::proto::{self, Metric};
 
 use super::families::{Families, labelled, series};
@@ -10,7 +10,7 @@ use crate::failure::{Cause, Side};
 use crate::telemetry::counters::{LATENCY_BOUNDS, RouteCounts, RouteTotals, WorkerCount};
 
 impl Families {
-    pub fn add_traffic(&mut self, routes: &[RouteTotals], watched: &HashSet<&str>) {
+    pub fn add_traffic(&mut self, routes: &[RouteTotals], from_start: &HashSet<&str>) {
         let each = |labels: &[(&str, &str)], count: &dyn Fn(&RouteCounts) -> &WorkerCount| -> Vec<Metric> {
             let one = |route: &RouteTotals| {
                 series(&[&[("route", route.name.as_str())], labels].concat(), route.sum(count) as f64)
@@ -19,28 +19,23 @@ impl Families {
         };
         let classes =
             (0..5).flat_map(|class| each(&[("class", &format!("{}xx", class + 1))], &|it| &it.by_class[class]));
-        self.add(COUNTER, "requests_total", "Requests, counted when their reply begins.", classes);
-        self.add(COUNTER, "request_bytes_total", "Body bytes from clients.", each(&[], &|it| &it.request_bytes));
-        self.add(COUNTER, "response_bytes_total", "Body bytes to clients.", each(&[], &|it| &it.response_bytes));
+        self.counters("requests_total", "Requests, counted when their reply begins.", classes);
+        self.counters("request_bytes_total", "Body bytes from clients.", each(&[], &|it| &it.request_bytes));
+        self.counters("response_bytes_total", "Body bytes to clients.", each(&[], &|it| &it.response_bytes));
         let open = routes.iter().map(|route| series(&[("route", &route.name)], route.open_requests() as f64));
-        self.add(GAUGE, "open_requests", "Requests in progress, streams included.", open);
-        self.add(GAUGE, "open_websockets", "Open WebSockets.", each(&[], &|it| &it.open_tunnels));
+        self.gauges("open_requests", "Requests in progress, streams included.", open);
+        self.gauges("open_websockets", "Open WebSockets.", each(&[], &|it| &it.open_tunnels));
         let uses = [
             each(&[("connection", "reused")], &|it| &it.reused_connections),
             each(&[("connection", "new")], &|it| &it.new_connections),
         ];
-        self.add(
-            COUNTER,
+        self.counters(
             "upstream_requests_total",
             "Requests sent upstream, on a reused or a new connection.",
             uses.concat(),
         );
-        self.add(
-            COUNTER,
-            "upstream_retries_total",
-            "Requests that needed a second connection.",
-            each(&[], &|it| &it.retries),
-        );
+        let retries = each(&[], &|it| &it.retries);
+        self.counters("upstream_retries_total", "Requests that needed a second connection.", retries);
 
         let causes = |is_client: bool| {
             let causes = Cause::ALL.iter().filter(move |cause| (cause.side() == Side::Client) == is_client);
@@ -48,20 +43,18 @@ impl Families {
                 routes.iter().filter_map(move |route| {
                     let count = route.sum(|it| &it.by_cause[*cause]);
                     // The alerts subtract a route's failures from its 5xx, which takes at least one series.
-                    let is_watched = watched.contains(route.name.as_str()) || *cause == Cause::Refused;
+                    let is_watched = from_start.contains(route.name.as_str()) || *cause == Cause::Refused;
                     let is_shown = count > 0 || (!is_client && is_watched);
                     is_shown.then(|| series(&[("route", &route.name), ("cause", cause.code())], count as f64))
                 })
             })
         };
-        self.add(
-            COUNTER,
+        self.counters(
             "upstream_failures_total",
             "Requests that failed on the way to or from the upstream.",
             causes(false),
         );
-        self.add(
-            COUNTER,
+        self.counters(
             "client_failures_total",
             "Requests that were refused, or that the client broke off.",
             causes(true),

@@ -108,17 +108,14 @@ fn add_to_servers(config: &mut Config, route: Route, server_guards: &[Route]) {
     for (index, guards) in server_guards.iter().enumerate() {
         let site = config.sites.get(index).map(|site| site.name.clone());
         if route.site.is_none() || route.site == site {
-            config.routes.push(Route {
-                name: names.claim(&route.name),
-                site,
-                ..with_guards(route.clone(), guards.clone())
-            });
+            let guarded = with_guards(route.clone(), guards.clone());
+            config.routes.push(Route { name: names.claim(&route.name), site, ..guarded });
         }
     }
 }
 
-/// Puts the routes of the operator's resources under the rules of an nginx file's servers. This follows the overrides,
-/// so that one for such a route holds in every server.
+/// Puts the routes of the operator's resources under the rules of an nginx file's servers. It runs after the overrides,
+/// so that an override of such a route reaches its copy in every server.
 pub fn guard_operator_routes(config: &mut Config, hints: &Hints) {
     let is_open = |guards: &Route| with_guards(Route::default(), guards.clone()) == Route::default();
     if hints.server_guards.iter().all(is_open) {

@@ -115,15 +115,13 @@ pub fn nginx_file<'a>(name: &str, text: &'a str) -> Result<Cow<'a, str>, ConfigE
     if !has_manifest_keys(text) {
         return Ok(text.into());
     }
+    let maps = objects::<ConfigMap>(name, text)?;
     // A chart may have other nginx servers beside the router, so these keys count only where its own is missing.
-    let has_own = objects::<ConfigMap>(name, text)?.iter().any(|map| map.contents.nginx.is_some());
-    let file = if has_own {
-        embedded_file(name, text, NGINX_KEY, |data| data.nginx)
-    } else {
-        let keys = format!("{NGINX_KEY}`, `nginx.conf` or `default.conf");
-        embedded_file(name, text, &keys, |data| data.whole_nginx.or(data.plain_nginx))
-    };
-    file.map(Cow::from)
+    if maps.iter().any(|map| map.contents.nginx.is_some()) {
+        return embedded_file(name, maps, NGINX_KEY, |data| data.nginx);
+    }
+    let keys = format!("{NGINX_KEY}`, `nginx.conf` or `default.conf");
+    embedded_file(name, maps, &keys, |data| data.whole_nginx.or(data.plain_nginx))
 }
 
 /// The native file: the text itself, or what the router's ConfigMap in it holds.
@@ -133,7 +131,7 @@ pub fn native_file<'a>(name: &str, text: &'a str) -> Result<Cow<'a, str>, Config
     if !has_manifest_keys(text) || !yaml::parse_foreign(name, text)?.iter().any(is_object) {
         return Ok(text.into());
     }
-    embedded_file(name, text, NATIVE_KEY, |data| data.native).map(Cow::from)
+    embedded_file(name, objects(name, text)?, NATIVE_KEY, |data| data.native)
 }
 
 pub fn has_manifest_keys(text: &str) -> bool {
@@ -144,11 +142,10 @@ pub fn has_manifest_keys(text: &str) -> bool {
 /// The file under `key` in the router's ConfigMap, padded so that line numbers still refer to the manifest.
 fn embedded_file(
     name: &str,
-    text: &str,
+    maps: Vec<Object<ConfigMap>>,
     key: &str,
     take: fn(ConfigMap) -> Option<Spanned<String>>,
-) -> Result<String, ConfigError> {
-    let maps = objects::<ConfigMap>(name, text)?;
+) -> Result<Cow<'static, str>, ConfigError> {
     let mut files: Vec<_> = maps.into_iter().filter_map(|map| Some((map.metadata.name, take(map.contents)?))).collect();
     if files.len() > 1 {
         files.retain(|(name, _)| name.as_ref().is_some_and(|name| name.contains("internal-router")));
@@ -156,7 +153,7 @@ fn embedded_file(
     match files.as_slice() {
         [(_, file)] => {
             let lines_before = usize::try_from(file.referenced.line()).unwrap_or(1).saturating_sub(1);
-            Ok("\n".repeat(lines_before) + &file.value)
+            Ok(Cow::Owned("\n".repeat(lines_before) + &file.value))
         }
         _ => Err(Place::new(name).error(format!("expected one internal-router ConfigMap with the key `{key}`"))),
     }

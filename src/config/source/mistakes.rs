@@ -1,20 +1,18 @@
 //! Finding every value of a native file that cannot be read. serde stops at the first, so that one is taken out of the
 //! file's outline, and the rest is read again.
 
-use std::convert::Infallible;
-
 use super::node::{Node, Value};
 use super::spaces;
-use super::yaml::{self, Fault};
+use super::yaml::{self, ParseError};
 use crate::config::error::{ConfigError, Place};
 use crate::config::model::{Config, Mistakes};
 
 /// How many keys, values and bytes may be read in all rounds together.
-const MOST_WORK: usize = 16 << 20;
+const MAX_WORK: usize = 16 << 20;
 const WORK_PER_NODE: usize = 32;
 
 /// The way from the top of the outline to a value: the position of each entry or item on it.
-type Path = Vec<usize>;
+type NodePath = Vec<usize>;
 
 /// Reads all of a file that can be read, and leaves only that in `outline`. `first` is the error that stopped the
 /// usual reading. If the file is too large to go through, the mistakes that were found so far are the error.
@@ -26,20 +24,20 @@ pub fn read_around(
 ) -> Result<(Config, Mistakes), ConfigError> {
     let mut mistakes = Mistakes::default();
     // The mapping or list that has last lost a value.
-    let mut last_gap = Path::new();
-    for _ in 0..MOST_WORK / work_per_round(outline) {
+    let mut last_gap = NodePath::new();
+    for _ in 0..MAX_WORK / work_per_round(outline) {
         let listing = Listing::of(outline);
-        let fault = match yaml::try_parse::<Config>(&listing.text) {
+        let error = match yaml::try_parse::<Config>(&listing.text) {
             Ok(config) if !mistakes.errors.is_empty() => return Ok((config, mistakes)),
             Ok(_) => break,
-            Err(fault) => fault,
+            Err(error) => error,
         };
-        let Some(path) = listing.path_of(&fault).filter(|path| !path.is_empty()) else { break };
+        let Some(path) = listing.path_of(&error).filter(|path| !path.is_empty()) else { break };
         note_damage(outline, path, &mut mistakes);
         let Some((key, line)) = remove(outline, path, "") else { break };
         // A key that is missing because it has just been taken out is no further mistake.
-        if !(fault.is_missing_key() && last_gap.starts_with(path)) {
-            mistakes.errors.push(file.at(line).error(fault.describe(&key, text) + &spaces::hint(text, line)));
+        if !(error.is_missing_key() && last_gap.starts_with(path)) {
+            mistakes.errors.push(file.at(line).error(error.describe(&key, text) + &spaces::hint(text, line)));
         }
         last_gap = path[..path.len() - 1].into();
     }
@@ -48,10 +46,7 @@ pub fn read_around(
 
 fn work_per_round(outline: &Node) -> usize {
     let mut work = 0;
-    let Ok(()) = outline.walk("", &mut |key, node| {
-        work += WORK_PER_NODE + key.len() + node.text().map_or(0, str::len);
-        Ok::<_, Infallible>(())
-    });
+    outline.for_each("", |key, node| work += WORK_PER_NODE + key.len() + node.text().map_or(0, str::len));
     work
 }
 
@@ -86,7 +81,7 @@ fn remove(node: &mut Node, path: &[usize], own_key: &str) -> Option<(String, u64
 #[derive(Default)]
 struct Listing {
     text: String,
-    lines: Vec<Path>,
+    lines: Vec<NodePath>,
 }
 
 impl Listing {
@@ -123,7 +118,7 @@ impl Listing {
         self.lines.push(path.into());
     }
 
-    fn path_of(&self, fault: &Fault) -> Option<&Path> {
-        self.lines.get(usize::try_from(fault.line()).ok()?.checked_sub(1)?)
+    fn path_of(&self, error: &ParseError) -> Option<&NodePath> {
+        self.lines.get(usize::try_from(error.line()).ok()?.checked_sub(1)?)
     }
 }

@@ -13,11 +13,8 @@ pub fn read(name: &str, text: &str) -> Result<Config, ConfigError> {
 
 pub fn parse(name: &str, text: &str) -> Result<Config, ConfigError> {
     let outline = yaml::parse_outline(name, text)?;
-    from_outline(
-        name,
-        text,
-        &mut outline.ok_or_else(|| Place::new(name).error("the file is empty; expected `routes`"))?,
-    )
+    let mut outline = outline.ok_or_else(|| Place::new(name).error("the file is empty; expected `routes`"))?;
+    from_outline(name, text, &mut outline)
 }
 
 /// Reads a native file, and notes the line of each route and setting. A value that cannot be read is taken out of
@@ -32,7 +29,7 @@ pub fn from_outline(name: &str, text: &str, outline: &mut Node) -> Result<Config
     config.origins = origins(outline, name);
     (config.origins.warnings, config.origins.mistakes) = (spelling::warnings(outline, &file), mistakes);
     config.routes.shrink_to_fit();
-    for (route, written) in config.routes.iter_mut().zip(outline.get("routes").into_iter().flat_map(Node::items)) {
+    for (route, written) in config.routes.iter_mut().zip(outline.items_of("routes")) {
         route.place = file.at(written.line);
         if route.role == Role::Other {
             route.role = Role::named(&route.name);
@@ -61,7 +58,7 @@ fn origins(outline: &Node, name: &str) -> Origins {
         note(section.to_string(), node);
         node.entries().iter().for_each(|(key, node)| note(format!("{section}.{key}"), node));
     }
-    for (index, listener) in outline.get("listen").into_iter().flat_map(Node::items).enumerate() {
+    for (index, listener) in outline.items_of("listen").iter().enumerate() {
         if let Some(tls) = listener.get("tls") {
             note(format!("listen.{index}.tls"), tls);
         }

@@ -1,5 +1,6 @@
 //! An untyped YAML value with its line. It takes a fraction of the memory of a JSON value, since nothing is indexed.
 
+use std::convert::Infallible;
 use std::fmt;
 
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
@@ -38,6 +39,11 @@ impl Node {
         self.entries().iter().rfind(|(name, _)| **name == *key).map(|(_, node)| node)
     }
 
+    /// The items of the list under a key.
+    pub fn items_of(&self, key: &str) -> &[Self] {
+        self.get(key).map_or(&[], Self::items)
+    }
+
     pub fn is_map(&self) -> bool {
         matches!(self.value, Value::Map(_))
     }
@@ -51,6 +57,14 @@ impl Node {
         visit(key, self)?;
         self.items().iter().try_for_each(|item| item.walk(key, visit))?;
         self.entries().iter().try_for_each(|(key, node)| node.walk(key, visit))
+    }
+
+    /// Does as `walk`, for a visitor that cannot fail.
+    pub fn for_each(&self, key: &str, mut visit: impl FnMut(&str, &Self)) {
+        let Ok(()) = self.walk::<Infallible>(key, &mut |key, node| {
+            visit(key, node);
+            Ok(())
+        });
     }
 }
 

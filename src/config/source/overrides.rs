@@ -26,7 +26,7 @@ pub fn apply(mut config: Config, name: &str, text: &str) -> Result<Config, Confi
     let Some(mut written) = yaml::parse_outline(name, text)? else { return Ok(config) };
     let mut patch = native::from_outline(name, text, &mut written)?;
     let (mut routes, changes) = (Routes::new(take(&mut config.routes)), take(&mut patch.routes));
-    for (change, written) in changes.into_iter().zip(written.get("routes").into_iter().flat_map(Node::items)) {
+    for (change, written) in changes.into_iter().zip(written.items_of("routes")) {
         if patch.origins.mistakes.routes.contains(&change.name) && routes.meant_by(&change).is_empty() {
             // Its path may be what could not be read. Other routes can refer to it all the same.
             routes.push(change);

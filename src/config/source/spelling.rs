@@ -1,6 +1,5 @@
 //! What other proxies spell differently, and a native file would take for something else.
 
-use std::convert::Infallible;
 use std::sync::LazyLock;
 
 use indexmap::IndexSet;
@@ -12,7 +11,7 @@ use crate::config::error::{Place, nearest};
 use crate::config::model::{Piece, Template, Variable};
 
 /// One aliased value can stand in a great many places.
-const MOST_WARNINGS: usize = 100;
+const MAX_WARNINGS: usize = 100;
 
 /// A name with dots in braces, unless the brace is escaped.
 static DOTTED_NAME: LazyLock<Regex> = LazyLock::new(|| {
@@ -22,42 +21,39 @@ static DOTTED_NAME: LazyLock<Regex> = LazyLock::new(|| {
 /// Each as `file:line: text`.
 pub fn warnings(outline: &Node, file: &Place) -> Vec<String> {
     let mut found = IndexSet::new();
-    let routes = outline.get("routes").into_iter().flat_map(Node::items).map(|route| ("routes", route));
+    let routes = outline.items_of("routes").iter().map(|route| ("routes", route));
     let settings = outline.entries().iter().map(|(key, node)| (&**key, node)).filter(|(key, _)| *key != "routes");
     for (key, section) in settings.chain(routes) {
-        let around = Surroundings::of(section);
-        let Ok(()) = section.walk(key, &mut |key, node| {
-            if found.len() < MOST_WARNINGS {
-                found.extend(
-                    around.doubts(key, node).iter().map(|text| format!("{}`{key}`: {text}", file.at(node.line))),
-                );
+        let context = Context::of(section);
+        section.for_each(key, |key, node| {
+            if found.len() < MAX_WARNINGS {
+                let place = file.at(node.line);
+                found.extend(context.warnings(key, node).iter().map(|text| format!("{place}`{key}`: {text}")));
             }
-            Ok::<_, Infallible>(())
         });
     }
     found.into_iter().collect()
 }
 
-/// What else the route or setting has that a value stands in.
+/// What a warning depends on in the rest of the route or setting that holds the value.
 #[derive(Default)]
-struct Surroundings {
+struct Context {
     has_regex: bool,
     sets_location_header: bool,
 }
 
-impl Surroundings {
+impl Context {
     fn of(section: &Node) -> Self {
-        let mut around = Self::default();
-        let Ok(()) = section.walk("", &mut |key, node| {
-            around.has_regex |= matches!(key, "regex" | "matches");
+        let mut context = Self::default();
+        section.for_each("", |key, node| {
+            context.has_regex |= matches!(key, "regex" | "matches");
             let header = if key == "name" { node.text().unwrap_or_default() } else { key };
-            around.sets_location_header |= header.eq_ignore_ascii_case("location");
-            Ok::<_, Infallible>(())
+            context.sets_location_header |= header.eq_ignore_ascii_case("location");
         });
-        around
+        context
     }
 
-    fn doubts(&self, key: &str, node: &Node) -> Vec<String> {
+    fn warnings(&self, key: &str, node: &Node) -> Vec<String> {
         match (key, node.text()) {
             ("respond", None) => self.incomplete_redirect(node).into_iter().collect(),
             ("prefix" | "rawPrefix" | "exact" | "denyPaths", Some(path)) => wildcard(key, path).into_iter().collect(),

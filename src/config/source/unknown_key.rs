@@ -25,14 +25,14 @@ const SYNONYMS: [(&str, &[&str]); 18] = [
 ];
 
 /// A longer list of keys is more than anyone reads in a message.
-const MOST_LISTED: usize = 12;
+const MAX_LISTED: usize = 12;
 
 /// The end of the message about `key`.
 pub fn hint(key: &str, known: &[&str]) -> String {
     let word = key.to_ascii_lowercase().replace(['_', '-'], "");
     let synonym = SYNONYMS.iter().find(|(ours, theirs)| known.contains(ours) && theirs.contains(&word.as_str()));
     let meant = synonym.map_or(key, |(ours, _)| ours);
-    if known.len() <= MOST_LISTED {
+    if known.len() <= MAX_LISTED {
         return did_you_mean(meant, known.iter().copied());
     }
     suggestion(meant, known).unwrap_or_else(|| "; `internal-router schema` prints the keys".into())

@@ -25,22 +25,22 @@ fn max_nodes(text: &str) -> usize {
     text.len().saturating_mul(64).clamp(50_000, 1_000_000)
 }
 
-/// The same for the bytes of its scalars.
+/// How many bytes its scalars may take once its aliases are expanded.
 fn max_scalar_bytes(text: &str) -> usize {
     text.len().saturating_mul(2048).clamp(4 << 20, 64 << 20)
 }
 
 /// Reads every document of a file that is not empty.
 pub fn parse_all<T: DeserializeOwned>(name: &str, text: &str, dialect: Dialect) -> Result<Vec<T>, ConfigError> {
-    read(text, dialect).map_err(|fault| fault.locate(name, text))
+    read(text, dialect).map_err(|error| error.locate(name, text))
 }
 
 /// Reads a text that was not written by a person, for a caller who knows where its lines came from.
-pub fn try_parse<T: DeserializeOwned + Default>(text: &str) -> Result<T, Fault> {
+pub fn try_parse<T: DeserializeOwned + Default>(text: &str) -> Result<T, ParseError> {
     read(text, Dialect::Native).map(|documents| documents.into_iter().next().unwrap_or_default())
 }
 
-fn read<T: DeserializeOwned>(text: &str, dialect: Dialect) -> Result<Vec<T>, Fault> {
+fn read<T: DeserializeOwned>(text: &str, dialect: Dialect) -> Result<Vec<T>, ParseError> {
     let options = serde_saphyr::options! {
         with_snippet: false,
         coerce_quoted_scalars: true,
@@ -58,11 +58,11 @@ fn read<T: DeserializeOwned>(text: &str, dialect: Dialect) -> Result<Vec<T>, Fau
             max_merge_keys: 50_000,
         },
     };
-    serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| Fault(error.into()))
+    serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| ParseError(error.into()))
 }
 
-/// Reads the documents of another program's file. Unknown keys are ignored there, so a key that is spoilt by a false
-/// space would silently lose its value, and is refused.
+/// Reads the documents of another program's file. Unknown keys are ignored there, so a key with a Unicode
+/// space in it would silently lose its value, and is refused.
 pub fn parse_foreign(name: &str, text: &str) -> Result<Vec<Node>, ConfigError> {
     let documents: Vec<Node> = parse_all(name, text, Dialect::Foreign)?;
     let mut check_keys = |_: &str, node: &Node| {
@@ -78,7 +78,7 @@ pub fn parse_one<T: DeserializeOwned>(name: &str, text: &str) -> Result<Option<T
     only_document(name, text, Dialect::Native)
 }
 
-/// The same, as keys and values with their lines.
+/// Reads a native file without its types, as keys and values with their lines.
 pub fn parse_outline(name: &str, text: &str) -> Result<Option<Node>, ConfigError> {
     only_document(name, text, Dialect::Outline)
 }
@@ -94,9 +94,9 @@ fn only_document<T: DeserializeOwned>(name: &str, text: &str, dialect: Dialect) 
 }
 
 /// Why a text cannot be read.
-pub struct Fault(Box<Error>);
+pub struct ParseError(Box<Error>);
 
-impl Fault {
+impl ParseError {
     pub fn line(&self) -> u64 {
         self.0.location().map_or(0, |location| location.line())
     }

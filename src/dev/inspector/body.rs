@@ -3,13 +3,13 @@
 use std::io::Read;
 
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
-use http::header;
 use serde::Serialize;
 use serde::de::IgnoredAny;
 use zstd_safe::{DCtx, DParameter, InBuffer, OutBuffer};
 
 use super::exchange::{Message, REPLY_BODY_LIMIT};
 use super::secrets::Secrets;
+use crate::message::name;
 use crate::telemetry::mask;
 
 /// How much of a body the page shows.
@@ -39,7 +39,7 @@ pub fn view(message: &Message, secrets: Secrets) -> BodyView {
     };
     let is_cut = plain.len() > SHOWN || message.length > message.start.len() as u64;
     plain.truncate(SHOWN);
-    let media_type = message.header(&header::CONTENT_TYPE).unwrap_or_default();
+    let media_type = message.headers.get(name::CONTENT_TYPE).unwrap_or_default();
     if is_binary(&plain) && !media_type.starts_with(b"multipart/") {
         return BodyView { notes: vec!["binary, not shown".into()], ..view };
     }
@@ -53,7 +53,7 @@ pub fn view(message: &Message, secrets: Secrets) -> BodyView {
 }
 
 fn coding(message: &Message) -> Option<String> {
-    let name = String::from_utf8_lossy(message.header(&header::CONTENT_ENCODING)?).to_ascii_lowercase();
+    let name = String::from_utf8_lossy(message.headers.get(name::CONTENT_ENCODING)?).to_ascii_lowercase();
     Some(name).filter(|name| name != "identity")
 }
 

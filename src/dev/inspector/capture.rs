@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use futures_util::future::LocalBoxFuture;
 use http::StatusCode;
 
-use super::exchange::{Exchange, Message, Outcome, REPLY_BODY_LIMIT, REQUEST_BODY_LIMIT, Reply, copy_fields};
+use super::exchange::{Exchange, Handling, Message, REPLY_BODY_LIMIT, REQUEST_BODY_LIMIT, Reply};
 use super::replay::Replayed;
 use super::store::Store;
 use crate::failure::Failure;
@@ -22,7 +22,7 @@ use crate::upstream::RequestBody;
 use crate::webhook::Identity;
 
 /// How long a reply waits for the rest of a body that only the inspector wants.
-const UPLOAD_PATIENCE: Duration = Duration::from_secs(1);
+const UPLOAD_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Capture {
     store: Arc<Store>,
@@ -51,18 +51,10 @@ impl Capture {
             webhook: Identity::of(&head.fields),
             request: Message::new(&head.fields, body.is_none()),
             reply: None,
-            outcome: Outcome::default(),
+            handling: Handling::default(),
         });
-        let watch = |source| {
-            SharedUpload(Rc::new(RefCell::new(Upload {
-                source,
-                store: store.clone(),
-                id,
-                length: 0,
-                is_broken: false,
-            })))
-        };
-        let upload = body.take().map(watch);
+        let upload = body.take().map(|source| Upload { source, store: store.clone(), id, length: 0, is_broken: false });
+        let upload = upload.map(|upload| SharedUpload(Rc::new(RefCell::new(upload))));
         *body = upload.clone().map(|upload| Box::new(upload) as RequestBody);
         let upload = upload.filter(|it| !request.is_grpc() && it.remaining().unwrap_or(0) <= REQUEST_BODY_LIMIT as u64);
         Self { store, id, started: Instant::now(), upload }
@@ -70,8 +62,8 @@ impl Capture {
 }
 
 impl Observation for Capture {
-    /// The webhook that most needs sending again is the one that came while the process was down, and nothing has read
-    /// that one's body.
+    /// Reads the rest of a body that no upstream has taken. A webhook that came while the developer's process was down
+    /// is the one that most needs sending again.
     fn before_reply(&mut self) -> LocalBoxFuture<'_, ()> {
         let abandoned = self.upload.take().and_then(|shared| Rc::into_inner(shared.0)).map(RefCell::into_inner);
         Box::pin(async move {
@@ -81,13 +73,13 @@ impl Observation for Capture {
                     && let Ok(Some(_)) = poll_fn(|cx| upload.poll_piece(cx)).await
                 {}
             };
-            let _ = tokio::time::timeout(UPLOAD_PATIENCE, read_rest).await;
+            let _ = tokio::time::timeout(UPLOAD_TIMEOUT, read_rest).await;
         })
     }
 
     fn on_reply(&self, status: StatusCode, fields: &Fields, record: &Record) {
         let reply = Reply { status, wait: self.started.elapsed(), message: Message::new(fields, false) };
-        self.store.update(self.id, |exchange| (exchange.reply, exchange.outcome) = (Some(reply), outcome(record)));
+        self.store.update(self.id, |exchange| (exchange.reply, exchange.handling) = (Some(reply), handling(record)));
     }
 
     fn on_piece(&self, piece: &Piece) {
@@ -101,7 +93,7 @@ impl Observation for Capture {
     fn on_end(&self, record: &mut Record) {
         let request_id = Some(record.id_text());
         self.store.update(self.id, |exchange| {
-            exchange.outcome = Outcome { request_id, duration: Some(self.started.elapsed()), ..outcome(record) };
+            exchange.handling = Handling { request_id, duration: Some(self.started.elapsed()), ..handling(record) };
             if let Some(reply) = &mut exchange.reply {
                 reply.message.has_ended = true;
             }
@@ -109,19 +101,19 @@ impl Observation for Capture {
     }
 }
 
-fn outcome(record: &Record) -> Outcome {
-    Outcome {
+fn handling(record: &Record) -> Handling {
+    Handling {
         route: record.route_name().into(),
         upstream: record.upstream_address().map(String::from),
         failure: record.failure.as_ref().map(ToString::to_string),
-        ..Outcome::default()
+        ..Handling::default()
     }
 }
 
 fn add_piece(message: &mut Message, piece: &Piece, limit: usize) {
     match piece {
         Piece::Data(data) => message.append(data, limit),
-        Piece::Trailers(trailers) => message.trailers = copy_fields(trailers),
+        Piece::Trailers(trailers) => message.trailers = Fields::clone(trailers),
         Piece::Piped(_) => {}
     }
 }

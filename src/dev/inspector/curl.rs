@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use http::{Method, header};
+use http::Method;
 
 use super::body::decode;
 use super::exchange::{Exchange, Message, REQUEST_BODY_LIMIT};
@@ -10,6 +10,7 @@ use super::secrets::Secrets;
 use crate::config::is_host_name;
 use crate::dev::routes::is_loopback_host;
 use crate::dev::shell::{is_plain, printf, word};
+use crate::message::name;
 use crate::route::split_port;
 use crate::upstream::literal_address;
 
@@ -22,8 +23,8 @@ pub struct Curl {
     pub is_body_masked: bool,
 }
 
-/// `authority` is the certificate that `--https` signs with.
-pub fn curl(exchange: &Exchange, secrets: Secrets, authority: Option<&Path>) -> Curl {
+/// `ca_file` is the certificate that `--https` signs with.
+pub fn curl(exchange: &Exchange, secrets: Secrets, ca_file: Option<&Path>) -> Curl {
     let (request, has_body) = (&exchange.request, exchange.has_request_body());
     let masked_body = masked_body(request, secrets);
     let (origin, mut arguments) = destination(exchange);
@@ -45,22 +46,22 @@ pub fn curl(exchange: &Exchange, secrets: Secrets, authority: Option<&Path>) -> 
     if memchr::memmem::find(&target, b"/.").is_some() {
         arguments.push("--path-as-is".into());
     }
-    if let Some(path) = authority.filter(|_| exchange.is_tls) {
+    if let Some(path) = ca_file.filter(|_| exchange.is_tls) {
         arguments.push(format!("--cacert {}", word(path.as_os_str().as_encoded_bytes())));
     }
-    for (name, value) in exchange.end_to_end_headers() {
-        match *name {
-            header::HOST | header::CONNECTION => {}
-            header::CONTENT_ENCODING if masked_body.is_some() => {}
-            header::ACCEPT_ENCODING if **value != *b"identity" => arguments.push("--compressed".into()),
-            _ => arguments.push(header_argument(name.as_str(), &secrets.header(name.as_str(), value))),
+    for (field, value) in exchange.end_to_end_headers() {
+        match field.to_lowercase().as_str() {
+            "host" | "connection" => {}
+            "content-encoding" if masked_body.is_some() => {}
+            "accept-encoding" if value != b"identity" => arguments.push("--compressed".into()),
+            field => arguments.push(header_argument(field, &secrets.header(field, value))),
         }
     }
 
     let body = masked_body.as_ref().unwrap_or(&request.start);
     let mut pipe = String::new();
     if has_body {
-        if request.header(&header::CONTENT_TYPE).is_none() {
+        if request.headers.get(name::CONTENT_TYPE).is_none() {
             // Otherwise curl would call it a form.
             arguments.push("-H content-type:".into());
         }
@@ -85,7 +86,7 @@ fn masked_body(request: &Message, secrets: Secrets) -> Option<Vec<u8>> {
 fn destination(exchange: &Exchange) -> (String, Vec<String>) {
     let (listener, scheme) = (exchange.listener, if exchange.is_tls { "https" } else { "http" });
     let direct = format!("{scheme}://{listener}");
-    let Some(host) = exchange.request.header(&header::HOST) else { return (direct, Vec::new()) };
+    let Some(host) = exchange.request.headers.get(name::HOST) else { return (direct, Vec::new()) };
     let text = String::from_utf8_lossy(host);
     let (name, port) = split_port(&text);
     let is_listener = name == "localhost" || literal_address(name) == Some(listener.ip());

@@ -3,14 +3,16 @@
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use http::{HeaderName, Method, StatusCode, Version, header};
+use http::{Method, StatusCode, Version};
 
-use crate::message;
+use crate::message::{Fields, Name, name};
 use crate::webhook::Identity;
 
 /// Enough for all but the rarest webhooks.
 pub const REQUEST_BODY_LIMIT: usize = 1 << 20;
 pub const REPLY_BODY_LIMIT: usize = 64 << 10;
+/// What a field takes besides its line, at most.
+const FIELD_OVERHEAD: usize = 32;
 
 #[derive(Clone)]
 pub struct Exchange {
@@ -28,7 +30,7 @@ pub struct Exchange {
     pub webhook: Identity,
     pub request: Message,
     pub reply: Option<Reply>,
-    pub outcome: Outcome,
+    pub handling: Handling,
 }
 
 #[derive(Clone)]
@@ -41,22 +43,13 @@ pub struct Reply {
 
 /// What the router knows of the request. It is filled in when the reply begins, and again at the end.
 #[derive(Clone, Default)]
-pub struct Outcome {
+pub struct Handling {
     pub route: String,
     pub upstream: Option<String>,
     pub failure: Option<String>,
     pub request_id: Option<String>,
     /// `None` while the request is open.
     pub duration: Option<Duration>,
-}
-
-pub type Fields = Vec<(HeaderName, Box<[u8]>)>;
-
-pub fn copy_fields(fields: &message::Fields) -> Fields {
-    fields
-        .iter()
-        .filter_map(|(name, value)| Some((HeaderName::from_bytes(name.as_bytes()).ok()?, value.into())))
-        .collect()
 }
 
 #[derive(Clone)]
@@ -72,12 +65,8 @@ pub struct Message {
 }
 
 impl Message {
-    pub fn new(headers: &message::Fields, has_ended: bool) -> Self {
-        Self { headers: copy_fields(headers), trailers: Vec::new(), start: Vec::new(), length: 0, has_ended }
-    }
-
-    pub fn header(&self, name: &HeaderName) -> Option<&[u8]> {
-        self.headers.iter().find(|(known, _)| known == name).map(|(_, value)| &**value)
+    pub fn new(headers: &Fields, has_ended: bool) -> Self {
+        Self { headers: headers.clone(), trailers: Fields::default(), start: Vec::new(), length: 0, has_ended }
     }
 
     pub fn append(&mut self, data: &[u8], limit: usize) {
@@ -87,9 +76,8 @@ impl Message {
     }
 
     fn size(&self) -> usize {
-        let fields = self.headers.iter().chain(&self.trailers);
-        let field_size = |field: &(HeaderName, Box<[u8]>)| size_of_val(field) + field.0.as_str().len() + field.1.len();
-        fields.map(field_size).sum::<usize>() + self.start.capacity()
+        let size_of_fields = |fields: &Fields| fields.size_hint() + fields.len() * FIELD_OVERHEAD;
+        size_of_fields(&self.headers) + size_of_fields(&self.trailers) + self.start.capacity()
     }
 }
 
@@ -103,10 +91,10 @@ impl Exchange {
     /// Why the request cannot be made again exactly as it came, if it cannot.
     pub fn obstacle(&self) -> Option<&'static str> {
         let request = &self.request;
-        let declared = request.header(&header::CONTENT_LENGTH).and_then(|it| str::from_utf8(it).ok()?.parse().ok());
+        let declared = request.headers.get(name::CONTENT_LENGTH).and_then(|it| str::from_utf8(it).ok()?.parse().ok());
         if self.is_grpc {
             Some("It is a gRPC call.")
-        } else if request.header(&header::UPGRADE).is_some_and(|it| it.eq_ignore_ascii_case(b"websocket")) {
+        } else if request.headers.get(name::UPGRADE).is_some_and(|it| it.eq_ignore_ascii_case(b"websocket")) {
             Some("It opens a WebSocket.")
         } else if request.length.max(declared.unwrap_or(0)) > REQUEST_BODY_LIMIT as u64 {
             Some("Its body was too large to keep: the limit is 1 MiB.")
@@ -120,13 +108,12 @@ impl Exchange {
     }
 
     /// The request's headers, but for those that describe how its first connection carried it.
-    pub fn end_to_end_headers(&self) -> impl Iterator<Item = &(HeaderName, Box<[u8]>)> {
-        let carriage = [header::CONTENT_LENGTH, header::TRANSFER_ENCODING, header::EXPECT];
-        self.request.headers.iter().filter(move |(name, _)| !carriage.contains(name))
+    pub fn end_to_end_headers(&self) -> impl Iterator<Item = (Name<'_>, &[u8])> {
+        self.request.headers.iter().filter(|(field, _)| !name::FRAMING.contains(*field) && *field != name::EXPECT)
     }
 
     /// Whether the request announced a body, even an empty one.
     pub fn has_request_body(&self) -> bool {
-        self.request.length > 0 || self.request.header(&header::CONTENT_LENGTH).is_some()
+        self.request.length > 0 || self.request.headers.get(name::CONTENT_LENGTH).is_some()
     }
 }

@@ -29,27 +29,27 @@ pub struct Replayed {
     pub original: u64,
 }
 
-pub struct Order {
+pub struct ReplayJob {
     pub exchange: Exchange,
     pub id: u64,
     /// Its place among the replays that are open.
     pub _permit: OwnedSemaphorePermit,
 }
 
-pub async fn carry_out(worker: Rc<Worker>, mut orders: UnboundedReceiver<Order>) {
-    while let Some(order) = orders.recv().await {
+pub async fn run(worker: Rc<Worker>, mut replays: UnboundedReceiver<ReplayJob>) {
+    while let Some(job) = replays.recv().await {
         let worker = worker.clone();
         spawn_local(async move {
-            if let Err(error) = send(worker, order).await {
+            if let Err(error) = send(worker, job).await {
                 tracing::warn!(%error, "a request that was sent again got no reply");
             }
         });
     }
 }
 
-async fn send(worker: Rc<Worker>, Order { exchange, id, _permit }: Order) -> Result<(), Box<dyn Error>> {
+async fn send(worker: Rc<Worker>, ReplayJob { exchange, id, _permit }: ReplayJob) -> Result<(), Box<dyn Error>> {
     let client = Client::new(worker, Peer::new(exchange.client, exchange.listener, exchange.is_tls), None);
-    let mut fields: Fields = exchange.end_to_end_headers().map(|(name, value)| (name.into(), value)).collect();
+    let mut fields: Fields = exchange.end_to_end_headers().collect();
     if exchange.has_request_body() {
         fields.append(name::CONTENT_LENGTH, exchange.request.length.to_string());
     }

@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 
 use super::body;
 use super::curl::curl;
-use super::exchange::{Exchange, Fields, Message};
+use super::exchange::{Exchange, Message};
 use super::secrets::Secrets;
+use crate::message::{Fields, Name};
 
 /// How much of a target the list holds.
 const LISTED_TARGET: usize = 300;
@@ -41,35 +42,35 @@ fn milliseconds(time: Duration) -> f64 {
 }
 
 pub fn summary(exchange: &Exchange) -> Summary {
-    let (reply, outcome) = (exchange.reply.as_ref(), &exchange.outcome);
+    let (reply, handling) = (exchange.reply.as_ref(), &exchange.handling);
     Summary {
         id: exchange.id,
         replay_of: exchange.replay_of,
         time_ms: exchange.time_ms,
         method: exchange.method.as_str().chars().take(LISTED_TARGET).collect(),
         target: Secrets::Masked.target(&exchange.target).chars().take(LISTED_TARGET).collect(),
-        route: outcome.route.clone(),
-        request_id: outcome.request_id.clone(),
+        route: handling.route.clone(),
+        request_id: handling.request_id.clone(),
         delivery: exchange.webhook.delivery(),
         event: exchange.webhook.event(),
         status: reply.map(|reply| reply.status.as_u16()),
         wait_ms: reply.map(|reply| milliseconds(reply.wait)),
-        duration_ms: outcome.duration.map(milliseconds),
-        failure: outcome.failure.clone(),
+        duration_ms: handling.duration.map(milliseconds),
+        failure: handling.failure.clone(),
         request_bytes: exchange.request.length,
         reply_bytes: reply.map_or(0, |reply| reply.message.length),
     }
 }
 
-pub fn detail(exchange: &Exchange, secrets: Secrets, authority: Option<&Path>) -> Value {
+pub fn detail(exchange: &Exchange, secrets: Secrets, ca_file: Option<&Path>) -> Value {
     let obstacle = exchange.obstacle();
-    let curl = obstacle.is_none().then(|| curl(exchange, secrets, authority));
+    let curl = obstacle.is_none().then(|| curl(exchange, secrets, ca_file));
     json!({
         "summary": summary(exchange),
         "target": secrets.target(&exchange.target),
         "protocol": format!("{:?}", exchange.version),
         "tls": exchange.is_tls,
-        "upstream": exchange.outcome.upstream,
+        "upstream": exchange.handling.upstream,
         "request": message(&exchange.request, secrets),
         "reply": exchange.reply.as_ref().map(|reply| message(&reply.message, secrets)),
         "reason": exchange.reply.as_ref().and_then(|reply| reply.status.canonical_reason()),
@@ -84,7 +85,11 @@ fn message(message: &Message, secrets: Secrets) -> Value {
     json!({"headers": headers, "body": body::view(message, secrets), "trailers": trailers})
 }
 
-fn fields(fields: &Fields, secrets: Secrets) -> Vec<(&str, String)> {
-    let shown = fields.iter().map(|(name, value)| (name.as_str(), secrets.header(name.as_str(), value)));
-    shown.map(|(name, value)| (name, String::from_utf8_lossy(&value).into())).collect()
+fn fields(fields: &Fields, secrets: Secrets) -> Vec<(String, String)> {
+    let show = |(name, value): (Name<'_>, &[u8])| {
+        let name = name.to_lowercase();
+        let value = String::from_utf8_lossy(&secrets.header(&name, value)).into();
+        (name, value)
+    };
+    fields.iter().map(show).collect()
 }

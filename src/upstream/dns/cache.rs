@@ -15,7 +15,7 @@ use crate::sync::lock;
 use crate::telemetry::counters::PROCESS;
 
 /// The least time between two lookups of a name, and so how long a failure is remembered.
-const PAUSE: Duration = Duration::from_secs(1);
+const MIN_INTERVAL: Duration = Duration::from_secs(1);
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_KNOWN: usize = 4096;
 const MAX_UNRESOLVED: usize = 1024;
@@ -40,12 +40,12 @@ struct Names {
 
 pub struct Name {
     key: Key,
-    state: watch::Sender<State>,
+    state: watch::Sender<NameState>,
 }
 
 #[derive(Default)]
-struct State {
-    answer: Option<Stored>,
+struct NameState {
+    answer: Option<CachedAnswer>,
     /// The outcome of the last lookup, if it failed.
     failure: Option<(Failure, Instant)>,
     asking_since: Option<Instant>,
@@ -54,7 +54,7 @@ struct State {
     trusted: bool,
 }
 
-struct Stored {
+struct CachedAnswer {
     addresses: Arc<[SocketAddr]>,
     refresh_at: Instant,
     expires_at: Instant,
@@ -88,7 +88,7 @@ impl Resolver {
         self.runtime.spawn(task).abort_handle()
     }
 
-    /// After a reload. The answers stay, so that a reload while DNS is down loses nothing.
+    /// Changes how names are looked up, after a reload. The answers stay, so that a reload while DNS is down loses nothing.
     pub fn set_source(&self, source: Arc<dyn Lookup>) {
         lock(&self.names).source = source;
     }
@@ -122,43 +122,43 @@ impl Resolver {
         let now = Instant::now();
         self.ask_if(name, |state| {
             let is_due = state.answer.as_ref().is_none_or(|answer| now >= answer.refresh_at);
-            is_due && state.failure.as_ref().is_none_or(|(_, at)| now >= *at + PAUSE)
+            is_due && state.failure.as_ref().is_none_or(|(_, at)| now >= *at + MIN_INTERVAL)
         });
     }
 
     pub async fn addresses(self: &Arc<Self>, name: &Arc<Name>) -> Result<Addresses, Failure> {
         self.refresh(name);
-        let (now, patience) = (Instant::now(), lock(&self.names).source.patience());
+        let (now, refresh_wait) = (Instant::now(), lock(&self.names).source.refresh_wait());
         let wait_until = match &*name.state.borrow() {
-            State { asking_since: Some(since), answer: None, .. } => Some(*since + LOOKUP_TIMEOUT + PAUSE),
+            NameState { asking_since: Some(since), answer: None, .. } => Some(*since + LOOKUP_TIMEOUT + MIN_INTERVAL),
             // A Service that was recreated has a new address. But once DNS has failed, waiting is no use.
-            State { asking_since: Some(since), answer: Some(answer), failure: None, .. }
+            NameState { asking_since: Some(since), answer: Some(answer), failure: None, .. }
                 if now >= answer.expires_at =>
             {
-                Some(*since + patience)
+                Some(*since + refresh_wait)
             }
             _ => None,
         };
-        name.settle(wait_until).await
+        name.wait_for_addresses(wait_until).await
     }
 
     /// Asks again because a connection failed, at most once a second.
     pub async fn recheck(self: &Arc<Self>, name: &Arc<Name>) -> Result<Addresses, Failure> {
         let now = Instant::now();
         self.ask_if(name, |state| {
-            let is_due = state.last_recheck.is_none_or(|at| now >= at + PAUSE);
+            let is_due = state.last_recheck.is_none_or(|at| now >= at + MIN_INTERVAL);
             if is_due {
                 state.last_recheck = Some(now);
             }
             is_due
         });
-        let patience = lock(&self.names).source.patience();
-        let wait_until = name.state.borrow().asking_since.map(|since| since + patience);
-        name.settle(wait_until).await
+        let refresh_wait = lock(&self.names).source.refresh_wait();
+        let wait_until = name.state.borrow().asking_since.map(|since| since + refresh_wait);
+        name.wait_for_addresses(wait_until).await
     }
 
     /// Starts a lookup, unless one is under way: everyone shares that one.
-    fn ask_if(self: &Arc<Self>, name: &Arc<Name>, is_due: impl FnOnce(&mut State) -> bool) {
+    fn ask_if(self: &Arc<Self>, name: &Arc<Name>, is_due: impl FnOnce(&mut NameState) -> bool) {
         let starts = name.state.send_if_modified(|state| {
             let starts = state.asking_since.is_none() && is_due(state);
             if starts {
@@ -214,17 +214,17 @@ impl Name {
     }
 
     /// Waits for the lookup that is under way, if there is a time to wait until, and gives what is known then.
-    async fn settle(&self, wait_until: Option<Instant>) -> Result<Addresses, Failure> {
+    async fn wait_for_addresses(&self, wait_until: Option<Instant>) -> Result<Addresses, Failure> {
         if let Some(deadline) = wait_until.filter(|deadline| *deadline > Instant::now()) {
             let mut changes = self.state.subscribe();
-            let _ = timeout_at(deadline, changes.wait_for(|state| state.asking_since.is_none())).await.is_ok();
+            let _ = timeout_at(deadline, changes.wait_for(|state| state.asking_since.is_none())).await;
         }
         match &*self.state.borrow() {
-            State { answer: Some(answer), .. } => Ok(Addresses {
+            NameState { answer: Some(answer), .. } => Ok(Addresses {
                 list: answer.addresses.clone(),
-                good_for: answer.refresh_at.saturating_duration_since(Instant::now()).min(PAUSE),
+                good_for: answer.refresh_at.saturating_duration_since(Instant::now()).min(MIN_INTERVAL),
             }),
-            State { failure: Some((failure, _)), .. } => Err(failure.clone()),
+            NameState { failure: Some((failure, _)), .. } => Err(failure.clone()),
             _ => Err(Cause::DnsUnavailable.with("timed out")),
         }
     }
@@ -234,7 +234,8 @@ impl Name {
         let state = self.state.borrow();
         let expired_for =
             state.answer.as_ref().and_then(|answer| Instant::now().checked_duration_since(answer.expires_at));
-        let is_failing = state.failure.is_some() || state.asking_since.is_some_and(|since| since.elapsed() > PAUSE);
+        let is_failing =
+            state.failure.is_some() || state.asking_since.is_some_and(|since| since.elapsed() > MIN_INTERVAL);
         (state.answer.is_some() || state.failure.is_some()).then(|| NameStatus {
             host: self.key.0.clone(),
             port: self.key.1,
@@ -245,7 +246,7 @@ impl Name {
     }
 }
 
-impl State {
+impl NameState {
     fn store(&mut self, outcome: Result<Answer, Failure>) {
         let now = Instant::now();
         self.asking_since = None;
@@ -254,9 +255,12 @@ impl State {
                 PROCESS.dns_found.inc();
                 addresses.sort_unstable();
                 addresses.dedup();
-                let ttl = ttl.max(PAUSE);
-                self.answer =
-                    Some(Stored { addresses: addresses.into(), refresh_at: now + ttl * 4 / 5, expires_at: now + ttl });
+                let ttl = ttl.max(MIN_INTERVAL);
+                self.answer = Some(CachedAnswer {
+                    addresses: addresses.into(),
+                    refresh_at: now + ttl * 4 / 5,
+                    expires_at: now + ttl,
+                });
                 (self.failure, self.trusted) = (None, true);
             }
             Err(failure) => {
@@ -286,7 +290,7 @@ mod tests {
             Box::pin(std::future::pending())
         }
 
-        fn patience(&self) -> Duration {
+        fn refresh_wait(&self) -> Duration {
             Duration::from_secs(3600)
         }
     }
@@ -296,7 +300,7 @@ mod tests {
         let resolver = Resolver::new(Arc::new(Silent), Handle::current());
         let (name, now) = (resolver.configured("backend", 80), Instant::now());
         let addresses: Arc<[SocketAddr]> = [SocketAddr::from(([192, 0, 2, 1], 80))].into();
-        let expired = Stored { addresses: addresses.clone(), refresh_at: now, expires_at: now };
+        let expired = CachedAnswer { addresses: addresses.clone(), refresh_at: now, expires_at: now };
         name.state.send_modify(|state| state.answer = Some(expired));
         assert!(resolver.addresses(&name).now_or_never().is_none());
 

@@ -13,8 +13,7 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
 use super::lookup::{Answer, Lookup};
-use super::server::{Records, Reply, records};
-use super::servers::Servers;
+use super::server::{Records, Reply, Servers, records};
 use crate::config::{Config, ConfigError, Dns, DnsServer, Files};
 use crate::failure::{Cause, Failure};
 
@@ -22,12 +21,12 @@ use crate::failure::{Cause, Failure};
 const HEAD_START: Duration = Duration::from_millis(500);
 /// How often the Service's own address is looked up again.
 const REDISCOVER: Duration = Duration::from_secs(30);
-/// The same, while it is absent or silent.
-const REDISCOVER_MISSING: Duration = Duration::from_secs(3);
+/// It is looked up more often while the Service is absent or silent.
+const REDISCOVER_WHILE_MISSING: Duration = Duration::from_secs(3);
 
 pub struct ClusterDns {
     settings: Dns,
-    /// With a dot on either side.
+    /// The cluster's domain, with a dot on either side.
     cluster_suffix: String,
     hosts: Hosts,
     search: Vec<String>,
@@ -35,7 +34,7 @@ pub struct ClusterDns {
     fallback: Servers,
     service: Mutex<Service>,
     service_is_silent: AtomicBool,
-    reported: Once,
+    has_warned: Once,
 }
 
 #[derive(Default)]
@@ -74,7 +73,7 @@ impl ClusterDns {
             settings,
             service: Mutex::default(),
             service_is_silent: AtomicBool::new(false),
-            reported: Once::new(),
+            has_warned: Once::new(),
         })
     }
 
@@ -124,7 +123,7 @@ impl ClusterDns {
         };
         let mut first = std::pin::pin!(service.ask(name));
         let head_start = if self.service_is_silent.load(Ordering::Relaxed) { HEAD_START / 10 } else { HEAD_START };
-        // resolv.conf's servers know the cluster if they knew the Service. Otherwise their "no" means nothing.
+        // If resolv.conf's servers have found the Service by name, they know the cluster. Otherwise their "no" is ignored.
         let knows_cluster = self.settings.service.iter().all(|server| address_of(server).is_none());
         let early = timeout(head_start, &mut first).await;
         let second = async {
@@ -140,14 +139,14 @@ impl ClusterDns {
         };
         self.service_is_silent.store(is_silent, Ordering::Relaxed);
         if is_silent && outcome.is_ok() {
-            self.report("the cluster's DNS Service does not answer");
+            self.warn_once("the cluster's DNS Service does not answer");
         }
         outcome
     }
 
-    fn report(&self, what: &str) {
+    fn warn_once(&self, what: &str) {
         let service: Vec<String> = self.settings.service.iter().map(ToString::to_string).collect();
-        self.reported
+        self.has_warned
             .call_once(|| tracing::warn!(service = service.join(", "), "{what}; using the servers in resolv.conf"));
     }
 
@@ -155,10 +154,10 @@ impl ClusterDns {
     async fn service(&self) -> Option<Arc<Servers>> {
         let mut service = self.service.lock().await;
         let is_well = service.servers.is_some() && !self.service_is_silent.load(Ordering::Relaxed);
-        let interval = if is_well { REDISCOVER } else { REDISCOVER_MISSING };
+        let interval = if is_well { REDISCOVER } else { REDISCOVER_WHILE_MISSING };
         if !self.settings.service.is_empty() && service.checked_at.is_none_or(|at| at.elapsed() >= interval) {
-            let patience = if service.checked_at.is_some() { HEAD_START / 5 } else { HEAD_START * 4 };
-            match timeout(patience, self.discover()).await {
+            let limit = if service.checked_at.is_some() { HEAD_START / 5 } else { HEAD_START * 4 };
+            match timeout(limit, self.discover()).await {
                 Ok(Ok(addresses)) if service.servers.as_ref().is_some_and(|known| known.addresses == addresses) => {}
                 Ok(Ok(addresses)) if addresses.is_empty() => service.servers = None,
                 Ok(Ok(addresses)) => service.servers = Servers::new(addresses).ok().map(Arc::new),
@@ -167,7 +166,7 @@ impl ClusterDns {
             }
             service.checked_at = Some(Instant::now());
             if service.servers.is_none() {
-                self.report("the cluster's DNS Service was not found");
+                self.warn_once("the cluster's DNS Service was not found");
             }
         }
         service.servers.clone()

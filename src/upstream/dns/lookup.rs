@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 
 use crate::failure::{Cause, Failure};
 
-/// At least one address, and how long that holds.
+/// At least one address, and for how long they may be cached.
 pub struct Answer {
     pub addresses: Vec<SocketAddr>,
     pub ttl: Duration,
@@ -18,7 +18,7 @@ pub trait Lookup: Send + Sync {
     fn lookup<'a>(&'a self, host: &'a str, port: u16) -> BoxFuture<'a, Result<Answer, Failure>>;
 
     /// How long a request waits for a new answer when it has an old one.
-    fn patience(&self) -> Duration {
+    fn refresh_wait(&self) -> Duration {
         Duration::from_millis(250)
     }
 }

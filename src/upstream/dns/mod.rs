@@ -4,7 +4,6 @@ mod cache;
 mod cluster;
 mod lookup;
 mod server;
-mod servers;
 
 pub use self::cache::{Addresses, Name, NameStatus, Resolver};
 pub use self::cluster::ClusterDns;

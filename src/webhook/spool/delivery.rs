@@ -15,9 +15,9 @@ use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::error::Error;
-use super::schedule::{Schedule, Step, Verdict};
+use super::schedule::{Acceptance, NextAction, Schedule};
 use super::source::{Blockage, Source};
-use super::store::{Durability, Entry, Envelope, State, Store};
+use super::store::{Durability, Entry, EntryState, Envelope, Store};
 use super::stored_request::StoredRequest;
 use super::{Spool, now_us};
 use crate::failure::{Cause, Failure};
@@ -27,14 +27,14 @@ use crate::upstream::{ConnectDeadline, Failover, Protocol, ReplyBody, Request, S
 use crate::webhook::answer::Answer;
 use crate::webhook::record::{Fate, WebhookRecord};
 
-/// After the source could not be reached, or the store has failed.
-const PAUSE: Duration = Duration::from_millis(500);
+/// How long to wait after the source could not be reached, or the store has failed.
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
 /// The longest time between two webhooks that the source refuses, whatever the pace of those that it takes.
 const SKIP_INTERVAL: Duration = Duration::from_millis(10);
-/// A connect that stays unanswered is begun anew, since the kernel repeats it ever more seldom.
-const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
+/// A connect that gets no answer in this time is begun anew, since the kernel waits ever longer between its own tries.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long the worker stays with a source that has answered, and is still reading or writing.
-const AFTER_ANSWER: Duration = Duration::from_secs(10);
+const FINISH_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Gives the upstream that a stored webhook's route has now.
 pub type FindRoute = Rc<dyn Fn(&Envelope) -> Option<Rc<Upstream>>>;
@@ -76,7 +76,7 @@ enum Next {
 }
 
 /// What has come of an attempt to send a webhook.
-enum Outcome {
+enum SendOutcome {
     Unreachable(Failure),
     /// An operator has dropped it, or put an earlier one back.
     Overtaken,
@@ -90,14 +90,15 @@ enum Outcome {
 
 impl DeliveryWorker {
     async fn run(mut self) {
-        // A backlog that an earlier router has left is all that tells this one of the outage.
-        self.source.note_outage_unless_known();
+        self.source.readiness().on_backlog(Instant::now());
         while self.source.stored().backlog() > 0 {
             let started = Instant::now();
-            match self.take_turn().await.unwrap_or(Step::Pause(PAUSE)) {
-                Step::Proceed => self.keep_pace(started).await,
-                Step::Skip | Step::Fail => sleep_until(started + SKIP_INTERVAL.min(self.interval())).await,
-                Step::Pause(pause) => self.pause((started + pause).saturating_duration_since(Instant::now())).await,
+            match self.take_turn().await.unwrap_or(NextAction::Pause(RETRY_PAUSE)) {
+                NextAction::Proceed => self.keep_pace(started).await,
+                NextAction::Skip | NextAction::Fail => sleep_until(started + SKIP_INTERVAL.min(self.interval())).await,
+                NextAction::Pause(pause) => {
+                    self.pause((started + pause).saturating_duration_since(Instant::now())).await
+                }
             }
         }
     }
@@ -106,9 +107,9 @@ impl DeliveryWorker {
         self.spool.shared().settings.rate.interval()
     }
 
-    /// A router that begins to stop tries each source once more, at once.
+    /// The pause ends early when the router begins to stop, so that each source is tried once more.
     async fn pause(&self, pause: Duration) {
-        let _ = timeout(pause, self.spool.hurried.notified()).await;
+        let _ = timeout(pause, self.spool.stop_begun.notified()).await;
     }
 
     /// Waits until the next delivery is due. New arrivals, a reload and a signal can each bring that forward.
@@ -118,15 +119,15 @@ impl DeliveryWorker {
             if due <= now || self.spool.is_stopping.load(Relaxed) || self.source.take_credit() {
                 return;
             }
-            sleep_until(due.min(now + PAUSE)).await;
+            sleep_until(due.min(now + RETRY_PAUSE)).await;
         }
     }
 
-    async fn take_turn(&mut self) -> Result<Step, Error> {
+    async fn take_turn(&mut self) -> Result<NextAction, Error> {
         let backlog = self.source.stored().backlog();
         let Some(Due { entry, request }) = self.next_in_order().await? else {
             self.wait_for_next_pass(backlog).await;
-            return Ok(Step::Skip);
+            return Ok(NextAction::Skip);
         };
         let record = entry.record(request.as_ref().map(|request| &request.head.fields));
         let max_age = self.spool.settings().max_age;
@@ -147,10 +148,10 @@ impl DeliveryWorker {
             }
         };
         self.set_aside(&entry, record, Fate::Lost, reason).await;
-        Ok(Step::Pause(Duration::ZERO))
+        Ok(NextAction::Pause(Duration::ZERO))
     }
 
-    /// Every webhook has had its turn. One that comes meanwhile need not wait for the others to have their next.
+    /// Pauses once every webhook has had its turn. A new one ends the pause, and is tried without starting the pass over.
     async fn wait_for_next_pass(&mut self, backlog: u64) {
         self.source.set_blockage(self.source.last_refusal().map(Blockage::Failing));
         let (pause, mut changes) = (self.schedule.on_end_of_queue(), self.source.backed_up.subscribe());
@@ -169,7 +170,7 @@ impl DeliveryWorker {
         loop {
             let (source, position) = (self.source.clone(), self.schedule.position());
             // The order is checked on the writer's thread, where no earlier webhook can be stored meanwhile.
-            let first = self.spool.ask(&self.source, Durability::Written, move |store| {
+            let first = self.spool.run_for(&self.source, Durability::Written, move |store| {
                 let Some(entry) = store.first_pending(&source.name, position)? else { return Ok(Next::Nothing) };
                 if source.has_unsettled_before(entry.envelope.arrived_us, now_us()) {
                     return Ok(Next::NotYet);
@@ -192,14 +193,14 @@ impl DeliveryWorker {
         stored: &StoredRequest,
         upstream: &Upstream,
         on_connected: impl Future<Output = ()>,
-    ) -> Result<Outcome, Error> {
-        let connect_deadline = ConnectDeadline { deadline: Instant::now() + CONNECT_PATIENCE, signal: None };
+    ) -> Result<SendOutcome, Error> {
+        let connect_deadline = ConnectDeadline { deadline: Instant::now() + CONNECT_TIMEOUT, signal: None };
         let mut failover = Failover::default();
         let mut next = upstream.origin(entry.envelope.host.as_deref());
         loop {
             let origin = match next {
                 Ok(origin) => origin,
-                Err(failure) => return Ok(Outcome::Unreachable(failure)),
+                Err(failure) => return Ok(SendOutcome::Unreachable(failure)),
             };
             let mut request = Request::new(&stored.head, &entry.envelope.target, Protocol::Http1);
             request.connect_deadline = Some(&connect_deadline);
@@ -219,55 +220,55 @@ impl DeliveryWorker {
             on_connected.await;
             let (id, source, position) = (entry.id, self.source.name.clone(), self.schedule.position());
             let mark = move |store: &Store| store.mark_sending(id, &source, position);
-            if !self.spool.ask(&self.source, Durability::Synced, mark).await? {
-                return Ok(Outcome::Overtaken);
+            if !self.spool.run_for(&self.source, Durability::Synced, mark).await? {
+                return Ok(SendOutcome::Overtaken);
             }
             let (body, left) = stored.body(self.spool.clone(), self.source.clone());
             return Ok(match sender.send_on(connection, body).await {
                 Ok(reply) => finish_exchange(reply, left).await,
-                Err(error) if *left.borrow() > 0 => Outcome::CutShort(error.failure),
-                Err(error) => Outcome::Unanswered(error.failure),
+                Err(error) if *left.borrow() > 0 => SendOutcome::CutShort(error.failure),
+                Err(error) => SendOutcome::Unanswered(error.failure),
             });
         }
     }
 
-    async fn conclude(&mut self, entry: &Entry, record: WebhookRecord, outcome: Outcome) -> Step {
+    async fn conclude(&mut self, entry: &Entry, record: WebhookRecord, outcome: SendOutcome) -> NextAction {
         let resends_uncertain = self.spool.settings().resend_uncertain;
         let (failure, fate, is_resent) = match outcome {
-            Outcome::Overtaken => return Step::Skip,
-            Outcome::Unreachable(failure) => {
+            SendOutcome::Overtaken => return NextAction::Skip,
+            SendOutcome::Unreachable(failure) => {
                 self.source.note_outage();
                 self.schedule.on_outage();
                 self.source.set_blockage(Some(Blockage::Unreachable(failure)));
-                return Step::Pause(PAUSE);
+                return NextAction::Pause(RETRY_PAUSE);
             }
-            Outcome::Answered(Answer::Unanswered, status) => {
+            SendOutcome::Answered(Answer::Unanswered, status) => {
                 (Cause::Closed.with(Answer::Unanswered.describe(status)), Fate::Uncertain, resends_uncertain)
             }
-            Outcome::Answered(answer, status) => return self.act_on_answer(entry, record, answer, status).await,
-            Outcome::TakenInPart(status) => (
+            SendOutcome::Answered(answer, status) => return self.act_on_answer(entry, record, answer, status).await,
+            SendOutcome::TakenInPart(status) => (
                 Cause::Closed.with(format!("it answered {status}, but did not take the whole body")),
                 Fate::Uncertain,
                 false,
             ),
-            Outcome::CutShort(failure) => (failure, Fate::Lost, true),
-            Outcome::Unanswered(failure) => (failure, Fate::Uncertain, resends_uncertain),
+            SendOutcome::CutShort(failure) => (failure, Fate::Lost, true),
+            SendOutcome::Unanswered(failure) => (failure, Fate::Uncertain, resends_uncertain),
         };
         self.source.note_outage();
         if is_resent {
-            self.set_state(entry, State::Pending, failure.to_string()).await;
+            self.set_state(entry, EntryState::Pending, failure.to_string()).await;
             self.source.set_blockage(Some(Blockage::Failing(failure)));
             // This webhook may be what the source dies of, so it gives way to others as after a 500.
-            let verdict = Verdict::NotReady(StatusCode::INTERNAL_SERVER_ERROR);
-            let step = self.schedule.on_verdict(entry.envelope.arrived_us, verdict, Instant::now());
-            if step == Step::Fail {
+            let acceptance = Acceptance::NotReady(StatusCode::INTERNAL_SERVER_ERROR);
+            let action = self.schedule.on_answer(entry.envelope.arrived_us, acceptance, Instant::now());
+            if action == NextAction::Fail {
                 self.set_aside(entry, record, fate, "it gets no answer, while others do".into()).await;
             }
-            return step;
+            return action;
         }
         self.set_aside(entry, record, fate, failure.to_string()).await;
         self.source.set_blockage(Some(Blockage::Failing(failure)));
-        Step::Pause(self.schedule.on_silence())
+        NextAction::Pause(self.schedule.on_silence())
     }
 
     async fn act_on_answer(
@@ -276,24 +277,24 @@ impl DeliveryWorker {
         record: WebhookRecord,
         answer: Answer,
         status: StatusCode,
-    ) -> Step {
-        let verdict = self.spool.judge(&self.source, &entry.envelope.target, answer);
-        let step = self.schedule.on_verdict(entry.envelope.arrived_us, verdict, Instant::now());
-        let (record, account) = (WebhookRecord { status: status.as_u16(), ..record }, answer.describe(status));
-        if verdict == Verdict::Taken {
-            self.finish(entry, WebhookRecord { message: account, ..record }).await;
-        } else if step == Step::Fail {
-            self.set_aside(entry, record, Fate::Refused, format!("{account}, while it took others")).await;
+    ) -> NextAction {
+        let acceptance = self.spool.judge(&self.source, &entry.envelope.target, answer);
+        let action = self.schedule.on_answer(entry.envelope.arrived_us, acceptance, Instant::now());
+        let (record, message) = (WebhookRecord { status: status.as_u16(), ..record }, answer.describe(status));
+        if acceptance == Acceptance::Taken {
+            self.finish(entry, WebhookRecord { message, ..record }).await;
+        } else if action == NextAction::Fail {
+            self.set_aside(entry, record, Fate::Refused, format!("{message}, while it took others")).await;
         } else {
-            self.source.note_refusal(Cause::Intercepted.with(&account));
-            self.set_state(entry, State::Pending, account).await;
+            self.source.note_refusal(Cause::Intercepted.with(&message));
+            self.set_state(entry, EntryState::Pending, message).await;
         }
         // A router that stops gives up on a blocked source, and one rejected webhook says nothing of those behind it.
-        let may_be_about_one = verdict == Verdict::Rejected && self.spool.is_stopping.load(Relaxed);
-        if matches!(step, Step::Pause(_)) && !may_be_about_one {
+        let may_be_about_one = acceptance == Acceptance::Rejected && self.spool.is_stopping.load(Relaxed);
+        if matches!(action, NextAction::Pause(_)) && !may_be_about_one {
             self.source.set_blockage(self.source.last_refusal().map(Blockage::Failing));
         }
-        step
+        action
     }
 
     async fn finish(&self, entry: &Entry, record: WebhookRecord) {
@@ -318,12 +319,12 @@ impl DeliveryWorker {
 
     /// Leaves the webhook in the store, for an operator to decide on.
     async fn set_aside(&self, entry: &Entry, record: WebhookRecord, fate: Fate, error: String) {
-        let state = if fate == Fate::Uncertain { State::Uncertain } else { State::Failed };
+        let state = if fate == Fate::Uncertain { EntryState::Uncertain } else { EntryState::Failed };
         self.spool.report_set_aside(WebhookRecord { fate, ..record }, &error);
         self.set_state(entry, state, error).await;
     }
 
-    async fn set_state(&self, entry: &Entry, state: State, error: String) {
+    async fn set_state(&self, entry: &Entry, state: EntryState, error: String) {
         let id = entry.id;
         self.record_outcome(move |store| store.set_state(id, state, &error)).await;
     }
@@ -331,22 +332,22 @@ impl DeliveryWorker {
     /// Records an outcome, however long the store is unable to. It needs no sync: if the machine dies first, the webhook
     /// is found as `sending`, and so becomes `uncertain`.
     async fn record_outcome(&self, work: impl Fn(&Store) -> Result<(), Error> + Clone + Send + 'static) {
-        while self.spool.ask(&self.source, Durability::Written, work.clone()).await.is_err() {
-            sleep(PAUSE).await;
+        while self.spool.run_for(&self.source, Durability::Written, work.clone()).await.is_err() {
+            sleep(RETRY_PAUSE).await;
         }
     }
 }
 
 /// A source may answer before it has read the body. The upload goes on only while the reply is being read.
-async fn finish_exchange(mut reply: Reply<ReplyBody>, mut left: watch::Receiver<u64>) -> Outcome {
+async fn finish_exchange(mut reply: Reply<ReplyBody>, mut left: watch::Receiver<u64>) -> SendOutcome {
     let answer = Answer::read(&mut reply).await;
     if answer == Answer::Taken {
         let read_reply = async { while let Ok(Some(_)) = next_piece(&mut reply.body).await {} };
-        let _ = timeout(AFTER_ANSWER, read_reply).await;
-        while let Ok(Ok(())) = timeout(AFTER_ANSWER, left.changed()).await {}
+        let _ = timeout(FINISH_TIMEOUT, read_reply).await;
+        while let Ok(Ok(())) = timeout(FINISH_TIMEOUT, left.changed()).await {}
         if *left.borrow() > 0 {
-            return Outcome::TakenInPart(reply.status);
+            return SendOutcome::TakenInPart(reply.status);
         }
     }
-    Outcome::Answered(answer, reply.status)
+    SendOutcome::Answered(answer, reply.status)
 }

@@ -1,7 +1,7 @@
 //! Storing a webhook as its body comes in, one piece at a time.
 //!
-//! Memory is bounded twice, whatever the disk does. A large body is read only as its pieces get one of a few places in the
-//! writer's queue, so that TCP holds its sender back. And the webhooks that wait for a place have a share of the budget,
+//! Memory is bounded twice, whatever the disk does. A large body is read only as its pieces get one of a few permits for the
+//! writer's queue, so that TCP holds its sender back. And the webhooks that wait for a permit have a share of the budget,
 //! beyond which they are refused.
 
 use std::pin::pin;
@@ -22,8 +22,8 @@ use crate::budget::{self, Pressure, Reservation, share};
 use crate::failure::{Cause, Failure};
 use crate::message::{Piece, next_piece};
 use crate::telemetry::{Custody, Record};
+use crate::webhook::body_copy::UnsentBody;
 use crate::webhook::note::Stage;
-use crate::webhook::replay::Taken;
 
 const PIECE_BYTES: usize = 64 << 10;
 /// A socket that nobody reads takes no more than this from its peer.
@@ -31,14 +31,14 @@ const SOCKET_BYTES: u64 = 128 << 10;
 /// What a waiting webhook takes besides its body: its head, its task and its socket.
 const WAITING_OVERHEAD: usize = 16 << 10;
 
-/// Two transactions' worth, so that the next is gathered while one is being synced.
-static PLACES: Semaphore = Semaphore::const_new(64);
+/// There are enough for two transactions, so that the next is gathered while one is being synced.
+static QUEUE_PERMITS: Semaphore = Semaphore::const_new(64);
 static WAITING_BYTES: AtomicUsize = AtomicUsize::new(0);
 
 /// A request's body, with its route's limits.
 pub struct Upload {
     /// Its `start` is what has been read beyond the last piece.
-    body: Taken,
+    body: UnsentBody,
     /// It comes before `start`, and is longer than a piece only after `read_ahead`.
     piece: BytesMut,
     /// How much more may be read.
@@ -47,7 +47,7 @@ pub struct Upload {
 }
 
 impl Upload {
-    pub fn new(body: Taken, limit: u64, timeout: Duration) -> Result<Self, Cause> {
+    pub fn new(body: UnsentBody, limit: u64, timeout: Duration) -> Result<Self, Cause> {
         let limit = limit.checked_sub(body.start.len() as u64).ok_or(Cause::BodyTooLarge)?;
         Ok(Self { body, piece: BytesMut::new(), limit, timeout })
     }
@@ -79,8 +79,9 @@ impl Upload {
     }
 
     fn take_piece(&mut self) -> Bytes {
-        if self.piece.len() > PIECE_BYTES { self.piece.split_to(PIECE_BYTES) } else { std::mem::take(&mut self.piece) }
-            .freeze()
+        let is_long = self.piece.len() > PIECE_BYTES;
+        let piece = if is_long { self.piece.split_to(PIECE_BYTES) } else { std::mem::take(&mut self.piece) };
+        piece.freeze()
     }
 
     /// Reads the rest of a body that its socket would hold anyway. It takes less memory here, since the kernel frees
@@ -95,14 +96,14 @@ impl Upload {
         Ok(())
     }
 
-    async fn wait_for_place(&mut self) -> Result<SemaphorePermit<'static>, Cause> {
-        let mut place = pin!(PLACES.acquire().map_err(|_| Cause::Shutdown));
+    async fn wait_for_permit(&mut self) -> Result<SemaphorePermit<'static>, Cause> {
+        let mut permit = pin!(QUEUE_PERMITS.acquire().map_err(|_| Cause::Shutdown));
         tokio::select! {
             biased;
-            place = &mut place => return place,
+            permit = &mut permit => return permit,
             read = self.read_ahead() => read?,
         }
-        place.await
+        permit.await
     }
 
     async fn read(&mut self) -> Result<(), Cause> {
@@ -123,11 +124,11 @@ enum Progress {
     Begun { id: i64, offset: u64 },
 }
 
-/// A piece with its place in the writer's queue.
+/// A piece with its permit for the writer's queue.
 struct Queued {
     data: Bytes,
     completeness: Completeness,
-    _place: SemaphorePermit<'static>,
+    _permit: SemaphorePermit<'static>,
 }
 
 /// What a webhook holds while it waits for the disk, if it has so many bytes left.
@@ -147,7 +148,7 @@ pub(super) fn check_queue(length: u64) -> Result<(), Failure> {
     let refused_from = if length <= SOCKET_BYTES { Pressure::Critical } else { Pressure::Exhausted };
     let is_full = || {
         waiting + waiting_size(Some(length)) > share::spool_queue()
-            || (budget::pressure() >= refused_from && PLACES.available_permits() == 0)
+            || (budget::pressure() >= refused_from && QUEUE_PERMITS.available_permits() == 0)
     };
     if waiting > 0 && is_full() { Err(overloaded()) } else { Ok(()) }
 }
@@ -164,24 +165,24 @@ impl Spool {
         record: &mut Record,
     ) -> Result<i64, Failure> {
         arrival.begin_storing();
-        let progress_of_upload = record.upload.clone().unwrap_or_default();
+        let upload_state = record.upload.clone().unwrap_or_default();
         let mut progress = Progress::Nothing { envelope: envelope.clone().into(), fields };
         loop {
             let size = waiting_size(upload.remaining());
             let waiting = Reservation::take(&WAITING_BYTES, size, share::spool_queue()).ok_or_else(overloaded)?;
-            progress_of_upload.custody.set(Custody::Spool);
-            let place = upload.wait_for_place().await?;
+            upload_state.custody.set(Custody::Spool);
+            let permit = upload.wait_for_permit().await?;
             let Some(completeness) = upload.fill_piece()? else {
-                // A slow sender holds no place, and is a stalled upload like any other.
-                drop((place, waiting));
-                progress_of_upload.custody.set(Custody::Router);
+                // A slow sender holds no permit, and is a stalled upload like any other.
+                drop((permit, waiting));
+                upload_state.custody.set(Custody::Router);
                 timeout(upload.timeout, upload.read()).await.map_err(|_| Cause::UploadTimeout)??;
                 continue;
             };
             if let Some(note) = record.webhook.as_mut().filter(|_| completeness == Completeness::Complete) {
                 note.stage = Stage::Committing;
             }
-            let piece = Queued { data: upload.take_piece(), completeness, _place: place };
+            let piece = Queued { data: upload.take_piece(), completeness, _permit: permit };
             let (id, offset) = self.add_piece(arrival, progress, piece).await?;
             if completeness == Completeness::Complete {
                 self.stored.inc();
@@ -203,8 +204,8 @@ impl Spool {
         let is_last = piece.completeness == Completeness::Complete;
         let durability = if is_last { Durability::Synced } else { Durability::Written };
         let (spool, source, length) = (self.clone(), arrival.source.clone(), piece.data.len() as u64);
-        let added = self.ask(&arrival.source, durability, move |store| {
-            // The job takes the whole piece, so that its place is given back only when its bytes are.
+        let added = self.run_for(&arrival.source, durability, move |store| {
+            // The job takes the whole piece, so that its permit is given back only when its bytes are.
             let piece = piece;
             // The sums are read here, since other webhooks of the same transaction count too.
             let (total, of_source) = (store.total()?.bytes, store.tally(&source.name)?.bytes);

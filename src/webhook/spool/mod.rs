@@ -8,7 +8,6 @@ mod delivery;
 mod error;
 mod folder;
 mod intake;
-mod job;
 mod readiness;
 mod schedule;
 mod source;
@@ -24,15 +23,15 @@ use std::time::Duration;
 use foldhash::HashMap;
 use http::StatusCode;
 use tokio::sync::{Notify, RwLock, Semaphore, oneshot};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 pub use self::delivery::deliver_backlogs;
 pub use self::error::Error;
 pub use self::intake::Upload;
-use self::job::{Job, Message};
-pub use self::schedule::Verdict;
+pub use self::schedule::Acceptance;
 pub use self::source::{Arrival, Source};
 use self::store::{Durability, Store};
+use self::writer::{Job, Message};
 use crate::config;
 use crate::failure::{Cause, Failure};
 use crate::sync::lock;
@@ -45,12 +44,12 @@ use crate::webhook::record::WebhookRecord;
 /// How many names are remembered. Only a DNS server that answers for any name brings that many.
 const MAX_SOURCES: u32 = 4096;
 /// How long the router waits for the store at its start and end, and at its end for a delivery that is under way.
-const PATIENCE: Duration = Duration::from_secs(2);
+const STORE_TIMEOUT: Duration = Duration::from_secs(2);
 /// How many webhooks a search gives, and how many are read at once for the log.
 const PAGE: u32 = 200;
 
 pub struct Spool {
-    shared: Mutex<Shared>,
+    shared: Mutex<SharedState>,
     ledger: Arc<Ledger>,
     jobs: mpsc::Sender<Message>,
     last_arrival_us: AtomicI64,
@@ -58,8 +57,8 @@ pub struct Spool {
     backlog_found: Notify,
     is_stopping: AtomicBool,
     /// Tells that the router has begun to stop.
-    hurried: Notify,
-    /// One search at a time waits for the writer, and keeps its turn until that has run or dropped it.
+    stop_begun: Notify,
+    /// Only one search at a time is in the writer's queue, so that searches cannot pile up while the disk hangs.
     search_turn: Arc<Semaphore>,
     /// Each delivery holds this for reading, so that taking it for writing waits for them and begins no more.
     deliveries: RwLock<()>,
@@ -67,7 +66,7 @@ pub struct Spool {
     pub delivered: Count,
 }
 
-struct Shared {
+struct SharedState {
     settings: config::Spool,
     sources: HashMap<String, Arc<Source>>,
     bytes: u64,
@@ -75,7 +74,7 @@ struct Shared {
     problem: Option<Error>,
 }
 
-impl Shared {
+impl SharedState {
     fn check_room(&self, total: u64, of_source: u64, more: u64) -> Result<(), Failure> {
         if let Some(problem) = &self.problem {
             return Err(problem.clone().into());
@@ -96,13 +95,13 @@ impl Spool {
         let (jobs, inbox) = mpsc::channel();
         let problem = Some(Error::Io("it is still being opened".into()));
         let spool = Arc::new(Self {
-            shared: Mutex::new(Shared { settings, sources: HashMap::default(), bytes: 0, problem }),
+            shared: Mutex::new(SharedState { settings, sources: HashMap::default(), bytes: 0, problem }),
             ledger,
             jobs,
             last_arrival_us: AtomicI64::new(0),
             backlog_found: Notify::new(),
             is_stopping: AtomicBool::new(false),
-            hurried: Notify::new(),
+            stop_begun: Notify::new(),
             search_turn: Semaphore::new(1).into(),
             deliveries: RwLock::default(),
             stored: Count::default(),
@@ -114,11 +113,11 @@ impl Spool {
             .name("spool".into())
             .spawn(move || writer::run(&for_writer, &folder, &inbox, opened))?;
         // New webhooks would overtake a backlog that is not known yet.
-        let _ = timeout(PATIENCE, is_open).await;
+        let _ = timeout(STORE_TIMEOUT, is_open).await;
         Ok(spool)
     }
 
-    fn shared(&self) -> MutexGuard<'_, Shared> {
+    fn shared(&self) -> MutexGuard<'_, SharedState> {
         lock(&self.shared)
     }
 
@@ -148,11 +147,11 @@ impl Spool {
         self.shared().sources.get(name).cloned()
     }
 
-    /// For a name that has just resolved.
+    /// Adds a source whose name has just resolved, and remembers it in the store for later routers.
     pub fn add_source(&self, name: &str) -> Arc<Source> {
         let (source, name) = (self.source_or_new(name), name.to_owned());
-        let (job, _) = Job::new(None, Durability::Written, move |store| store.remember_source(&name, MAX_SOURCES));
-        let _ = self.jobs.send(Message::Job(job));
+        // Nobody waits for this. If it fails, the name is written when the store is opened again.
+        self.submit(None, Durability::Written, move |store| store.remember_source(&name, MAX_SOURCES));
         source
     }
 
@@ -166,13 +165,10 @@ impl Spool {
 
     /// The time of a webhook's arrival. It only ever rises, even if the clock is set back.
     pub fn next_arrival_us(&self) -> i64 {
-        let next = |last: i64| now_us().max(last.saturating_add(1));
-        let mut taken = 0;
-        let _ = self.last_arrival_us.fetch_update(Relaxed, Relaxed, |last| {
-            taken = next(last);
-            Some(taken)
-        });
-        taken
+        let now = now_us();
+        let after = |last: i64| now.max(last.saturating_add(1));
+        let (Ok(last) | Err(last)) = self.last_arrival_us.fetch_update(Relaxed, Relaxed, |last| Some(after(last)));
+        after(last)
     }
 
     /// Whether so many more bytes of a source could be stored, as of the last change to the store.
@@ -188,24 +184,24 @@ impl Spool {
         !settings.retry_on.is_empty() || settings.resend_uncertain
     }
 
-    /// What a source means by its answer to a webhook for `target`. The source's readiness follows from it too.
+    /// Says what a source means by its answer to a webhook for `target`, and updates what is known of its readiness.
     #[inline]
-    pub(super) fn judge(&self, source: &Source, target: &str, answer: Answer) -> Verdict {
+    pub(super) fn judge(&self, source: &Source, target: &str, answer: Answer) -> Acceptance {
         let status = match answer {
             Answer::Taken => {
-                source.note_taken(target);
-                return Verdict::Taken;
+                source.readiness().on_taken(target);
+                return Acceptance::Taken;
             }
             Answer::NotTaken(status) if self.shared().settings.retry_on.iter().any(|it| it.0 == status) => status,
             // This does not prolong the outage, or else a path that is gone would never be given up.
-            Answer::NotTaken(StatusCode::NOT_FOUND) if source.note_not_found(target) => {
-                return Verdict::NotReady(StatusCode::NOT_FOUND);
+            Answer::NotTaken(StatusCode::NOT_FOUND) if source.readiness().on_not_found(target, Instant::now()) => {
+                return Acceptance::NotReady(StatusCode::NOT_FOUND);
             }
             Answer::Inactive => StatusCode::BAD_REQUEST,
-            Answer::NotTaken(_) | Answer::NoSuchSource | Answer::Unanswered => return Verdict::Rejected,
+            Answer::NotTaken(_) | Answer::NoSuchSource | Answer::Unanswered => return Acceptance::Rejected,
         };
         source.note_outage();
-        Verdict::NotReady(status)
+        Acceptance::NotReady(status)
     }
 
     /// The stored webhooks that have this delivery id or request id.
@@ -213,13 +209,13 @@ impl Spool {
         let (id, turn) = (id.to_owned(), self.search_turn.clone().acquire_owned().await);
         self.run(None, Durability::Written, move |store| {
             let _turn = turn;
-            store.find(&id, PAGE)?.iter().map(|entry| store.record(entry)).collect()
+            store.find(&id, PAGE)
         })
         .await
     }
 
     /// Has the writer do some work for a source, and gives the result once it is committed.
-    async fn ask<T: Send + 'static>(
+    async fn run_for<T: Send + 'static>(
         &self,
         source: &Arc<Source>,
         durability: Durability,
@@ -234,12 +230,26 @@ impl Spool {
         durability: Durability,
         work: impl FnOnce(&Store) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        let (job, result) = Job::new(source, durability, work);
-        let _ = self.jobs.send(Message::Job(job));
-        result.await.unwrap_or_else(|_| Err(Error::Io("the router is stopping".into())))
+        let (sender, value) = oneshot::channel();
+        let committed = self.submit(source, durability, move |store| work(store).map(|it| _ = sender.send(it)));
+        let stopping = |_| Error::Io("the router is stopping".into());
+        committed.await.map_err(stopping)??;
+        value.await.map_err(stopping)
     }
 
-    /// The router will not send a stored webhook again by itself.
+    /// Queues a job for the writer. The receiver tells how the transaction that it was part of has ended.
+    fn submit(
+        &self,
+        source: Option<Arc<Source>>,
+        durability: Durability,
+        work: impl FnOnce(&Store) -> Result<(), Error> + Send + 'static,
+    ) -> oneshot::Receiver<Result<(), Error>> {
+        let (reply, committed) = oneshot::channel();
+        let _ = self.jobs.send(Message::Job(Job { source, durability, work: Box::new(work), reply }));
+        committed
+    }
+
+    /// Tells the ledger and the log of a stored webhook that the router will not send again by itself.
     fn report_set_aside(&self, record: WebhookRecord, error: &str) {
         let message = format!("{error}; it stays in the spool as number {}", record.spool_id.unwrap_or_default());
         self.ledger.add_and_log(WebhookRecord { time_ms: now_us() / 1000, message, ..record });
@@ -250,19 +260,19 @@ impl Spool {
         self.is_stopping.store(true, Relaxed);
         // A source may have come back since its last try.
         self.sources().iter().for_each(|source| source.set_blockage(None));
-        self.hurried.notify_waiters();
+        self.stop_begun.notify_waiters();
     }
 
     /// Ends when every source has either had its backlog or is down.
     pub async fn drained(&self) {
-        while self.sources().iter().any(|source| source.stored().backlog() > 0 && source.trouble().is_none()) {
+        while self.sources().iter().any(|source| source.stored().backlog() > 0 && source.blocked_by().is_none()) {
             sleep(Duration::from_millis(10)).await;
         }
     }
 
     /// Lets the deliveries that are under way end, since each that is cut stays `uncertain`, and closes the store.
     pub async fn stop(&self) {
-        let _no_more_deliveries = timeout(PATIENCE, self.deliveries.write()).await;
+        let _no_more_deliveries = timeout(STORE_TIMEOUT, self.deliveries.write()).await;
         let webhooks = self.backlog();
         if webhooks > 0 {
             tracing::warn!(webhooks, "webhooks stay in the spool, until a router runs on its folder again");
@@ -270,21 +280,15 @@ impl Spool {
         self.log_what_stays().await;
         let (closed, is_closed) = oneshot::channel();
         let _ = self.jobs.send(Message::Close(closed));
-        let _ = timeout(PATIENCE, is_closed).await;
+        let _ = timeout(STORE_TIMEOUT, is_closed).await;
     }
 
     /// The folder may go with the pod, and then these lines are all that tells which webhooks to send again.
     async fn log_what_stays(&self) {
         let mut last_id = 0;
         loop {
-            let page = self.run(None, Durability::Written, move |store| {
-                store
-                    .entries_after(last_id, PAGE)?
-                    .iter()
-                    .map(|entry| store.record(entry))
-                    .collect::<Result<Vec<_>, _>>()
-            });
-            let Ok(Ok(records)) = timeout(PATIENCE, page).await else { return };
+            let page = self.run(None, Durability::Written, move |store| store.records_after(last_id, PAGE));
+            let Ok(Ok(records)) = timeout(STORE_TIMEOUT, page).await else { return };
             let Some(id) = records.last().and_then(|record| record.spool_id) else { return };
             records.iter().for_each(|record| record.log("leaving a webhook in the spool"));
             // Lines that come faster than they are read would be dropped.

@@ -26,8 +26,9 @@ impl Readiness {
         self.last_outage = Some(now);
     }
 
-    pub fn knows_of_outage(&self) -> bool {
-        self.last_outage.is_some()
+    /// A backlog that an earlier router has left is all that tells this one of the outage.
+    pub fn on_backlog(&mut self, now: Instant) {
+        self.last_outage.get_or_insert(now);
     }
 
     #[inline]
@@ -38,7 +39,7 @@ impl Readiness {
         self.paths.insert(self.hash(target));
     }
 
-    /// The source has answered 404. Gives whether that is likely to pass.
+    /// Notes a 404, and says whether it is likely to be temporary.
     pub fn on_not_found(&mut self, target: &str, now: Instant) -> bool {
         if self.paths.remove(&self.hash(target)) {
             self.on_outage(now);

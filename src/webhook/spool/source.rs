@@ -16,12 +16,13 @@ use crate::failure::Failure;
 use crate::sync::lock;
 
 /// How long a webhook that is slow to come in holds up those behind it, in microseconds. GitHub has left by then.
-const HOLDS_UP_US: i64 = 10_000_000;
+const MAX_HOLD_UP_US: i64 = 10_000_000;
 
 pub struct Source {
     /// The upstream's host and port.
     pub name: String,
     queue: Mutex<Queue>,
+    readiness: Mutex<Readiness>,
     /// Tells of each webhook that goes into the store, or is found there.
     pub(super) backed_up: watch::Sender<()>,
 }
@@ -36,7 +37,6 @@ struct Queue {
     blockage: Option<Blockage>,
     /// How many deliveries may go ahead of the pace, because as many webhooks have joined the backlog.
     credit: u32,
-    readiness: Readiness,
     /// The source's last answer to a stored webhook that it did not take.
     last_refusal: Option<Failure>,
 }
@@ -52,7 +52,8 @@ pub(super) enum Blockage {
 
 impl Source {
     pub(super) fn new(name: &str) -> Arc<Self> {
-        Arc::new(Self { name: name.into(), queue: Mutex::default(), backed_up: watch::Sender::new(()) })
+        let (queue, readiness) = Default::default();
+        Arc::new(Self { name: name.into(), queue, readiness, backed_up: watch::Sender::new(()) })
     }
 
     fn queue(&self) -> MutexGuard<'_, Queue> {
@@ -75,7 +76,7 @@ impl Source {
     }
 
     /// The failure that blocks its backlog.
-    pub fn trouble(&self) -> Option<Failure> {
+    pub fn blocked_by(&self) -> Option<Failure> {
         let (Blockage::Unreachable(failure) | Blockage::Failing(failure)) = self.queue().blockage.clone()?;
         Some(failure)
     }
@@ -97,26 +98,14 @@ impl Source {
         queue.blockage = blockage.filter(|_| queue.stored.backlog() > 0);
     }
 
-    /// The source cannot be reached, has given no answer, or says that it is not ready.
-    pub fn note_outage(&self) {
-        self.queue().readiness.on_outage(Instant::now());
-    }
-
-    pub(super) fn note_outage_unless_known(&self) {
-        let readiness = &mut self.queue().readiness;
-        if !readiness.knows_of_outage() {
-            readiness.on_outage(Instant::now());
-        }
-    }
-
     #[inline]
-    pub(super) fn note_taken(&self, target: &str) {
-        self.queue().readiness.on_taken(target);
+    pub(super) fn readiness(&self) -> MutexGuard<'_, Readiness> {
+        lock(&self.readiness)
     }
 
-    /// Gives whether the 404 is likely to pass.
-    pub(super) fn note_not_found(&self, target: &str) -> bool {
-        self.queue().readiness.on_not_found(target, Instant::now())
+    /// Notes that the source cannot be reached, has given no answer, or says that it is not ready.
+    pub fn note_outage(&self) {
+        self.readiness().on_outage(Instant::now());
     }
 
     pub(super) fn note_refusal(&self, refusal: Failure) {
@@ -135,7 +124,7 @@ impl Source {
     }
 
     pub(super) fn has_unsettled_before(&self, arrived_us: i64, now_us: i64) -> bool {
-        let since = (now_us - HOLDS_UP_US).min(arrived_us);
+        let since = (now_us - MAX_HOLD_UP_US).min(arrived_us);
         self.queue().unsettled.range(since..arrived_us).next().is_some()
     }
 
@@ -156,10 +145,10 @@ impl Arrival {
         Self { source, arrived_us }
     }
 
-    /// `None` if the webhook must queue behind others. Otherwise it gives a signal for when that changes.
-    pub fn clear_way(&self) -> Option<watch::Receiver<()>> {
+    /// Gives `None` if the webhook must be stored behind others, and otherwise a signal that fires once it must.
+    pub fn may_go_directly(&self) -> Option<watch::Receiver<()>> {
         let queue = self.source.queue();
-        let is_storing = queue.being_stored.last().is_some_and(|last| *last > self.arrived_us - HOLDS_UP_US);
+        let is_storing = queue.being_stored.last().is_some_and(|last| *last > self.arrived_us - MAX_HOLD_UP_US);
         (queue.stored.backlog() == 0 && !is_storing).then(|| self.source.backed_up.subscribe())
     }
 

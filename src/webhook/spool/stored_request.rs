@@ -16,7 +16,7 @@ use super::error::Error;
 use super::source::Source;
 use super::store::{Durability, Entry, Store};
 use crate::failure::Cause;
-use crate::message::{Fields, Frames, RequestHead, name};
+use crate::message::{Frames, RequestHead, name};
 use crate::upstream::RequestBody;
 
 pub struct StoredRequest {
@@ -31,17 +31,11 @@ impl StoredRequest {
     pub fn read(store: &Store, entry: &Entry) -> Result<Option<Self>, Error> {
         let (id, length) = (entry.id, entry.body_bytes);
         let first_piece = if length == 0 { Some(Bytes::new()) } else { store.body_piece(id, 0)? };
-        let assemble = |(mut fields, first_piece): (Fields, Bytes)| {
-            fields.set(name::CONTENT_LENGTH, length.to_string());
-            let head = RequestHead::new(
-                entry.envelope.method.parse().ok()?,
-                &entry.envelope.target,
-                Version::HTTP_11,
-                fields,
-            )?;
-            Some(Self { head, id, length, first_piece })
-        };
-        Ok(store.fields(id)?.zip(first_piece).and_then(assemble))
+        let (Some(mut fields), Some(first_piece)) = (store.fields(id)?, first_piece) else { return Ok(None) };
+        fields.set(name::CONTENT_LENGTH, length.to_string());
+        let method = entry.envelope.method.parse().ok();
+        let head = method.and_then(|method| RequestHead::new(method, &entry.envelope.target, Version::HTTP_11, fields));
+        Ok(head.map(|head| Self { head, id, length, first_piece }))
     }
 
     /// Also gives how many bytes of it have yet to be taken. That channel closes when the upload ends.
@@ -50,7 +44,8 @@ impl StoredRequest {
         let rest = stream::try_unfold(self.first_piece.len() as u64, move |offset| {
             let (spool, source) = (spool.clone(), source.clone());
             async move {
-                let piece = spool.ask(&source, Durability::Written, move |store| store.body_piece(id, offset)).await;
+                let piece =
+                    spool.run_for(&source, Durability::Written, move |store| store.body_piece(id, offset)).await;
                 let piece = piece.ok().flatten().ok_or(Cause::SpoolUnavailable)?;
                 Ok(Some((piece.clone(), offset + piece.len() as u64)))
             }

@@ -13,15 +13,14 @@ use tokio::sync::oneshot;
 
 use super::error::Error;
 use super::folder::Folder;
-use super::job::{Job, Message};
 use super::source::Source;
-use super::store::{Durability, State, Store, Tally};
+use super::store::{Durability, EntryState, Store, Tally};
 use super::{MAX_SOURCES, Spool};
 use crate::webhook::record::{Fate, WebhookRecord};
 
 /// How often the writer looks for changes by the commands, or tries to open the store.
 const UPKEEP: Duration = Duration::from_secs(1);
-/// The same for a sound store that is empty, where the commands have nothing to change.
+/// It looks less often while the store is sound and empty, since the commands have nothing to change then.
 const IDLE_UPKEEP: Duration = Duration::from_secs(2);
 /// It bounds a transaction's size, which the folder's reserve must exceed.
 const MAX_BATCH: usize = 32;
@@ -29,15 +28,31 @@ const MAX_SHRINKING: Duration = Duration::from_millis(100);
 const DROPPED: &str = "it has been dropped from the spool";
 const INTERRUPTED: &str = "the router stopped while it was sending this";
 
+pub enum Message {
+    Job(Job),
+    Close(oneshot::Sender<()>),
+}
+
+type Work = Box<dyn FnOnce(&Store) -> Result<(), Error> + Send>;
+
+pub struct Job {
+    /// The source whose webhooks it may change.
+    pub source: Option<Arc<Source>>,
+    pub durability: Durability,
+    pub work: Work,
+    /// It is answered only when the whole transaction has ended.
+    pub reply: oneshot::Sender<Result<(), Error>>,
+}
+
 struct Writer<'a> {
     spool: &'a Spool,
     path: &'a Path,
-    open: Result<Open, Error>,
+    open: Result<OpenStore, Error>,
     next_upkeep: Instant,
     last_job: Instant,
 }
 
-struct Open {
+struct OpenStore {
     /// The store is closed first, while the folder is still locked.
     store: Store,
     folder: Folder,
@@ -54,7 +69,8 @@ pub fn run(spool: &Spool, path: &Path, inbox: &Receiver<Message>, opened: onesho
         let mut jobs = Vec::new();
         for message in first.into_iter().chain(inbox.try_iter()).take(MAX_BATCH) {
             match message {
-                Message::Job(job) if job.is_abandoned() => {}
+                // The webhook's request has been cut off, so its sender will never hear that it was stored.
+                Message::Job(job) if job.source.is_some() && job.reply.is_closed() => {}
                 Message::Job(job) => jobs.push(job),
                 Message::Close(closed) => {
                     writer.commit(jobs);
@@ -72,25 +88,26 @@ pub fn run(spool: &Spool, path: &Path, inbox: &Receiver<Message>, opened: onesho
 }
 
 impl Writer<'_> {
-    fn commit(&mut self, mut jobs: Vec<Job>) {
+    fn commit(&mut self, jobs: Vec<Job>) {
         let Some(durability) = jobs.iter().map(|job| job.durability).max() else { return };
         self.last_job = Instant::now();
         let mut sources: Vec<_> = jobs.iter().filter_map(|job| job.source.clone()).collect();
         sources.dedup_by(|one, other| Arc::ptr_eq(one, other));
-        let outcome = self.open.as_ref().map_err(Clone::clone).and_then(|Open { store, .. }| {
+        let (works, replies): (Vec<_>, Vec<_>) = jobs.into_iter().map(|job| (job.work, job.reply)).unzip();
+        let outcome = self.open.as_ref().map_err(Clone::clone).and_then(|OpenStore { store, .. }| {
             let tallies = store.transaction(durability, || {
-                jobs.iter_mut().try_for_each(|job| job.work.run(store))?;
+                works.into_iter().try_for_each(|work| work(store))?;
                 Tallies::read(store, sources)
             })?;
-            store.check_name()?;
-            // This comes before the answers, so that no new webhook finds the way clear in between.
+            store.check_not_replaced()?;
+            // This comes before the answers, so that no new webhook overtakes one that has just been stored.
             tallies.publish(self.spool);
             Ok(())
         });
         if let Err(error) = &outcome {
             self.on_error(error.clone());
         }
-        jobs.into_iter().for_each(|job| job.work.answer(outcome.clone()));
+        replies.into_iter().for_each(|reply| _ = reply.send(outcome.clone()));
     }
 
     fn upkeep(&mut self) {
@@ -115,7 +132,7 @@ impl Writer<'_> {
             if matches!(last_error, Error::Damaged(_)) {
                 store.check()?;
             }
-            take_over(&store, self.spool)?;
+            recover(&store, self.spool)?;
             Ok((store.outside_changes()?, store))
         });
         let (outside_changes, store) = opened.inspect_err(|error| {
@@ -124,14 +141,14 @@ impl Writer<'_> {
                 folder.release_reserve();
             }
         })?;
-        self.open = Ok(Open { store, folder, outside_changes });
+        self.open = Ok(OpenStore { store, folder, outside_changes });
         Ok(())
     }
 
-    /// It writes only if there is something to do.
+    /// Follows the commands, removes abandoned uploads and shrinks the file. It writes only if there is something to do.
     fn maintain(&mut self) -> Result<(), Error> {
-        let Ok(Open { store, folder, outside_changes }) = &mut self.open else { return Ok(()) };
-        store.check_name()?;
+        let Ok(OpenStore { store, folder, outside_changes }) = &mut self.open else { return Ok(()) };
+        store.check_not_replaced()?;
         let changes = store.outside_changes()?;
         let has_outside_changes = std::mem::replace(outside_changes, changes) != changes;
         if has_outside_changes {
@@ -174,7 +191,7 @@ impl Writer<'_> {
     }
 
     fn close(self) {
-        if let Ok(Open { store, folder: _locked_until_closed, .. }) = self.open
+        if let Ok(OpenStore { store, folder: _locked_until_closed, .. }) = self.open
             && let Err(error) = store.close()
         {
             tracing::warn!(%error, "cannot close the spool's store; the next router recovers it");
@@ -183,12 +200,16 @@ impl Writer<'_> {
 }
 
 /// Deals with what the last router left, and learns what the store holds.
-fn take_over(store: &Store, spool: &Spool) -> Result<(), Error> {
+fn recover(store: &Store, spool: &Spool) -> Result<(), Error> {
     let resends = spool.settings().resend_uncertain;
     let interrupted = store.transaction(Durability::Written, || {
         let mut interrupted = Vec::new();
-        for entry in store.in_state(State::Sending)? {
-            store.set_state(entry.id, if resends { State::Pending } else { State::Uncertain }, INTERRUPTED)?;
+        for entry in store.in_state(EntryState::Sending)? {
+            store.set_state(
+                entry.id,
+                if resends { EntryState::Pending } else { EntryState::Uncertain },
+                INTERRUPTED,
+            )?;
             interrupted.push(store.record(&entry)?);
         }
         // Names may have resolved while the store was closed.
@@ -210,7 +231,7 @@ fn follow_commands(store: &Store, spool: &Spool) -> Result<(), Error> {
         let entry = store.entry(known.spool_id.unwrap_or_default())?;
         match entry.filter(|entry| entry.envelope.request_id == known.request_id) {
             // A delivery worker tells the ledger of an outcome before it tells the store.
-            Some(entry) if entry.state == State::Sending || entry.fate() == known.fate => {}
+            Some(entry) if entry.state == EntryState::Sending || entry.fate() == known.fate => {}
             Some(entry) => spool.ledger.correct(store.record(&entry)?),
             None if known.message == DROPPED => {}
             None => {
@@ -224,7 +245,7 @@ fn follow_commands(store: &Store, spool: &Spool) -> Result<(), Error> {
 
 /// Removes the webhooks whose bodies stopped coming, and says whether there were any. None was ever acknowledged.
 fn remove_abandoned(store: &Store, spool: &Spool) -> Result<bool, Error> {
-    let mut abandoned = store.in_state(State::Receiving)?;
+    let mut abandoned = store.in_state(EntryState::Receiving)?;
     abandoned.retain(|entry| {
         !spool.source(&entry.envelope.source).is_some_and(|source| source.is_being_stored(entry.envelope.arrived_us))
     });

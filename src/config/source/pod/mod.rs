@@ -9,14 +9,14 @@ use indexmap::IndexMap;
 use regex::{Captures, Regex};
 
 use super::node::Node;
-use super::values::Tree;
+use super::values::Values;
 use crate::config::error::{ConfigError, Place};
 use crate::config::file::Files;
 
 static EXPANSION: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$\$|\$\(([^)]*)\)").expect("the pattern is a constant"));
 /// How much one value may take from others. Without a bound, a few lines that each double the last would fill the memory.
-const MOST_EXPANDED: usize = 4 << 10;
+const MAX_EXPANDED: usize = 4 << 10;
 
 #[derive(Default)]
 pub struct Pod {
@@ -44,7 +44,7 @@ impl Pod {
 
     /// The variables of `internal-router.env`.
     pub fn in_values(paths: &[PathBuf], files: &mut Files) -> Result<Self, ConfigError> {
-        let (values, mut pod) = (Tree::read(paths, files)?, Self::default());
+        let (values, mut pod) = (Values::read(paths, files)?, Self::default());
         for name in values.keys("internal-router/env") {
             let key = format!("internal-router/env/{name}");
             let Some(node) = values.node(&key).filter(|node| !node.is_null()) else { continue };
@@ -60,7 +60,7 @@ impl Pod {
 
     /// Kubernetes replaces `$(NAME)` by a variable that comes before, and `$$` by `$`.
     fn expand(&self, text: &str) -> PodValue {
-        let (mut unknown, mut room) = (None, MOST_EXPANDED);
+        let (mut unknown, mut room) = (None, MAX_EXPANDED);
         let expanded = EXPANSION.replace_all(text, |found: &Captures<'_>| {
             let Some(name) = found.get(1) else { return "$".into() };
             match self.variables.get(name.as_str()).map(|variable| &variable.value) {

@@ -13,7 +13,7 @@ pub fn read(name: &str, text: &str) -> Result<Pod, ConfigError> {
         return Ok(pod);
     }
     let (file, documents) = (Place::new(name), yaml::parse_foreign(name, text)?);
-    let in_lists = documents.iter().flat_map(|document| items(document, "items"));
+    let in_lists = documents.iter().flat_map(|document| document.items_of("items"));
     let manifest = Manifest { objects: documents.iter().chain(in_lists).collect() };
     let Some(container) = manifest.router_container() else { return Ok(pod) };
 
@@ -26,7 +26,7 @@ pub fn read(name: &str, text: &str) -> Result<Pod, ConfigError> {
         Ok::<_, ConfigError>(())
     };
     // Kubernetes lets `env` win over `envFrom`, and a later entry over an earlier one.
-    for source in items(container, "envFrom") {
+    for source in container.items_of("envFrom") {
         let Some(data) = source.get("configMapRef").and_then(|reference| manifest.config_map(reference)) else {
             pod.unread.push((file.at(source.line), describe(source)));
             continue;
@@ -36,7 +36,7 @@ pub fn read(name: &str, text: &str) -> Result<Pod, ConfigError> {
             set(&mut pod, name, node.key_line, PodValue::Text(node.text().unwrap_or_default().into()))?;
         }
     }
-    for entry in items(container, "env") {
+    for entry in container.items_of("env") {
         let value = match entry.get("valueFrom").filter(|source| source.is_map()) {
             Some(source) => manifest.value_from(source),
             None => pod.expand(text_at(entry, &["value"])),
@@ -60,9 +60,9 @@ impl<'a> Manifest<'a> {
             let holds_file =
                 |volume: &&Node| volume.get("configMap").and_then(|it| self.config_map(it)).is_some_and(has_file);
             let volumes: Vec<&str> =
-                items(spec, "volumes").filter(holds_file).map(|it| text_at(it, &["name"])).collect();
-            for container in items(spec, "containers").chain(items(spec, "initContainers")) {
-                let names = |key| items(container, key).map(|it| text_at(it, &["name"]));
+                spec.items_of("volumes").iter().filter(holds_file).map(|it| text_at(it, &["name"])).collect();
+            for container in spec.items_of("containers").iter().chain(spec.items_of("initContainers")) {
+                let names = |key| container.items_of(key).iter().map(|it| text_at(it, &["name"]));
                 let signs = [
                     names("volumeMounts").any(|name| volumes.contains(&name)),
                     text_at(object, &["metadata", "name"]).contains("internal-router"),
@@ -98,11 +98,7 @@ fn pod_spec(object: &Node) -> Option<&Node> {
     }
 }
 
-fn items<'a>(node: &'a Node, key: &str) -> impl Iterator<Item = &'a Node> + use<'a> {
-    node.get(key).into_iter().flat_map(Node::items)
-}
-
-/// Empty if there is none.
+/// The text at the end of a path of keys. It is empty if there is none.
 fn text_at<'a>(node: &'a Node, keys: &[&str]) -> &'a str {
     keys.iter().try_fold(node, |node, key| node.get(key)).and_then(Node::text).unwrap_or_default()
 }

@@ -4,7 +4,7 @@ mod tree;
 
 use std::path::PathBuf;
 
-pub(super) use self::tree::Tree;
+pub(super) use self::tree::Values;
 use super::argocd;
 use super::native::built_in;
 use crate::config::error::ConfigError;
@@ -15,12 +15,12 @@ use crate::config::model::{
 
 /// The configuration, and the route that a bare `--argocd` adds to it.
 pub fn load(paths: &[PathBuf], files: &mut Files) -> Result<(Config, Route), ConfigError> {
-    let values = Tree::read(paths, files)?;
+    let values = Values::read(paths, files)?;
     let is_bundled = values.flag("argo-cd/enabled", true)?;
     Ok((config(&values)?, if is_bundled { bundled_argocd(&values)? } else { external_argocd(&values)? }))
 }
 
-fn config(values: &Tree) -> Result<Config, ConfigError> {
+fn config(values: &Values) -> Result<Config, ConfigError> {
     let mut config = Config { origins: values.origins.clone(), timeouts: Timeouts::as_in_nginx(), ..built_in()? };
     config.cluster_domain = values.text("internal-router/clusterDomain", "cluster.local")?;
     if !is_host_name(&config.cluster_domain) {
@@ -45,13 +45,13 @@ fn config(values: &Tree) -> Result<Config, ConfigError> {
 }
 
 /// The chart takes a `routing.workflows` that is not empty as it stands, so then `enabled` has no default.
-fn has_workflows(values: &Tree) -> Result<bool, ConfigError> {
+fn has_workflows(values: &Values) -> Result<bool, ConfigError> {
     let is_custom = values.has_entries("internal-router/routing/workflows");
     let is_routed = values.flag("internal-router/routing/workflows/enabled", false)? || !is_custom;
     Ok(values.flag("argo-workflows/enabled", true)? && is_routed)
 }
 
-fn set_app_proxy(route: &mut Route, values: &Tree) -> Result<(), ConfigError> {
+fn set_app_proxy(route: &mut Route, values: &Values) -> Result<(), ConfigError> {
     route.cors_on_error = Some(cors(values)?.into());
     // The Service's name is a constant in the chart, although its values have a `fullnameOverride`.
     let port = "app-proxy/service/port";
@@ -62,7 +62,7 @@ fn set_app_proxy(route: &mut Route, values: &Tree) -> Result<(), ConfigError> {
     Ok(())
 }
 
-fn set_workflows(route: &mut Route, values: &Tree) -> Result<(), ConfigError> {
+fn set_workflows(route: &mut Route, values: &Values) -> Result<(), ConfigError> {
     // The chart's nginx file has this port whatever `server.servicePort` says.
     let secure = values.flag("argo-workflows/server/secure", false)?;
     let usual = subchart_server(values, "argo-workflows", "argo", secure, 2746)?;
@@ -71,7 +71,7 @@ fn set_workflows(route: &mut Route, values: &Tree) -> Result<(), ConfigError> {
 }
 
 /// Leads the route to the server in its `internalUrl`, or else to the usual one. Gives the path of that URL.
-fn set_upstream(route: &mut Route, values: &Tree, usual: UpstreamUrl) -> Result<Option<UrlPath>, ConfigError> {
+fn set_upstream(route: &mut Route, values: &Values, usual: UpstreamUrl) -> Result<Option<UrlPath>, ConfigError> {
     let key = format!("internal-router/routing/{}/internalUrl", route.name);
     let (mut upstream, mut path) = (usual, None);
     if let Some(text) = values.given(&key)? {
@@ -86,13 +86,19 @@ fn set_upstream(route: &mut Route, values: &Tree, usual: UpstreamUrl) -> Result<
 }
 
 /// `key` is where the host came from.
-fn url(values: &Tree, key: &str, https: bool, host: &str, port: u16) -> Result<UpstreamUrl, ConfigError> {
+fn url(values: &Values, key: &str, https: bool, host: &str, port: u16) -> Result<UpstreamUrl, ConfigError> {
     let text = format!("{}://{host}:{port}", if https { "https" } else { "http" });
     text.parse().map_err(|_| values.error(key, "expected the name of a Service"))
 }
 
 /// Both Argo charts name their server's Service in the same way.
-fn subchart_server(values: &Tree, chart: &str, name: &str, https: bool, port: u16) -> Result<UpstreamUrl, ConfigError> {
+fn subchart_server(
+    values: &Values,
+    chart: &str,
+    name: &str,
+    https: bool,
+    port: u16,
+) -> Result<UpstreamUrl, ConfigError> {
     let key = format!("{chart}/fullnameOverride");
     let fullname = helm_name(&values.text(&key, name)?);
     let host = helm_name(&format!("{fullname}-{}", values.text(&format!("{chart}/server/name"), "server")?));
@@ -106,7 +112,7 @@ fn helm_name(name: &str) -> String {
 }
 
 /// The origins that the chart gives app-proxy itself.
-fn cors(values: &Tree) -> Result<Cors, ConfigError> {
+fn cors(values: &Values) -> Result<Cors, ConfigError> {
     let (key, default) = ("app-proxy/config/cors", Cors::default());
     let list = match values.scalar(key)? {
         Some(list) if !list.is_empty() => Some(list),
@@ -119,7 +125,7 @@ fn cors(values: &Tree) -> Result<Cors, ConfigError> {
     Ok(Cors { origins: origins.map(String::from).collect(), ..default })
 }
 
-fn dns_service(values: &Tree, domain: &str) -> Result<Vec<DnsServer>, ConfigError> {
+fn dns_service(values: &Values, domain: &str) -> Result<Vec<DnsServer>, ConfigError> {
     let (resolver, service) = ("internal-router/resolver", "internal-router/dnsService");
     let namespace = values.text("internal-router/dnsNamespace", "kube-system")?;
     let (key, text) = match values.given(resolver)? {
@@ -131,7 +137,7 @@ fn dns_service(values: &Tree, domain: &str) -> Result<Vec<DnsServer>, ConfigErro
     servers.map(|server| server.parse().map_err(|_| values.error(key, "expected a DNS name or an address"))).collect()
 }
 
-fn bundled_argocd(values: &Tree) -> Result<Route, ConfigError> {
+fn bundled_argocd(values: &Values) -> Result<Route, ConfigError> {
     let key = |name: &str| format!("argo-cd/configs/params/server.{name}");
     let https = !values.flag(&key("insecure"), true)?;
     let (port_key, port) = if https { ("servicePortHttps", 443) } else { ("servicePortHttp", 80) };
@@ -144,13 +150,12 @@ fn bundled_argocd(values: &Tree) -> Result<Route, ConfigError> {
     Ok(route)
 }
 
-fn external_argocd(values: &Tree) -> Result<Route, ConfigError> {
+fn external_argocd(values: &Values) -> Result<Route, ConfigError> {
     let (until_0_25, since_0_26) = ("global/external-argo-cd/server", "global/integrations/argo-cd/server");
-    let is_set = |server: &str| {
-        let mut keys = ["svc", "port", "rootpath"].into_iter();
-        keys.try_fold(false, |set, key| {
-            Ok::<_, ConfigError>(values.scalar(&format!("{server}/{key}"))?.is_some() || set)
-        })
+    let is_set = |server: &str| -> Result<bool, ConfigError> {
+        let [service, port, rootpath] =
+            ["svc", "port", "rootpath"].map(|key| values.scalar(&format!("{server}/{key}")));
+        Ok(service?.or(port?).or(rootpath?).is_some())
     };
     let is_old = is_set(until_0_25)? && !is_set(since_0_26)?;
     let (server, name) = if is_old { (until_0_25, "argocd-server") } else { (since_0_26, "argo-cd-server") };

@@ -15,7 +15,7 @@ use crate::config::source::{spaces, yaml};
 const SUBCHART: &str = "gitops-runtime";
 
 /// Keys are paths with slashes, since some of the chart's keys have dots in them.
-pub struct Tree {
+pub struct Values {
     /// The files' names, for errors that belong to no key, and the warnings about the files.
     pub origins: Origins,
     /// The documents, in the order of their files. They are merged only along the keys that are asked for.
@@ -33,7 +33,7 @@ struct Found<'a> {
     node: &'a Node,
 }
 
-impl Tree {
+impl Values {
     pub fn read(paths: &[PathBuf], files: &mut Files) -> Result<Self, ConfigError> {
         let mut origins = Origins::new(&Files::names(paths));
         let mut documents = Vec::new();

@@ -5,14 +5,13 @@ use http::{HeaderName, HeaderValue, StatusCode};
 use rusqlite::Row;
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
 
-use crate::message::write_field;
-use crate::message::{Fields, Name};
+use crate::message::{Fields, Name, write_field};
 use crate::webhook::answer::ANSWERED;
 use crate::webhook::identity::Identity;
 use crate::webhook::record::{Fate, WebhookRecord};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum State {
+pub enum EntryState {
     /// Its body is still coming in, and its sender has no answer yet
     #[value(skip)]
     Receiving,
@@ -26,7 +25,7 @@ pub enum State {
     Failed,
 }
 
-impl State {
+impl EntryState {
     const ALL: [Self; 5] = [Self::Receiving, Self::Pending, Self::Sending, Self::Uncertain, Self::Failed];
 
     pub fn name(self) -> &'static str {
@@ -34,13 +33,13 @@ impl State {
     }
 }
 
-impl ToSql for State {
+impl ToSql for EntryState {
     fn to_sql(&self, parameter: Assign<'_>) -> rusqlite::Result<()> {
         self.name().to_sql(parameter)
     }
 }
 
-impl FromSql for State {
+impl FromSql for EntryState {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
         let name = value.as_str()?;
         Self::ALL.into_iter().find(|state| state.name() == name).ok_or(FromSqlError::InvalidType)
@@ -85,7 +84,7 @@ impl Envelope {
 
 pub struct Entry {
     pub id: i64,
-    pub state: State,
+    pub state: EntryState,
     pub envelope: Envelope,
     /// When it arrived or, after `spool retry`, when that was run.
     pub queued_us: i64,
@@ -96,10 +95,10 @@ pub struct Entry {
 impl Entry {
     pub fn fate(&self) -> Fate {
         match self.state {
-            State::Receiving | State::Pending | State::Sending => Fate::Waiting,
-            State::Uncertain => Fate::Uncertain,
-            State::Failed if self.error.as_ref().is_some_and(|error| error.starts_with(ANSWERED)) => Fate::Refused,
-            State::Failed => Fate::Lost,
+            EntryState::Receiving | EntryState::Pending | EntryState::Sending => Fate::Waiting,
+            EntryState::Uncertain => Fate::Uncertain,
+            EntryState::Failed if self.error.as_ref().is_some_and(|error| error.starts_with(ANSWERED)) => Fate::Refused,
+            EntryState::Failed => Fate::Lost,
         }
     }
 
@@ -136,20 +135,20 @@ impl Entry {
 /// The stored webhooks of one source, or of all.
 #[derive(Clone, Copy, Default)]
 pub struct Tally {
-    pub(super) counts: [u64; State::ALL.len()],
+    pub(super) counts: [u64; EntryState::ALL.len()],
     pub bytes: u64,
     /// When the first pending one arrived.
     pub oldest_us: Option<i64>,
 }
 
 impl Tally {
-    pub fn count(&self, state: State) -> u64 {
+    pub fn count(&self, state: EntryState) -> u64 {
         self.counts[state as usize]
     }
 
     /// How many have yet to be delivered.
     pub fn backlog(&self) -> u64 {
-        self.count(State::Pending) + self.count(State::Sending)
+        self.count(EntryState::Pending) + self.count(EntryState::Sending)
     }
 }
 

@@ -12,7 +12,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::types::FromSql;
 use rusqlite::{Connection, OpenFlags, Params, Row, Transaction, TransactionBehavior};
 
-pub use self::entry::{Entry, Envelope, State, Tally, encode_fields};
+pub use self::entry::{Entry, EntryState, Envelope, Tally, encode_fields};
 pub use self::operator::{Filter, Selection};
 pub use self::queue::Completeness;
 use super::error::Error;
@@ -90,8 +90,8 @@ impl Store {
 
     /// Reads every page.
     pub fn check(&self) -> Result<(), Error> {
-        let verdict: String = self.connection.query_one("PRAGMA quick_check(1)", [], |row| row.get(0))?;
-        if verdict == "ok" { Ok(()) } else { Err(Error::Damaged(verdict.lines().last().unwrap_or_default().into())) }
+        let report: String = self.connection.query_one("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+        if report == "ok" { Ok(()) } else { Err(Error::Damaged(report.lines().last().unwrap_or_default().into())) }
     }
 
     fn get<T: FromSql>(&self, pragma: &str) -> Result<T, Error> {
@@ -125,8 +125,8 @@ impl Store {
         Ok(result)
     }
 
-    /// Writing on to a file that has lost its name would acknowledge webhooks that no later router finds.
-    pub fn check_name(&self) -> Result<(), Error> {
+    /// Fails if the file has been removed or replaced. Writing on would acknowledge webhooks that no later router finds.
+    pub fn check_not_replaced(&self) -> Result<(), Error> {
         let is_same = self.path.metadata().is_ok_and(|metadata| file_id(&metadata) == self.file_id);
         if is_same { Ok(()) } else { Err(Error::Io("its file has been removed or replaced".into())) }
     }

@@ -2,7 +2,7 @@
 
 use rusqlite::params;
 
-use super::entry::{Entry, State};
+use super::entry::{Entry, EntryState};
 use super::{Durability, Store};
 use crate::webhook::spool::error::Error;
 use crate::webhook::spool::now_us;
@@ -12,7 +12,7 @@ const BATCH: usize = 200;
 
 #[derive(Default)]
 pub struct Filter {
-    pub state: Option<State>,
+    pub state: Option<EntryState>,
     pub source: Option<String>,
     pub delivery: Option<String>,
 }

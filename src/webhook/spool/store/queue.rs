@@ -4,12 +4,12 @@ use bytes::Bytes;
 use rusqlite::{OptionalExtension, Params, params};
 
 use super::Store;
-use super::entry::{Entry, Envelope, State, Tally, decode_fields};
+use super::entry::{Entry, EntryState, Envelope, Tally, decode_fields};
 use crate::message::Fields;
 use crate::webhook::record::WebhookRecord;
 use crate::webhook::spool::error::Error;
 
-/// What a webhook's row and index entries take, roughly. It keeps empty webhooks from being free.
+/// What a webhook's row and index entries take, roughly. With it, empty webhooks count towards the size limit too.
 const OVERHEAD: usize = 512;
 
 /// Whether a piece of a body is the last.
@@ -53,7 +53,7 @@ impl Store {
 
     /// Adds to a body that has `offset` bytes so far. It gives `false` if what came before is no longer all there.
     pub fn append(&self, id: i64, offset: u64, data: &[u8], completeness: Completeness) -> Result<bool, Error> {
-        let state = if completeness == Completeness::Complete { State::Pending } else { State::Receiving };
+        let state = if completeness == Completeness::Complete { EntryState::Pending } else { EntryState::Receiving };
         let changed = self.execute(
             "UPDATE webhooks SET state = ?1, body_bytes = body_bytes + ?2, bytes = bytes + ?2
              WHERE id = ?3 AND state = 'receiving' AND body_bytes = ?4",
@@ -70,7 +70,7 @@ impl Store {
         self.execute("INSERT INTO pieces VALUES (?, ?, ?, ?)", values).map(drop)
     }
 
-    /// SQLite checks its own structure, but not what a row holds.
+    /// Gives `None` if the checksum is wrong. SQLite checks its own structure, but not what a row holds.
     fn piece(&self, id: i64, position: u64) -> Result<Option<Bytes>, Error> {
         let mut query =
             self.connection.prepare_cached("SELECT crc32, data FROM pieces WHERE webhook = ? AND position = ?")?;
@@ -89,20 +89,20 @@ impl Store {
         self.piece(id, offset + 1)
     }
 
-    /// Of those that arrived after `after_us`.
+    /// The source's first pending webhook among those that arrived after `after_us`.
     pub fn first_pending(&self, source: &str, after_us: i64) -> Result<Option<Entry>, Error> {
         let sql = "SELECT * FROM webhooks WHERE state = 'pending' AND source = ? AND arrived_us > ?
                    ORDER BY arrived_us LIMIT 1";
         Ok(self.rows(sql, params![source, after_us], Entry::from_row)?.pop())
     }
 
-    /// Whether it was still the next. An operator may have dropped it, or put an earlier one back.
+    /// Gives `false`, and marks nothing, unless it is still the next. An operator may have dropped it, or retried another.
     pub fn mark_sending(&self, id: i64, source: &str, after_us: i64) -> Result<bool, Error> {
         let is_next = self.first_pending(source, after_us)?.is_some_and(|first| first.id == id);
         Ok(is_next && self.execute("UPDATE webhooks SET state = 'sending' WHERE id = ?", [id])? == 1)
     }
 
-    pub fn set_state(&self, id: i64, state: State, error: &str) -> Result<(), Error> {
+    pub fn set_state(&self, id: i64, state: EntryState, error: &str) -> Result<(), Error> {
         self.execute("UPDATE webhooks SET state = ?, error = ? WHERE id = ?", params![state, error, id]).map(drop)
     }
 
@@ -110,21 +110,25 @@ impl Store {
         self.execute("DELETE FROM webhooks WHERE id = ?", [id]).map(drop)
     }
 
-    pub fn in_state(&self, state: State) -> Result<Vec<Entry>, Error> {
+    pub fn in_state(&self, state: EntryState) -> Result<Vec<Entry>, Error> {
         self.rows("SELECT * FROM webhooks WHERE state = ?", [state], Entry::from_row)
     }
 
-    /// The next so many by their numbers.
-    pub fn entries_after(&self, id: i64, limit: u32) -> Result<Vec<Entry>, Error> {
+    /// At most `limit` webhooks whose numbers follow `id`.
+    pub fn records_after(&self, id: i64, limit: u32) -> Result<Vec<WebhookRecord>, Error> {
         let sql = "SELECT * FROM webhooks WHERE id > ? AND state != 'receiving' ORDER BY id LIMIT ?";
-        self.rows(sql, params![id, limit], Entry::from_row)
+        self.records(sql, params![id, limit])
     }
 
     /// The newest with this delivery id or request id. It reads the whole table, which holds no heads or bodies.
-    pub fn find(&self, id: &str, limit: u32) -> Result<Vec<Entry>, Error> {
+    pub fn find(&self, id: &str, limit: u32) -> Result<Vec<WebhookRecord>, Error> {
         let sql = "SELECT * FROM webhooks WHERE ?1 COLLATE NOCASE IN (delivery, request_id) AND state != 'receiving'
                    ORDER BY id DESC LIMIT ?2";
-        self.rows(sql, params![id, limit], Entry::from_row)
+        self.records(sql, params![id, limit])
+    }
+
+    fn records(&self, sql: &str, params: impl Params) -> Result<Vec<WebhookRecord>, Error> {
+        self.rows(sql, params, Entry::from_row)?.iter().map(|entry| self.record(entry)).collect()
     }
 
     pub fn record(&self, entry: &Entry) -> Result<WebhookRecord, Error> {
@@ -145,7 +149,7 @@ impl Store {
 
     fn sum(&self, sql: &str, params: impl Params) -> Result<Tally, Error> {
         let mut tally = Tally::default();
-        for (state, count, bytes) in self.rows(sql, params, |row| <(State, i64, i64)>::try_from(row))? {
+        for (state, count, bytes) in self.rows(sql, params, |row| <(EntryState, i64, i64)>::try_from(row))? {
             tally.counts[state as usize] = tally.count(state).saturating_add_signed(count);
             tally.bytes = tally.bytes.saturating_add_signed(bytes);
         }

@@ -17,20 +17,20 @@ use crate::upstream::literal_address;
 const MAX_NAMES: usize = 64;
 const MAX_LOSSES: usize = 1000;
 /// For how long after its first loss a name is asked for. The pauses grow with the time that has passed.
-const PATIENCE: Duration = Duration::from_secs(3600);
+const GIVE_UP_AFTER: Duration = Duration::from_secs(3600);
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
-/// Whether a source exists.
-pub enum Standing {
+/// What is known of whether a source exists.
+pub enum SourceStatus {
     /// The configuration names it, or its name has resolved at some time.
     Real,
-    Unproven(Arc<Name>),
+    Unverified(Arc<Name>),
     /// Too many new names are being looked up for this one to be.
     Unknown,
 }
 
-pub struct Unproven {
+pub struct UnverifiedLosses {
     resolver: Arc<Resolver>,
     ledger: Arc<Ledger>,
     held: Mutex<Held>,
@@ -44,23 +44,23 @@ struct Held {
     watches: HashMap<String, (AbortHandle, Instant)>,
 }
 
-impl Unproven {
+impl UnverifiedLosses {
     pub fn new(resolver: Arc<Resolver>, ledger: Arc<Ledger>) -> Arc<Self> {
         Arc::new(Self { resolver, ledger, held: Mutex::default() })
     }
 
     /// `source` is a host and a port.
-    pub fn standing(&self, source: &str) -> Standing {
+    pub fn status_of(&self, source: &str) -> SourceStatus {
         let Some((host, Ok(port))) = source.rsplit_once(':').map(|(host, port)| (host, port.parse())) else {
-            return Standing::Unknown;
+            return SourceStatus::Unknown;
         };
         if literal_address(host).is_some() {
-            return Standing::Real;
+            return SourceStatus::Real;
         }
         match self.resolver.requested(host, port) {
-            Ok(name) if name.is_trusted() => Standing::Real,
-            Ok(name) => Standing::Unproven(name),
-            Err(_) => Standing::Unknown,
+            Ok(name) if name.is_trusted() => SourceStatus::Real,
+            Ok(name) => SourceStatus::Unverified(name),
+            Err(_) => SourceStatus::Unknown,
         }
     }
 
@@ -82,7 +82,7 @@ impl Unproven {
 
     async fn watch(self: Arc<Self>, source: String, name: Arc<Name>) {
         let started = Instant::now();
-        while self.resolver.addresses(&name).await.is_err() && started.elapsed() < PATIENCE {
+        while self.resolver.addresses(&name).await.is_err() && started.elapsed() < GIVE_UP_AFTER {
             sleep((started.elapsed() / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
         }
         let losses = lock(&self.held).release(&source);

@@ -12,7 +12,7 @@ use crate::failure::{Cause, Failure};
 use crate::message::{Body, Piece, Transfer};
 use crate::upstream::RequestBody;
 
-/// An event source takes no more than this, unless it is told to.
+/// By default an event source refuses a larger body, so a copy of one would be of no use.
 const LARGEST: usize = 1 << 20;
 
 static COPIED_BYTES: AtomicUsize = AtomicUsize::new(0);
@@ -20,7 +20,7 @@ static COPIED_BYTES: AtomicUsize = AtomicUsize::new(0);
 /// The copies of other webhooks have used up their share of the memory.
 pub struct NoRoom;
 
-pub struct Replay(Rc<RefCell<Recording>>);
+pub struct BodyCopy(Rc<RefCell<Recording>>);
 
 struct Recording {
     /// What has not been read yet. It is gone once the body has been taken back.
@@ -29,7 +29,7 @@ struct Recording {
     copy: Option<(Vec<u8>, Reservation)>,
 }
 
-impl Replay {
+impl BodyCopy {
     /// Puts a body that records itself in the place of `body`. It gives `None` for one that is known to be too large.
     #[inline]
     pub fn record(body: &mut Option<RequestBody>) -> Result<Option<Self>, NoRoom> {
@@ -39,7 +39,7 @@ impl Replay {
         let has_body = body.is_some();
         let recording = Rc::new(RefCell::new(Recording { rest: body.take(), copy: Some((Vec::new(), reservation)) }));
         if has_body {
-            *body = Some(Box::new(Recorded(recording.clone())));
+            *body = Some(Box::new(RecordingBody(recording.clone())));
         }
         Ok(Some(Self(recording)))
     }
@@ -49,30 +49,30 @@ impl Replay {
         self.0.borrow().copy.is_some()
     }
 
-    /// What has been read, and the rest. An upload that is still under way ends with this.
-    pub fn take_back(self) -> Taken {
+    /// Gives what has been read, and the rest. An upload to the source that is still under way then fails.
+    pub fn take_back(self) -> UnsentBody {
         let Recording { rest, copy } = &mut *self.0.borrow_mut();
         let (start, reservation) = copy.take().unzip();
-        Taken { start: start.unwrap_or_default().into(), rest: rest.take(), _reservation: reservation }
+        UnsentBody { start: start.unwrap_or_default().into(), rest: rest.take(), _reservation: reservation }
     }
 }
 
 /// A body for the spool, of which the start may be in memory.
-pub struct Taken {
+pub struct UnsentBody {
     pub start: Bytes,
     pub rest: Option<RequestBody>,
     _reservation: Option<Reservation>,
 }
 
-impl From<Option<RequestBody>> for Taken {
+impl From<Option<RequestBody>> for UnsentBody {
     fn from(rest: Option<RequestBody>) -> Self {
         Self { start: Bytes::new(), rest, _reservation: None }
     }
 }
 
-struct Recorded(Rc<RefCell<Recording>>);
+struct RecordingBody(Rc<RefCell<Recording>>);
 
-impl Body for Recorded {
+impl Body for RecordingBody {
     fn poll_piece(&mut self, cx: &mut Context<'_>, _: Transfer) -> Poll<Result<Option<Piece>, Failure>> {
         let Recording { rest, copy } = &mut *self.0.borrow_mut();
         let rest = rest.as_mut().ok_or(Cause::UploadBroken)?;

@@ -10,39 +10,35 @@ use crate::server::State;
 use crate::telemetry::counters::RouteTotals;
 use crate::upstream::{Assessor, Settings};
 
-pub struct Survey<'c> {
+pub struct Snapshot<'c> {
     /// In the order of the configuration. An internal route is among them only once it has been used.
-    pub routes: Vec<RouteSurvey<'c>>,
-    /// Of the routes that have had a request, in the order of their names.
+    pub routes: Vec<RouteSnapshot<'c>>,
+    /// The counts of the routes that have had a request, in the order of their names.
     pub totals: Vec<RouteTotals>,
 }
 
-pub struct RouteSurvey<'c> {
+pub struct RouteSnapshot<'c> {
     pub spec: &'c config::Route,
     pub settings: &'c [Arc<Settings>],
     pub health: RouteAssessment,
 }
 
-impl<'c> Survey<'c> {
+impl<'c> Snapshot<'c> {
     pub fn new(state: &State, compiled: &'c Compiled) -> Self {
-        let (assessor, mut survey) =
-            (Assessor::new(&state.network), Self { routes: Vec::new(), totals: state.registry.totals() });
-        let look_at = |route: &'c Route| {
+        let assessor = Assessor::new(&state.network);
+        let mut snapshot = Self { routes: Vec::new(), totals: state.registry.totals() };
+        let assess = |route: &'c Route| {
             let (spec, settings) = (compiled.table.spec(route), compiled.upstreams(route));
-            let totals = survey.totals_of(&spec.name);
+            let totals = snapshot.totals_of(&spec.name);
             let health = assessor.route(settings, totals.and_then(|it| it.health(&spec.describe_action())));
             let is_used = totals.is_some() || health.verdict.state != Health::Idle;
-            (!route.is_internal || is_used).then_some(RouteSurvey { spec, settings, health })
+            (!route.is_internal || is_used).then_some(RouteSnapshot { spec, settings, health })
         };
-        survey.routes = compiled.table.routes().iter().filter_map(look_at).collect();
-        survey
+        snapshot.routes = compiled.table.routes().iter().filter_map(assess).collect();
+        snapshot
     }
 
     pub fn totals_of(&self, route: &str) -> Option<&RouteTotals> {
         self.totals.binary_search_by_key(&route, |totals| &totals.name).ok().map(|at| &self.totals[at])
-    }
-
-    pub fn route(&self, name: &str) -> Option<&RouteSurvey<'c>> {
-        self.routes.iter().find(|route| route.spec.name == name)
     }
 }

@@ -1,4 +1,4 @@
-//! The local certificate authority of `--https`. It is made once, and can vouch for this machine alone.
+//! The local certificate authority of `--https`. It is made once, and can sign for this machine's names alone.
 
 use std::error::Error;
 use std::fs;
@@ -29,9 +29,9 @@ const AUTHORITY_DAYS: u32 = 20 * 365;
 const SERVER_DAYS: u32 = 365;
 const RENEWAL_DAYS: u32 = 30;
 
-type Outcome<T> = Result<T, Box<dyn Error>>;
+type Fallible<T> = Result<T, Box<dyn Error>>;
 
-pub struct Authority {
+pub struct LocalCa {
     /// The certificate that clients must trust.
     pub root: PathBuf,
     key: PathBuf,
@@ -39,7 +39,7 @@ pub struct Authority {
     server: Certificate,
 }
 
-impl Authority {
+impl LocalCa {
     /// Makes whatever is missing in the folder, which is by default among the user's own data.
     pub fn open(folder: Option<PathBuf>) -> Result<Self, String> {
         let folder = folder.or_else(|| Some(user_data_folder()?.join("internal-router")));
@@ -47,7 +47,7 @@ impl Authority {
         Self::open_in(&folder).map_err(|error| format!("--https: {}: {error}", folder.display()))
     }
 
-    fn open_in(folder: &Path) -> Outcome<Self> {
+    fn open_in(folder: &Path) -> Fallible<Self> {
         let folder = std::path::absolute(folder)?;
         private::create_folder(&folder)?;
         // Two routers that start at once must not each make an authority.
@@ -67,23 +67,23 @@ impl Authority {
         Ok(authority)
     }
 
-    fn create(&self) -> Outcome<()> {
+    fn create(&self) -> Fallible<()> {
         let key = KeyPair::generate()?;
         // The certificate comes last, so that its presence means a complete authority.
         write_private(&self.key, &key.serialize_pem())?;
         Ok(write_private(&self.root, &authority_params(&key).self_signed(&key)?.pem())?)
     }
 
-    fn renew(&self) -> Outcome<()> {
+    fn renew(&self) -> Fallible<()> {
         let (certificate, key) = self.issue(&["localhost", "127.0.0.1", "::1"])?;
         Ok(write_private(&self.server.cert, &(certificate.pem() + &key.serialize_pem()))?)
     }
 
-    fn issue(&self, names: &[&str]) -> Outcome<(rcgen::Certificate, KeyPair)> {
+    fn issue(&self, names: &[&str]) -> Fallible<(rcgen::Certificate, KeyPair)> {
         let authority_key = KeyPair::from_pem(&fs::read_to_string(&self.key)?)?;
         let issuer = Issuer::new(authority_params(&authority_key), authority_key);
         let mut params = CertificateParams::new(names.iter().map(ToString::to_string).collect::<Vec<_>>())?;
-        name_and_date(&mut params, "localhost", SERVER_DAYS);
+        set_subject_and_validity(&mut params, "localhost", SERVER_DAYS);
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         params.use_authority_key_identifier_extension = true;
@@ -104,7 +104,7 @@ impl Authority {
     }
 
     /// Fails unless a client that trusts the authority will still accept the server's certificate in a month.
-    fn check_server(&self) -> Outcome<()> {
+    fn check_server(&self) -> Fallible<()> {
         let files = &mut Files::default();
         let roots = pem::root_store(&self.root, &pem::certificates(&self.root, files)?)?;
         let verifier = WebPkiServerVerifier::builder_with_provider(roots, pem::provider()).build()?;
@@ -154,7 +154,7 @@ fn user_data_folder() -> Option<PathBuf> {
 fn authority_params(key: &KeyPair) -> CertificateParams {
     let mut params = CertificateParams::default();
     let fingerprint: String = params.key_identifier(key).iter().take(4).map(|byte| format!("{byte:02x}")).collect();
-    name_and_date(&mut params, &format!("internal-router local authority {fingerprint}"), AUTHORITY_DAYS);
+    set_subject_and_validity(&mut params, &format!("internal-router local authority {fingerprint}"), AUTHORITY_DAYS);
     params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
     // With these, even a stolen key cannot stand in for another site.
@@ -167,7 +167,7 @@ fn authority_params(key: &KeyPair) -> CertificateParams {
     params
 }
 
-fn name_and_date(params: &mut CertificateParams, name: &str, days: u32) {
+fn set_subject_and_validity(params: &mut CertificateParams, name: &str, days: u32) {
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, name);
     // The clock of a virtual machine or a container may be behind.
