@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -21,6 +22,8 @@ const MAX_KNOWN: usize = 4096;
 const MAX_UNRESOLVED: usize = 1024;
 /// Each lookup holds sockets, so made-up names take turns.
 const MAX_UNRESOLVED_LOOKUPS: usize = 64;
+/// So do the lookups that no request waits for, of which one look at the status page can ask for hundreds.
+const MAX_BACKGROUND_LOOKUPS: usize = 32;
 
 type Key = (String, u16);
 
@@ -28,6 +31,7 @@ pub struct Resolver {
     runtime: Handle,
     names: Mutex<Names>,
     unresolved_permits: Semaphore,
+    background_permits: Semaphore,
 }
 
 struct Names {
@@ -41,6 +45,8 @@ struct Names {
 pub struct Name {
     key: Key,
     state: watch::Sender<NameState>,
+    /// Whether a background lookup waits for its turn, or is under way.
+    is_queued: AtomicBool,
 }
 
 #[derive(Default)]
@@ -80,7 +86,12 @@ impl Resolver {
     /// Lookups run on `runtime`, away from the workers.
     pub fn new(source: Arc<dyn Lookup>, runtime: Handle) -> Arc<Self> {
         let names = Names { source, known: HashMap::new(), unresolved: HashMap::new() };
-        Arc::new(Self { runtime, names: names.into(), unresolved_permits: Semaphore::new(MAX_UNRESOLVED_LOOKUPS) })
+        Arc::new(Self {
+            runtime,
+            names: names.into(),
+            unresolved_permits: Semaphore::new(MAX_UNRESOLVED_LOOKUPS),
+            background_permits: Semaphore::new(MAX_BACKGROUND_LOOKUPS),
+        })
     }
 
     /// Runs a task where the lookups run.
@@ -117,17 +128,24 @@ impl Resolver {
         Ok(names.unresolved.entry(key.clone()).or_insert_with(|| Name::new(key)).clone())
     }
 
-    /// Starts a lookup in the background, if the name is due for one.
+    /// Queues a lookup for a report, if the name is due for one.
     pub fn refresh(self: &Arc<Self>, name: &Arc<Name>) {
-        let now = Instant::now();
-        self.ask_if(name, |state| {
-            let is_due = state.answer.as_ref().is_none_or(|answer| now >= answer.refresh_at);
-            is_due && state.failure.as_ref().is_none_or(|(_, at)| now >= *at + MIN_INTERVAL)
+        if !name.state.borrow().is_due() || name.is_queued.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        let (resolver, name) = (self.clone(), name.clone());
+        self.runtime.spawn(async move {
+            // The lookup is claimed only when its turn has come, so that a request never waits in this queue.
+            let _permit = resolver.background_permits.acquire().await;
+            if name.claim_lookup(|state| state.is_due()) {
+                resolver.clone().ask(name.clone()).await;
+            }
+            name.is_queued.store(false, Ordering::Relaxed);
         });
     }
 
     pub async fn addresses(self: &Arc<Self>, name: &Arc<Name>) -> Result<Addresses, Failure> {
-        self.refresh(name);
+        self.ask_if(name, |state| state.is_due());
         let (now, refresh_wait) = (Instant::now(), lock(&self.names).source.refresh_wait());
         let wait_until = match &*name.state.borrow() {
             NameState { asking_since: Some(since), answer: None, .. } => Some(*since + LOOKUP_TIMEOUT + MIN_INTERVAL),
@@ -157,16 +175,8 @@ impl Resolver {
         name.wait_for_addresses(wait_until).await
     }
 
-    /// Starts a lookup, unless one is under way: everyone shares that one.
     fn ask_if(self: &Arc<Self>, name: &Arc<Name>, is_due: impl FnOnce(&mut NameState) -> bool) {
-        let starts = name.state.send_if_modified(|state| {
-            let starts = state.asking_since.is_none() && is_due(state);
-            if starts {
-                state.asking_since = Some(Instant::now());
-            }
-            starts
-        });
-        if starts {
+        if name.claim_lookup(is_due) {
             self.runtime.spawn(self.clone().ask(name.clone()));
         }
     }
@@ -205,7 +215,18 @@ impl Names {
 
 impl Name {
     fn new(key: Key) -> Arc<Self> {
-        Arc::new(Self { key, state: watch::Sender::default() })
+        Arc::new(Self { key, state: watch::Sender::default(), is_queued: AtomicBool::new(false) })
+    }
+
+    /// Says whether the caller must look the name up. It must not if a lookup is under way, since everyone shares that.
+    fn claim_lookup(&self, is_due: impl FnOnce(&mut NameState) -> bool) -> bool {
+        self.state.send_if_modified(|state| {
+            let starts = state.asking_since.is_none() && is_due(state);
+            if starts {
+                state.asking_since = Some(Instant::now());
+            }
+            starts
+        })
     }
 
     /// Whether the configuration gives it, or it has resolved at some time.
@@ -247,6 +268,12 @@ impl Name {
 }
 
 impl NameState {
+    fn is_due(&self) -> bool {
+        let now = Instant::now();
+        self.answer.as_ref().is_none_or(|answer| now >= answer.refresh_at)
+            && self.failure.as_ref().is_none_or(|(_, at)| now >= *at + MIN_INTERVAL)
+    }
+
     fn store(&mut self, outcome: Result<Answer, Failure>) {
         let now = Instant::now();
         self.asking_since = None;
@@ -306,5 +333,23 @@ mod tests {
 
         name.state.send_modify(|state| state.failure = Some((Cause::DnsUnavailable.into(), now)));
         assert_eq!(resolver.addresses(&name).now_or_never().unwrap().unwrap().list, addresses);
+    }
+
+    #[tokio::test]
+    async fn lookups_for_a_report_take_turns_and_hold_up_no_request() {
+        let resolver = Resolver::new(Arc::new(Silent), Handle::current());
+        let names: Vec<_> = (0..250).map(|number| resolver.configured(&format!("service-{number}"), 80)).collect();
+        for name in names.iter().chain(&names) {
+            resolver.refresh(name);
+        }
+        assert_eq!(Handle::current().metrics().num_alive_tasks(), names.len());
+        // Tasks run in their order, so each has had its first poll when this one has ended.
+        tokio::spawn(async {}).await.unwrap();
+        let is_asked = |name: &&Arc<Name>| name.state.borrow().asking_since.is_some();
+        assert_eq!(names.iter().filter(is_asked).count(), MAX_BACKGROUND_LOOKUPS);
+
+        let waiting = names.iter().find(|name| !is_asked(name)).unwrap();
+        assert!(resolver.addresses(waiting).now_or_never().is_none());
+        assert!(is_asked(&waiting));
     }
 }
