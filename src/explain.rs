@@ -129,7 +129,8 @@ impl Question<'_> {
     }
 }
 
-/// A host from `--host` or `-H` wins over a URL's own, as with curl. The URL's scheme and port still choose the listener.
+/// A host from `--host` or `-H` wins over a URL's own, as with curl. The URL's scheme and port still choose the
+/// listener.
 fn with_host(uri: Uri, host: Option<&HeaderValue>) -> Option<Uri> {
     let Some(host) = host.filter(|_| uri.authority().is_some()) else { return Some(uri) };
     let host = host.to_str().ok()?;

@@ -79,7 +79,8 @@ pub fn limit() -> u64 {
     LIMIT.load(Relaxed)
 }
 
-/// The memory in use at the last measurement. While there is plenty, this may include the buffers of other programs' sockets.
+/// The memory in use at the last measurement. While there is plenty, this may include the buffers of other programs'
+/// sockets.
 pub fn used() -> u64 {
     USED.load(Relaxed)
 }
@@ -182,7 +183,8 @@ pub fn review() {
     tracker().review();
 }
 
-/// Each worker's tick calls this. Peers fill the kernel's buffers with no charge, so it measures when that could matter.
+/// Each worker's tick calls this. Peers fill the kernel's buffers with no charge, so it measures when that could
+/// matter.
 pub fn review_if_due() {
     let mut tracker = tracker();
     let age = tracker.reviewed_at.map_or(Duration::MAX, |at| at.elapsed());

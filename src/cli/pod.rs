@@ -77,8 +77,8 @@ impl Setup {
         Ok((inputs, PodReport { applied, warnings, notes }))
     }
 
-    /// Gives the option that names the source, and the pod that the source describes. If a variable names the source, the
-    /// command runs inside the pod and has its variables already.
+    /// Gives the option that names the source, and the pod that the source describes. If a variable names the source,
+    /// the command runs inside the pod and has its variables already.
     fn pod(&self, matches: &ArgMatches, files: &mut Files) -> Result<(&'static str, Pod), ConfigError> {
         let is_flag = |id| matches.value_source(id) == Some(clap::parser::ValueSource::CommandLine);
         Ok(match (&self.config, &self.nginx) {

@@ -47,7 +47,8 @@ impl DevLookup {
 impl Lookup for DevLookup {
     fn lookup<'a>(&'a self, host: &'a str, port: u16) -> BoxFuture<'a, Result<Answer, Failure>> {
         Box::pin(async move {
-            // Like a browser, this ignores the hosts file. It gives both families, since a process may listen on only one.
+            // Like a browser, this ignores the hosts file. It gives both families, since a process may listen on only
+            // one.
             if is_localhost_name(host) {
                 let addresses = vec![(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()];
                 return Ok(Answer { addresses, ttl: LOCALHOST_TTL });

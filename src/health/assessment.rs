@@ -35,7 +35,8 @@ impl RouteAssessment {
     /// `members` is how many upstreams the route names. `own` holds what has failed in the router, or after a reply had
     /// begun.
     pub fn new(upstreams: Vec<UpstreamAssessment>, members: usize, own: Option<&HealthStats>) -> Self {
-        // One member can take another's requests, so one that works is enough. That is not so for hosts that paths name.
+        // One member can take another's requests, so one that works is enough. That is not so for hosts that paths
+        // name.
         let verdicts = upstreams.iter().map(|upstream| &upstream.verdict);
         let theirs = if members > 1 { Verdict::of_alternatives(verdicts) } else { Verdict::worst(verdicts) };
         let own = own.map(HealthStats::verdict).unwrap_or_default();

@@ -101,7 +101,8 @@ pub fn poll_write_last(tcp: &mut TcpStream, cx: &mut Context<'_>, parts: &[IoSli
     tokio::io::AsyncWrite::poll_write_vectored(std::pin::Pin::new(tcp), cx, parts)
 }
 
-/// Tells a file from another that takes its name. Windows needs no such id, since an open file cannot be replaced there.
+/// Tells a file from another that takes its name. Windows needs no such id, since an open file cannot be replaced
+/// there.
 #[cfg(unix)]
 pub fn file_id(metadata: &std::fs::Metadata) -> Option<u64> {
     Some(std::os::unix::fs::MetadataExt::ino(metadata))

@@ -142,7 +142,8 @@ fn final_fate(record: &Record, stage: Stage) -> Option<Fate> {
         _ if matches!(cause, Some(Cause::AuthRequired | Cause::AuthDenied | Cause::AddressDenied | Cause::BadPath)) => {
             None
         }
-        // The request was cut off, by a stop for example, while a write to the disk or the source may have gone through.
+        // The request was cut off, by a stop for example, while a write to the disk or the source may have gone
+        // through.
         Stage::Committing => Some(Fate::Uncertain),
         Stage::Open if was_sent() => Some(Fate::Uncertain),
         Stage::Open | Stage::Unsent => Some(Fate::Lost),

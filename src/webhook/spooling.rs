@@ -1,4 +1,5 @@
-//! Forwarding a webhook when there is a spool. It goes straight to its source if that takes it, and else into the store.
+//! Forwarding a webhook when there is a spool. It goes straight to its source if that takes it, and else into the
+//! store.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -31,7 +32,8 @@ use crate::upstream::{ConnectDeadline, Delivery, ReplyBody, RequestBody};
 
 /// How long a webhook waits for a connection before it is stored. With the write, its sender has an answer within 2 s.
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(1500);
-/// The wait while memory is tight. A burst that waited longer would fill the budget, and be closed as stalled uploads are.
+/// The wait while memory is tight. A burst that waited longer would fill the budget, and be closed as stalled uploads
+/// are.
 const CONNECT_TIMEOUT_WHEN_TIGHT: Duration = Duration::from_millis(100);
 
 /// One webhook, with all that is needed to forward or to store it.
@@ -170,8 +172,8 @@ impl Webhook<'_, '_> {
         is_real.then(|| spool.add_source(&name))
     }
 
-    /// `copy` has the body if that was being copied. `reason` is why the source cannot have the webhook now, if that is more
-    /// than its backlog.
+    /// `copy` has the body if that was being copied. `reason` is why the source cannot have the webhook now, if that is
+    /// more than its backlog.
     async fn store(
         &mut self,
         spool: &Arc<Spool>,

@@ -43,8 +43,8 @@ impl Families {
                 routes.iter().filter_map(move |route| {
                     let count = route.sum(|it| &it.by_cause[*cause]);
                     // The alerts subtract a route's failures from its 5xx, which takes at least one series.
-                    let is_watched = from_start.contains(route.name.as_str()) || *cause == Cause::Refused;
-                    let is_shown = count > 0 || (!is_client && is_watched);
+                    let starts_at_zero = from_start.contains(route.name.as_str()) || *cause == Cause::Refused;
+                    let is_shown = count > 0 || (!is_client && starts_at_zero);
                     is_shown.then(|| series(&[("route", &route.name), ("cause", cause.code())], count as f64))
                 })
             })

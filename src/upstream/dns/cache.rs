@@ -99,7 +99,8 @@ impl Resolver {
         self.runtime.spawn(task).abort_handle()
     }
 
-    /// Changes how names are looked up, after a reload. The answers stay, so that a reload while DNS is down loses nothing.
+    /// Changes how names are looked up, after a reload. The answers stay, so that a reload while DNS is down loses
+    /// nothing.
     pub fn set_source(&self, source: Arc<dyn Lookup>) {
         lock(&self.names).source = source;
     }

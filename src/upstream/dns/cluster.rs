@@ -123,7 +123,8 @@ impl ClusterDns {
         };
         let mut first = std::pin::pin!(service.ask(name));
         let head_start = if self.service_is_silent.load(Ordering::Relaxed) { HEAD_START / 10 } else { HEAD_START };
-        // If resolv.conf's servers have found the Service by name, they know the cluster. Otherwise their "no" is ignored.
+        // If resolv.conf's servers have found the Service by name, they know the cluster. Otherwise their "no" is
+        // ignored.
         let knows_cluster = self.settings.service.iter().all(|server| address_of(server).is_none());
         let early = timeout(head_start, &mut first).await;
         let second = async {

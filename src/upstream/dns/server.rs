@@ -1,7 +1,7 @@
 //! Asking DNS servers, in their order, for both address families of a name.
 //!
-//! hickory's pool is not used for the failover. By default it races two servers and prefers the faster. Told to keep the
-//! order, it has one deadline for them all, which a silent first server uses up, and it stops at REFUSED.
+//! hickory's pool is not used for the failover. By default it races two servers and prefers the faster. Told to keep
+//! the order, it has one deadline for them all, which a silent first server uses up, and it stops at REFUSED.
 
 use std::net::{IpAddr, SocketAddr};
 use std::pin::pin;

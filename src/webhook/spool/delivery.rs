@@ -151,7 +151,8 @@ impl DeliveryWorker {
         Ok(NextAction::Pause(Duration::ZERO))
     }
 
-    /// Pauses once every webhook has had its turn. A new one ends the pause, and is tried without starting the pass over.
+    /// Pauses once every webhook has had its turn. A new one ends the pause, and is tried without starting the pass
+    /// over.
     async fn wait_for_next_pass(&mut self, backlog: u64) {
         self.source.set_blockage(self.source.last_refusal().map(Blockage::Failing));
         let (pause, mut changes) = (self.schedule.on_end_of_queue(), self.source.backed_up.subscribe());

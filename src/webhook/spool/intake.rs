@@ -1,8 +1,8 @@
 //! Storing a webhook as its body comes in, one piece at a time.
 //!
-//! Memory is bounded twice, whatever the disk does. A large body is read only as its pieces get one of a few permits for the
-//! writer's queue, so that TCP holds its sender back. And the webhooks that wait for a permit have a share of the budget,
-//! beyond which they are refused.
+//! Memory is bounded twice, whatever the disk does. A large body is read only as its pieces get one of a few permits
+//! for the writer's queue, so that TCP holds its sender back. And the webhooks that wait for a permit have a share of
+//! the budget, beyond which they are refused.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -140,7 +140,7 @@ fn overloaded() -> Failure {
     Cause::SpoolUnavailable.with("its disk is too slow, and no more webhooks can wait for it")
 }
 
-/// Whether one more webhook of this length could wait for the disk.
+/// Fails unless one more webhook of this length could wait for the disk.
 #[inline]
 pub(super) fn check_queue(length: u64) -> Result<(), Failure> {
     let waiting = WAITING_BYTES.load(Relaxed);

@@ -150,7 +150,7 @@ impl Spool {
     /// Adds a source whose name has just resolved, and remembers it in the store for later routers.
     pub fn add_source(&self, name: &str) -> Arc<Source> {
         let (source, name) = (self.source_or_new(name), name.to_owned());
-        // Nobody waits for this. If it fails, the name is written when the store is opened again.
+        // The webhook does not wait for this, since only a later router needs it.
         self.submit(None, Durability::Written, move |store| store.remember_source(&name, MAX_SOURCES));
         source
     }
@@ -171,7 +171,7 @@ impl Spool {
         after(last)
     }
 
-    /// Whether so many more bytes of a source could be stored, as of the last change to the store.
+    /// Fails unless so many more bytes of a source could be stored, as of the last change to the store.
     pub fn check_room(&self, source: &Source, more: u64) -> Result<(), Failure> {
         let shared = self.shared();
         shared.check_room(shared.bytes, source.stored().bytes, more).and_then(|()| intake::check_queue(more))

@@ -12,7 +12,8 @@ use tokio::time::Instant;
 /// A position before every webhook.
 const START: i64 = i64::MIN;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
-/// The longest pause while the source is not ready. Its backlog grows until the router notices that it is back, so this is short.
+/// The longest pause while the source is not ready. Its backlog grows until the router notices that it is back, so this
+/// is short.
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// The pause may grow longer while no answer comes, since each such attempt leaves one more webhook uncertain.
 const LONGEST_PAUSE_AFTER_SILENCE: Duration = Duration::from_secs(4);

@@ -145,7 +145,8 @@ impl Writer<'_> {
         Ok(())
     }
 
-    /// Follows the commands, removes abandoned uploads and shrinks the file. It writes only if there is something to do.
+    /// Follows the commands, removes abandoned uploads and shrinks the file. It writes only if there is something to
+    /// do.
     fn maintain(&mut self) -> Result<(), Error> {
         let Ok(OpenStore { store, folder, outside_changes }) = &mut self.open else { return Ok(()) };
         store.check_not_replaced()?;

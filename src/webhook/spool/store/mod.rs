@@ -125,7 +125,8 @@ impl Store {
         Ok(result)
     }
 
-    /// Fails if the file has been removed or replaced. Writing on would acknowledge webhooks that no later router finds.
+    /// Fails if the file has been removed or replaced. Writing on would acknowledge webhooks that no later router
+    /// finds.
     pub fn check_not_replaced(&self) -> Result<(), Error> {
         let is_same = self.path.metadata().is_ok_and(|metadata| file_id(&metadata) == self.file_id);
         if is_same { Ok(()) } else { Err(Error::Io("its file has been removed or replaced".into())) }

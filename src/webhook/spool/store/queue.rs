@@ -96,7 +96,8 @@ impl Store {
         Ok(self.rows(sql, params![source, after_us], Entry::from_row)?.pop())
     }
 
-    /// Gives `false`, and marks nothing, unless it is still the next. An operator may have dropped it, or retried another.
+    /// Gives `false`, and marks nothing, unless it is still the next. An operator may have dropped it, or retried
+    /// another.
     pub fn mark_sending(&self, id: i64, source: &str, after_us: i64) -> Result<bool, Error> {
         let is_next = self.first_pending(source, after_us)?.is_some_and(|first| first.id == id);
         Ok(is_next && self.execute("UPDATE webhooks SET state = 'sending' WHERE id = ?", [id])? == 1)
