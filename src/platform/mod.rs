@@ -87,7 +87,8 @@ pub fn allow_quick_rebind(socket: &socket2::Socket) -> io::Result<()> {
     if cfg!(unix) { socket.set_reuse_address(true) } else { Ok(()) }
 }
 
-/// What tells a file from another that takes its name. Windows lets nothing replace a file that is open.
+/// Tells a file from another that takes its name. Windows needs no such id, since an open file cannot be replaced
+/// there.
 #[cfg(unix)]
 pub fn file_id(metadata: &std::fs::Metadata) -> Option<u64> {
     Some(std::os::unix::fs::MetadataExt::ino(metadata))
@@ -98,7 +99,7 @@ pub fn file_id(_: &std::fs::Metadata) -> Option<u64> {
     None
 }
 
-/// What differs once a file has been written to or replaced, unless that was within one step of its file system's clock.
+/// It changes when a file is written to or replaced, unless two writes fall within one step of the file system's clock.
 /// Only Unix has one, since only it has a time of change that no program can set.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct FileStamp {
