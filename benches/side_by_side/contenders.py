@@ -24,7 +24,8 @@ ON_BOTH_CORES = ["taskset", "-c", f"{LOAD_CORE},{PROXY_CORE}"]
 
 #: The native spelling of the format `own` in benches/peers/features.conf.
 OWN_LOG_LINE = (
-    '{client} [{time}] {host} "{method} {path}" {status} {bytes_out} {duration_seconds} {upstream_addr} "{user_agent}"'
+    '{remoteAddr} [{time}] {header.host} "{method} {requestUri}" {status} {bytes_out} {duration_seconds} '
+    '{upstream_addr} "{header.user-agent}"'
 )
 
 

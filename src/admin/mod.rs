@@ -21,7 +21,7 @@ use tower_http::set_header::SetResponseHeaderLayer;
 use self::snapshot::Snapshot;
 use crate::explain::Question;
 use crate::net::listener::serve;
-use crate::server::State;
+use crate::server::ServerState;
 
 /// The page loads nothing but its own files, and runs nothing inline, so text from a request cannot run as a script.
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'";
@@ -57,7 +57,7 @@ pub trait Extension: Send + Sync {
 
 pub fn spawn(
     sockets: Vec<std::net::TcpListener>,
-    state: &Arc<State>,
+    state: &Arc<ServerState>,
     extension: Option<Arc<dyn Extension>>,
 ) -> io::Result<()> {
     let state = state.clone();
@@ -78,7 +78,7 @@ pub fn spawn(
 }
 
 /// Only the last segment of the path counts, so that all of it also works behind a prefix, stripped or not.
-async fn answer(request: &Request<Incoming>, state: &Arc<State>, extension: Option<&dyn Extension>) -> Reply {
+async fn answer(request: &Request<Incoming>, state: &Arc<ServerState>, extension: Option<&dyn Extension>) -> Reply {
     if let Some(response) = extension.and_then(|extension| extension.answer(request)) {
         return response;
     }
@@ -132,7 +132,7 @@ impl Query<'_> {
 }
 
 /// One route's health, for `explain --probe`.
-fn health(name: &str, state: &State) -> Reply {
+fn health(name: &str, state: &ServerState) -> Reply {
     let compiled = state.config.borrow().compiled.clone();
     let snapshot = Snapshot::new(state, &compiled);
     let Some(route) = snapshot.routes.iter().find(|route| route.spec.name == name) else {
@@ -141,7 +141,7 @@ fn health(name: &str, state: &State) -> Reply {
     json_reply(StatusCode::OK, &json!({"action": route.spec.describe_action(), "health": route.health.verdict}))
 }
 
-fn explain(query: &Query<'_>, state: &State) -> Reply {
+fn explain(query: &Query<'_>, state: &ServerState) -> Reply {
     let [target, method, host] = ["path", "method", "host"].map(|name| query.first(name));
     let headers: Vec<String> = query.all("header").collect();
     let question = Question {

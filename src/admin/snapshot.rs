@@ -6,7 +6,7 @@ use crate::config;
 use crate::health::{Health, RouteAssessment};
 use crate::proxy::Compiled;
 use crate::route::Route;
-use crate::server::State;
+use crate::server::ServerState;
 use crate::telemetry::counters::RouteTotals;
 use crate::upstream::{Assessor, Settings};
 
@@ -24,7 +24,7 @@ pub struct RouteSnapshot<'c> {
 }
 
 impl<'c> Snapshot<'c> {
-    pub fn new(state: &State, compiled: &'c Compiled) -> Self {
+    pub fn new(state: &ServerState, compiled: &'c Compiled) -> Self {
         let assessor = Assessor::new(&state.network);
         let mut snapshot = Self { routes: Vec::new(), totals: state.registry.totals() };
         let assess = |route: &'c Route| {

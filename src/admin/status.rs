@@ -9,7 +9,7 @@ use crate::budget;
 use crate::config::{Config, Route};
 use crate::health::{AddressAssessment, UpstreamAssessment, title};
 use crate::platform;
-use crate::server::State;
+use crate::server::ServerState;
 use crate::telemetry::counters::{NO_ROUTE, PROCESS, RouteTotals};
 use crate::telemetry::recent::Note;
 
@@ -20,7 +20,7 @@ const MAX_ROUTES: usize = 250;
 /// How many kinds of recent requests are listed, and how many results of a search.
 const MAX_REQUESTS: usize = 100;
 
-pub fn report(state: &State) -> Value {
+pub fn report(state: &ServerState) -> Value {
     let current = state.config.borrow().clone();
     let (compiled, usage) = (&current.compiled, platform::usage());
     let snapshot = Snapshot::new(state, compiled);
@@ -74,7 +74,7 @@ pub fn report(state: &State) -> Value {
 }
 
 /// The recent requests that hold every word of `query`.
-pub fn search(state: &State, query: &str) -> Value {
+pub fn search(state: &ServerState, query: &str) -> Value {
     let found = state.registry.recent.search(query);
     let listed: Vec<_> = found.iter().take(MAX_REQUESTS).map(|note| request(note, 1)).collect();
     json!({"found": found.len(), "requests": listed})

@@ -16,7 +16,7 @@ use crate::route::{
     Action, Admitted, Destination, Forward, Next, Purpose, Request, Route, Routed, Routing, Visit, Webhooks,
 };
 use crate::telemetry::counters::NO_ROUTE;
-use crate::telemetry::{step, steps};
+use crate::telemetry::{debug_line, debug_log};
 use crate::upstream::ReplyBody;
 use crate::upstream::{Delivery, RequestBody, is_repeatable};
 use crate::webhook::{Webhook, accounting};
@@ -174,11 +174,11 @@ impl<'t> Exchange<'_, 't> {
     ) -> Result<Box<Caught<'t>>, Reply<ReplyBody>> {
         let (cause, record) = (error.failure.cause, &mut self.transaction.record);
         let delivery = error.delivery;
-        step!(
+        debug_line!(
             record.attempt,
             "failed",
             cause = cause.code(),
-            error = steps::text(error.failure.to_string()),
+            error = debug_log::text(error.failure.to_string()),
             ?delivery
         );
         // An upstream that answers has not failed, whatever its status.
@@ -238,11 +238,11 @@ impl<'t> Exchange<'_, 't> {
         match self.routing.trail.purpose {
             Purpose::Serve => {
                 record.routed(self.routes.label(self.routing.route, &in_flight.client.worker.recorder));
-                step!(record.attempt, "routed", route = record.route_name());
+                debug_line!(record.attempt, "routed", route = record.route_name());
             }
             Purpose::ReplaceError if record.fallback.is_none() => {
                 let route = self.routing.route.map_or(NO_ROUTE, |route| &self.routes.compiled.table.spec(route).name);
-                step!(record.attempt, "falling back", route);
+                debug_line!(record.attempt, "falling back", route);
                 record.fall_back(route);
             }
             Purpose::Substitute | Purpose::ReplaceError | Purpose::Authorize => {}

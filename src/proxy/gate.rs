@@ -15,7 +15,7 @@ use crate::route::{
     self, AddedHeader, Admitted, Auth, AuthAnswer, Handler, OverLimit, Quota, Request, Routing, Stopped, Subrequest,
     Visit, Webhooks,
 };
-use crate::telemetry::step;
+use crate::telemetry::debug_line;
 use crate::upstream::ReplyBody;
 use crate::upstream::RequestBody;
 
@@ -100,7 +100,7 @@ impl<'t> route::Gate<'t> for Gate<'_, 't> {
     }
 
     async fn ask(&mut self, auth: &'t Auth, question: &mut Subrequest<'t>) -> AuthAnswer {
-        step!(self.transaction.record.attempt, "asking the auth service");
+        debug_line!(self.transaction.record.attempt, "asking the auth service");
         let (routes, request, auth) = (self.routes, self.request, &auth.spec);
         let asked = Box::pin(AuthRequest { routes, request, transaction: self.transaction, auth }.send(question)).await;
         let answer = answer_of(asked.as_ref());

@@ -15,7 +15,7 @@ use super::transaction::Transaction;
 use crate::failure::Cause;
 use crate::message::{Reply, RequestHead, name};
 use crate::route::{self, Next, Request, Routed, Routing};
-use crate::telemetry::{step, steps};
+use crate::telemetry::{debug_line, debug_log};
 use crate::upstream::ReplyBody;
 
 /// nginx's status for closing the connection without an answer.
@@ -35,14 +35,14 @@ pub fn handle(
         client.worker.recorder.begin(Request { head: &head, peer: &client.peer }, routes.compiled.config());
     let (mut body, progress) = upload.map_or((None, None), |upload| (upload.body, Some(upload.progress)));
     record.upload = progress;
-    step!(
+    debug_line!(
         record.attempt,
         "received",
         peer = %client.peer.ip,
         method = head.method.as_str(),
-        path = steps::url(head.target()),
+        path = debug_log::url(head.target()),
         protocol = ?head.version,
-        headers = steps::headers(head.fields.iter()),
+        headers = debug_log::headers(head.fields.iter()),
     );
     if routes.compiled.table.needs_request_id {
         head.extensions.insert(record.id().clone());
@@ -78,11 +78,11 @@ pub fn handle(
         if head.method == Method::HEAD {
             omit_body(&mut response);
         }
-        step!(
+        debug_line!(
             transaction.record.attempt,
             "replying",
             status = response.status.as_u16(),
-            headers = steps::headers(response.fields.iter()),
+            headers = debug_log::headers(response.fields.iter()),
         );
         if let Some(observation) = &transaction.observation {
             observation.on_reply(response.status, &response.fields, &transaction.record);

@@ -10,7 +10,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::command::Command;
 use super::connection::{self, Accepted, Port};
-use super::state::State;
+use super::state::ServerState;
 use crate::budget::{Descriptor, Purpose};
 use crate::net::listener::accept;
 use crate::proxy::Worker;
@@ -19,7 +19,7 @@ use crate::throttle::at_most_each_minute;
 /// Runs on the first worker.
 pub struct Acceptor {
     pub worker: Rc<Worker>,
-    pub state: Arc<State>,
+    pub state: Arc<ServerState>,
     pub workers: Vec<UnboundedSender<Command>>,
 }
 

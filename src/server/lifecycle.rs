@@ -17,7 +17,7 @@ use super::connection::Port;
 use super::load::{Loader, compile};
 use super::seen_through;
 use super::sockets::Sockets;
-use super::state::{ConfigStatus, State};
+use super::state::{ConfigStatus, ServerState};
 use super::watcher::{Change, Watcher};
 use super::worker;
 use crate::budget;
@@ -50,7 +50,7 @@ pub enum StartError {
 }
 
 pub struct Server {
-    pub state: Arc<State>,
+    pub state: Arc<ServerState>,
     /// Bound, for the caller to serve.
     pub admin_sockets: Vec<TcpListener>,
     loader: Box<dyn Loader>,
@@ -83,7 +83,7 @@ impl Server {
         // The standard library's count follows the cgroup's CPU limit.
         let by_cpu = || std::thread::available_parallelism().map_or(1, usize::from).min(MAX_DEFAULT_WORKERS);
         let count = config.workers.map_or_else(by_cpu, usize::from);
-        let state = Arc::new(State {
+        let state = Arc::new(ServerState {
             source: loader.describe(),
             started: Timestamp::now(),
             config: watch::Sender::new(ConfigStatus::loaded_now(compiled)),

@@ -28,4 +28,4 @@ mod worker;
 pub use self::tls::install_issuer;
 pub use lifecycle::Server;
 pub use load::{Loader, compile};
-pub use state::State;
+pub use state::ServerState;

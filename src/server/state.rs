@@ -12,7 +12,7 @@ use crate::telemetry::counters::Registry;
 use crate::upstream::Network;
 use crate::webhook::WebhookServices;
 
-pub struct State {
+pub struct ServerState {
     pub source: String,
     pub started: Timestamp,
     pub config: watch::Sender<ConfigStatus>,
@@ -43,7 +43,7 @@ impl ConfigStatus {
 
 /// A connection's place in its worker's count.
 pub struct ConnectionPermit {
-    state: Arc<State>,
+    state: Arc<ServerState>,
     pub worker: usize,
     _descriptor: Descriptor,
 }
@@ -54,7 +54,7 @@ impl Drop for ConnectionPermit {
     }
 }
 
-impl State {
+impl ServerState {
     /// Counts one more connection, on the worker that has the fewest.
     pub fn admit(self: &Arc<Self>, descriptor: Descriptor) -> ConnectionPermit {
         let counts = &self.connections;

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::state::State;
+use super::state::ServerState;
 use super::trim::Trimmer;
 use crate::budget::{self, Pressure};
 use crate::clock::{self, Moment, TICK};
@@ -40,7 +40,7 @@ pub fn before_sleep() {
 
 pub struct Ticker {
     worker: Rc<Worker>,
-    state: Arc<State>,
+    state: Arc<ServerState>,
     index: usize,
     timer: Timer,
     next_tick: Cell<Moment>,
@@ -59,7 +59,7 @@ impl Drop for Installed {
 }
 
 impl Ticker {
-    pub fn new(worker: Rc<Worker>, state: Arc<State>, index: usize, timer: Timer) -> Rc<Self> {
+    pub fn new(worker: Rc<Worker>, state: Arc<ServerState>, index: usize, timer: Timer) -> Rc<Self> {
         let (next_tick, next_sweep, has_slept_since_tick, trimmer) = Default::default();
         Rc::new(Self { worker, state, index, timer, next_tick, next_sweep, has_slept_since_tick, trimmer })
     }

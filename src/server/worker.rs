@@ -14,7 +14,7 @@ use tokio::task::{JoinSet, spawn_local};
 use super::accept::Acceptor;
 use super::command::Command;
 use super::connection::Port;
-use super::state::State;
+use super::state::ServerState;
 use super::ticker::{self, Ticker};
 use crate::net::alarm::{self, Moment};
 use crate::platform::Timer;
@@ -30,7 +30,7 @@ const DISK_THREADS: usize = 4;
 
 pub struct Setup {
     pub index: usize,
-    pub state: Arc<State>,
+    pub state: Arc<ServerState>,
     pub tracer: Option<Tracer>,
     pub commands: UnboundedReceiver<Command>,
     pub workers: Vec<UnboundedSender<Command>>,

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::steps::Steps;
+use super::debug_log::DebugLog;
 
 #[derive(Default)]
 pub struct Attempt {
@@ -13,7 +13,7 @@ pub struct Attempt {
     pub connection: Option<ConnectionUse>,
     pub retried: bool,
     /// Only with `--log-level debug`.
-    pub steps: Option<Box<Steps>>,
+    pub debug_log: Option<Box<DebugLog>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,7 +39,7 @@ impl UpstreamLabel {
 impl Attempt {
     /// Forgets the upstream that has been asked so far.
     pub fn start_over(&mut self) {
-        *self = Self { steps: self.steps.take(), ..Self::default() };
+        *self = Self { debug_log: self.debug_log.take(), ..Self::default() };
     }
 
     pub fn connect_time(&self) -> Option<Duration> {

@@ -9,9 +9,9 @@ use super::attempt::Attempt;
 use super::calendar::Calendar;
 use super::counters::NO_ROUTE;
 use super::custom_line::CustomLine;
+use super::debug_log::{self, DebugLog, debug_line};
 use super::record::{FIELDS, Field, Record};
 use super::route_label::RouteLabel;
-use super::steps::{self, Steps, step};
 use super::stopwatch::Stopwatch;
 use super::tally::Tally;
 use super::traces::Tracer;
@@ -105,7 +105,7 @@ impl Recorder {
     #[inline]
     pub fn identify_reply(&self, record: &mut Record, fields: &mut Fields) -> bool {
         let is_in_line = self.format.borrow().has_id_in_every_line() && record.is_logged();
-        let is_findable = is_in_line || record.is_notable() || record.attempt.steps.is_some();
+        let is_findable = is_in_line || record.is_notable() || record.attempt.debug_log.is_some();
         if is_findable {
             record.show_id(fields);
         }
@@ -156,7 +156,7 @@ impl Recorder {
             download_wait: Stopwatch::default(),
         };
         if messages::is_debug() {
-            record.attempt.steps = Some(Steps::begin(record.id()));
+            record.attempt.debug_log = Some(DebugLog::begin(record.id()));
         }
         record
     }
@@ -169,13 +169,13 @@ impl Recorder {
         if record.failure.is_some() || record.is_notable() || record.span.is_some() || record.shares_id {
             record.id();
         }
-        step!(
+        debug_line!(
             record.attempt,
             "ended",
             status = record.status,
             bytes_in = record.bytes_in(),
             bytes_out = record.bytes_out,
-            error = record.failure.as_ref().map(|failure| steps::text(failure.to_string())),
+            error = record.failure.as_ref().map(|failure| debug_log::text(failure.to_string())),
         );
         if let Some(tally) = record.tally() {
             tally.on_finished(record);

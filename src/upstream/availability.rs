@@ -1,8 +1,9 @@
 //! Whether a host refuses connections, and the one attempt that its requests share while it does.
 //!
 //! kube-proxy refuses a connection to a Service without pods by ICMP, of which Linux sends a pod one message a second.
-//! All other attempts meet silence. So one refusal must speak for every request, and for the silence that follows it.
+//! All other attempts meet silence. So one refusal must explain the silence that follows it.
 
+use std::net::SocketAddr;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -16,6 +17,9 @@ use crate::failure::{Cause, Failure};
 const PROMPT: Duration = Duration::from_millis(125);
 /// For how long silence is taken for one more refusal. Every Service that is down competes for the few that are sent.
 const REFUSAL_HOLDS_FOR: Duration = Duration::from_secs(15);
+/// Linux allows a burst of six ICMP messages. A host that refuses far more in quick succession refuses every connection.
+const MOST_ICMP_REFUSALS: u8 = 16;
+const QUICK_SUCCESSION: Duration = Duration::from_millis(500);
 /// How many sockets may be open to one host in the place of others that have stayed silent.
 const SPARE_SOCKETS: usize = 8;
 
@@ -32,7 +36,29 @@ pub type LazyAvailability = LazyLock<Box<Availability>>;
 
 pub struct FailedAttempt {
     pub begun: Instant,
-    pub failure: Failure,
+    pub address: Option<SocketAddr>,
+    /// How many attempts in quick succession have been refused, up to this one. Zero if this one met silence.
+    refusals: u8,
+}
+
+impl FailedAttempt {
+    pub fn ignored(begun: Instant, address: Option<SocketAddr>) -> Self {
+        Self { begun, address, refusals: 0 }
+    }
+
+    pub fn refused(begun: Instant, address: Option<SocketAddr>, before: Option<&Self>) -> Self {
+        let earlier = before.filter(|before| begun - before.begun < QUICK_SUCCESSION).map_or(0, |it| it.refusals);
+        Self { begun, address, refusals: earlier.saturating_add(1) }
+    }
+
+    pub fn was_ignored(&self) -> bool {
+        self.refusals == 0
+    }
+
+    /// Whether another request's own attempt would have fared the same. That is not so for one of a few refusals.
+    pub fn speaks_for_all(&self) -> bool {
+        self.was_ignored() || self.refusals > MOST_ICMP_REFUSALS
+    }
 }
 
 #[derive(Clone, Copy, Default)]

@@ -10,7 +10,7 @@ use super::availability::{FailedAttempt, is_outage};
 use super::endpoint::Endpoint;
 use super::origin::Origin;
 use super::race::{Opening, Reached, STAGGER, race};
-use super::settings::OnRefusal;
+use super::settings::{OnRefusal, Timeouts};
 use crate::failure::{Cause, Failure};
 
 /// How long a shared attempt waits for a host that has been refusing. It ends before a spare socket would be opened.
@@ -21,6 +21,13 @@ const SILENCE: Duration = Duration::from_millis(200);
 pub enum Alternatives {
     None,
     Some,
+}
+
+/// Why a round of attempts has brought no connection.
+enum Setback {
+    Failed(Failure),
+    /// The host has been refusing, but has said nothing to this request. nginx would still be waiting for it.
+    Ignored(Failure),
 }
 
 /// One request's attempts at one host.
@@ -39,12 +46,14 @@ impl<'a> Reconnect<'a> {
     pub async fn run(mut self, mut opening: Option<Opening<'a>>) -> Result<(Reached, Instant), Failure> {
         let (mut round_begun, mut news_after) = (self.started, self.started);
         loop {
-            let failure = match self.round(opening.take(), round_begun, news_after).await {
+            let (until, failure) = match self.round(opening.take(), round_begun, news_after).await {
                 Ok(reached) => return Ok((reached, round_begun)),
-                Err(failure) => failure,
+                Err(Setback::Failed(failure)) => (retry_until(self.origin, &failure, self.started), failure),
+                Err(Setback::Ignored(failure)) => {
+                    (retry_until(self.origin, &failure, self.started).max(self.outlast_silence_until()), failure)
+                }
             };
-            let until =
-                retry_until(self.origin, &failure, self.started).filter(|_| self.alternatives == Alternatives::None);
+            let until = until.filter(|_| self.alternatives == Alternatives::None);
             let Some(until) = until else { return Err(failure) };
             self.last_failure.set(Some(failure));
             news_after = Instant::now();
@@ -54,13 +63,20 @@ impl<'a> Reconnect<'a> {
         }
     }
 
+    /// Where connects may take longer than a restart is waited for, as in nginx, only a refusal ends them sooner.
+    /// `refused: 0s` asks for no wait at all.
+    fn outlast_silence_until(&self) -> Option<Instant> {
+        let Timeouts { connect, refused, .. } = self.origin.settings.timeouts;
+        Some(self.started + connect).filter(|until| !refused.is_zero() && refused < connect && Instant::now() < *until)
+    }
+
     /// Tries with sockets of its own, or takes part in the shared attempt for as long as the host is known to refuse.
     async fn round(
         &self,
         mut opening: Option<Opening<'a>>,
         begun: Instant,
         news_after: Instant,
-    ) -> Result<Reached, Failure> {
+    ) -> Result<Reached, Setback> {
         let (origin, availability) = (self.origin, &self.origin.availability);
         loop {
             if opening.is_none()
@@ -72,7 +88,7 @@ impl<'a> Reconnect<'a> {
             tokio::select! {
                 biased;
                 outcome = race(origin, first, begun + origin.settings.timeouts.connect) => {
-                    return outcome.inspect_err(|failure| availability.on_failed(failure));
+                    return outcome.inspect_err(|failure| availability.on_failed(failure)).map_err(Setback::Failed);
                 }
                 () = availability.until_refusing() => {}
             }
@@ -81,29 +97,32 @@ impl<'a> Reconnect<'a> {
 
     /// Takes the result of an attempt that began after `news_after`, or else makes one. No request fails on older news,
     /// since the host may have come back.
-    async fn share(&self, last: &mut Option<FailedAttempt>, news_after: Instant) -> Result<Reached, Failure> {
-        if let Some(attempt) = last.as_ref().filter(|attempt| attempt.begun > news_after) {
-            return Err(attempt.failure.clone());
+    async fn share(&self, last: &mut Option<FailedAttempt>, news_after: Instant) -> Result<Reached, Setback> {
+        if let Some(attempt) = last.as_ref().filter(|attempt| attempt.begun > news_after && attempt.speaks_for_all()) {
+            return Err(Setback::of(attempt));
         }
         let (origin, begun) = (self.origin, Instant::now());
         // Each address gets its chance.
         let patience = STAGGER.saturating_mul(origin.address_count().saturating_sub(1) as u32) + SILENCE;
         let deadline = begun + patience.min(origin.settings.timeouts.connect);
-        let failure = match race(origin, Opening::new(origin, self.endpoint.clone()), deadline).await {
+        let attempt = match race(origin, Opening::new(origin, self.endpoint.clone()), deadline).await {
             Ok(reached) => {
                 // This comes before the turn ends, so that those who wait for it go on to connect for themselves.
                 origin.availability.on_connected();
                 return Ok(reached);
             }
-            Err(failure @ Failure { cause: Cause::ConnectTimeout | Cause::Unreachable, .. }) => {
-                Failure { address: failure.address, ..Cause::Refused.into() }
-            }
-            Err(failure) => failure,
+            Err(Failure { cause: Cause::ConnectTimeout, address, .. }) => FailedAttempt::ignored(begun, address),
+            Err(failure) if is_outage(&failure) => FailedAttempt::refused(begun, failure.address, last.as_ref()),
+            Err(failure) => return Err(Setback::Failed(failure)),
         };
-        if is_outage(&failure) {
-            *last = Some(FailedAttempt { begun, failure: failure.clone() });
-        }
-        Err(failure)
+        Err(Setback::of(last.insert(attempt)))
+    }
+}
+
+impl Setback {
+    fn of(attempt: &FailedAttempt) -> Self {
+        let failure = Failure { address: attempt.address, ..Cause::Refused.into() };
+        if attempt.was_ignored() { Self::Ignored(failure) } else { Self::Failed(failure) }
     }
 }
 

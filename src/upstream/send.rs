@@ -18,7 +18,7 @@ use super::reconnect::Alternatives;
 use super::request::{Protocol, Request, RequestBody, is_repeatable};
 use crate::failure::{Cause, Failure};
 use crate::message::{Frames, Reply};
-use crate::telemetry::{Attempt, ConnectionUse, step, steps};
+use crate::telemetry::{Attempt, ConnectionUse, debug_line, debug_log};
 
 /// How often a call that the server has not run is sent in all. A rollout can turn it away more than once.
 const MAX_CALL_ATTEMPTS: usize = 4;
@@ -153,7 +153,7 @@ impl Sender<'_, '_> {
             return Ok(());
         }
         self.attempt.upstream = Some(self.origin.label());
-        step!(self.attempt, "resolving", upstream = self.origin.label().name);
+        debug_line!(self.attempt, "resolving", upstream = self.origin.label().name);
         let resolving = self.origin.resolve();
         let resolved = match self.request.connect_deadline {
             Some(connect_deadline) => (tokio::time::timeout_at(connect_deadline.deadline, resolving).await)
@@ -188,7 +188,7 @@ impl Sender<'_, '_> {
     ) -> Result<Connected, Box<SendError>> {
         let (started, http2) = (Instant::now(), self.request.protocol == Protocol::Grpc);
         let alternatives = if self.upstream.has_members() { Alternatives::Some } else { Alternatives::None };
-        step!(self.attempt, "connecting", upstream = endpoint.label.name, address = %endpoint.address);
+        debug_line!(self.attempt, "connecting", upstream = endpoint.label.name, address = %endpoint.address);
         let connected = connect(self.origin, endpoint.clone(), http2, alternatives, self.request.connect_deadline)
             .await
             .map_err(|failure| {
@@ -238,15 +238,15 @@ impl Sender<'_, '_> {
 
     #[inline]
     fn log_sending(&self, endpoint: &Endpoint) {
-        step!(
+        debug_line!(
             self.attempt,
             "sending",
             upstream = endpoint.label.name,
             address = %endpoint.address,
             connection = if self.attempt.connection == Some(ConnectionUse::Reused) { "reused" } else { "new" },
             method = self.request.head.method.as_str(),
-            path = steps::url(self.request.target),
-            headers = steps::headers(self.request.fields()),
+            path = debug_log::url(self.request.target),
+            headers = debug_log::headers(self.request.fields()),
         );
     }
 
@@ -254,14 +254,14 @@ impl Sender<'_, '_> {
     fn log_outcome<T>(&self, outcome: &Result<Reply<T>, Box<SendError>>) {
         match outcome {
             Ok(reply) => {
-                step!(
+                debug_line!(
                     self.attempt,
                     "answered",
                     status = reply.status.as_u16(),
-                    headers = steps::headers(reply.fields.iter())
+                    headers = debug_log::headers(reply.fields.iter())
                 );
             }
-            Err(error) => step!(self.attempt, "not answered", error = steps::text(error.failure.to_string())),
+            Err(error) => debug_line!(self.attempt, "not answered", error = debug_log::text(error.failure.to_string())),
         }
     }
 

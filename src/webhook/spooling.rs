@@ -27,7 +27,7 @@ use crate::proxy::outbound::{self, Additions};
 use crate::proxy::routes::Routes;
 use crate::proxy::transaction::Transaction;
 use crate::route::{Forward, Request};
-use crate::telemetry::step;
+use crate::telemetry::debug_line;
 use crate::upstream::{ConnectDeadline, Delivery, ReplyBody, RequestBody};
 
 /// How long a webhook waits for a connection before it is stored. With the write, its sender has an answer within 2 s.
@@ -186,7 +186,7 @@ impl Webhook<'_, '_> {
         if let Some(body) = self.body {
             check_body(self.request, body, settings.body_size).map_err(Failed::new)?;
         }
-        step!(self.transaction.record.attempt, "storing", source = arrival.source.name);
+        debug_line!(self.transaction.record.attempt, "storing", source = arrival.source.name);
         // Its concurrency permits go back, so that other requests do not wait for the disk too.
         self.transaction.permits.clear();
         let (request, unread) = (self.stored_head(arrival), self.body.take());

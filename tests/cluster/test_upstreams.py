@@ -90,7 +90,7 @@ def test_a_crashed_upstream(runtime, report):
 
 
 def test_a_long_outage_is_called_one(runtime, report):
-    """kube-proxy refuses one connection a second, and is silent to the others. The router's connect timeout is 60 s."""
+    """kube-proxy refuses one connection a second, and is silent to the others. Those wait for a pod, as in nginx."""
     runtime.add_upstreams()
     router, nginx = runtime.add_drop_in(), runtime.add_nginx()
     deployments = [upstream.deployment for upstream in USUAL]
@@ -99,15 +99,13 @@ def test_a_long_outage_is_called_one(runtime, report):
         runtime.namespace.scale(0, *deployments)
         runtime.namespace.await_deletion(*old)
         time.sleep(4 * PROMISED_WAIT)
-        _, text = runtime.driver.fetch(f"http://{router.address}/workflows/")
         runtime.namespace.scale(1, *deployments)
-    tally = load.tally(router)
-    failed = tally.having(Fate.OUTAGE)
-    waits = sorted(sent.ended - sent.begun for sent in failed if sent.upstream != GITHUB.name)
-    report(tally, load.tally(nginx), f"but for webhooks, the median wait for a 502 was {waits[len(waits) // 2]:.2f} s")
+    tally, of_nginx = load.tally(router), load.tally(nginx)
+    report(tally, of_nginx)
     tally.assert_loses_only(WHEN_AN_UPSTREAM_STOPS, cuts_streams=True)
-    assert "no pod is ready" in text
-    assert waits[len(waits) // 2] < PROMISED_WAIT, "requests went on waiting after the start of the outage"
+    failed = tally.having(Fate.OUTAGE)
+    assert {tally.cause(sent) for sent in failed} == {"connection_refused"}
+    assert len(tally.lost()) <= len(of_nginx.lost())
     assert all(sent.ended - sent.begun >= PROMISED_WAIT for sent in failed if sent.upstream == GITHUB.name)
 
 

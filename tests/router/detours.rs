@@ -43,6 +43,17 @@ fn a_stranger_cannot_provoke_an_error_to_reach_a_fallback() {
 }
 
 #[test]
+fn a_bare_status_that_a_fallback_catches_is_not_called_a_denied_path() {
+    let upstream = Upstream::ok();
+    let routes = "
+  - {name: gone, prefix: /, respond: {status: 410}, onError: [{statuses: [410], route: page}]}
+  - {name: page, internal: true, UP}";
+    let router = router(&upstream, routes);
+    assert_eq!(router.get("/old").status(), 200);
+    assert_eq!(router.json("/old")["cause"], "configured_status");
+}
+
+#[test]
 fn a_zone_that_has_refused_a_request_refuses_it_in_the_fallback_too() {
     let upstream = Upstream::ok();
     let routes = "

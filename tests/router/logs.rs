@@ -119,6 +119,10 @@ fn a_line_of_the_users_own_keeps_request_text_as_text() {
         logged("line: '{route} {path} {status} {referer} {user_agent}'"),
         r"all /a?token=REDACTED 200 - \x22x\x5C"
     );
+    assert_eq!(
+        logged("line: '{requestUri} {remoteAddr} {request.protocol} {header.host} {header.User-Agent}'"),
+        logged("line: '{path} {client} {protocol} {host} {user_agent}'")
+    );
     let json = logged(r#"escape: json, line: '{"path":"{path}","agent":"{user_agent}","took":{duration_seconds}}'"#);
     let json: serde_json::Value = serde_json::from_str(&json).unwrap();
     assert!(json["agent"] == "\"x\\" && json["took"].is_f64(), "{json}");

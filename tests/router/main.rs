@@ -5,7 +5,6 @@ mod support;
 
 mod access;
 mod admin;
-mod admission;
 mod balancing;
 mod check;
 mod check_log;
@@ -38,6 +37,7 @@ mod older_files;
 mod pod_variables;
 mod pool;
 mod properties;
+mod rate_and_concurrency;
 mod recipes;
 mod reconnecting;
 mod refusals;

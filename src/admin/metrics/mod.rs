@@ -11,14 +11,14 @@ use std::collections::HashSet;
 use self::families::Families;
 use super::snapshot::Snapshot;
 use crate::route::Table;
-use crate::server::State;
+use crate::server::ServerState;
 use crate::telemetry::counters::RouteTotals;
 
 pub const CONTENT_TYPE: &str = prometheus::TEXT_FORMAT;
 /// How many routes have their series at zero before their first request.
 const MAX_FROM_START: usize = 100;
 
-pub fn render(state: &State) -> String {
+pub fn render(state: &ServerState) -> String {
     let mut families = Families::default();
     let compiled = state.config.borrow().compiled.clone();
     let Snapshot { routes: assessed, totals: mut routes } = Snapshot::new(state, &compiled);

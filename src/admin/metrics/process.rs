@@ -8,7 +8,7 @@ use super::families::{Families, series};
 use crate::budget;
 use crate::platform;
 use crate::proxy::Compiled;
-use crate::server::State;
+use crate::server::ServerState;
 use crate::telemetry::counters::{Count, PROCESS};
 
 impl Families {
@@ -28,7 +28,7 @@ impl Families {
         self.counter("evicted_connections_total", "Idle or stalled connections closed to make room.", evicted);
     }
 
-    pub fn add_router(&mut self, state: &State) {
+    pub fn add_router(&mut self, state: &ServerState) {
         let connections = state.connections.iter().enumerate();
         let connections = connections
             .map(|(worker, count)| series(&[("worker", &worker.to_string())], count.load(Ordering::Relaxed) as f64));
@@ -58,7 +58,7 @@ impl Families {
         self.gauges("build_info", "The router's version.", [series(&[("version", env!("CARGO_PKG_VERSION"))], 1.0)]);
     }
 
-    pub fn add_process(&mut self, state: &State) {
+    pub fn add_process(&mut self, state: &ServerState) {
         self.gauge("process_start_time_seconds", "When the process started.", state.started.as_second() as f64);
         self.gauge("process_max_fds", "The limit on open file descriptors.", budget::file_limit() as f64);
         if let Some(usage) = platform::usage() {

@@ -15,7 +15,7 @@ use crate::config::Concurrency;
 use crate::failure::Cause;
 use crate::net::alarm::TICK;
 use crate::route::{OverLimit, Quota};
-use crate::telemetry::step;
+use crate::telemetry::debug_line;
 
 /// How long a request waits for an idle connection to make room for its own.
 const SLOT_WAIT: Duration = Duration::from_secs(1);
@@ -57,7 +57,7 @@ impl<'t> Wait<'t> {
         transaction.record.queue_wait.stop();
         let status = if let Self::Turn(rule, _) = self { rule.status } else { None };
         passed.map_err(|cause| OverLimit { cause, status, retry_after: None })?;
-        step!(transaction.record.attempt, "admitted");
+        debug_line!(transaction.record.attempt, "admitted");
         Ok(())
     }
 

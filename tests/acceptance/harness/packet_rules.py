@@ -11,14 +11,23 @@ def nft(script: str) -> None:
 
 
 @contextlib.contextmanager
-def dropping(address: str) -> Iterator[None]:
-    """New connections to `address` get no answer, like those to a deleted Service."""
-    rule = f"ip daddr {address} tcp flags syn drop"
-    nft(f"table ip dropping {{ chain output {{ type filter hook output priority 0; {rule}; }}; }}")
+def _on_new_connections(address: str, *verdicts: str) -> Iterator[None]:
+    rules = "".join(f"ip daddr {address} tcp flags syn {verdict}; " for verdict in verdicts)
+    nft(f"table ip connecting {{ chain output {{ type filter hook output priority 0; {rules}}}; }}")
     try:
         yield
     finally:
-        nft("delete table ip dropping")
+        nft("delete table ip connecting")
+
+
+def dropping(address: str) -> contextlib.AbstractContextManager[None]:
+    """New connections to `address` get no answer, like those to a deleted Service."""
+    return _on_new_connections(address, "drop")
+
+
+def without_pods(address: str) -> contextlib.AbstractContextManager[None]:
+    """One new connection a second is refused, and the others get no answer."""
+    return _on_new_connections(address, "limit rate 1/second burst 1 packets reject with tcp reset", "drop")
 
 
 def vanish(address: str) -> None:

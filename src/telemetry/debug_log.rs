@@ -1,4 +1,4 @@
-//! The lines of `--log-level debug`: one for each step of a request, under the request's id.
+//! The lines of `--log-level debug`: one for each event of a request, under the request's id.
 
 use std::time::Instant;
 
@@ -51,12 +51,12 @@ const HARMLESS: &[&str] = &[
 ];
 
 /// A request has this only if it began while the level was `debug`.
-pub struct Steps {
+pub struct DebugLog {
     pub request_id: String,
     started: Instant,
 }
 
-impl Steps {
+impl DebugLog {
     #[cold]
     pub(super) fn begin(id: &RequestId) -> Box<Self> {
         Box::new(Self { request_id: text(id.as_bytes()), started: Instant::now() })
@@ -74,19 +74,19 @@ impl Steps {
     }
 }
 
-/// Logs a step of the request that an `Attempt` belongs to. The fields are those of `tracing`, and are evaluated only if
+/// Logs an event of the request that an `Attempt` belongs to. The fields are those of `tracing`, and are evaluated only if
 /// the line is written. Text from a request or a reply must go through `text`, `url` or `headers`.
-macro_rules! step {
+macro_rules! debug_line {
     ($attempt:expr, $message:literal $(, $($field:tt)+)?) => {
-        if let Some(steps) = &$attempt.steps {
-            steps.write(|steps| {
-                let (request_id, elapsed_ms) = (steps.request_id.as_str(), steps.elapsed_ms());
+        if let Some(log) = &$attempt.debug_log {
+            log.write(|log| {
+                let (request_id, elapsed_ms) = (log.request_id.as_str(), log.elapsed_ms());
                 tracing::debug!(message = $message, request_id, elapsed_ms $(, $($field)+)?);
             });
         }
     };
 }
-pub(crate) use step;
+pub(crate) use debug_line;
 
 pub fn text(bytes: impl AsRef<[u8]>) -> String {
     let mut escaped = Vec::new();
