@@ -44,8 +44,14 @@ impl<'t> AuthRequest<'_, 't> {
         if matches!(reply.body, ReplyBody::Own(_)) || !question.routing.hides(reply.status) {
             restate(fallback, status, &mut reply);
         }
-        for challenge in first.iter().flat_map(|first| first.fields.get_all(name::WWW_AUTHENTICATE)) {
-            reply.fields.append(name::WWW_AUTHENTICATE, challenge);
+        // As in nginx, the service's own challenges take the place of those of its error page.
+        if let Ok(first) = &first
+            && first.fields.contains(name::WWW_AUTHENTICATE)
+        {
+            reply.fields.remove(name::WWW_AUTHENTICATE);
+            for challenge in first.fields.get_all(name::WWW_AUTHENTICATE) {
+                reply.fields.append(name::WWW_AUTHENTICATE, challenge);
+            }
         }
         Ok(reply)
     }
