@@ -193,6 +193,43 @@ fn nested_locations_are_chosen_as_in_nginx() {
 }
 
 #[test]
+fn a_nested_regex_that_no_request_reaches_leaves_nothing_behind() {
+    let router = serve(
+        r"location / { location ^~ / { return 200 prefix; }
+                       location ~ ^/(?<first>\w+)/ { error_page 404 https://$first.example/; } }",
+    );
+    assert_eq!(router.get("/a/b").text(), "prefix");
+}
+
+#[test]
+fn a_path_with_escapes_reaches_a_chosen_upstream_and_a_named_location() {
+    let upstream = replying(200, "");
+    let url = upstream.url();
+    let text = format!(
+        "map $host $to {{ default {url}; }} server {{ location /chosen/ {{ proxy_pass $to; }}
+         location /chosen/closed/ {{ deny all; }} location /named/ {{ auth_request /auth; try_files $uri @app; }}
+         location = /auth {{ return 204; }} location @app {{ proxy_pass {url}; }} }}"
+    );
+    let router = Router::serve("--nginx", &text, &[]);
+    for path in ["/chosen/a%40b", "/chosen/a%2Fb", "/chosen/a;b", "/named/a%40b", "/named/a;b"] {
+        assert_eq!(router.get(path).text(), "from the upstream", "{path}");
+    }
+    assert_eq!(router.get("/chosen/closed%2Fx").status(), 403);
+}
+
+#[test]
+fn the_challenge_of_an_auth_service_replaces_that_of_its_error_page() {
+    let (auth, page) = (replying(401, "WWW-Authenticate: Bearer\r\n"), replying(401, "WWW-Authenticate: Basic\r\n"));
+    let router = serve(&format!(
+        "location / {{ auth_request /auth; }} location @page {{ proxy_pass {}; }}
+         location = /auth {{ proxy_pass {}; proxy_intercept_errors on; error_page 401 = @page; }}",
+        page.url(),
+        auth.url()
+    ));
+    assert_eq!(router.get("/").all("www-authenticate"), ["Bearer"]);
+}
+
+#[test]
 fn nested_locations_inherit_an_alias() {
     let (_folder, root) = site(&["app.js", "main.css"]);
     let router = serve(&format!(
@@ -301,6 +338,7 @@ fn what_would_quietly_differ_is_refused() {
         ("try_files /docs/ =404;", "`try_files`"),
         ("alias /srv/; rewrite ^ /b break;", "`alias`"),
         ("} rewrite ^ /b break; location /b { proxy_pass http://b/c;", "`rewrite`"),
+        ("location ~ /(.*) { alias /srv/$1; location ~ b { } }", "`alias`"),
         ("charset $arg_a;", "`charset`"),
     ];
     for (inside, expected) in cases {

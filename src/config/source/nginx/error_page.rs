@@ -3,8 +3,9 @@
 use http::{StatusCode, header};
 
 use super::draft::Draft;
+use super::nesting::passes;
 use super::script::is_redirect;
-use super::syntax::{Directive, named};
+use super::syntax::Directive;
 use super::value;
 use crate::config::error::ConfigError;
 use crate::config::model::{ErrorRoute, ErrorStatus, Piece, Reply, Route, Status, Step, Then, Variable};
@@ -72,9 +73,8 @@ fn only_headers(steps: &[Step]) -> Vec<Step> {
 }
 
 fn intercepts(draft: &Draft<'_, '_>) -> Result<bool, ConfigError> {
-    let modules = [("proxy_pass", "proxy_intercept_errors"), ("grpc_pass", "grpc_intercept_errors")];
-    let used = modules.into_iter().find(|(pass, _)| named(draft.block, pass).next().is_some());
-    used.and_then(|(_, switch)| draft.scope.get(switch)).map_or(Ok(false), Directive::flag)
+    let switch = passes(draft.block).next().map(|pass| pass.name.replace("pass", "intercept_errors"));
+    switch.and_then(|name| draft.scope.get(&name)).map_or(Ok(false), Directive::flag)
 }
 
 pub fn gives_cors(route: &Route) -> bool {

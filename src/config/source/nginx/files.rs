@@ -10,6 +10,8 @@ use super::{media_types, stock_page, value};
 use crate::config::error::ConfigError;
 use crate::config::model::{Destination, Folder, Piece, Precompressed, Reply, Rewrite, Route, Template, Variable};
 
+const ONLY_NAMED_GROUPS: &str = "a regex location that inherits it can use only named groups";
+
 /// What a location without an upstream does. `alias_at` is the location that has its `alias`, if it has one.
 pub fn apply(draft: &mut Draft<'_, '_>, alias_at: Option<&Route>) -> Result<(), ConfigError> {
     let tries = named(draft.block, "try_files").last();
@@ -75,6 +77,9 @@ fn alias(
     }
     let stem = draft.template(directive, &format!("/{rest}"))?;
     match (stem.as_literal().map(|stem| stem.replace('%', "%25")), &draft.route.regex) {
+        (None, Some(own)) if own.0.captures_len() == 1 && owner.regex.as_ref() != Some(own) && has_number(text) => {
+            return Err(directive.error(ONLY_NAMED_GROUPS));
+        }
         _ if owner.regex.is_some() => draft.route.target = Some(stem.clone()),
         (Some(stem), None) => {
             let below = draft.route.path_text().and_then(|own| own.strip_prefix(replaced)).unwrap_or_default();
@@ -83,8 +88,8 @@ fn alias(
         (Some(stem), Some(_)) => {
             let mut words =
                 descendants(draft.block).into_iter().chain(draft.scope.directives()).flat_map(|it| &it.args);
-            if words.any(|word| references(word).any(|(_, name)| name.parse::<u8>().is_ok())) {
-                return Err(directive.error("a regex location that inherits it can use only named groups"));
+            if words.any(|word| has_number(word)) {
+                return Err(directive.error(ONLY_NAMED_GROUPS));
             }
             let regex = draft.reader.regex(directive, &format!("(?s)^{}(.*)", regex::escape(replaced)))?;
             let to = [Piece::Text(stem), Piece::Variable(Variable::Group(1))].into_iter().collect();
@@ -93,6 +98,11 @@ fn alias(
         (None, _) => return Err(directive.error("a variable in it is supported only in a regex location")),
     }
     Ok((draft.reader.base.join(root), stem))
+}
+
+/// Whether a word reads a numbered group, such as `$1`.
+fn has_number(word: &str) -> bool {
+    references(word).any(|(_, name)| name.parse::<u8>().is_ok())
 }
 
 fn index_names(directive: &Directive) -> Result<Vec<String>, ConfigError> {

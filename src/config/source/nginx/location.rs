@@ -134,9 +134,14 @@ impl<'a> Locations<'a, '_> {
             let beside = level.iter().map(|it| &it.location.route).filter(|other| nesting::is_rival(other, route));
             inside.rivals = around.rivals.iter().copied().chain(beside).collect();
         }
-        let heads = self.heads(block, &inside);
+        let mut heads = self.heads(block, &inside);
         let is_replaced =
             route.raw_prefix.is_some() && heads.iter().any(|it| it.location.route.raw_prefix == route.raw_prefix);
+        if is_replaced && heads.iter().all(|it| it.hides_regexes || it.location.route.raw_prefix.is_none()) {
+            for hidden in heads.extract_if(.., |it| it.location.route.regex.is_some()) {
+                self.reader.report.warn(hidden.directive, "a location with `^~` beside it takes all of its requests");
+            }
+        }
 
         let start = self.found.len();
         if !is_replaced {
@@ -165,13 +170,10 @@ impl<'a> Locations<'a, '_> {
 
     /// Lets the regexes that were found from `start` on at this depth follow only these prefixes.
     fn confine_regexes(&mut self, start: usize, depth: usize, prefixes: &[UrlPath]) -> Result<(), ConfigError> {
-        let mut inside = self.found.split_off(start);
-        inside.retain(|it| it.depth != depth || !prefixes.is_empty());
-        for Location { route, .. } in inside.iter_mut().filter(|it| it.depth == depth) {
+        for Location { route, .. } in self.found[start..].iter_mut().filter(|it| it.depth == depth) {
             self.reader.budget.charge(prefixes.iter().map(|it| budget::value(it.as_str())).sum(), &route.place)?;
             route.within.get_or_insert_default().prefixes = prefixes.into();
         }
-        self.found.append(&mut inside);
         Ok(())
     }
 

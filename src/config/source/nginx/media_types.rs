@@ -2,6 +2,7 @@
 
 use super::draft::Draft;
 use super::include;
+use super::nesting::fixed_path;
 use super::syntax::Directive;
 use crate::config::error::ConfigError;
 use crate::config::model::MediaTypes;
@@ -35,6 +36,5 @@ pub fn default_type<'a>(draft: &Draft<'a, '_>) -> &'a str {
 /// The type of a `return`'s text. It goes by the location's own path, so that no client can choose it.
 pub fn of_text(draft: &Draft<'_, '_>) -> Result<String, ConfigError> {
     let types = in_scope(draft)?;
-    let path = draft.route.exact.as_ref().or(draft.route.raw_prefix.as_ref());
-    Ok(path.and_then(|path| types.of_path(path.as_str())).unwrap_or(default_type(draft)).into())
+    Ok(fixed_path(&draft.route).and_then(|path| types.of_path(path)).unwrap_or(default_type(draft)).into())
 }

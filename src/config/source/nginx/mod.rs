@@ -157,9 +157,7 @@ fn read_http<'a>(
     variables::decode_as_nginx(config);
     for route in &mut config.routes {
         // nginx runs a location's script before it checks access, limits or `auth_request`.
-        let has_limits = route.rate_limit.is_some() || route.concurrency.is_some();
-        let has_guards = has_limits || route.forward_auth.is_some() || route.access.is_some();
-        route.steps_skip_guards = has_guards && !route.steps.is_empty();
+        route.steps_skip_guards = simplify::has_guard(route) && !route.steps.is_empty();
     }
     if config.templates().flat_map(Template::variables).any(|it| *it == Variable::Host) {
         for (site, name) in config.sites.iter_mut().zip(names).filter(|(_, name)| !name.is_empty()) {

@@ -87,7 +87,7 @@ fn lower(route: &mut Route) {
     }
 }
 
-fn has_guard(route: &Route) -> bool {
+pub fn has_guard(route: &Route) -> bool {
     route.access.is_some() || route.forward_auth.is_some() || route.rate_limit.is_some() || route.concurrency.is_some()
 }
 
