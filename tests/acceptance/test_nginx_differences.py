@@ -51,7 +51,8 @@ def both(cluster, request, file=RUNTIME):
 
 def test_the_migration_guide_lists_exactly_the_deliberate_differences():
     section = (ROOT / "docs/migration.md").read_text().split("\n## Deliberate differences\n")[1].split("\n## ")[0]
-    generators = re.findall(r'\{"([a-z-]+)", func', (ROOT / "tests/acceptance/go/nginxdiff/differences.go").read_text())
+    rules = [(ROOT / f"tests/acceptance/go/nginxdiff/{name}.go").read_text() for name in ("differences", "excuses")]
+    generators = re.findall(r'\{"([a-z0-9-]+)", (?:func|is)', "".join(rules))
     rows = re.findall(r"^\| `([a-z0-9-]+)` \|", section, re.MULTILINE)
     assert sorted(rows) == sorted({*SHOWN_HERE, *RULES, *generators})
 

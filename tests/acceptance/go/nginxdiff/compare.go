@@ -5,14 +5,47 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 )
 
-// A pair is one request with both of its outcomes. The rules edit the outcomes.
+// A pair is one request with both of its outcomes.
 type pair struct {
 	request
 	// The whole file, as the router got it.
 	text          string
 	nginx, router *outcome
+	// What it takes to ask nginx again: the file, and this request after those that have used up its limits.
+	bench  *bench
+	file   *file
+	series []request
+}
+
+func (b *bench) pairs(f *file, requests []request, theirs, ours []*outcome) []*pair {
+	pairs, text := make([]*pair, len(requests)), f.root.render(router, "")
+	for index, next := range requests {
+		pairs[index] = &pair{next, text, theirs[index], ours[index], b, f, requests[index-next.repeat : index+1]}
+	}
+	return pairs
+}
+
+// without gives the pair that there would be if nginx's file lacked the directives that start with one of these texts.
+// A rule finds out in this way whether they are all that lies behind a difference.
+func (p *pair) without(starts ...string) *pair {
+	changed, edited := *p, *p.file
+	edited.root = p.file.root.without(starts)
+	outcomes := must(p.bench.run(nginx, &edited, p.series))
+	changed.file, changed.text, changed.nginx = &edited, edited.root.render(router, ""), outcomes[len(outcomes)-1]
+	return &changed
+}
+
+// agrees tells whether the guide lists all that differs.
+func (p *pair) agrees() bool {
+	unlisted, _ := p.judge()
+	return unlisted == nil
+}
+
+func (p *pair) has(text string) bool {
+	return strings.Contains(p.text, text)
 }
 
 var requestID = regexp.MustCompile(`^[0-9a-f]{32}$`)
@@ -57,16 +90,16 @@ func (p *pair) differences() map[string]string {
 // judge gives the differences that the guide does not list, or else the name of the rule that has excused the request
 // as a whole, if one has.
 func (p *pair) judge() (unlisted map[string]string, excuse string) {
-	before := *p
-	before.nginx, before.router = p.nginx.clone(), p.router.clone()
+	adjusted := *p
+	adjusted.nginx, adjusted.router = p.nginx.clone(), p.router.clone()
 	for _, rule := range adjustments {
-		rule.apply(p)
+		rule.apply(&adjusted)
 	}
-	if unlisted = p.differences(); len(unlisted) == 0 {
+	if unlisted = adjusted.differences(); len(unlisted) == 0 {
 		return nil, ""
 	}
-	for _, rule := range excuses {
-		if rule.holds(&before) {
+	for _, rule := range excuses() {
+		if rule.holds(p) {
 			return nil, rule.name
 		}
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"net/url"
 	"path"
 	"regexp"
@@ -19,7 +20,7 @@ var adjustments = []struct {
 		if strings.HasPrefix(p.nginx.headers["server"], "nginx") {
 			delete(p.nginx.headers, "server")
 		}
-		if p.router.headers["server"] == "" && strings.Contains(p.text, "error_page") {
+		if p.router.headers["server"] == "" && p.has("error_page") {
 			delete(p.nginx.headers, "server")
 		}
 	}},
@@ -90,6 +91,11 @@ var adjustments = []struct {
 			p.nginx.headers["location"] = ownOrigin.ReplaceAllString(p.nginx.headers["location"], "/")
 		}
 	}},
+	{"relative-redirects", func(p *pair) {
+		if p.router.headers["location"] == ownLocation && p.file.root.nestsUpstreams() {
+			p.dropFromReplies("location")
+		}
+	}},
 	{"redirect-prefix", func(p *pair) {
 		ours := p.router.headers["location"]
 		if strings.HasPrefix(ours, "/") && strings.HasSuffix(ours, "next") && strings.HasSuffix(p.nginx.headers["location"], "next") {
@@ -97,7 +103,7 @@ var adjustments = []struct {
 		}
 	}},
 	{"hidden-headers", func(p *pair) {
-		if !strings.Contains(p.text, "underscores_in_headers on") {
+		if !p.has("underscores_in_headers on") {
 			p.dropFromArrivals("api_key")
 		}
 	}},
@@ -112,11 +118,15 @@ var adjustments = []struct {
 	{"streamed-uploads", func(p *pair) {
 		if p.header("transfer-encoding") != "" {
 			p.dropFromArrivals("content-length", "transfer-encoding")
+			p.dropLengthFromValues()
 		}
 	}},
 	{"dropped-bodies", func(p *pair) {
+		if p.body != "" && p.has("error_page") {
+			p.dropLengthFromValues()
+		}
 		p.eachArrival(func(theirs, ours *arrival) {
-			isDropped := ours.method != p.method && strings.Contains(p.text, "error_page") || theirs.body == "" || theirs.service == "auth"
+			isDropped := (ours.method != p.method || p.has("proxy_method")) && p.has("error_page") || theirs.body == "" || theirs.service == "auth"
 			if isDropped && ours.body == "" {
 				theirs.body = ""
 				delete(theirs.headers, "content-length")
@@ -125,7 +135,7 @@ var adjustments = []struct {
 		})
 	}},
 	{"conditions", func(p *pair) {
-		if strings.Contains(p.text, "error_page") || strings.Contains(p.text, "auth_request /") {
+		if p.has("error_page") || p.has("auth_request /") {
 			p.dropFromArrivals("range", "if-match", "if-none-match", "if-modified-since", "if-unmodified-since")
 		}
 	}},
@@ -137,6 +147,11 @@ var adjustments = []struct {
 		})
 	}},
 	{"escapes", func(p *pair) {
+		// A percent sign stays escaped. nginx writes it bare, or loses it in a redirect.
+		if strings.Contains(p.path(), "%25") {
+			p.nginx.editPaths(withoutPercentSigns)
+			p.router.editPaths(withoutPercentSigns)
+		}
 		p.eachArrival(func(theirs, ours *arrival) {
 			if meaning(theirs.target) == meaning(ours.target) {
 				theirs.target = ours.target
@@ -148,7 +163,7 @@ var adjustments = []struct {
 			p.router.editValues(unescaped)
 		}
 		// What `try_files` has joined with two slashes stays so in nginx's `$uri`.
-		if strings.Contains(p.text, "alias ") && strings.Contains(p.text, "try_files /") || strings.Contains(p.text, "try_files $uri/") {
+		if p.has("alias ") && p.has("try_files /") || p.has("try_files $uri/") {
 			merged := func(text string) string { return slashes.ReplaceAllString(text, "/") }
 			p.nginx.editValues(merged)
 			p.router.editValues(merged)
@@ -159,75 +174,10 @@ var adjustments = []struct {
 	}},
 }
 
-// An excuse covers a listed difference that changes the request's whole way, so that nothing more can be compared.
-var excuses = []struct {
-	name  string
-	holds func(*pair) bool
-}{
-	{"error-pages", func(p *pair) bool {
-		isMalformed := p.router.status == 400 && p.nginx.status == 400
-		mayLoop := strings.Contains(p.text, "rewrite ") || strings.Contains(p.text, "try_files ")
-		isOwn := p.router.headers["x-content-type-options"] != ""
-		return isMalformed || p.nginx.status == 500 && p.router.status == 500 && mayLoop && isOwn && !p.isForwarded()
-	}},
-	{"error-pages", func(p *pair) bool {
-		isAskedInVain := strings.Contains(p.text, "auth_request /") && strings.Contains(p.text, "return 444")
-		return p.nginx.status == closed && p.router.status == 500 && isAskedInVain && !p.isForwarded()
-	}},
-	{"reserved-escapes", func(p *pair) bool { return reservedEscape.MatchString(p.path()) && !p.isGuardWeaker() }},
-	{"other-readings", func(p *pair) bool { return strings.Contains(p.path(), ";") && !p.isGuardWeaker() }},
-	{"dot-files", func(p *pair) bool {
-		return strings.Contains(meaning(p.path()), "/.") && !strings.Contains(p.router.body, "/.env\n") && !p.isGuardWeaker()
-	}},
-	{"internal-404", func(p *pair) bool {
-		isBare := strings.Contains(p.router.body, "no route") || p.method == "HEAD"
-		return p.router.status == 404 && isBare && strings.Contains(p.text, "internal;") && len(p.router.arrivals) == 0
-	}},
-	{"body-size", func(p *pair) bool { return len(p.body) > 1024 && strings.Contains(p.text, "client_max_body_size 1k") }},
-	{"sent-once", func(p *pair) bool {
-		isRepeatable := p.body == "" && !slices.Contains([]string{"POST", "PUT", "DELETE"}, p.method) && !strings.Contains(p.text, "proxy_method")
-		isLast := len(p.router.arrivals) > 0 && p.router.arrivals[len(p.router.arrivals)-1].service != "auth"
-		return !isRepeatable && isLast && p.router.status >= 400 && strings.Contains(p.text, "_intercept_errors on") && strings.Contains(p.text, "@other;")
-	}},
-	{"conditions", func(p *pair) bool {
-		isConditional := slices.ContainsFunc(p.headers, func(it string) bool { return strings.HasPrefix(it, "If-") || strings.HasPrefix(it, "Range") })
-		switch theirs, ours := p.nginx.status, p.router.status; {
-		case !isConditional:
-			return false
-		case theirs == 416 && ours == 416:
-			return strings.Contains(p.text, "add_header") || strings.Contains(p.text, "expires")
-		case theirs == 206 && ours == 200 && strings.Contains(p.header("range"), ","):
-			return true
-		case theirs == 200 && p.nginx.headers["content-encoding"] != "" && (ours == 206 || ours == 416):
-			return true
-		}
-		return slices.Contains([]int{206, 304, 412, 416}, p.nginx.status) && p.router.status == 200 &&
-			(p.router.headers["etag"] == "" || strings.Contains(p.text, "=200"))
-	}},
-	{"streamed-uploads", func(p *pair) bool {
-		return p.header("transfer-encoding") != "" && strings.Contains(p.text, "$content_length")
-	}},
-	{"dropped-bodies", func(p *pair) bool {
-		return p.body != "" && strings.Contains(p.text, "$content_length") && strings.Contains(p.text, "error_page")
-	}},
-	{"compressed-replies", func(p *pair) bool {
-		hasOnlyCompressed := strings.Contains(p.text, "gzip_static on") && strings.Contains(unescaped(p.path()), "only.js")
-		isPartOfCompressed := strings.Contains(p.text, "gzip_static on") && p.router.status == 206 && p.router.headers["content-encoding"] != ""
-		return (hasOnlyCompressed || isPartOfCompressed) && p.header("accept-encoding") != "" && (p.header("via") != "" || p.version == "1.0")
-	}},
-	{"real-ip", func(p *pair) bool {
-		return p.header("x-forwarded-for") == "unknown" && strings.Contains(p.text, "real_ip_header X-Forwarded-For")
-	}},
-	{"guard-order", func(p *pair) bool {
-		hasOtherGuard := strings.Contains(p.text, "deny ") || strings.Contains(p.text, "auth_request /") && strings.Contains(p.text, "error_page")
-		return p.repeat > 0 && strings.Contains(p.text, "limit_req zone") && hasOtherGuard
-	}},
-}
-
 var (
 	ownOrigin      = regexp.MustCompile(`^https?://[^/]*/`)
-	reservedEscape = regexp.MustCompile(`(?i)%(2f|3f|25|0a|3b|2b)`)
 	movesIntoQuery = regexp.MustCompile(`\?(from|rest|v)=\$`)
+	percentSign    = regexp.MustCompile(`%([0-9a-fA-F]{2})?`)
 	slashes        = regexp.MustCompile(`//+`)
 )
 
@@ -235,12 +185,21 @@ var (
 func meaning(target string) string {
 	target = unescaped(unescaped(target))
 	before, query, _ := strings.Cut(target, "?")
-	before, query = strings.TrimSpace(before), strings.TrimSpace(query)
+	before, query = strings.TrimSpace(before), strings.TrimSuffix(strings.TrimSpace(query), "?")
 	end := ""
 	if strings.HasSuffix(before, "/") || strings.HasSuffix(before, "/.") || strings.HasSuffix(before, "/..") {
 		end = "/"
 	}
 	return slashes.ReplaceAllString(path.Clean(before)+end+"?"+query, "/")
+}
+
+func withoutPercentSigns(text string) string {
+	return percentSign.ReplaceAllStringFunc(text, func(found string) string {
+		if len(found) == 3 && found != "%25" {
+			return found
+		}
+		return ""
+	})
 }
 
 func unescaped(text string) string {
@@ -261,12 +220,43 @@ func (o *outcome) editValues(edit func(string) string) {
 			if value, isSent := headers[name]; isSent {
 				headers[name] = edit(value)
 			}
+			if headers[name] == "" {
+				delete(headers, name)
+			}
 		}
 	}
 	if strings.HasPrefix(o.body, "text ") {
 		o.body = edit(o.body)
 		delete(o.headers, "content-length")
 	}
+}
+
+// editPaths changes every text that may have the request's path in it.
+func (o *outcome) editPaths(edit func(string) string) {
+	o.editValues(edit)
+	if location, isSent := o.headers["location"]; isSent {
+		o.headers["location"] = edit(location)
+	}
+	for _, got := range o.arrivals {
+		got.target = edit(got.target)
+	}
+}
+
+// dropLengthFromValues takes `$content_length` out of the texts that show it. While nginx discards a chunked body, that
+// is the size of its buffer.
+func (p *pair) dropLengthFromValues() {
+	if !p.has("$content_length") {
+		return
+	}
+	length := regexp.MustCompile(fmt.Sprintf(`(?m)(^|[ <|])(0|8192|%d)([|>,]|$)`, len(p.body)))
+	drop := func(text string) string {
+		for length.MatchString(text) {
+			text = length.ReplaceAllString(text, "$1$3")
+		}
+		return strings.Join(strings.Fields(text), " ")
+	}
+	p.nginx.editValues(drop)
+	p.router.editValues(drop)
 }
 
 func (p *pair) dropFromReplies(names ...string) {
@@ -288,22 +278,4 @@ func (p *pair) eachArrival(visit func(theirs, ours *arrival)) {
 	for index := range min(len(p.nginx.arrivals), len(p.router.arrivals)) {
 		visit(p.nginx.arrivals[index], p.router.arrivals[index])
 	}
-}
-
-func (o *outcome) isServed() bool {
-	return strings.HasPrefix(o.body, "file ") || slices.ContainsFunc(o.arrivals, func(got *arrival) bool { return got.service != "auth" })
-}
-
-func (p *pair) isForwarded() bool {
-	return p.nginx.isServed() || p.router.isServed()
-}
-
-// isGuardWeaker tells whether the router has served a request that nginx has turned away.
-func (p *pair) isGuardWeaker() bool {
-	// Such a 403 may be that of a folder without an index, or of the path that `try_files` has gone on to.
-	isFolder := strings.HasSuffix(unescaped(p.path()), "/")
-	if p.nginx.status == 403 && (isFolder && strings.Contains(p.text, "site") || strings.Contains(p.text, "try_files ")) {
-		return false
-	}
-	return (p.nginx.status == 401 || p.nginx.status == 403) && !p.nginx.isServed() && p.router.isServed() && p.router.status < 400
 }

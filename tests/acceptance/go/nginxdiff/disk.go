@@ -26,6 +26,9 @@ const (
 	later    = "Fri, 03 Jan 2020 00:00:00 GMT"
 )
 
+// nginx has its own copy of the site in this folder.
+const nginxPrefix = "nginx"
+
 var fileNames = []string{
 	"index.html", "page.html", "start.htm", "app.js", "style.css", "data.json", "one.txt", "UP.HTML", "plain", "x.mjs", "font.woff2", ".env",
 }
@@ -46,9 +49,14 @@ func write(path string, contents []byte) {
 	check(os.WriteFile(path, contents, 0o644))
 }
 
+func writeDated(path string, contents []byte) {
+	date := must(http.ParseTime(modified))
+	write(path, contents)
+	check(os.Chtimes(path, date, date))
+}
+
 // writeSite makes the files that are served, in the working directory. Each says which one it is.
 func writeSite() {
-	date := must(http.ParseTime(modified))
 	for _, folder := range []string{"", "a", "a/b", "a/a", "app", "docs"} {
 		for _, name := range append([]string{"sp ace.txt", "app.js.gz", "only.js.gz"}, fileNames...) {
 			path := filepath.Join("site", folder, name)
@@ -63,8 +71,11 @@ func writeSite() {
 				check(packer.Close())
 				contents = packed.Bytes()
 			}
-			write(path, contents)
-			check(os.Chtimes(path, date, date))
+			writeDated(path, contents)
+			// The guide's `dot-files` says that to the router such a file is not there.
+			if !strings.HasPrefix(name, ".") {
+				writeDated(filepath.Join(nginxPrefix, path), contents)
+			}
 		}
 	}
 	write("own/mime.types", []byte("types { text/html html; text/javascript js mjs; }\n"))

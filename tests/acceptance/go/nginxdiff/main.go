@@ -70,11 +70,7 @@ func (b *bench) both(f *file, requests []request) ([]*pair, proxy, error) {
 	if err != nil {
 		return nil, router, err
 	}
-	pairs, text := make([]*pair, len(requests)), f.root.render(router, "")
-	for index, next := range requests {
-		pairs[index] = &pair{next, text, theirs[index], ours[index]}
-	}
-	return pairs, router, nil
+	return b.pairs(f, requests, theirs, ours), router, nil
 }
 
 func (b *bench) try(f *file, total *summary, mayShrink bool) {
@@ -91,14 +87,14 @@ func (b *bench) try(f *file, total *summary, mayShrink bool) {
 	}
 	total.Files, total.Requests = total.Files+1, total.Requests+len(pairs)
 	f.root.cover(total.Covered)
-	for index, p := range pairs {
+	for _, p := range pairs {
 		unlisted, excuse := p.judge()
 		if excuse != "" {
 			total.Excused[excuse]++
 		}
 		if unlisted != nil {
 			total.Differing++
-			b.report(f, requests[index-p.repeat:index+1], unlisted, mayShrink)
+			b.report(f, p.series, unlisted, mayShrink)
 			return
 		}
 	}

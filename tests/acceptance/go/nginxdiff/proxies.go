@@ -72,7 +72,7 @@ func (b *bench) command(through proxy, f *file) (*exec.Cmd, string) {
 		return exec.Command(b.programs[router], "serve", "--nginx", folder+"/router.conf", "--workers=1", "--access-log=off", overrides), `"listen"`
 	}
 	text := f.root.render(nginx, "")
-	if f.http == f.root {
+	if !f.root.has("http") {
 		// This is what the nginx image has around the files of conf.d.
 		http := block("http", slices.Concat(temporaryPaths(), f.root.children)...)
 		if !f.root.has("default_type") {
@@ -82,7 +82,7 @@ func (b *bench) command(through proxy, f *file) (*exec.Cmd, string) {
 		text = block("", append(processSettings(), block("events"), http)...).render(nginx, "")
 	}
 	write("nginx.conf", []byte(strings.ReplaceAll(text, "include mime.types", "include "+b.mimeTypes)))
-	check(os.MkdirAll("var/log/nginx", 0o755))
-	os.Remove("var/log/nginx/access.log")
-	return exec.Command(b.programs[nginx], "-e", "stderr", "-p", folder, "-c", folder+"/nginx.conf"), "getrlimit"
+	check(os.MkdirAll(nginxPrefix+"/var/log/nginx", 0o755))
+	os.Remove(nginxPrefix + "/var/log/nginx/access.log")
+	return exec.Command(b.programs[nginx], "-e", "stderr", "-p", folder+"/"+nginxPrefix, "-c", folder+"/nginx.conf"), "getrlimit"
 }

@@ -26,6 +26,9 @@ const (
 	deadService  = "127.0.1.1:9009"
 )
 
+// ownLocation is a redirect in which a service names itself.
+const ownLocation = "http://" + serviceA + "/v/next"
+
 // fields holds headers by their names in lower case. The values of one name are on lines of their own.
 type fields map[string]string
 
@@ -204,7 +207,7 @@ func answer(got *arrival) (int, http.Header, string) {
 	header.Set("Content-Type", "text/plain")
 	switch {
 	case detail == "own":
-		header.Set("Location", "http://"+serviceA+"/v/next")
+		header.Set("Location", ownLocation)
 	case strings.HasPrefix(detail, "text/"):
 		header.Set("Content-Type", detail)
 	case detail != "":

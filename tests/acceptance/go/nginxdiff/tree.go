@@ -42,15 +42,28 @@ func (n *node) has(name string) bool {
 	return slices.ContainsFunc(n.children, func(child *node) bool { return child.name() == name })
 }
 
+// nestsUpstreams tells whether a location with a `proxy_pass` has another such location within it.
+func (n *node) nestsUpstreams() bool {
+	passes := func(child *node) bool { return strings.Contains(child.render(router, ""), "proxy_pass ") }
+	return n.has("proxy_pass") && slices.ContainsFunc(n.children, passes) || slices.ContainsFunc(n.children, (*node).nestsUpstreams)
+}
+
 func (n *node) remove(name string) {
 	n.children = slices.DeleteFunc(n.children, func(child *node) bool { return child.name() == name })
 }
 
 func (n *node) clone() *node {
+	return n.without(nil)
+}
+
+// without gives a copy that lacks, at any depth, the directives that start with one of these texts.
+func (n *node) without(starts []string) *node {
 	copied := *n
 	copied.children = nil
 	for _, child := range n.children {
-		copied.add(child.clone())
+		if !slices.ContainsFunc(starts, func(start string) bool { return strings.HasPrefix(child.text, start) }) {
+			copied.add(child.without(starts))
+		}
 	}
 	return &copied
 }

@@ -1,0 +1,173 @@
+package main
+
+import (
+	"slices"
+	"strings"
+)
+
+// An excuse covers a listed difference that changes the request's whole way, so that nothing more can be compared. It
+// has the name of a row under "Deliberate differences" in docs/migration.md.
+type excuse struct {
+	name  string
+	holds func(*pair) bool
+}
+
+func excuses() []excuse {
+	return []excuse{
+		{"error-pages", isOwnErrorBare},
+		{"error-pages", isAuthClosed},
+		{"reserved-escapes", isRoutedUndecoded},
+		{"other-readings", isOtherReadingRefused},
+		{"internal-404", isInternalBare},
+		{"body-size", isBodySizeLater},
+		{"sent-once", isSentOnce},
+		{"conditions", isConditionIgnored},
+		{"dropped-bodies", isDroppedLengthTested},
+		{"compressed-replies", isPrecompressedAnyway},
+		{"real-ip", isClientUnknown},
+		{"guard-order", isCountedAfterDeny},
+		{"guard-order", isLimitPageGuarded},
+	}
+}
+
+func isOwnErrorBare(p *pair) bool {
+	isMalformed := p.router.status == 400 && len(p.router.arrivals) == 0
+	return p.nginx.status == p.router.status && !p.nginx.isServed() && !p.router.isServed() && (isMalformed || p.loops())
+}
+
+// loops tells whether the request has ended in a rewrite loop. If an error page loops, the router names the first error.
+func (p *pair) loops() bool {
+	if p.router.status != 500 || !p.says("Internal Server Error") {
+		return false
+	}
+	if p.says("more than 10 times") {
+		return true
+	}
+	isLoop := func(p *pair) bool {
+		return p.nginx.status == 500 && p.without("rewrite ", "try_files ").nginx.status != 500
+	}
+	// An auth location that has lost its `try_files` causes a 500 too.
+	return p.has("error_page") && (isLoop(p) || isLoop(p.without("auth_request /")))
+}
+
+func isAuthClosed(p *pair) bool {
+	if p.nginx.status != closed || p.nginx.isServed() || !p.has("auth_request /") {
+		return false
+	}
+	return p.router.status == 500 && !p.router.isServed() && p.without("auth_request /").nginx.status != closed
+}
+
+func isRoutedUndecoded(p *pair) bool {
+	path := strings.ToLower(p.path())
+	return (strings.Contains(path, "%2f") || strings.Contains(path, "%0a")) && !p.isGuardWeaker()
+}
+
+// The refusal may have an error page, which is what the client sees of it.
+func isOtherReadingRefused(p *pair) bool {
+	isRefused := slices.Contains([]int{400, 403, 404}, p.router.status) && len(p.router.arrivals) == 0
+	return strings.Contains(p.path(), ";") && (isRefused || p.has("error_page") && !p.isGuardWeaker())
+}
+
+func isInternalBare(p *pair) bool {
+	if p.router.status != 404 || !p.says("no route") || len(p.router.arrivals) > 0 || !p.has("internal;") {
+		return false
+	}
+	bare := p.without("error_page").nginx
+	return bare.status == 404 && len(bare.arrivals) == 0
+}
+
+// nginx checks the length in each location that a path leads to, also for an auth request, and never in a named one.
+func isBodySizeLater(p *pair) bool {
+	const limit = "client_max_body_size 1k"
+	if len(p.body) <= 1024 || !p.has(limit) {
+		return false
+	}
+	isSentOn := slices.ContainsFunc(p.router.arrivals, func(got *arrival) bool { return len(got.body) > 1024 })
+	if p.router.status == 413 {
+		return !isSentOn && (p.nginx.status == 413 || p.has("@other;") || p.has("auth_request /"))
+	}
+	meetsOtherLocation := p.has("rewrite ") || p.has("try_files ") || p.has("error_page") || p.has("auth_request /") || p.has("index ")
+	return (!isSentOn || meetsOtherLocation) && p.without(limit).agrees()
+}
+
+func isSentOnce(p *pair) bool {
+	isRepeatable := p.body == "" && !slices.Contains([]string{"POST", "PUT", "DELETE"}, p.method) && !p.has("proxy_method")
+	mayIntercept := p.has("_intercept_errors on") && p.has("@other;")
+	return !isRepeatable && mayIntercept && p.router.status >= 400 &&
+		p.without("proxy_intercept_errors on", "grpc_intercept_errors on").agrees()
+}
+
+func isConditionIgnored(p *pair) bool {
+	isConditional := slices.ContainsFunc(p.headers, func(it string) bool { return strings.HasPrefix(it, "If-") || strings.HasPrefix(it, "Range") })
+	switch theirs, ours := p.nginx.status, p.router.status; {
+	case !isConditional:
+		return false
+	case theirs == 416 && ours == 416:
+		return p.has("add_header") || p.has("expires")
+	case theirs == 206 && ours == 200 && strings.Contains(p.header("range"), ","):
+		return true
+	case theirs == 200 && ours == 206 && p.header("if-range") == modified && p.nginx.headers["last-modified"] == "":
+		return p.has(`add_header Last-Modified ""`)
+	case theirs == 200 && p.nginx.headers["content-encoding"] != "" && (ours == 206 || ours == 416):
+		return true
+	}
+	return slices.Contains([]int{206, 304, 412, 416}, p.nginx.status) && p.router.status == 200 &&
+		(p.router.headers["etag"] == "" || p.has("=200"))
+}
+
+func isPrecompressedAnyway(p *pair) bool {
+	hasOnlyCompressed := p.has("gzip_static on") && strings.Contains(unescaped(p.path()), "only.js")
+	isPartOfCompressed := p.has("gzip_static on") && p.router.status == 206 && p.router.headers["content-encoding"] != ""
+	return (hasOnlyCompressed || isPartOfCompressed) && p.header("accept-encoding") != "" && (p.header("via") != "" || p.version == "1.0")
+}
+
+func isDroppedLengthTested(p *pair) bool {
+	const test = "if ($content_length)"
+	return p.body != "" && p.has(test) && p.has("error_page") && p.without(test).agrees()
+}
+
+func isClientUnknown(p *pair) bool {
+	return p.from == "127.0.0.2" && p.header("x-forwarded-for") == "unknown" && p.has("real_ip_header X-Forwarded-For")
+}
+
+// A request that `deny` turns away uses up nothing of that location's limit. Its error page may then count it.
+func isCountedAfterDeny(p *pair) bool {
+	if p.repeat == 0 || !p.has(rateLimit) || !p.has("deny ") {
+		return false
+	}
+	isDenied := func(got *outcome) bool { return got.status == 403 && !got.isServed() }
+	if unlimited := p.without(rateLimit); isDenied(unlimited.nginx) && unlimited.agrees() {
+		return true
+	}
+	return p.has("error_page") && isDenied(p.without(rateLimit, "error_page").nginx)
+}
+
+func isLimitPageGuarded(p *pair) bool {
+	if p.repeat == 0 || !p.has(rateLimit) || !p.has("auth_request /") || !p.has("error_page") {
+		return false
+	}
+	bare := p.without("error_page").nginx
+	isLimited := (bare.status == 429 || bare.status == 503) && len(bare.arrivals) == 0
+	return isLimited && (p.nginx.isServed() || !p.router.isServed())
+}
+
+const rateLimit = "limit_req zone"
+
+// says tells whether the router has explained an error with these words. A reply to HEAD cannot show that.
+func (p *pair) says(words string) bool {
+	return strings.Contains(p.router.body, words) || p.method == "HEAD" && p.router.headers["x-content-type-options"] != ""
+}
+
+func (o *outcome) isServed() bool {
+	return strings.HasPrefix(o.body, "file ") || slices.ContainsFunc(o.arrivals, func(got *arrival) bool { return got.service != "auth" })
+}
+
+// isGuardWeaker tells whether the router has served a request that one of nginx's guards has turned away.
+func (p *pair) isGuardWeaker() bool {
+	if !p.router.isServed() || p.nginx.isServed() {
+		return false
+	}
+	// These would lead on to another path, whose guards are not this request's.
+	guarded := p.without("error_page", "try_files ", "root ", "alias ")
+	return !guarded.nginx.isServed() && slices.Contains([]int{401, 403, closed}, guarded.nginx.status)
+}
