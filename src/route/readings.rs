@@ -37,7 +37,7 @@ impl Table {
             if route.auth().is_some() && reading.split('/').any(|segment| segment == "..") {
                 return Err(Cause::BadPath);
             }
-            // A request may have been handed here by name. A reading that stays with the path's route is then no way round it.
+            // A request that was handed here by name has come by way of its path's route, so that is no other route.
             let of_path = self.find(scope.request, scope.path.normal()).map(|found| found.route.index);
             let is_other = |other: &Found<'_>| other.route.index != route.index && Some(other.route.index) != of_path;
             let found = self.find(scope.request, &reading).filter(|found| found.kind != Kind::BareName);

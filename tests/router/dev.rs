@@ -92,7 +92,7 @@ fn redirects_and_cookies_follow_a_route_under_its_prefix() {
             "/shop/x",
             "Set-Cookie",
             "a=1;path=/v2/cart;domain=.Public.example",
-            "a=1;path=/shop/cart;domain=.Public.example",
+            "a=1; path=/shop/cart; domain=.Public.example",
         ),
         ("/shop/x", "Set-Cookie", "a=1; Path=/v20", "a=1; Path=/v20"),
         ("/api/x", "Set-Cookie", "a=1; Path=/auth", "a=1; Path=/api/auth"),
