@@ -1,12 +1,9 @@
 """The commands of docs/migration.md, as they stand there, on a runtime that is under load."""
 
-import os
 import re
-import subprocess
 
 import pytest
-import yaml
-from harness.router import ROOT
+from rig.guide import RELEASE, Guide
 from rig.namespace import eventually
 from rig.runtime import DROP_IN_VALUES, RUNTIME_CHART
 from rig.tally import WHEN_THE_LAST_PROXY_STOPS
@@ -15,31 +12,10 @@ from rig.upstreams import ARGO_CD, USUAL
 DEPLOYMENT = "deployment/internal-router"
 
 
-class Guide:
-    """An operator's shell, in a folder with their values, beside a runtime that has nginx."""
-
+class Migration(Guide):
     def __init__(self, runtime, folder):
-        self.runtime, self.folder = runtime, folder
-        values = {"nginxFile": runtime.nginx_file}
-        (folder / "values.yaml").write_text(yaml.safe_dump(values))
+        super().__init__("migration.md", runtime, folder)
         (folder / "gitops-runtime-values.yaml").write_text(DROP_IN_VALUES.read_text())
-        (folder / "internal-router").symlink_to(os.path.abspath(os.environ["TEST_BINARY"]))
-        runtime.namespace.install("cf-gitops-runtime", RUNTIME_CHART, values)
-        self.proxy = runtime.proxy("internal-router", "app=internal-router")
-
-    def commands(self, heading):
-        [section] = re.findall(rf"(?ms)^## {re.escape(heading)}$(.*?)^## ", (ROOT / "docs/migration.md").read_text())
-        return re.findall(r"(?s)```sh\n(.*?)```", section)
-
-    def run(self, *blocks):
-        script = "\n".join(blocks).replace("oci://quay.io/codefresh/gitops-runtime", str(RUNTIME_CHART))
-        script = script.replace("-n codefresh", f"-n {self.runtime.namespace.name}")
-        assert "codefresh" not in script.replace(str(RUNTIME_CHART), ""), "this would leave the test's namespace"
-        env = os.environ | {"PATH": f"{self.folder}:{os.environ['PATH']}", "CHART_VERSION": "0.0.1", "REVISION": "1"}
-        shell = ["bash", "-euo", "pipefail", "-c", script]
-        done = subprocess.run(shell, cwd=self.folder, env=env, capture_output=True, text=True, timeout=300)
-        assert done.returncode == 0, script + done.stdout + done.stderr
-        return done.stdout
 
     def upgrade(self):
         return self.run(self.commands("3. Switch")[0])
@@ -58,7 +34,7 @@ class Guide:
 @pytest.mark.essential
 def test_nginx_the_switch_argo_cd_and_the_rollback(runtime, tmp_path, report):
     runtime.add_upstreams([*USUAL, ARGO_CD])
-    guide = Guide(runtime, tmp_path)
+    guide = Migration(runtime, tmp_path)
     namespace, proxy = runtime.namespace, guide.proxy
     namespace.await_rollout(DEPLOYMENT)
 
@@ -104,7 +80,7 @@ def test_nginx_the_switch_argo_cd_and_the_rollback(runtime, tmp_path, report):
 
 def test_the_plain_switch_loses_only_what_nginx_turns_away(runtime, tmp_path, report):
     runtime.add_upstreams()
-    guide = Guide(runtime, tmp_path)
+    guide = Migration(runtime, tmp_path)
     runtime.namespace.await_rollout(DEPLOYMENT)
     with runtime.load(guide.proxy) as load:
         old = runtime.pod_urls(guide.proxy)
@@ -116,11 +92,9 @@ def test_the_plain_switch_loses_only_what_nginx_turns_away(runtime, tmp_path, re
 
 
 def test_the_router_starts_before_its_upstreams_and_nginx_does_not(runtime, tmp_path):
-    guide = Guide(runtime, tmp_path)
+    guide = Migration(runtime, tmp_path)
     eventually(lambda: "host not found in upstream" in runtime.namespace.logs(guide.proxy.selector), "nginx to give up")
-    runtime.namespace.install(
-        "cf-gitops-runtime", RUNTIME_CHART, {"nginxFile": runtime.nginx_file}, f"--values={DROP_IN_VALUES}"
-    )
+    runtime.namespace.install(RELEASE, RUNTIME_CHART, {"nginxFile": runtime.nginx_file}, f"--values={DROP_IN_VALUES}")
     runtime.namespace.await_rollout(DEPLOYMENT)
     runtime.add_upstreams()
     with runtime.load(guide.proxy) as load:

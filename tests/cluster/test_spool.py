@@ -23,12 +23,6 @@ def stored(runtime, number):
     return len(json.loads(runtime.namespace.exec(pod(number), "spool", "list", "--json"))["webhooks"])
 
 
-def stop_source(runtime):
-    old = runtime.namespace.pods(f"app={SOURCE.name}")
-    runtime.namespace.scale(0, SOURCE.deployment)
-    runtime.namespace.await_deletion(*old)
-
-
 def assert_all_arrive(load, router, report):
     """But for those that met the source as it stopped."""
     eventually(lambda: not load.tally(router).having(Fate.UNEXCUSED), "the backlog to arrive")
@@ -43,7 +37,7 @@ def test_a_backlog_outlasts_a_rollout(runtime, report):
     runtime.add_upstreams([SOURCE])
     router = runtime.add_chart(SPOOL)
     with runtime.load(router) as load:
-        stop_source(runtime)
+        runtime.stop_upstream(SOURCE)
         # The next pods will not have the log that gives the cause of a cut.
         load.since = load.now()
         eventually(lambda: stored(runtime, 0) and stored(runtime, 1), "a backlog on each volume")
@@ -56,7 +50,7 @@ def test_a_volume_that_a_scale_down_leaves_behind_is_drained_when_its_pod_return
     runtime.add_upstreams([SOURCE])
     namespace, router = runtime.namespace, runtime.add_chart(SPOOL)
     with runtime.load(router) as load:
-        stop_source(runtime)
+        runtime.stop_upstream(SOURCE)
         load.since = load.now()
         eventually(lambda: stored(runtime, 1), "a backlog on the second volume")
         namespace.scale(1, STATEFUL_SET)
@@ -123,7 +117,7 @@ def test_a_runtimes_router_passes_its_webhooks_on_to_a_release_with_a_spool(runt
         **yaml.safe_load((folder / "tunnel-runtime-values.yaml").read_text())["internal-router"]
     )
     with runtime.load(router) as load:
-        stop_source(runtime)
+        runtime.stop_upstream(SOURCE)
         load.since = load.now()
         eventually(lambda: any(sent.status == 202 for sent in load.tally(router).sent), "a webhook to be stored")
         runtime.namespace.scale(1, SOURCE.deployment)

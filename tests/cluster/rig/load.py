@@ -34,6 +34,8 @@ class Flow:
     path: str
     rate: int = REQUESTS_A_SECOND
     size: int = 2000
+    # The load does not wait for a flood to work, since a limit is meant to refuse it.
+    is_flood: bool = False
 
     @property
     def name(self) -> str:
@@ -114,7 +116,7 @@ class Load:
 
     def settle(self, proxy: Proxy | None = None) -> None:
         """Waits until each flow, or each through one proxy, has had a run of good replies or a message."""
-        names = [flow.name for flow in self.flows if proxy in (None, flow.proxy)]
+        names = [flow.name for flow in self.flows if proxy in (None, flow.proxy) and not flow.is_flood]
         if unsettled := self.driver.ask("settle", names):
             latest = {
                 flow["name"]: next((it for it in reversed(flow["sent"] or []) if it["ended"]), None)

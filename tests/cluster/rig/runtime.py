@@ -33,6 +33,12 @@ class Runtime:
         self.namespace.await_rollout(*(it.deployment for it in upstreams))
         self.upstreams += upstreams
 
+    def stop_upstream(self, upstream: Upstream) -> None:
+        """Its Service stays, without a pod."""
+        old = self.namespace.pods(f"app={upstream.name}")
+        self.namespace.scale(0, upstream.deployment)
+        self.namespace.await_deletion(*old)
+
     def add_nginx(self, name: str = "nginx", **values: object) -> Proxy:
         """The runtime's own pod. `values` are those that its chart has under `internal-router`."""
         router = {"fullnameOverride": name, **values}
@@ -69,6 +75,10 @@ class Runtime:
         values = re.findall(rf"(?m)^internal_router_{re.escape(series)} (.*)", text)
         assert values, f"there is no {series} in: {text}"
         return float(values[0])
+
+    def await_answer(self, url: str) -> None:
+        """A Service leads to a pod only some time after that is ready."""
+        eventually(lambda: self.driver.fetch(url)[0] == 200, f"an answer from {url}")
 
     def await_closing(self, pod_urls: Iterable[str]) -> None:
         """A router that is stopping takes no more connections long before its open streams let it exit."""

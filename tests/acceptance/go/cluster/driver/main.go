@@ -4,6 +4,7 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"io"
 	"log"
@@ -92,17 +93,28 @@ func noteArrival(reply http.ResponseWriter, request *http.Request) {
 	}))
 }
 
-// fetch makes one GET from inside the cluster. The status is 0 if no reply came.
+// fetch makes one GET from inside the cluster, and follows no redirect. The status is 0 if no reply came.
 func fetch(wanted struct {
 	URL     string
+	Host    string
+	Headers map[string]string
 	Seconds time.Duration
 }) any {
-	client := http.Client{Transport: client.Transport, Timeout: wanted.Seconds * time.Second}
-	reply, err := client.Get(wanted.URL)
+	waiting, end := context.WithTimeout(context.Background(), wanted.Seconds*time.Second)
+	defer end()
+	request, err := http.NewRequestWithContext(waiting, http.MethodGet, wanted.URL, nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	request.Host = wanted.Host
+	for name, value := range wanted.Headers {
+		request.Header.Set(name, value)
+	}
+	reply, err := client.Transport.RoundTrip(request)
 	if err != nil {
 		return map[string]any{"status": 0, "text": err.Error()}
 	}
 	defer reply.Body.Close()
 	text, _ := io.ReadAll(reply.Body)
-	return map[string]any{"status": reply.StatusCode, "text": string(text)}
+	return map[string]any{"status": reply.StatusCode, "headers": reply.Header, "text": string(text)}
 }

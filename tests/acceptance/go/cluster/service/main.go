@@ -1,11 +1,12 @@
 // Service stands in for app-proxy, Argo Workflows or Argo CD in the cluster.
 //
-// A path that ends in /socket is a WebSocket, and one that ends in /events an event stream. Any other request that has
-// a number is recorded, and answered with that number.
+// A path that ends in /socket is a WebSocket, and one that ends in /events an event stream. One that ends in /echo is
+// answered with its own head. Any other request that has a number is recorded, and answered with that number.
 package main
 
 import (
 	"context"
+	"encoding/json"
 	"flag"
 	"io"
 	"log"
@@ -47,6 +48,9 @@ func serve(reply http.ResponseWriter, request *http.Request) {
 		serveWebSocket(reply, request)
 	case "events":
 		serveEvents(reply)
+	case "echo":
+		head := map[string]any{"host": request.Host, "target": request.RequestURI, "headers": request.Header}
+		json.NewEncoder(reply).Encode(head)
 	default:
 		serveNumbered(reply, request)
 	}
