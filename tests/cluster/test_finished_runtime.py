@@ -14,7 +14,7 @@ from rig.guide import RELEASE, Guide
 from rig.load import Flow
 from rig.namespace import eventually
 from rig.sign_in import PROVIDER, PROVIDER_URL, add_oauth2_proxy
-from rig.upstreams import APP_PROXY, ARGO_CD, GITHUB, USUAL, event_source
+from rig.upstreams import APP_PROXY, ARGO_CD, GITHUB, USUAL, event_source, service
 
 VALUES = "finished-runtime-values.yaml"
 SITE = f"https://{HOST}"
@@ -27,6 +27,20 @@ BURST, RATE = 200, 50
 def pod_address(runtime, name):
     [pod] = runtime.namespace.pods(f"app={name}")
     return runtime.namespace.get(pod)["status"]["podIP"]
+
+
+def await_nginx_leaving(runtime, router):
+    """kube-proxy goes on sending connections to nginx's pod for a while after that has gone."""
+    namespace = runtime.namespace
+
+    def endpoints():
+        slices = namespace.get("endpointslices", f"--selector=kubernetes.io/service-name={router.name}")["items"]
+        return [f"pod/{endpoint['targetRef']['name']}" for it in slices for endpoint in it["endpoints"] or []]
+
+    eventually(lambda: endpoints() == namespace.pods(router.selector), "nginx to leave the Service")
+    # It takes changes in their order, so it has taken that one when a later Service works.
+    namespace.apply(service("later", {"selector": {"app": router.name}, "ports": [{"port": 8080}]}))
+    runtime.await_answer(f"http://{namespace.address('later')}/healthz")
 
 
 def webhooks(runtime, entrance, source, **options):
@@ -80,10 +94,8 @@ class FinishedRuntime:
     def entrance(cls, shared_runtime, guide):
         """The rest of step 3, and step 4."""
         entrance = cls.add_entrance(shared_runtime, guide)
-        nginx = shared_runtime.pod_urls(guide.proxy)
         guide.run(*guide.commands("4. Check the result, and upgrade"))
-        shared_runtime.await_closing(nginx)
-        shared_runtime.await_answer(f"http://{entrance.address}{APP_PROXY.prefix}")
+        await_nginx_leaving(shared_runtime, guide.proxy)
         return entrance
 
     @pytest.fixture
@@ -187,8 +199,8 @@ class FinishedRuntime:
     def test_the_last_step_reaches_argo_cd_oauth2_proxy_and_the_status_page(self, shared_runtime, guide):
         questions, port_forward = last_step(guide)
         answers = guide.run(questions)
-        for service in [ARGO_CD.name, "oauth2-proxy"]:
-            assert f"ok, {shared_runtime.namespace.address(service)} accepts" in answers
+        for name in [ARGO_CD.name, "oauth2-proxy"]:
+            assert f"ok, {shared_runtime.namespace.address(name)} accepts" in answers
 
         # Another test may have the page's local port, so kubectl chooses one.
         command = guide.shell(f"exec {port_forward.replace(' 9901', ' :9901')}")

@@ -78,7 +78,7 @@ class Runtime:
 
     def await_answer(self, url: str) -> None:
         """A Service leads to a pod only some time after that is ready."""
-        eventually(lambda: self.driver.fetch(url)[0] == 200, f"an answer from {url}")
+        eventually(lambda: self.driver.fetch(url, 2)[0] == 200, f"an answer from {url}")
 
     def await_closing(self, pod_urls: Iterable[str]) -> None:
         """A router that is stopping takes no more connections long before its open streams let it exit."""
