@@ -6,6 +6,7 @@ use crate::config::Config;
 use crate::failure::Cause;
 use crate::message::{Fields, RequestHead, name};
 use crate::route::Peer;
+use crate::scan;
 
 /// Gives an HTTP/2 or absolute-form request the shape of any other, and checks what its parser has not.
 #[inline]
@@ -58,16 +59,9 @@ fn is_valid_host(authority: &[u8]) -> bool {
             !address.is_empty() && address.iter().all(|it| it.is_ascii_hexdigit() || b":.".contains(it))
         }
         _ => {
-            const IS_ODD: [bool; 256] = {
-                let (mut table, mut byte) = ([true; 256], b'!');
-                while byte <= b'~' {
-                    table[byte as usize] = matches!(byte, b'/' | b'\\' | b'@' | b'?' | b'#' | b':' | b'[' | b']');
-                    byte += 1;
-                }
-                table
-            };
-            let mut last = 0;
-            host.iter().all(|&byte| !IS_ODD[usize::from(byte)] && [std::mem::replace(&mut last, byte), byte] != *b"..")
+            let is_delimiter = |byte: u8| b"/\\@?#:[]".iter().fold(false, |is, it| is | (byte == *it));
+            !scan::any(host, |byte| !byte.is_ascii_graphic() | is_delimiter(byte))
+                && !scan::any_pair(host, |before, byte| (before == b'.') & (byte == b'.'))
         }
     }
 }

@@ -24,6 +24,7 @@ impl Key<'_> {
 }
 
 /// Where each group of a regex has matched, by number and by name. `None` if the regex does not match.
+#[inline]
 pub fn groups<'t>(Pattern(regex): &'t Pattern, text: &[u8]) -> Option<impl Iterator<Item = (Key<'t>, Range<usize>)>> {
     let groups = regex.captures(text)?;
     Some(regex.capture_names().enumerate().flat_map(move |(number, name)| {

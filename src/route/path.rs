@@ -6,6 +6,8 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
+use crate::scan;
+
 #[derive(Debug)]
 pub struct Path<'a> {
     /// Escapes decoded unless they hide a delimiter or a control, the others in upper case, dot segments resolved and
@@ -109,17 +111,16 @@ impl<'a> Path<'a> {
     }
 }
 
-/// Whether every form of the path is the same. The loop has no branch, so that it is vectorised.
+/// Whether every form of the path is the same.
 #[inline]
 fn is_clean(path: &[u8]) -> bool {
-    let Some((b'/', rest)) = path.split_first() else { return false };
     let is_odd = |before: u8, byte: u8| {
         (byte == b'%')
             | (byte == b';')
             | !byte.is_ascii_graphic()
             | ((before == b'/') & ((byte == b'/') | (byte == b'.')))
     };
-    !path.iter().zip(rest).fold(false, |odd, (before, byte)| odd | is_odd(*before, *byte))
+    path.starts_with(b"/") && !scan::any_pair(path, is_odd)
 }
 
 /// Whether decoding this cannot change how a path splits: the unreserved characters, and what configurations write as

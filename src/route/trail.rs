@@ -108,6 +108,7 @@ impl<'t> Trail<'t> {
     /// Adds the groups of a regex. As in nginx, they replace the numbered groups of the match before.
     pub(super) fn keep_groups<'a>(&mut self, groups: impl Iterator<Item = (Key<'t>, &'a [u8])>) {
         self.captures.retain(|(key, _)| matches!(key, Key::Named(_)));
-        self.captures.extend(groups.map(|(key, text)| (key, SmallVec::from_slice(text))));
+        // `extend` would ask for one group at a time, which is slow for nested iterators.
+        groups.for_each(|(key, text)| self.captures.push((key, SmallVec::from_slice(text))));
     }
 }
