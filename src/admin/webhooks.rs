@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use crate::telemetry::Fate;
+use crate::webhook::WebhookServices;
 use crate::webhook::spool::store::{EntryState, Tally};
 use crate::webhook::spool::{Source, Spool};
-use crate::webhook::{Fate, WebhookServices};
 
 const MAX_RESULTS: usize = 100;
 

@@ -11,8 +11,7 @@ use serde_json::{Value, json};
 use super::spool_args::{SelectionArgs, SpoolArgs, SpoolCommand};
 use super::{CommandResult, print, print_json, table};
 use crate::platform::private;
-use crate::telemetry::mask;
-use crate::telemetry::redact;
+use crate::telemetry::{mask, redact};
 use crate::webhook::spool;
 use crate::webhook::spool::store::{Entry, EntryState, FILE_NAME, Filter, Selection, Store};
 

@@ -10,6 +10,7 @@ pub mod name;
 mod reply;
 mod request;
 mod request_id;
+mod webhook_identity;
 
 pub use body::{Body, Frames, Piece, Transfer, next_piece, poll_frame};
 pub use cookie::{Attribute, rewrite_cookie};
@@ -18,3 +19,4 @@ pub use name::{Name, NameSet};
 pub use reply::Reply;
 pub use request::{RequestHead, escape_target};
 pub use request_id::RequestId;
+pub use webhook_identity::{Identity, is_retried_by_sender};

@@ -8,6 +8,7 @@ use super::gate::Gate;
 use super::limits::{Wait, has_room};
 use super::on_error::{self, Caught};
 use super::routes::Routes;
+use super::spooling::Webhook;
 use super::transaction::Transaction;
 use super::{files, own_reply};
 use crate::failure::Cause;
@@ -17,9 +18,8 @@ use crate::route::{
 };
 use crate::telemetry::counters::NO_ROUTE;
 use crate::telemetry::{debug_line, debug_log};
-use crate::upstream::ReplyBody;
-use crate::upstream::{Delivery, RequestBody, is_repeatable};
-use crate::webhook::{Webhook, accounting};
+use crate::upstream::{Delivery, ReplyBody, RequestBody, is_repeatable};
+use crate::webhook::accounting;
 
 /// One request, while it has no reply.
 pub struct Exchange<'a, 't> {
@@ -158,7 +158,11 @@ impl<'t> Exchange<'_, 't> {
         } else {
             forward(self.routes, plan, request, self.body, self.transaction).await
         };
-        accounting::note_outcome(&mut self.transaction.record, request, &sent);
+        accounting::note_outcome(
+            &mut self.transaction.record,
+            request,
+            sent.as_ref().map_err(|failed| failed.delivery),
+        );
         let response = sent?;
         if !matches!(&response.body, ReplyBody::Own(_)) {
             on_error::intercept(self.routing, request, delivery, &response)?;

@@ -7,8 +7,7 @@ use http::StatusCode;
 use crate::failure::Failure;
 use crate::message::Reply;
 use crate::route::OverLimit;
-use crate::upstream::ReplyBody;
-use crate::upstream::{Delivery, SendError};
+use crate::upstream::{Delivery, ReplyBody, SendError};
 
 pub struct Failed {
     pub failure: Failure,

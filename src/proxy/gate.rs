@@ -16,8 +16,7 @@ use crate::route::{
     Visit, Webhooks,
 };
 use crate::telemetry::debug_line;
-use crate::upstream::ReplyBody;
-use crate::upstream::RequestBody;
+use crate::upstream::{ReplyBody, RequestBody};
 
 pub struct Gate<'a, 't> {
     routes: &'t Routes,

@@ -8,8 +8,7 @@ use crate::failure::Cause;
 use crate::message::{Reply, RequestHead, name};
 use crate::route::{Action, AddedHeader, Destination, Fallback, Purpose, Request, Route, Routing};
 use crate::telemetry::Record;
-use crate::upstream::Delivery;
-use crate::upstream::ReplyBody;
+use crate::upstream::{Delivery, ReplyBody};
 
 pub struct Caught<'t> {
     pub error: Box<Failed>,

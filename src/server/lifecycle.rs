@@ -26,9 +26,8 @@ use crate::net::listener::{self, BindError};
 use crate::platform::{Signal, Signals};
 use crate::route::lint;
 use crate::telemetry::counters::PROCESS;
-use crate::telemetry::messages;
-use crate::telemetry::output;
 use crate::telemetry::traces::{self, Traces};
+use crate::telemetry::{messages, output};
 use crate::upstream::Network;
 use crate::webhook::WebhookServices;
 

@@ -2,12 +2,11 @@
 
 use std::time::Instant;
 
-use crate::message::RequestId;
+use crate::message::{Name, RequestId};
 
 use super::escape::write_hex_escaped;
 use super::redact::redact;
 use super::secret::MASK;
-use crate::message::Name;
 
 /// Any header may hold a credential, so values are shown only for those that are known to hold none.
 const HARMLESS: &[&str] = &[

@@ -7,7 +7,7 @@ use super::calendar::{Calendar, write_thousandths};
 use super::escape::{write_hex_escaped, write_json};
 use super::record::{Fallback, Field, Record};
 use super::redact::redact;
-use crate::webhook::{Fate, Stage, WebhookNote};
+use super::webhook_note::{Fate, Stage, WebhookNote};
 
 #[inline]
 pub(super) fn write_number(out: &mut Vec<u8>, number: u64) {

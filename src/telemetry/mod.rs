@@ -22,6 +22,7 @@ mod span;
 mod stopwatch;
 mod tally;
 pub mod traces;
+mod webhook_note;
 
 pub use attempt::{Attempt, ConnectionUse, UpstreamLabel};
 pub(crate) use debug_log::debug_line;
@@ -31,3 +32,4 @@ pub use recorder::Recorder;
 pub use redact::redact;
 pub use route_label::RouteLabel;
 pub use tally::Tally;
+pub use webhook_note::{Fate, Stage, WebhookNote};

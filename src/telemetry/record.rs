@@ -11,11 +11,11 @@ use super::attempt::{Attempt, UpstreamLabel};
 use super::route_label::{RouteLabel, RouteTally};
 use super::stopwatch::Stopwatch;
 use super::traces::Span;
+use super::webhook_note::{Fate, WebhookNote};
 use crate::failure::{Cause, Failure, Side};
 use crate::health::SLOW;
 use crate::message::{Fields, RequestId, name};
 use crate::net::alarm::Moment;
-use crate::webhook::{Fate, WebhookNote};
 
 /// The request's texts, in the order that they are stored.
 #[derive(Clone, Copy)]

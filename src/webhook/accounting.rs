@@ -3,17 +3,14 @@
 use http::Method;
 
 use super::answer::{ANSWERED, Answer, NO_SUCH_SOURCE, PROXY_STATUS, UNANSWERED};
-use super::identity::{Identity, is_retried_by_sender, source_name};
-use super::note::{Stage, WebhookNote};
-use super::record::{Fate, WebhookRecord};
+use super::record::WebhookRecord;
 use super::services::WebhookServices;
 use super::unverified::SourceStatus;
 use crate::config::UpstreamUrl;
 use crate::failure::Cause;
-use crate::message::{Fields, Reply};
-use crate::proxy::failed::Failed;
+use crate::message::{Fields, Identity, Reply, is_retried_by_sender};
 use crate::route::{Forward, Request};
-use crate::telemetry::{Custody, Record};
+use crate::telemetry::{Custody, Fate, Record, Stage, WebhookNote};
 use crate::upstream::{Delivery, ReplyBody};
 
 /// A browser that opens the URL, or `onError` fetching an error page, sends no webhook.
@@ -56,25 +53,25 @@ pub fn forget_arrival(record: &mut Record) {
 
 /// Notes what has come of forwarding the request.
 #[inline]
-pub fn note_outcome(record: &mut Record, request: Request<'_>, outcome: &Result<Reply<ReplyBody>, Box<Failed>>) {
+pub fn note_outcome(record: &mut Record, request: Request<'_>, outcome: Result<&Reply<ReplyBody>, Delivery>) {
     let is_open = record.webhook.as_ref().is_some_and(|note| matches!(note.stage, Stage::Open | Stage::Unsent));
     if is_open && is_webhook(&request.head.method) {
         set_stage(record, stage_after(record, outcome));
     }
 }
 
-pub(super) fn stage_after(record: &Record, outcome: &Result<Reply<ReplyBody>, Box<Failed>>) -> Stage {
-    match outcome.as_ref().map(Answer::of_head) {
+pub fn stage_after(record: &Record, outcome: Result<&Reply<ReplyBody>, Delivery>) -> Stage {
+    match outcome.map(Answer::of_head) {
         Ok(Answer::Taken) => Stage::Ended(Fate::Delivered),
         Ok(Answer::Inactive | Answer::NotTaken(_)) => Stage::Ended(Fate::Refused),
         Ok(Answer::Unanswered) => Stage::Ended(Fate::Uncertain),
         Ok(Answer::NoSuchSource) => Stage::Disregarded,
-        Err(failed) if failed.delivery == Delivery::NotSent || !is_fully_read(record) => Stage::Unsent,
+        Err(delivery) if delivery == Delivery::NotSent || !is_fully_read(record) => Stage::Unsent,
         Err(_) => Stage::Ended(Fate::Uncertain),
     }
 }
 
-pub(super) fn set_stage(record: &mut Record, stage: Stage) {
+pub fn set_stage(record: &mut Record, stage: Stage) {
     if let Some(note) = &mut record.webhook {
         note.stage = stage;
     }
@@ -166,4 +163,10 @@ fn describe(record: &mut Record, note: &WebhookNote, fate: Fate) -> WebhookRecor
         cause: record.failure.as_ref().map(|failure| failure.cause.code()),
         message: record.failure.as_ref().map_or_else(|| format!("{ANSWERED} {status}"), ToString::to_string),
     }
+}
+
+/// The upstream's host and port. `named_host` counts only if the route takes the host from the path.
+pub fn source_name(url: &UpstreamUrl, named_host: Option<&str>) -> String {
+    let host = url.host.as_literal().or(named_host).unwrap_or_default();
+    String::with_capacity(host.len() + ":65535".len()) + host + ":" + itoa::Buffer::new().format(url.port)
 }

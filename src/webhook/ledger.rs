@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Mutex;
 
-use super::record::{Fate, WebhookRecord};
+use super::record::WebhookRecord;
 use crate::failure::Cause;
 use crate::sync::lock;
+use crate::telemetry::Fate;
 
 /// The records that need an operator are kept apart, so that those that went well cannot push them out.
 const KEPT_PROBLEMS: usize = 200;

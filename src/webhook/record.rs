@@ -2,39 +2,8 @@
 
 use serde::Serialize;
 
-use super::identity::Identity;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Fate {
-    /// Its source has answered it with a 2xx.
-    Delivered,
-    /// It is in the spool, and the router will send it.
-    Waiting,
-    /// Its source has answered it with something else, and the router will not send it again.
-    Refused,
-    /// Its source may or may not have it.
-    Uncertain,
-    /// Its source does not have it, and the router will not send it.
-    Lost,
-}
-
-impl Fate {
-    pub const ALL: [Self; 5] = [Self::Delivered, Self::Waiting, Self::Refused, Self::Uncertain, Self::Lost];
-
-    pub fn name(self) -> &'static str {
-        ["delivered", "waiting", "refused", "uncertain", "lost"][self as usize]
-    }
-
-    /// Whether it arrives only if someone sends it again, and that is safe. These are the ones that count as lost.
-    pub fn needs_resending(self) -> bool {
-        matches!(self, Self::Refused | Self::Lost)
-    }
-
-    pub fn needs_operator(self) -> bool {
-        !matches!(self, Self::Delivered | Self::Waiting)
-    }
-}
+use crate::message::Identity;
+use crate::telemetry::Fate;
 
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]

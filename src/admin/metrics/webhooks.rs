@@ -3,9 +3,10 @@
 use super::families::{Families, series};
 use crate::admin::webhooks::tallies;
 use crate::route::Table;
+use crate::telemetry::Fate;
+use crate::webhook::WebhookServices;
 use crate::webhook::spool::Spool;
 use crate::webhook::spool::store::{EntryState, Tally};
-use crate::webhook::{Fate, WebhookServices};
 
 impl Families {
     pub fn add_webhooks(&mut self, webhooks: &WebhookServices, table: &Table) {

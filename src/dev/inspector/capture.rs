@@ -14,12 +14,11 @@ use super::exchange::{Exchange, Handling, Message, REPLY_BODY_LIMIT, REQUEST_BOD
 use super::replay::Replayed;
 use super::store::Store;
 use crate::failure::Failure;
-use crate::message::{Body, Fields, Piece, Transfer};
+use crate::message::{Body, Fields, Identity, Piece, Transfer};
 use crate::proxy::observer::Observation;
 use crate::route::Request;
 use crate::telemetry::Record;
 use crate::upstream::RequestBody;
-use crate::webhook::Identity;
 
 /// How long a reply waits for the rest of a body that only the inspector wants.
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(1);

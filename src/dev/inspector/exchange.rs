@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use http::{Method, StatusCode, Version};
 
-use crate::message::{Fields, Name, name};
-use crate::webhook::Identity;
+use crate::message::{Fields, Identity, Name, name};
 
 /// Enough for all but the rarest webhooks.
 pub const REQUEST_BODY_LIMIT: usize = 1 << 20;

@@ -22,10 +22,10 @@ use super::stored_request::StoredRequest;
 use super::{Spool, now_us};
 use crate::failure::{Cause, Failure};
 use crate::message::{Reply, name, next_piece};
-use crate::telemetry::Attempt;
+use crate::telemetry::{Attempt, Fate};
 use crate::upstream::{ConnectDeadline, Failover, Protocol, ReplyBody, Request, Sender, Upstream};
 use crate::webhook::answer::Answer;
-use crate::webhook::record::{Fate, WebhookRecord};
+use crate::webhook::record::WebhookRecord;
 
 /// How long to wait after the source could not be reached, or the store has failed.
 const RETRY_PAUSE: Duration = Duration::from_millis(500);

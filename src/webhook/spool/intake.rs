@@ -21,9 +21,8 @@ use super::store::{Completeness, Durability, Envelope};
 use crate::budget::{self, Pressure, Reservation, share};
 use crate::failure::{Cause, Failure};
 use crate::message::{Piece, next_piece};
-use crate::telemetry::{Custody, Record};
+use crate::telemetry::{Custody, Record, Stage};
 use crate::webhook::body_copy::UnsentBody;
-use crate::webhook::note::Stage;
 
 const PIECE_BYTES: usize = 64 << 10;
 /// A socket that nobody reads takes no more than this from its peer.

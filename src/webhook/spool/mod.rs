@@ -186,7 +186,7 @@ impl Spool {
 
     /// Says what a source means by its answer to a webhook for `target`, and updates what is known of its readiness.
     #[inline]
-    pub(super) fn judge(&self, source: &Source, target: &str, answer: Answer) -> Acceptance {
+    pub fn judge(&self, source: &Source, target: &str, answer: Answer) -> Acceptance {
         let status = match answer {
             Answer::Taken => {
                 source.readiness().on_taken(target);

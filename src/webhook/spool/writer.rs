@@ -16,7 +16,8 @@ use super::folder::Folder;
 use super::source::Source;
 use super::store::{Durability, EntryState, Store, Tally};
 use super::{MAX_SOURCES, Spool};
-use crate::webhook::record::{Fate, WebhookRecord};
+use crate::telemetry::Fate;
+use crate::webhook::record::WebhookRecord;
 
 /// How often the writer looks for changes by the commands, or tries to open the store.
 const UPKEEP: Duration = Duration::from_secs(1);

@@ -5,10 +5,10 @@ use http::{HeaderName, HeaderValue, StatusCode};
 use rusqlite::Row;
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
 
-use crate::message::{Fields, Name, write_field};
+use crate::message::{Fields, Identity, Name, write_field};
+use crate::telemetry::Fate;
 use crate::webhook::answer::ANSWERED;
-use crate::webhook::identity::Identity;
-use crate::webhook::record::{Fate, WebhookRecord};
+use crate::webhook::record::WebhookRecord;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum EntryState {

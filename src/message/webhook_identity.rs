@@ -1,9 +1,9 @@
-//! How senders name their webhooks, and how the router names their sources.
+//! How senders name their webhooks.
 
 use serde::{Serialize, Serializer};
 
-use crate::config::UpstreamUrl;
-use crate::message::{Fields, Name, name};
+use super::fields::Fields;
+use super::name::{self, Name};
 
 /// An id or a name beyond this length is cut.
 const MAX_LENGTH: usize = 128;
@@ -50,7 +50,7 @@ impl Identity {
     }
 
     /// Puts back the id and the event that a stored webhook came with, since its route may have changed those headers.
-    pub(super) fn with_names(&self, delivery: Option<&str>, event: Option<&str>) -> Self {
+    pub fn with_names(&self, delivery: Option<&str>, event: Option<&str>) -> Self {
         let [delivery, event] = [delivery, event].map(|name| name.unwrap_or_default().as_bytes());
         Self::from_parts([delivery, event, self.part(2), self.part(3)])
     }
@@ -104,12 +104,6 @@ impl Serialize for Identity {
 
 /// Slack sends a webhook again by itself unless it has a 2xx within 3 s. It needs the source's own reply to verify a URL,
 /// and its signature expires after five minutes. So its webhooks are never stored, and end when Slack leaves.
-pub(super) fn is_retried_by_sender(fields: &Fields) -> bool {
+pub fn is_retried_by_sender(fields: &Fields) -> bool {
     fields.contains(SLACK_SIGNATURE)
-}
-
-/// The upstream's host and port. `named_host` counts only if the route takes the host from the path.
-pub fn source_name(url: &UpstreamUrl, named_host: Option<&str>) -> String {
-    let host = url.host.as_literal().or(named_host).unwrap_or_default();
-    String::with_capacity(host.len() + ":65535".len()) + host + ":" + itoa::Buffer::new().format(url.port)
 }

@@ -9,26 +9,22 @@ use http::StatusCode;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
-use super::accounting::{set_stage, stage_after};
-use super::answer::Answer;
-use super::body_copy::{BodyCopy, NoRoom, UnsentBody};
-use super::identity::{is_retried_by_sender, source_name};
-use super::note::Stage;
-use super::record::Fate;
-use super::spool::store::{Envelope, encode_fields};
-use super::spool::{Acceptance, Arrival, Source, Spool, Upload};
+use super::failed::Failed;
+use super::forward::{changed_head, check_body, forward};
+use super::limits::Wait;
+use super::outbound::{self, Additions};
+use super::routes::Routes;
+use super::transaction::Transaction;
 use crate::budget::share;
 use crate::failure::{Cause, Failure, Side};
-use crate::message::{Name, Reply, name};
-use crate::proxy::failed::Failed;
-use crate::proxy::forward::{changed_head, check_body, forward};
-use crate::proxy::limits::Wait;
-use crate::proxy::outbound::{self, Additions};
-use crate::proxy::routes::Routes;
-use crate::proxy::transaction::Transaction;
+use crate::message::{Name, Reply, is_retried_by_sender, name};
 use crate::route::{Forward, Request};
-use crate::telemetry::debug_line;
+use crate::telemetry::{Fate, Stage, debug_line};
 use crate::upstream::{ConnectDeadline, Delivery, ReplyBody, RequestBody};
+use crate::webhook::accounting::{set_stage, stage_after};
+use crate::webhook::spool::store::{Envelope, encode_fields};
+use crate::webhook::spool::{Acceptance, Arrival, Source, Spool, Upload};
+use crate::webhook::{Answer, BodyCopy, NoRoom, UnsentBody, source_name};
 
 /// How long a webhook waits for a connection before it is stored. With the write, its sender has an answer within 2 s.
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(1500);
@@ -101,7 +97,8 @@ impl Webhook<'_, '_> {
         if reason.is_none() {
             return sent;
         }
-        let may_have_arrived = stage_after(&self.transaction.record, &sent) == Stage::Ended(Fate::Uncertain);
+        let may_have_arrived = stage_after(&self.transaction.record, sent.as_ref().map_err(|failed| failed.delivery))
+            == Stage::Ended(Fate::Uncertain);
         drop(sent);
         let stored = Box::pin(self.store(spool, &arrival, copy, reason)).await;
         if stored.is_err() && may_have_arrived {
@@ -126,7 +123,8 @@ impl Webhook<'_, '_> {
         };
         source.note_outage();
         // A source that has not had the end of a webhook cannot have acted on it.
-        let is_safe = stage_after(&self.transaction.record, sent) == Stage::Unsent;
+        let is_safe =
+            stage_after(&self.transaction.record, sent.as_ref().map_err(|failed| failed.delivery)) == Stage::Unsent;
         (is_safe || settings.resend_uncertain).then_some(unanswered)
     }
 
