@@ -8,7 +8,7 @@ use internal_router::config::{AccessFormat, Config, Files, Inputs, Log, Options,
 use internal_router::http1::{ReplyReader, RequestReader};
 use internal_router::message::RequestHead;
 use internal_router::proxy::{normalise, outbound};
-use internal_router::route::{Action, Path, Peer, Request, Routing, Table};
+use internal_router::route::{Action, Decoding, Path, Peer, Request, Routing, Table};
 use internal_router::telemetry::Recorder;
 use internal_router::upstream::dns::{Resolver, SystemLookup};
 
@@ -62,7 +62,9 @@ fn route(criterion: &mut Criterion, group: &str, case: &str, config: &Config, pa
     assert!(Routing::new(&table).decide(request).is_ok(), "{path} has no route in {group}");
     let mut group = criterion.benchmark_group(group);
     group.bench_function(BenchmarkId::new("match", case), |bench| {
-        bench.iter(|| Path::parse(black_box(path)).and_then(|path| table.find(request, path.normal())))
+        bench.iter(|| {
+            Path::parse(black_box(path), Decoding::Harmless).and_then(|path| table.find(request, path.normal()))
+        })
     });
     group.bench_function(BenchmarkId::new("decide", case), |bench| {
         bench.iter(|| Routing::new(&table).decide(black_box(request)))

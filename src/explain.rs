@@ -13,8 +13,8 @@ use crate::failure::Cause;
 use crate::message::{RequestHead, escape_target, name};
 use crate::proxy::{self, outbound};
 use crate::route::{
-    Action, Auth, AuthAnswer, Forward, Gate, Kind, OverLimit, Path, Peer, Purpose, Quota, Request, Route, Routed,
-    Routing, Subrequest, Table, split_port,
+    Action, Auth, AuthAnswer, Decoding, Forward, Gate, Kind, OverLimit, Path, Peer, Purpose, Quota, Request, Route,
+    Routed, Routing, Subrequest, Table, split_port,
 };
 use crate::upstream::Protocol;
 
@@ -193,7 +193,7 @@ impl Explanation {
         let (action, guards) = follow(&mut routing, routed, request);
         explanation.outcome.route = routing.route.map(|route| table.spec(route).name.clone());
         explanation.add("route", routing.route.map_or("none", |route| &table.spec(route).name));
-        if let Some(path) = Path::parse(head.path()) {
+        if let Some(path) = Path::parse(head.path(), Decoding::of(&table.config)) {
             explanation.add_reason(table, request, &path, routing.route, action.is_ok());
         }
         explanation.lines.extend(guards);
@@ -299,7 +299,7 @@ impl Explanation {
         let host =
             (!spec.hosts.is_empty() || spec.site.is_some()).then(|| format!(", for the host {}", request.host()));
         self.add("because", reason + &host.unwrap_or_default());
-        self.add("defined", spec.place.to_string().trim_end_matches(": "));
+        self.add("defined", spec.place_of_path().to_string().trim_end_matches(": "));
         self.lines.retain(|(_, text)| !text.is_empty());
     }
 

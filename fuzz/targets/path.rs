@@ -4,7 +4,7 @@
 use std::sync::LazyLock;
 
 use internal_router::config::{Files, Inputs, Options, Source};
-use internal_router::route::{Action, Path, Peer, Request, Routing, Table};
+use internal_router::route::{Action, Decoding, Path, Peer, Request, Routing, Table};
 use internal_router::telemetry::redact;
 
 static TABLES: LazyLock<[Table; 2]> = LazyLock::new(|| {
@@ -18,9 +18,10 @@ static TABLES: LazyLock<[Table; 2]> = LazyLock::new(|| {
 
 libfuzzer_sys::fuzz_target!(|target: &str| {
     redact(target.as_bytes());
-    if let Some(path) = Path::parse(target) {
-        assert_eq!(Path::parse(path.normal()).unwrap().normal(), path.normal());
-        assert_eq!(Path::parse(path.sent()).unwrap().normal(), path.normal());
+    for decoding in [Decoding::Harmless, Decoding::Full] {
+        let Some(path) = Path::parse(target, decoding) else { continue };
+        assert_eq!(Path::parse(path.normal(), decoding).unwrap().normal(), path.normal());
+        assert_eq!(Path::parse(path.sent(), decoding).unwrap().normal(), path.normal());
     }
     let Ok(request) = http::Request::get(target).body(()) else { return };
     let (head, peer) = ((&request.into_parts().0).into(), Peer::new([10, 0, 0, 1].into(), ([0; 4], 8080).into(), false));
@@ -32,7 +33,7 @@ libfuzzer_sys::fuzz_target!(|target: &str| {
             assert!([labels.0, labels.1].concat().bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-'));
         }
         if table.spec(forward.route).name == "workflows" {
-            let sent = Path::parse(forward.target(request).split('?').next().unwrap()).unwrap();
+            let sent = Path::parse(forward.target(request).split('?').next().unwrap(), Decoding::Harmless).unwrap();
             for reading in sent.other_readings().unwrap().iter().map(String::as_str).chain([sent.normal()]) {
                 assert!(!format!("{reading}/").to_ascii_lowercase().starts_with("/metrics/"), "{reading}");
             }

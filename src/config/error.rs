@@ -15,6 +15,10 @@ impl Place {
         Self { source: (!source.is_empty()).then(|| source.into()), line: None }
     }
 
+    pub fn is_known(&self) -> bool {
+        self.source.is_some()
+    }
+
     pub fn at(&self, line: u64) -> Self {
         Self { source: self.source.clone(), line: (line > 0).then_some(line) }
     }

@@ -36,18 +36,31 @@ fn find<'a>(mut pairs: impl Iterator<Item = &'a [u8]>, cookie: &str) -> Option<&
 }
 
 /// `change` gets the name of each attribute in lower case, and its value. `None` if it keeps them all.
-pub fn rewrite_cookie(line: &str, change: impl Fn(&str, &str) -> Attribute) -> Option<String> {
-    let mut parts = line.split(';').map(str::trim);
-    let (mut kept, mut has_changed) = (vec![parts.next()?.to_owned()], false);
+pub fn rewrite_cookie(line: &[u8], change: impl Fn(&str, &str) -> Attribute) -> Option<Vec<u8>> {
+    let mut parts = parts(line).map(<[u8]>::trim_ascii);
+    let (mut kept, mut has_changed) = (vec![parts.next()?.to_vec()], false);
     for part in parts {
-        let (key, value) = part.split_once('=').map(|(key, value)| (key.trim(), value.trim())).unwrap_or_default();
+        let (key, value) = str::from_utf8(part).ok().and_then(|part| part.split_once('=')).unwrap_or_default();
+        let (key, value) = (key.trim(), value.trim());
         let attribute = change(&key.to_ascii_lowercase(), value);
         has_changed |= !matches!(attribute, Attribute::Kept);
         match attribute {
             Attribute::Kept => kept.push(part.into()),
-            Attribute::Replaced(value) => kept.push(format!("{key}={value}")),
+            Attribute::Replaced(value) => kept.push(format!("{key}={value}").into()),
             Attribute::Dropped => {}
         }
     }
-    has_changed.then(|| kept.join("; "))
+    has_changed.then(|| kept.join(&b"; "[..]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cookie_need_not_be_utf8_to_be_rewritten() {
+        let change =
+            |key: &str, _: &str| if key == "path" { Attribute::Replaced("/b".into()) } else { Attribute::Kept };
+        assert_eq!(rewrite_cookie(b"a=\xE9; Path=/a; x=\xE9", change).unwrap(), b"a=\xE9; Path=/b; x=\xE9");
+    }
 }

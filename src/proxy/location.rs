@@ -20,7 +20,7 @@ pub fn rewrite_redirects(fields: &mut Fields, forward: &Forward<'_>, url: &Upstr
 }
 
 pub(super) fn rewrite_cookies(fields: &mut Fields, change: impl Fn(&str, &str) -> Attribute) {
-    fields.rewrite(name::SET_COOKIE, |line| header_value(rewrite_cookie(str::from_utf8(line).ok()?, &change)?.into()));
+    fields.rewrite(name::SET_COOKIE, |line| header_value(rewrite_cookie(line, &change)?));
 }
 
 #[inline]

@@ -2,10 +2,9 @@
 
 use std::net::IpAddr;
 
-use http::Method;
-
 use super::path::{decode_fully, merge_slashes};
-use crate::config::{self, AccessRule, Network, SharedList};
+use super::request::{Request, UNKNOWN_CLIENT};
+use crate::config::{self, AccessRule, Config, Network, SharedList};
 use crate::failure::Cause;
 
 /// What can refuse a request that a route has taken.
@@ -31,10 +30,17 @@ impl AccessRules {
         Some(Box::new(Self { denied, allow_from: spec.allow_from.clone(), access, admits_unnamed }))
     }
 
-    /// Checks `access`.
-    pub fn check_rules(&self, client: IpAddr, method: &Method) -> Result<(), Cause> {
-        let rule = self.access.iter().find(|rule| rule.applies_to(client, method));
-        if rule.map_or(self.admits_unnamed, |rule| rule.allow.is_some()) { Ok(()) } else { Err(Cause::AddressDenied) }
+    /// Checks `access`. A client whose address is unknown must pass both as a stranger and as the proxy that names it.
+    pub fn check_rules(&self, request: Request<'_>, config: &Config) -> Result<(), Cause> {
+        let admits = |client| {
+            let rule = self.access.iter().find(|rule| rule.applies_to(client, &request.head.method));
+            rule.map_or(self.admits_unnamed, |rule| rule.allow.is_some())
+        };
+        let is_admitted = match request.find_client(config) {
+            Ok(client) => admits(client),
+            Err(last_known) => admits(UNKNOWN_CLIENT) && admits(last_known),
+        };
+        if is_admitted { Ok(()) } else { Err(Cause::AddressDenied) }
     }
 
     /// Checks `denyPaths` and `allowFrom`.

@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use regex::bytes::Captures;
+use smallvec::SmallVec;
 
+use super::path::{Path, decode_fully};
 use crate::config::{Pattern, Variable};
 
 /// What a template calls a capture.
@@ -20,6 +22,35 @@ impl Key<'_> {
             (Key::Named(ours), Variable::Named(name)) => ours == name,
             _ => false,
         }
+    }
+}
+
+#[derive(Clone)]
+pub struct Capture<'t> {
+    pub key: Key<'t>,
+    /// With the client's own escapes.
+    pub sent: SmallVec<[u8; 24]>,
+    /// Only if that differs.
+    decoded: Option<Box<[u8]>>,
+}
+
+impl<'t> Capture<'t> {
+    /// `range` is within the path's normal form.
+    #[inline]
+    pub fn of_path(key: Key<'t>, path: &Path<'_>, range: Range<usize>) -> Self {
+        let normal = || String::from_utf8_lossy(&path.normal().as_bytes()[range.clone()]);
+        let decoded = (!path.is_clean()).then(|| decode_fully(&normal()).into_bytes().into());
+        Self { key, decoded, sent: SmallVec::from_slice(path.sent_part(range)) }
+    }
+
+    /// For a part of a condition's value.
+    pub fn of_text(key: Key<'t>, text: &[u8]) -> Self {
+        let decoded = text.contains(&b'%').then(|| decode_fully(&String::from_utf8_lossy(text)).into_bytes().into());
+        Self { key, decoded, sent: SmallVec::from_slice(text) }
+    }
+
+    pub fn decoded(&self) -> &[u8] {
+        self.decoded.as_deref().unwrap_or(&self.sent)
     }
 }
 

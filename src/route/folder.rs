@@ -5,7 +5,7 @@ use std::fmt;
 use http::uri::PathAndQuery;
 
 use super::context::{Context, Destination};
-use super::path::{Path, decode_fully, escape, escape_reading, merge_slashes};
+use super::path::{Decoding, Path, decode_fully, escape, escape_reading, merge_slashes};
 use super::rewrite::{MatchedPrefix, Rewrite};
 use super::scope::Scope;
 use super::value_template::header_value;
@@ -46,6 +46,13 @@ pub enum Wanted {
     File,
     Folder,
     Either,
+}
+
+impl Candidate {
+    /// Whether it ends with a slash, however that is spelt. Such a path is no file's, or a rule for that file would miss it.
+    pub fn has_final_slash(&self) -> bool {
+        matches!(self.path[..], [.., b'/'] | [.., b'%', b'2', b'f' | b'F'])
+    }
 }
 
 /// The files that are looked for, in order.
@@ -96,7 +103,7 @@ impl Folder {
     ) -> Result<Lookup<'t>, Cause> {
         let target = self.rewrite.apply(scope, "", prefix)?;
         let own = target.as_ref().map_or(scope.path.sent(), |target| target.path_and_query.path());
-        let path = Path::parse(own).ok_or(Cause::BadPath)?;
+        let path = Path::parse(own, Decoding::of(scope.config)).ok_or(Cause::BadPath)?;
         let inside = Scope { path: &path, trail: scope.trail, ..*scope };
         let candidate = |template: &Template| {
             let names_folder = matches!(template.pieces().last(), Some(Piece::Text(text)) if text.ends_with('/'));

@@ -117,7 +117,7 @@ impl<'t> Routing<'t> {
         while let [guard, rest @ ..] = guards {
             match guard {
                 Guard::Access(rules) => {
-                    rules.check_rules(request.client(config), &request.head.method).map_err(Stopped::Denied)?;
+                    rules.check_rules(request, config).map_err(Stopped::Denied)?;
                 }
                 Guard::Limit(limit) => {
                     // A limit says nothing of who the client is, so the sign-in is still owed if it refuses.

@@ -7,7 +7,7 @@ use regex_syntax::hir::{Class, Hir, HirKind, Look};
 use super::access_rules::is_at_or_below;
 use super::compiled::{Handler, Route};
 use super::matcher::Matcher;
-use super::path::{Path, decode_fully};
+use super::path::{Decoding, Path, decode_fully};
 use super::request::{Peer, Request};
 use super::table::Table;
 use crate::config::{self, HostPattern, Pattern};
@@ -23,9 +23,15 @@ pub fn lint(table: &Table) -> Vec<String> {
     }
     for route in routes {
         let spec = table.spec(route);
-        let found =
-            [empty_guard(spec), never_wins(table, route), takes_others(table, route), misplaced_denial(table, route)];
-        warnings.extend(found.into_iter().flatten().map(|text| format!("{}route `{}` {text}", spec.place, spec.name)));
+        let found = [
+            (&spec.place, empty_guard(spec)),
+            (spec.place_of_path(), never_wins(table, route)),
+            (spec.place_of_path(), takes_others(table, route)),
+            (&spec.place, misplaced_denial(table, route)),
+        ];
+        warnings.extend(
+            found.into_iter().filter_map(|(place, text)| Some(format!("{place}route `{}` {}", spec.name, text?))),
+        );
     }
     warnings
 }
@@ -52,7 +58,7 @@ fn winner<'t>(table: &'t Table, route: &Route, path: &str) -> Option<&'t Route> 
     let mut head = RequestHead::default();
     head.fields.append(name::HOST, host);
     let request = Request { head: &head, peer: &Peer::new(Ipv4Addr::LOCALHOST.into(), local, false) };
-    table.find(request, Path::parse(path)?.normal()).map(|found| found.route)
+    table.find(request, Path::parse(path, Decoding::of(&table.config))?.normal()).map(|found| found.route)
 }
 
 /// A spread of the paths that a route is written for.
@@ -67,7 +73,7 @@ fn sample_paths(route: &Route) -> Vec<String> {
     };
     let ends: &[&str] = if matches!(route.matcher, Matcher::Exact(_)) { &[""] } else { &["", "/", "/q9", "q9"] };
     let paths = starts.iter().flat_map(|start| ends.iter().map(move |end| format!("{start}{end}")));
-    paths.filter_map(|path| Some(Path::parse(&path)?.normal().to_owned())).collect()
+    paths.filter_map(|path| Some(Path::parse(&path, Decoding::Harmless)?.normal().to_owned())).collect()
 }
 
 fn never_wins(table: &Table, route: &Route) -> Option<String> {

@@ -1,6 +1,6 @@
 //! Which paths and hosts a route takes.
 
-use super::path::{canonical_escapes, merge_slashes};
+use super::path::{Decoding, merge_slashes};
 use crate::config::{self, HostPattern, Pattern, Piece, Template, Variable};
 
 pub enum Matcher {
@@ -93,15 +93,14 @@ impl Matcher {
     }
 
     /// Its entries in the tree of paths, each as the texts between its captures.
-    pub fn paths(&self, proxies: bool) -> Vec<(Vec<String>, Kind)> {
+    pub fn paths(&self, proxies: bool, decoding: Decoding) -> Vec<(Vec<String>, Kind)> {
         let is_folder = self.written().ends_with('/');
         let (texts, kind) = match self {
             Self::None | Self::Regex(_) => return Vec::new(),
-            Self::Exact(path) => (vec![canonical_escapes(path)], Kind::Exact),
-            Self::Prefix { written, end: PrefixEnd::Anywhere, .. } => (vec![canonical_escapes(written)], Kind::Text),
+            Self::Exact(path) => (vec![decoding.apply(path)], Kind::Exact),
+            Self::Prefix { written, end: PrefixEnd::Anywhere, .. } => (vec![decoding.apply(written)], Kind::Text),
             Self::Prefix { pattern, .. } => {
-                let texts =
-                    pattern.sample("\0").split('\0').map(|text| merge_slashes(&canonical_escapes(text))).collect();
+                let texts = pattern.sample("\0").split('\0').map(|text| merge_slashes(&decoding.apply(text))).collect();
                 (texts, if is_folder { Kind::Text } else { Kind::Segments })
             }
         };

@@ -41,7 +41,7 @@ pub use guards::{Admitted, Gate, OverLimit, Stopped, Subrequest};
 pub use limit::Quota;
 pub use lint::lint;
 pub use matcher::Kind;
-pub use path::Path;
+pub use path::{Decoding, Path};
 pub use reply::{media_type, redirect, redirect_to_https};
 pub use reply_header::AddedHeader;
 pub use request::{Peer, Request, split_port};

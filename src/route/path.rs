@@ -6,36 +6,85 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
+use crate::config::Config;
 use crate::scan;
+
+/// Which escapes are decoded before a path is routed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Decoding {
+    /// Those that hide no delimiter and no control, so `a%2Fb` is one segment.
+    Harmless,
+    /// All but that of `%`, as in nginx.
+    Full,
+}
+
+impl Decoding {
+    #[inline]
+    pub fn of(config: &Config) -> Self {
+        if config.decode_paths { Self::Full } else { Self::Harmless }
+    }
+
+    fn decodes(self, decoded: char) -> bool {
+        match self {
+            Self::Full => decoded != '%',
+            // These are the unreserved characters, and what configurations write as plain text.
+            Self::Harmless if decoded.is_ascii() => decoded.is_ascii_alphanumeric() || "-._~ ".contains(decoded),
+            Self::Harmless => !decoded.is_control(),
+        }
+    }
+
+    /// One spelling for each byte. Configured paths go through this too, so that they compare equal to requests.
+    pub fn apply(self, path: &str) -> String {
+        let mut out = String::with_capacity(path.len());
+        let mut at = 0;
+        while let Some((unit, width)) = unit(path, at, self) {
+            match unit {
+                Unit::Plain(plain) => out.push(plain),
+                Unit::Escaped(byte) => out.push_str(percent_encoding::percent_encode_byte(byte)),
+            }
+            at += width;
+        }
+        out
+    }
+}
 
 #[derive(Debug)]
 pub struct Path<'a> {
-    /// Escapes decoded unless they hide a delimiter or a control, the others in upper case, dot segments resolved and
-    /// slashes merged.
+    /// Some escapes decoded and the others in upper case, dot segments resolved and slashes merged.
     normal: Cow<'a, str>,
     /// The client's own bytes, with only dot segments resolved.
     sent: Cow<'a, str>,
     clean: bool,
+    decoding: Decoding,
 }
 
 impl<'a> Path<'a> {
     /// `None` if the path is not absolute, has a malformed escape or a NUL, or climbs above the root.
     #[inline]
-    pub fn parse(raw: &'a str) -> Option<Self> {
+    pub fn parse(raw: &'a str, decoding: Decoding) -> Option<Self> {
         if is_clean(raw.as_bytes()) {
-            return Some(Self { normal: raw.into(), sent: raw.into(), clean: true });
+            return Some(Self { normal: raw.into(), sent: raw.into(), clean: true, decoding });
         }
-        Self::parse_slowly(raw)
+        Self::parse_slowly(raw, decoding)
     }
 
-    fn parse_slowly(raw: &'a str) -> Option<Self> {
+    fn parse_slowly(raw: &'a str, decoding: Decoding) -> Option<Self> {
         let bad_escape = |(at, _)| escape_at(raw.as_bytes(), at).is_none_or(|byte| byte == 0);
         if !raw.starts_with('/') || raw.match_indices('%').any(bad_escape) {
             return None;
         }
-        let sent = resolve_dots(raw)?;
-        let normal = merge_slashes(&canonical_escapes(&sent));
-        Some(Self { normal: normal.into(), sent, clean: false })
+        // Where escaped slashes bound a dot segment, they must go with it, or the path that is sent would be another.
+        let uncovers_dots = |segment: &str| {
+            segment.contains('%')
+                && dots(segment) == 0
+                && decoding.apply(segment).split('/').any(|it| it == "." || it == "..")
+        };
+        let sent = match raw.split('/').any(uncovers_dots) {
+            true => resolve_dots(&raw.replace("%2F", "/").replace("%2f", "/"))?.into_owned().into(),
+            false => resolve_dots(raw)?,
+        };
+        let normal = merge_slashes(&decoding.apply(&sent));
+        Some(Self { normal: normal.into(), sent, clean: false, decoding })
     }
 
     pub fn normal(&self) -> &str {
@@ -68,25 +117,31 @@ impl<'a> Path<'a> {
     /// The client's bytes for a range of the normal form. Slashes that are repeated where it starts are merged: the argo
     /// CLI joins a base path and `/api` that way, and once the base is stripped, Go would redirect `//api`.
     pub fn sent_part(&self, range: Range<usize>) -> &[u8] {
+        if self.clean {
+            return self.sent.as_bytes().get(range).unwrap_or_default();
+        }
         let end = if range.end == self.normal.len() { self.sent.len() } else { self.sent_offset(range.end) };
-        let part = self.sent.as_bytes().get(self.sent_offset(range.start)..end).unwrap_or_default();
-        let slashes = part.iter().take_while(|byte| **byte == b'/').count();
-        let kept = usize::from(self.normal.as_bytes().get(range.start) == Some(&b'/'));
-        &part[slashes.saturating_sub(kept)..]
+        let mut start = self.sent_offset(range.start);
+        let slash_at = |at| match unit(&self.sent, at, self.decoding) {
+            Some((Unit::Plain('/'), width)) if at < end => Some(width),
+            _ => None,
+        };
+        let keeps_one = self.normal.as_bytes().get(range.start) == Some(&b'/');
+        while let Some(width) = slash_at(start).filter(|width| !keeps_one || slash_at(start + width).is_some()) {
+            start += width;
+        }
+        self.sent.as_bytes().get(start..end).unwrap_or_default()
     }
 
     fn sent_offset(&self, wanted: usize) -> usize {
-        if self.clean {
-            return wanted;
-        }
-        let (mut at, mut normal) = (0, 0);
-        while let Some((unit, width)) = unit(&self.sent, at, is_harmless).filter(|_| normal < wanted) {
+        let (mut at, mut normal, mut follows_slash) = (0, 0, false);
+        while let Some((unit, width)) = unit(&self.sent, at, self.decoding).filter(|_| normal < wanted) {
             normal += match unit {
-                Unit::Plain('/') if self.sent[..at].ends_with('/') => 0,
+                Unit::Plain('/') if follows_slash => 0,
                 Unit::Plain(plain) => plain.len_utf8(),
                 Unit::Escaped(_) => 3,
             };
-            at += width;
+            (at, follows_slash) = (at + width, matches!(unit, Unit::Plain('/')));
         }
         at
     }
@@ -98,7 +153,7 @@ impl<'a> Path<'a> {
         if self.clean || !self.normal.contains(['%', ';']) {
             return Some(Vec::new());
         }
-        let (decoded, bare) = (decode_fully(&self.normal), drop_parameters(&self.normal));
+        let (decoded, bare) = (decode_fully(&self.sent), self.decoding.apply(&drop_parameters(&self.sent)));
         let mut readings = Vec::new();
         for text in [drop_parameters(&decoded), decode_fully(&bare), decoded, bare] {
             for reading in [merge_slashes(&resolve_dots(&text)?), merge_slashes(&text)] {
@@ -123,12 +178,6 @@ fn is_clean(path: &[u8]) -> bool {
     path.starts_with(b"/") && !scan::any_pair(path, is_odd)
 }
 
-/// Whether decoding this cannot change how a path splits: the unreserved characters, and what configurations write as
-/// plain text.
-fn is_harmless(decoded: char) -> bool {
-    decoded.is_ascii_alphanumeric() || "-._~ ".contains(decoded) || !(decoded.is_ascii() || decoded.is_control())
-}
-
 fn escape_at(path: &[u8], at: usize) -> Option<u8> {
     let &[b'%', high, low] = path.get(at..at + 3)? else { return None };
     u8::try_from(char::from(high).to_digit(16)? * 16 + char::from(low).to_digit(16)?).ok()
@@ -140,32 +189,20 @@ enum Unit {
 }
 
 /// What stands at `at` in the canonical form, and how many bytes spell it.
-fn unit(path: &str, at: usize, decodes: fn(char) -> bool) -> Option<(Unit, usize)> {
+fn unit(path: &str, at: usize, decoding: Decoding) -> Option<(Unit, usize)> {
     let first = path.get(at..)?.chars().next()?;
     let Some(byte) = escape_at(path.as_bytes(), at) else {
         return Some((if first == '%' { Unit::Escaped(b'%') } else { Unit::Plain(first) }, first.len_utf8()));
     };
     let bytes: SmallVec<[u8; 4]> = (0..4).map_while(|index| escape_at(path.as_bytes(), at + 3 * index)).collect();
-    let decoded = bytes.utf8_chunks().next().and_then(|chunk| chunk.valid().chars().next()).filter(|it| decodes(*it));
+    let decoded =
+        bytes.utf8_chunks().next().and_then(|chunk| chunk.valid().chars().next()).filter(|it| decoding.decodes(*it));
     Some(decoded.map_or((Unit::Escaped(byte), 3), |decoded| (Unit::Plain(decoded), 3 * decoded.len_utf8())))
-}
-
-fn recode(path: &str, decodes: fn(char) -> bool) -> String {
-    let mut out = String::with_capacity(path.len());
-    let mut at = 0;
-    while let Some((unit, width)) = unit(path, at, decodes) {
-        match unit {
-            Unit::Plain(plain) => out.push(plain),
-            Unit::Escaped(byte) => out.push_str(percent_encoding::percent_encode_byte(byte)),
-        }
-        at += width;
-    }
-    out
 }
 
 /// Part of a normal path, as it can stand in a `Location`. Browsers would read a backslash as a slash.
 pub fn escape(normal: &str) -> Cow<'_, str> {
-    const UNSAFE: &percent_encoding::AsciiSet = &percent_encoding::CONTROLS.add(b' ').add(b'\\');
+    const UNSAFE: &percent_encoding::AsciiSet = &percent_encoding::CONTROLS.add(b' ').add(b'\\').add(b'?').add(b'#');
     percent_encoding::utf8_percent_encode(normal, UNSAFE).into()
 }
 
@@ -176,14 +213,9 @@ pub fn escape_reading(reading: &str) -> Cow<'_, str> {
     percent_encoding::utf8_percent_encode(reading, UNSAFE).into()
 }
 
-/// One spelling for each byte. Configured paths go through this too, so that they compare equal to requests.
-pub fn canonical_escapes(path: &str) -> String {
-    recode(path, is_harmless)
-}
-
 /// Decodes every escape that could change how a path splits or matches.
 pub fn decode_fully(path: &str) -> String {
-    recode(path, |decoded| decoded != '%')
+    Decoding::Full.apply(path)
 }
 
 fn drop_parameters(path: &str) -> String {

@@ -9,6 +9,13 @@ use super::table::{Found, Table};
 use super::trail::Trail;
 use crate::failure::Cause;
 
+/// The routes that a path's other readings lead to.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rivals {
+    Unchecked,
+    Checked,
+}
+
 impl Table {
     /// Checks `denyPaths` and `allowFrom`. They come before a route's steps, so that no step can get round them.
     #[inline]
@@ -31,17 +38,21 @@ impl Table {
 
     /// Checks every other reading of the path against the route that the reading would take.
     #[inline]
-    pub(super) fn check_readings<'t>(&'t self, scope: &Scope<'t, '_>, route: &Route) -> Result<(), Cause> {
+    pub(super) fn check_readings<'t>(
+        &'t self,
+        scope: &Scope<'t, '_>,
+        route: &Route,
+        rivals: Rivals,
+    ) -> Result<(), Cause> {
         for reading in scope.path.other_readings().ok_or(Cause::BadPath)? {
             // An auth service may judge by the path, and would take `/open/..%2Fsecret` for an open one.
             if route.auth().is_some() && reading.split('/').any(|segment| segment == "..") {
                 return Err(Cause::BadPath);
             }
-            // A request that was handed here by name has come by way of its path's route, so that is no other route.
-            let of_path = self.find(scope.request, scope.path.normal()).map(|found| found.route.index);
-            let is_other = |other: &Found<'_>| other.route.index != route.index && Some(other.route.index) != of_path;
-            let found = self.find(scope.request, &reading).filter(|found| found.kind != Kind::BareName);
-            if let Some(other) = found.filter(is_other) {
+            let is_rival = |other: &Found<'_>| other.kind != Kind::BareName && other.route.index != route.index;
+            if rivals == Rivals::Unchecked
+                && let Some(other) = self.find(scope.request, &reading).filter(is_rival)
+            {
                 self.check_other(scope, route, &other, &reading)?;
             }
         }
@@ -58,35 +69,42 @@ impl Table {
         let other = found.route;
         if let Some(rules) = &other.access {
             rules.check_lists(reading, scope.client())?;
-            rules.check_rules(scope.client(), &scope.request.head.method)?;
+            rules.check_rules(scope.request, &self.config)?;
         }
         if other.plain_http != PlainHttp::Served && !scope.request.came_over_https() {
             return Err(Cause::HttpsRequired);
         }
-        let answer = self.answer_of_steps(scope, found, reading)?;
-        // A route that answers with an error is a refusal too: nginx users write `return 403`.
-        match answer.or(other.reply_for(&scope.request.head.method).map(|reply| reply.status.as_u16())) {
+        let end = self.end_of_steps(scope, found, reading)?;
+        let (ours, theirs) = (self.spec(own), self.spec(other));
+        // Steps may set what the auth service is asked.
+        let has_other_sign_in =
+            other.auth().is_some() && (&theirs.forward_auth, &theirs.steps) != (&ours.forward_auth, &ours.steps);
+        // Only the guards of the request's own route will run, so a reading that needs others is refused.
+        let has_other_limit = other.zones().any(|zone| own.zones().all(|counted| counted != zone));
+        let status = match &end {
+            End::Answer(reply) => Some(reply.status),
+            End::Reroute | End::Route(_) => None,
+            End::RanOut | End::Stay => other.reply_for(&scope.request.head.method).map(|reply| reply.status),
+        };
+        match (status.map(|status| status.as_u16()), end) {
             _ if other.is_internal => Err(Cause::NoRoute),
-            Some(404) => Err(Cause::NoRoute),
-            Some(400..) => Err(Cause::PathDenied),
-            // Only the guards of the request's own route will run, so a reading that needs others is refused.
-            _ if other.zones().any(|zone| own.zones().all(|counted| counted != zone)) => Err(Cause::PathDenied),
-            _ if other.auth().is_some() && self.spec(other).forward_auth != self.spec(own).forward_auth => {
-                Err(Cause::PathDenied)
-            }
+            (Some(404), _) => Err(Cause::NoRoute),
+            // A route that answers with an error is a refusal too, and so is a step that sends the client to a sign-in.
+            (Some(400..), _) | (Some(300..), End::Answer(_)) => Err(Cause::PathDenied),
+            _ if has_other_sign_in => Err(Cause::PathDenied),
+            // All that is left of a decoded path's readings is `;`, and nginx delivers a `;jsessionid` past these two.
+            _ if self.config.decode_paths => Ok(()),
+            // The route that the steps lead to may have guards of its own.
+            (_, End::Reroute | End::Route(_)) => Err(Cause::PathDenied),
+            _ if has_other_limit => Err(Cause::PathDenied),
             _ => Ok(()),
         }
     }
 
-    /// The status with which a route's steps would answer, if the request had this reading for its path.
-    fn answer_of_steps<'t>(
-        &'t self,
-        scope: &Scope<'t, '_>,
-        found: &Found<'t>,
-        reading: &str,
-    ) -> Result<Option<u16>, Cause> {
+    /// How a route's steps would end, if the request had this reading for its path.
+    fn end_of_steps<'t>(&'t self, scope: &Scope<'t, '_>, found: &Found<'t>, reading: &str) -> Result<End, Cause> {
         if found.route.steps.is_empty() {
-            return Ok(None);
+            return Ok(End::RanOut);
         }
         let target = format!("{}{}", escape_reading(reading), scope.query_with_mark());
         let mut trail = Trail { target: Some(target.parse().map_err(|_| Cause::BadPath)?), ..scope.trail.clone() };
@@ -95,12 +113,6 @@ impl Table {
             Ok(())
         })?;
         let end = Script { config: &self.config, request: scope.request, trail: &mut trail }.run(&found.route.steps)?;
-        match end {
-            End::Answer(response) => Ok(Some(response.status.as_u16())),
-            End::Stay => Ok(None),
-            End::RanOut if !trail.has_left_prefix => Ok(None),
-            // The route that the steps lead to may have guards of its own.
-            End::RanOut | End::Reroute | End::Route(_) => Err(Cause::PathDenied),
-        }
+        Ok(if matches!(end, End::RanOut) && trail.has_left_prefix { End::Reroute } else { end })
     }
 }

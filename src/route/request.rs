@@ -8,6 +8,9 @@ use http::Version;
 use crate::config::Config;
 use crate::message::{Name, RequestHead, name};
 
+/// Stands for a client that a trusted proxy has not named by an address. It has none of that proxy's rights.
+pub const UNKNOWN_CLIENT: IpAddr = IpAddr::V4(Ipv4Addr::UNSPECIFIED);
+
 /// The other end of a client connection.
 #[derive(Clone, Debug)]
 pub struct Peer {
@@ -83,21 +86,24 @@ impl<'a> Request<'a> {
     /// The peer or, behind trusted proxies, the client that they name: by default the rightmost `X-Forwarded-For` entry
     /// that is not one of them.
     pub fn client(&self, config: &Config) -> IpAddr {
+        self.find_client(config).unwrap_or(UNKNOWN_CLIENT)
+    }
+
+    /// An error has the proxy that has passed on an entry which is no address.
+    pub(super) fn find_client(&self, config: &Config) -> Result<IpAddr, IpAddr> {
         let mut client = self.peer.ip;
         if !config.trusts(client) || !config.real_ip.enabled {
-            return client;
+            return Ok(client);
         }
         let values = self.head.fields.get_all((&config.real_ip.header.header).into()).rev();
-        let entries = values.flat_map(|value| value.rsplit(|byte| *byte == b',')).map(<[u8]>::trim_ascii);
+        let entries = values.flat_map(|value| value.rsplit(|byte| b", ".contains(byte))).map(<[u8]>::trim_ascii);
         for entry in entries.filter(|entry| !entry.is_empty()) {
-            // An entry that is no address must not borrow the trust of the proxy that passed it on.
-            let Some(ip) = parse_address(entry) else { return Ipv4Addr::UNSPECIFIED.into() };
-            client = ip;
+            client = parse_address(entry).ok_or(client)?;
             if !config.trusts(client) || !config.real_ip.recursive {
                 break;
             }
         }
-        client
+        Ok(client)
     }
 
     #[inline]
@@ -129,8 +135,16 @@ impl<'a> Request<'a> {
 
 fn parse_address(entry: &[u8]) -> Option<IpAddr> {
     let text = str::from_utf8(entry).ok()?;
-    let ip = text.parse::<IpAddr>().or_else(|_| split_port(text).0.trim_matches(['[', ']']).parse());
-    ip.ok().map(|ip| ip.to_canonical())
+    let host = || split_port(text).0.trim_matches(['[', ']']);
+    let ip = text.parse::<IpAddr>().or_else(|_| host().parse()).ok().or_else(|| parse_with_zeros(host()));
+    ip.map(|ip| ip.to_canonical())
+}
+
+/// nginx reads `192.000.002.001` as decimal numbers, where the standard library refuses it.
+fn parse_with_zeros(text: &str) -> Option<IpAddr> {
+    let octets: Vec<u8> =
+        text.split('.').map(|octet| octet.parse().ok().filter(|_| !octet.starts_with('+'))).collect::<Option<_>>()?;
+    <[u8; 4]>::try_from(octets).ok().map(IpAddr::from)
 }
 
 /// The host and the port of an authority. An IPv6 address keeps its brackets.

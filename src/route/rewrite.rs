@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::uri::PathAndQuery;
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
-use super::path::{Path, escape};
+use super::path::{Decoding, Path, escape};
 use super::scope::Scope;
 use crate::config::{self, Pattern, Piece, Template, UrlPath};
 use crate::failure::Cause;
@@ -192,7 +192,7 @@ fn leading_text(template: &Template) -> &str {
 /// The part of a target that the client chose must not climb, in any reading, into the part that the route chose.
 fn check_stays_below(rest: &[u8]) -> Result<(), Cause> {
     let path = rest.split(|byte| *byte == b'?').next().and_then(|path| str::from_utf8(path).ok());
-    path.and_then(Path::parse).and_then(|path| path.other_readings()).map(drop).ok_or(Cause::BadPath)
+    path.and_then(|path| Path::parse(path, Decoding::Harmless)?.other_readings()).map(drop).ok_or(Cause::BadPath)
 }
 
 /// As in nginx, a rewrite's own query comes before the client's, and a final `?` drops the client's.

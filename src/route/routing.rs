@@ -7,7 +7,8 @@ use http::{Method, StatusCode};
 use super::compiled::{Fallback, Guard, PlainHttp, Route, StepOrder};
 use super::context::Destination;
 use super::matcher::Kind;
-use super::path::{Path, escape};
+use super::path::{Decoding, Path, escape};
+use super::readings::Rivals;
 use super::reply::{redirect, redirect_to_https};
 use super::reply_header::AddedHeader;
 use super::request::Request;
@@ -136,18 +137,18 @@ impl<'t> Routing<'t> {
                 }
             }
             let end = Script { config: &table.config, request, trail: scope.trail }.run(&route.steps)?;
+            // The scope still has the path that has led here, whatever the steps have made of it.
+            if is_guarded && !matches!(end, End::Answer(_)) {
+                // A request that another route has handed here by name has had its readings checked there.
+                let rivals = if named.is_some() && *hops > 0 { Rivals::Checked } else { Rivals::Unchecked };
+                table.check_readings(scope, route, rivals).inspect_err(|cause| settle(owed, *cause))?;
+            }
             let next = match end {
                 End::RanOut if scope.trail.has_left_prefix => Ok(Next::Lookup),
                 End::Reroute => Ok(Next::Lookup),
                 End::Route(index) => Ok(Next::Route(index)),
                 End::Answer(response) => Err(response),
-                End::RanOut | End::Stay => {
-                    // The scope still has the path that has led here, whatever the steps have made of it.
-                    if is_guarded {
-                        table.check_readings(scope, route).inspect_err(|cause| settle(owed, *cause))?;
-                    }
-                    return Ok(reach(&found, None));
-                }
+                End::RanOut | End::Stay => return Ok(reach(&found, None)),
             };
             if route.step_order == StepOrder::BeforeGuards {
                 *owed = &[];
@@ -216,7 +217,7 @@ impl<'t> Routing<'t> {
             return;
         }
         // The reply to a malformed path gets its headers too.
-        if self.trail.target.is_none() && Path::parse(request.head.path()).is_none() {
+        if self.trail.target.is_none() && Path::parse(request.head.path(), Decoding::of(&table.config)).is_none() {
             self.trail.target = Some(PathAndQuery::from_static("/"));
         }
         let _ = self.trail.scope(&table.config, request, |scope| {

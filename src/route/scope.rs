@@ -4,11 +4,10 @@ use std::borrow::Cow;
 use std::net::IpAddr;
 
 use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_encode};
-use smallvec::SmallVec;
 
-use super::capture::{Key, groups};
+use super::capture::{Capture, Key, groups};
 use super::matcher::Matcher;
-use super::path::{Path, decode_fully};
+use super::path::{Decoding, Path};
 use super::request::Request;
 use super::trail::{Spelling, Trail, Value};
 use super::trie::Segments;
@@ -40,7 +39,7 @@ impl<'t> Trail<'t> {
     ) -> Result<T, Cause> {
         let (target, head) = (self.target.clone(), request.head);
         let (path, query) = target.as_ref().map_or_else(|| (head.path(), head.query()), |it| (it.path(), it.query()));
-        let path = Path::parse(path).ok_or(Cause::BadPath)?;
+        let path = Path::parse(path, Decoding::of(config)).ok_or(Cause::BadPath)?;
         work(&mut Scope { config, request, path: &path, query, trail: self })
     }
 }
@@ -60,7 +59,7 @@ impl<'t> Scope<'t, '_> {
     #[inline]
     pub fn capture_match(&mut self, matcher: &'t Matcher, segments: &Segments) {
         for (segment, name) in segments.iter().zip(matcher.segment_names()) {
-            self.trail.captures.push((Key::Named(name), SmallVec::from_slice(self.path.sent_part(segment.clone()))));
+            self.trail.captures.push(Capture::of_path(Key::Named(name), self.path, segment.clone()));
         }
         if let Some(regex) = matcher.regex().filter(|regex| regex.0.captures_len() > 1) {
             self.capture(regex);
@@ -70,20 +69,21 @@ impl<'t> Scope<'t, '_> {
     /// Runs a regex on the path, and keeps its groups if it matches.
     pub fn capture(&mut self, regex: &'t Pattern) -> bool {
         let Some(groups) = groups(regex, self.path.normal().as_bytes()) else { return false };
-        self.trail.keep_groups(groups.map(|(key, range)| (key, self.path.sent_part(range))));
+        self.trail.keep_groups(groups.map(|(key, range)| Capture::of_path(key, self.path, range)));
         true
     }
 
     /// A capture, with the client's own escapes.
     pub(super) fn captured(&self, variable: &Variable) -> &[u8] {
-        self.trail.captures.iter().rfind(|(key, _)| key.is(variable)).map_or(&[], |(_, text)| text)
+        self.find_capture(variable).map_or(&[], |capture| &capture.sent)
     }
 
-    fn decoded_capture(&self, variable: &Variable) -> Cow<'_, [u8]> {
-        match self.captured(variable) {
-            plain if !plain.contains(&b'%') => plain.into(),
-            escaped => decode_fully(&String::from_utf8_lossy(escaped)).into_bytes().into(),
-        }
+    fn decoded_capture(&self, variable: &Variable) -> &[u8] {
+        self.find_capture(variable).map_or(&[], Capture::decoded)
+    }
+
+    fn find_capture(&self, variable: &Variable) -> Option<&Capture<'t>> {
+        self.trail.captures.iter().rfind(|capture| capture.key.is(variable))
     }
 
     /// A host name. What comes from the request must be one DNS label, so no path can add a dot, a port or a user.
@@ -96,7 +96,7 @@ impl<'t> Scope<'t, '_> {
                     Value::Listed(text) if is_host_name(text) => host.push_str(text),
                     value => host.push_str(label(value.spelt(Spelling::Decoded))?),
                 },
-                Piece::Variable(variable) => host.push_str(label(&self.decoded_capture(variable))?),
+                Piece::Variable(variable) => host.push_str(label(self.decoded_capture(variable))?),
             }
         }
         if host.len() > 63 && (host.len() > 253 || host.split('.').any(|label| label.len() > 63)) {
@@ -146,7 +146,7 @@ impl<'t> Scope<'t, '_> {
         self.write_each(template, &mut out, |variable, out| match variable {
             Variable::Path => self.write_variable(&Variable::DecodedPath, out),
             Variable::Var(name) => out.extend_from_slice(self.variable(name).spelt(Spelling::Decoded)),
-            _ if variable.is_capture() => out.extend_from_slice(&self.decoded_capture(variable)),
+            _ if variable.is_capture() => out.extend_from_slice(self.decoded_capture(variable)),
             _ => self.write_variable(variable, out),
         });
         out

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use http::StatusCode;
 
-use super::capture::groups;
+use super::capture::{Capture, groups};
 use super::context::Context;
 use super::reply::{Reply, redirect};
 use super::reply_header::ReplyHeader;
@@ -131,7 +131,7 @@ impl<'t> Script<'t, '_> {
     fn capture_from(&mut self, regex: &'t Pattern, value: &[u8]) -> bool {
         let Some(groups) = groups(regex, value) else { return false };
         if regex.0.captures_len() > 1 {
-            self.trail.keep_groups(groups.map(|(key, range)| (key, &value[range])));
+            self.trail.keep_groups(groups.map(|(key, range)| Capture::of_text(key, &value[range])));
         }
         true
     }

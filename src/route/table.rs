@@ -6,6 +6,7 @@ use super::built_in::{auth_route, cors_route, probe};
 use super::compiled::{Handler, Route};
 use super::context::Context;
 use super::matcher::{Kind, Matcher, Regexes};
+use super::path::Decoding;
 use super::reply_header::ReplyHeader;
 use super::request::Request;
 use super::script::Step;
@@ -114,7 +115,7 @@ impl Table {
         self.find_probe(request, path).or_else(configured).ok_or(Cause::NoRoute)
     }
 
-    /// The built-in answer to a probe, unless the request can reach a route that is written for that very path.
+    /// The built-in answer to a probe, unless the request can reach a route whose path or regex names it.
     #[inline]
     pub(super) fn find_probe(&self, request: Request<'_>, path: &str) -> Option<Found<'_>> {
         if !matches!(path, "/healthz" | "/readyz") {
@@ -122,7 +123,10 @@ impl Table {
         }
         let is_for_path = |route: &Route| !route.is_internal && route.matcher.written() == path;
         let probe = self.routes[self.config.routes.len()..].iter().take(2).find(|route| is_for_path(route))?;
-        let has_own = self.find(request, path).is_some_and(|found| is_for_path(found.route));
+        let names_it = |route: &Route| {
+            !route.is_internal && route.matcher.regex().is_some_and(|it| it.as_str().contains(&path[1..]))
+        };
+        let has_own = self.find(request, path).is_some_and(|found| is_for_path(found.route) || names_it(found.route));
         (!has_own).then(|| Found { kind: Kind::Exact, ..Found::by_name(probe) })
     }
 
@@ -202,7 +206,9 @@ impl Index {
             if matches!(route.matcher, Matcher::Regex(_)) {
                 index.regexes.push(route.index);
             }
-            for (texts, kind) in route.matcher.paths(matches!(route.handler, Handler::Proxy(_))) {
+            for (texts, kind) in
+                route.matcher.paths(matches!(route.handler, Handler::Proxy(_)), Decoding::of(context.config))
+            {
                 index.paths.insert(&texts, (route.index, kind));
             }
         }

@@ -1,10 +1,11 @@
 //! What a request picks up on its way through steps, sign-in and other routes, for templates to read.
 
+use std::cell::RefCell;
+
 use http::StatusCode;
 use http::uri::PathAndQuery;
-use smallvec::SmallVec;
 
-use super::capture::Key;
+use super::capture::{Capture, Key};
 use super::reply_header::ReplyHeader;
 use crate::config::UpstreamUrl;
 use crate::failure::Cause;
@@ -20,9 +21,9 @@ pub struct Trail<'t> {
     /// Whether the path of an error page has made a GET of the request. The reply's headers see only the client's head.
     pub(super) has_become_get: bool,
     /// The captures of the routes and steps so far. A later entry hides an earlier one.
-    pub(super) captures: Vec<(Key<'t>, SmallVec<[u8; 24]>)>,
-    /// The variables that steps have set.
-    pub(super) values: Vec<(&'t str, Value<'t>)>,
+    pub(super) captures: Vec<Capture<'t>>,
+    /// The variables that steps have set, and those of maps that are looked up only once.
+    pub(super) values: RefCell<Vec<(&'t str, Value<'t>)>>,
     /// The reply headers of a step, which replace the route's.
     pub(super) reply_headers: Option<&'t [ReplyHeader]>,
     /// The headers that only an auth service may supply, on whichever route the request ends. A later entry wins.
@@ -106,9 +107,9 @@ impl AuthAnswer {
 
 impl<'t> Trail<'t> {
     /// Adds the groups of a regex. As in nginx, they replace the numbered groups of the match before.
-    pub(super) fn keep_groups<'a>(&mut self, groups: impl Iterator<Item = (Key<'t>, &'a [u8])>) {
-        self.captures.retain(|(key, _)| matches!(key, Key::Named(_)));
+    pub(super) fn keep_groups(&mut self, groups: impl Iterator<Item = Capture<'t>>) {
+        self.captures.retain(|capture| matches!(capture.key, Key::Named(_)));
         // `extend` would ask for one group at a time, which is slow for nested iterators.
-        groups.for_each(|(key, text)| self.captures.push((key, SmallVec::from_slice(text))));
+        groups.for_each(|capture| self.captures.push(capture));
     }
 }

@@ -91,9 +91,15 @@ impl<'t> Scope<'t, '_> {
 
     /// What a step has set, or else what a map gives.
     pub(super) fn variable(&self, name: &str) -> Value<'t> {
-        let set = self.trail.values.iter().find(|(known, _)| *known == name);
-        let mapped = || self.config.maps.get(name).map(|map| self.look_up(map));
-        set.map(|(_, value)| value.clone()).or_else(mapped).unwrap_or(Value::Listed(""))
+        if let Some((_, value)) = self.trail.values.borrow().iter().find(|(known, _)| *known == name) {
+            return value.clone();
+        }
+        let Some((name, map)) = self.config.maps.get_key_value(name) else { return Value::Listed("") };
+        let value = self.look_up(map);
+        if map.once {
+            self.trail.values.borrow_mut().push((name, value.clone()));
+        }
+        value
     }
 
     pub(super) fn assign(&mut self, name: &'t str, template: &'t Template) -> Result<(), Cause> {
@@ -102,8 +108,8 @@ impl<'t> Scope<'t, '_> {
         if value.spelt(Spelling::Sent).len() > MAX_VALUE {
             return Err(Cause::HeadTooLarge);
         }
-        self.trail.values.retain(|(known, _)| *known != name);
-        self.trail.values.push((name, value));
+        self.trail.values.get_mut().retain(|(known, _)| *known != name);
+        self.trail.values.get_mut().push((name, value));
         Ok(())
     }
 

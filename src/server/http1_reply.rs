@@ -109,11 +109,10 @@ impl Sending {
             None => {}
         }
         write_head_end(&mut head, framing);
-        let mut pump = Pump::new(
-            head,
-            framing,
-            if ending == Some(Ending::Close) { AfterWrite::Closes } else { AfterWrite::StaysOpen },
-        );
+        // The close waits for the rest of an upload, and the reply must not.
+        let closes_at_once = ending == Some(Ending::Close) && early_upload.is_none();
+        let mut pump =
+            Pump::new(head, framing, if closes_at_once { AfterWrite::Closes } else { AfterWrite::StaysOpen });
         if asked.takes_trailers {
             pump.allow_trailers(reply.fields.announced_trailers());
         }

@@ -44,21 +44,25 @@ pub struct Reconnect<'a> {
 impl<'a> Reconnect<'a> {
     /// `opening` is the request's first socket, if it has one. The time that comes back is when the last round began.
     pub async fn run(mut self, mut opening: Option<Opening<'a>>) -> Result<(Reached, Instant), Failure> {
-        let (mut round_begun, mut news_after) = (self.started, self.started);
+        let connect = self.origin.settings.timeouts.connect;
+        let (mut round_begun, mut news_after, mut deadline) = (self.started, self.started, self.started + connect);
         loop {
-            let (until, failure) = match self.round(opening.take(), round_begun, news_after).await {
+            let setback = match self.round(opening.take(), deadline, news_after).await {
                 Ok(reached) => return Ok((reached, round_begun)),
-                Err(Setback::Failed(failure)) => (retry_until(self.origin, &failure, self.started), failure),
-                Err(Setback::Ignored(failure)) => {
-                    (retry_until(self.origin, &failure, self.started).max(self.outlast_silence_until()), failure)
-                }
+                Err(setback) => setback,
             };
-            let until = until.filter(|_| self.alternatives == Alternatives::None);
-            let Some(until) = until else { return Err(failure) };
-            self.last_failure.set(Some(failure));
+            let (Setback::Failed(failure) | Setback::Ignored(failure)) = &setback;
+            let mut until = retry_until(self.origin, failure, self.started);
+            if let Setback::Ignored(_) = setback {
+                until = until.max(self.outlast_silence_until());
+            }
+            let until = until.filter(|_| self.alternatives == Alternatives::None).ok_or_else(|| failure.clone())?;
+            self.last_failure.set(Some(failure.clone()));
             news_after = Instant::now();
             pause_before_retry(until).await;
             round_begun = Instant::now();
+            // An answer starts the time for a connect anew, and silence does not.
+            deadline = if let Setback::Ignored(_) = setback { deadline.max(until) } else { round_begun + connect };
             self.endpoint = self.origin.untried(&[]).unwrap_or(self.endpoint);
         }
     }
@@ -74,7 +78,7 @@ impl<'a> Reconnect<'a> {
     async fn round(
         &self,
         mut opening: Option<Opening<'a>>,
-        begun: Instant,
+        deadline: Instant,
         news_after: Instant,
     ) -> Result<Reached, Setback> {
         let (origin, availability) = (self.origin, &self.origin.availability);
@@ -87,7 +91,7 @@ impl<'a> Reconnect<'a> {
             let first = opening.take().unwrap_or_else(|| Opening::new(origin, self.endpoint.clone()));
             tokio::select! {
                 biased;
-                outcome = race(origin, first, begun + origin.settings.timeouts.connect) => {
+                outcome = race(origin, first, deadline) => {
                     return outcome.inspect_err(|failure| availability.on_failed(failure)).map_err(Setback::Failed);
                 }
                 () = availability.until_refusing() => {}

@@ -48,6 +48,7 @@ mod request_parsing;
 mod roles;
 mod routing;
 mod sign_in;
+mod spellings;
 mod spool;
 mod spool_combined;
 mod spool_records;

@@ -58,11 +58,7 @@ fn proxy_pass_and_rewrite_mean_what_they_do_in_nginx() {
             "403 Forbidden: this client address is not allowed",
         ),
         ("location ~ '^/(é|a b)$' { proxy_pass http://b/$1; }", "/%c3%A9", "http://b/%c3%A9"),
-        (
-            "location / { proxy_pass http://b; } location ~ \\s { return 403; }",
-            "/a%0Ab",
-            "403 Forbidden: this path is denied",
-        ),
+        ("location / { proxy_pass http://b; } location ~ \\s { return 403; }", "/a%0Ab", "403 Forbidden"),
         ("deny all; location /a { return 200; }", "/a", "200 OK"),
         ("location /a { internal; proxy_pass http://b; }", "/a", "404 Not Found: no route takes this path"),
         ("location /. { return 403; } location / { proxy_pass http://b; }", "/a", "http://b/a"),

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use internal_router::config::{Config, Files, Inputs, Options, Source, Template, from_native, nginx, to_native};
-use internal_router::route::{Action, Path, Peer, Request, Routing, Table};
+use internal_router::route::{Action, Decoding, Path, Peer, Request, Routing, Table};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -99,15 +99,19 @@ impl Judged {
 fn normalising_is_idempotent() {
     let parsed = Judged::default();
     for_all(5000, paths(), |raw| {
-        let Some(path) = Path::parse(&raw) else { return };
-        parsed.count();
-        assert_eq!(Path::parse(path.normal()).unwrap().normal(), path.normal());
-        assert_eq!(Path::parse(path.sent()).unwrap().normal(), path.normal());
-        assert_eq!(Path::parse(path.sent()).unwrap().sent(), path.sent());
-        let with_one_slash = format!("/{}", path.sent().trim_start_matches('/'));
-        assert_eq!(path.sent_part(0..path.normal().len()), with_one_slash.as_bytes());
+        for decoding in [Decoding::Harmless, Decoding::Full] {
+            let Some(path) = Path::parse(&raw, decoding) else { continue };
+            parsed.count();
+            let parse = |text| Path::parse(text, decoding).unwrap();
+            assert_eq!(parse(path.normal()).normal(), path.normal());
+            assert_eq!(parse(path.sent()).normal(), path.normal());
+            assert_eq!(parse(path.sent()).sent(), path.sent());
+            let whole = str::from_utf8(path.sent_part(0..path.normal().len())).unwrap();
+            assert!(path.sent().ends_with(whole));
+            assert_eq!(decoding.apply(whole), format!("/{}", decoding.apply(path.sent()).trim_start_matches('/')));
+        }
     });
-    parsed.assert_at_least(2500);
+    parsed.assert_at_least(5000);
 }
 
 #[test]

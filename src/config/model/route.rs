@@ -219,6 +219,9 @@ pub struct Route {
     /// Where the route was written, for error messages.
     #[serde(skip)]
     pub place: Place,
+    /// Where its path was written, if overrides have changed its other keys since.
+    #[serde(skip)]
+    pub path_place: Place,
 }
 
 /// The paths for which a route's regex is tried.
@@ -244,6 +247,15 @@ impl Route {
     pub fn path_text(&self) -> Option<&str> {
         let path = self.exact.as_ref().or(self.prefix.as_ref()).or(self.raw_prefix.as_ref());
         path.map(UrlPath::as_str).or(self.regex.as_ref().map(Pattern::as_str))
+    }
+
+    pub fn place_of_path(&self) -> &Place {
+        if self.path_place.is_known() { &self.path_place } else { &self.place }
+    }
+
+    /// Whether it has any of the guards that come after its steps.
+    pub fn has_guard(&self) -> bool {
+        self.access.is_some() || self.forward_auth.is_some() || self.rate_limit.is_some() || self.concurrency.is_some()
     }
 
     /// The URL of its upstream, or of each of several.

@@ -96,6 +96,9 @@ pub struct Map {
     pub patterns: Vec<MapPattern>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub default: Template,
+    /// A request keeps the value that it has first looked up, as in nginx.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub once: bool,
 }
 
 impl Map {

@@ -58,6 +58,9 @@ pub struct Config {
     /// The same as a route's `decodeVariables`, for the steps that run before a route is chosen.
     #[serde(skip_serializing_if = "is_default")]
     pub decode_variables: bool,
+    /// Decode every escape before a path is routed, as nginx does, so that `%2F` ends a segment.
+    #[serde(skip_serializing_if = "is_default")]
+    pub decode_paths: bool,
     /// The value of `{host}` for a request that names no host, as HTTP/1.0 allows.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub default_host: Option<String>,
@@ -117,6 +120,7 @@ impl Default for Config {
             real_ip: RealIp::default(),
             underscores_in_headers: false,
             decode_variables: false,
+            decode_paths: false,
             default_host: None,
             limits: Limits::default(),
             timeouts: Timeouts::default(),

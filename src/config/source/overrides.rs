@@ -63,15 +63,15 @@ impl Routes {
         let positions = self.meant_by(&change);
         for &position in &positions {
             let route = &mut self.all[position];
+            let path_place = if change.path_text().is_some() { &change.place } else { route.place_of_path() }.clone();
             let merged = merge(&*route, &change, written, &ALTERNATIVES).map_err(|cause| change.place.error(cause))?;
-            *route = Route { name: take(&mut route.name), place: change.place.clone(), ..merged };
+            *route = Route { name: take(&mut route.name), place: change.place.clone(), path_place, ..merged };
         }
         let Route { name, place, .. } = &change;
         if !positions.is_empty() {
             Ok(())
         } else if stands_alone(&change) {
-            // A prefix that is added within a regex's paths is meant to win, or its access rules would guard nothing.
-            let is_final = change.is_final || (written.get("final").is_none() && is_within_regex(&change, &self.all));
+            let is_final = change.is_final || (written.get("final").is_none() && wins_over_regexes(&change, &self.all));
             self.push(Route { is_final, ..change });
             Ok(())
         } else if change.role != Role::Other {
@@ -102,11 +102,17 @@ fn stands_alone(change: &Route) -> bool {
     (change.path_text().is_some() || change.internal) && (serves || change.role == Role::Other)
 }
 
-/// Whether the regex of another route takes the very prefix of this one.
-fn is_within_regex(route: &Route, others: &[Route]) -> bool {
+/// An added prefix is meant to win if a regex would take all of its paths, or any of them past its guards. A guarded `/` is
+/// only what is left over, and must not take the webhooks.
+fn wins_over_regexes(route: &Route, others: &[Route]) -> bool {
     let Some(prefix) = route.prefix.as_ref().or(route.raw_prefix.as_ref()) else { return false };
     let path = prefix.as_str().parse::<Template>().unwrap_or_default().sample("x");
-    others.iter().flat_map(|other| &other.regex).any(|regex| regex.0.is_match(path.as_bytes()))
+    let is_guarded =
+        route.has_guard() || route.allow_from.is_some() || !route.deny_paths.is_empty() || route.require_https;
+    others
+        .iter()
+        .flat_map(|other| &other.regex)
+        .any(|regex| (is_guarded && path != "/") || regex.0.is_match(path.as_bytes()))
 }
 
 fn merge<T>(base: &T, patch: &T, written: &Node, alternatives: &[&[&str]]) -> Result<T, String>

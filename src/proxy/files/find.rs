@@ -50,7 +50,7 @@ pub fn find(lookup: &Lookup<'_>) -> io::Result<Found> {
 pub fn find_compressed(lookup: &Lookup<'_>, found: &Found) -> io::Result<Option<File>> {
     let named = match (found, lookup.candidates.as_slice()) {
         (Found::File(file), _) => Some(file.named.clone()),
-        (Found::Nothing, [Candidate { path, wanted: Wanted::Either }]) if !path.ends_with(b"/") => visible(path),
+        (Found::Nothing, [only]) if only.wanted == Wanted::Either && !only.has_final_slash() => visible(&only.path),
         _ => None,
     };
     let Some(named) = named else { return Ok(None) };
@@ -61,10 +61,10 @@ pub fn find_compressed(lookup: &Lookup<'_>, found: &Found) -> io::Result<Option<
 
 fn first_candidate(lookup: &Lookup<'_>) -> io::Result<Found> {
     let spec = &lookup.folder.spec;
-    for Candidate { path, wanted } in &lookup.candidates {
+    for candidate @ Candidate { path, wanted } in &lookup.candidates {
         let Some(named) = visible(path) else { continue };
         let Some((real, metadata)) = inside(&spec.root, &named)? else { continue };
-        if metadata.is_file() && *wanted != Wanted::Folder && !path.ends_with(b"/") {
+        if metadata.is_file() && *wanted != Wanted::Folder && !candidate.has_final_slash() {
             return Ok(Found::File(File { named, real, stamp: FileStamp::of(&metadata) }));
         }
         if metadata.is_dir() && *wanted != Wanted::File {

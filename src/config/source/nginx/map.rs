@@ -40,7 +40,7 @@ pub fn define_unassigned(config: &mut Config, variables: &Variables<'_>) {
 }
 
 fn empty(from: Template) -> Map {
-    Map { from, values: IndexMap::new(), patterns: Vec::new(), default: Template::default() }
+    Map { from, values: IndexMap::new(), patterns: Vec::new(), default: Template::default(), once: false }
 }
 
 fn https() -> Map {

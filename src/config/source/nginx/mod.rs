@@ -90,7 +90,12 @@ fn translate(
     base: &Path,
     files: Option<&mut Files>,
 ) -> Result<(Config, Vec<Route>), ConfigError> {
-    let mut config = Config { origins: Origins::new(name), timeouts: Timeouts::as_in_nginx(), ..Config::default() };
+    let mut config = Config {
+        origins: Origins::new(name),
+        timeouts: Timeouts::as_in_nginx(),
+        decode_paths: true,
+        ..Config::default()
+    };
     let (mut budget, mut report) = (Budget::for_file(text), Report::default());
     let file = syntax::parse(&config.origins.whole, text, &mut budget)?;
     let mut file = Includes::new(files, base, &mut budget, &mut report).expand(file, 0)?;
@@ -157,7 +162,7 @@ fn read_http<'a>(
     variables::decode_as_nginx(config);
     for route in &mut config.routes {
         // nginx runs a location's script before it checks access, limits or `auth_request`.
-        route.steps_skip_guards = simplify::has_guard(route) && !route.steps.is_empty();
+        route.steps_skip_guards = route.has_guard() && !route.steps.is_empty();
     }
     if config.templates().flat_map(Template::variables).any(|it| *it == Variable::Host) {
         for (site, name) in config.sites.iter_mut().zip(names).filter(|(_, name)| !name.is_empty()) {

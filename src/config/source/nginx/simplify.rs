@@ -66,7 +66,7 @@ fn lower(route: &mut Route) {
     let by_method = route.steps.iter().map_while(method_of).count();
     let is_plain = match &route.steps[by_method..] {
         [] => true,
-        [last] if is_return(last) => route.respond.as_deref() == last.respond.as_ref() && !has_guard(route),
+        [last] if is_return(last) => route.respond.as_deref() == last.respond.as_ref() && !route.has_guard(),
         rest => rest.iter().all(is_rewrite_and_break) && route.urls().next().is_some() && !reads_new_path(route),
     };
     if !is_plain {
@@ -85,10 +85,6 @@ fn lower(route: &mut Route) {
     if route.target.is_none() && route.rewrite.first().is_some_and(|first| strips_prefix(route, first)) {
         (route.strip_prefix, route.replace_prefix, route.rewrite) = (true, None, Vec::new());
     }
-}
-
-pub fn has_guard(route: &Route) -> bool {
-    route.access.is_some() || route.forward_auth.is_some() || route.rate_limit.is_some() || route.concurrency.is_some()
 }
 
 /// A step changes the path for all that comes after it, and a route's `rewrite` only for the upstream.

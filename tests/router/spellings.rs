@@ -1,0 +1,104 @@
+//! Other spellings of a guarded path, and of a client's address. Each result for an nginx file is nginx's own.
+
+use crate::support::*;
+
+/// In `server`, PASS stands for the upstream.
+fn nginx(upstream: &Upstream, http: &str, server: &str) -> Router {
+    let file = format!("{http} server {{ {server} }}").replace("PASS", &format!("proxy_pass {}", upstream.url()));
+    Router::serve("--nginx", &file, &[])
+}
+
+fn native(upstream: &Upstream, routes: &str) -> Router {
+    Router::native(&format!("routes: {}", routes.replace("UP", &format!("upstream: '{}'", upstream.url()))))
+}
+
+fn echoing_its_target() -> Upstream {
+    Upstream::answering(|request, connection| _ = connection.reply(200, "", request.target()))
+}
+
+#[test]
+fn an_nginx_file_routes_the_decoded_path() {
+    let upstream = echoing_its_target();
+    let router = nginx(
+        &upstream,
+        "limit_req_zone $binary_remote_addr zone=one:1m rate=1000r/s;",
+        r"location / { PASS; }
+          location /admin/ { if ($cookie_sid != good) { return 302 /login; } PASS; }
+          location /shut/ { deny all; }
+          location /old/ { rewrite ^/old/(.*)$ /inner/$1 last; }
+          location /old/shut/ { deny all; }
+          location /inner/ { internal; PASS/; }
+          location = /login { limit_req zone=one burst=100 nodelay; PASS; }
+          location ~ ^/f/(.*)$ { if ($1 = a/b) { return 403; } PASS; }
+          location /r/ { rewrite ^/r/([\w@]+)$ /user/$1 break; PASS; }",
+    );
+    let stopped = ["/admin%2Fx", "/x%2F..%2Fshut/", "/old/shut%2Fx", "/f/a//b", "/f/%2Fa%2fb", "/shut;x/"];
+    assert_eq!(stopped.map(|target| router.get(target).status()), [302, 403, 403, 403, 403, 403]);
+    let sent = ["/old/a%2Fb", "/login;jsessionid=AB", "/r/a%40b", "/x/a%2F..%2Fb"];
+    assert_eq!(sent.map(|target| router.get(target).text()), ["/a%2Fb", "/login;jsessionid=AB", "/user/a%40b", "/x/b"]);
+}
+
+#[test]
+fn a_native_route_that_hands_a_request_on_is_no_way_round_another() {
+    let upstream = Upstream::ok();
+    let routes = "
+  - {name: shut, prefix: /shut/, allowFrom: [192.0.2.0/24], UP}
+  - {name: admin, prefix: /admin/, steps: [{if: {value: '{cookie.sid}', not: true}, respond: {status: 302, location: /in}}], UP}
+  - {name: rest, prefix: /, steps: [{rewrite: {regex: ^/(.*), to: '/inner/{1}'}, then: reroute}], UP}
+  - {name: inner, internal: true, prefix: /inner/, stripPrefix: true, UP}";
+    let router = native(&upstream, routes);
+    let statuses = ["/shut%2Fx", "/shut;x/", "/admin%2Fx", "/open%2Fx"].map(|target| router.get(target).status());
+    assert_eq!(statuses, [403, 403, 403, 200]);
+}
+
+#[test]
+fn an_escaped_final_slash_names_no_file() {
+    let (upstream, folder) = (Upstream::ok(), Folder::new());
+    folder.file("secret.txt", "secret");
+    let root = folder.0.path().display();
+    let routes = format!(
+        r"[{{name: all, prefix: /, files: {{root: '{root}'}}}}, {{name: shut, regex: '\.txt$', respond: {{status: 403}}}}]"
+    );
+    let server = format!(r"root {root}; location / {{ }} location ~ \.txt$ {{ deny all; }}");
+    for router in [native(&upstream, &routes), nginx(&upstream, "", &server)] {
+        assert_eq!(["/secret.txt", "/secret.txt%2F"].map(|target| router.get(target).status()), [403, 404]);
+    }
+}
+
+#[test]
+fn no_spelling_of_a_forwarded_address_gets_past_a_deny() {
+    let upstream = Upstream::ok();
+    let server = "set_real_ip_from 127.0.0.1; real_ip_header X-Forwarded-For;
+                  location / { deny 127.0.0.1; deny 192.0.2.0/24; PASS; }";
+    let router = nginx(&upstream, "", server);
+    let status = |value| router.ask("GET", "/", &format!("X-Forwarded-For: {value}\r\n"), b"").status();
+    let values = ["unknown", "192.000.002.001", "198.51.100.1 192.0.2.1", "192.0.2.1 198.51.100.1"];
+    assert_eq!(values.map(status), [403, 403, 403, 200]);
+}
+
+#[test]
+fn a_regex_that_names_a_probe_answers_it() {
+    let upstream = Upstream::answering(|_, connection| _ = connection.reply(503, "", ""));
+    let router = nginx(&upstream, "", "location ~ ^/(readyz|ping)$ { PASS; } location ~ . { PASS; }");
+    assert_eq!(["/readyz", "/healthz"].map(|target| router.get(target).status()), [503, 200]);
+}
+
+#[test]
+fn a_regex_is_no_way_round_the_guard_of_an_added_prefix() {
+    let upstream = Upstream::ok();
+    let file = format!(r"server {{ location ~ \.json$ {{ proxy_pass {}; }} }}", upstream.url());
+    let guarded =
+        |name, prefix| format!("{{name: {name}, prefix: {prefix}, allowFrom: [], upstream: '{}'}}", upstream.url());
+    let overrides = format!("--overrides={{routes: [{}, {}]}}", guarded("admin", "/admin/"), guarded("rest", "/"));
+    let router = Router::serve("--nginx", &file, &[&overrides]);
+    assert_eq!(["/admin/x.json", "/x.json", "/x"].map(|target| router.get(target).status()), [403, 200, 403]);
+}
+
+#[test]
+fn a_warning_about_a_path_names_the_file_that_has_the_path() {
+    let file = "server {\n location /app/ { proxy_pass http://app; }\n location ~ /webhooks/([^/]+)/([^/]+) {
+                proxy_pass http://$2-eventsource-svc.$1.svc.cluster.local; } }";
+    let overrides = [("ROUTER_OVERRIDES", "routes: [{name: events, rateLimit: {rate: 5/s}}]")];
+    let report = run_with(&["check", "--strict", "--nginx", "-"], &overrides, file).unwrap_err();
+    assert!(report.contains("standard input:3: route `events` has an unanchored regex"), "{report}");
+}
