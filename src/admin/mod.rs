@@ -21,6 +21,7 @@ use tower_http::set_header::SetResponseHeaderLayer;
 use self::snapshot::Snapshot;
 use crate::explain::Question;
 use crate::net::listener::serve;
+use crate::platform::Listener;
 use crate::server::ServerState;
 
 /// The page loads nothing but its own files, and runs nothing inline, so text from a request cannot run as a script.
@@ -72,7 +73,7 @@ pub fn spawn(
             async move { Ok(answer(&request, &state, extension.as_deref()).await) }
         });
     for socket in sockets {
-        tokio::spawn(serve(tokio::net::TcpListener::from_std(socket)?, service.clone()));
+        tokio::spawn(serve(Listener::from_std(socket)?, service.clone()));
     }
     Ok(())
 }

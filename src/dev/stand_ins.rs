@@ -18,6 +18,7 @@ use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 
 use crate::config::{Period, Size, Status};
 use crate::net::listener::serve;
+use crate::platform::Listener;
 use crate::telemetry::mask;
 
 const MAX_SIZE: u64 = 64 << 30;
@@ -34,7 +35,7 @@ pub fn spawn(sockets: Vec<std::net::TcpListener>) -> io::Result<()> {
     for socket in sockets {
         let _inside = runtime.enter();
         let service = tower::service_fn(|request| async { Ok(answer(request).await) });
-        runtime.spawn(serve(tokio::net::TcpListener::from_std(socket)?, service));
+        runtime.spawn(serve(Listener::from_std(socket)?, service));
     }
     std::thread::Builder::new()
         .name("stand-ins".into())

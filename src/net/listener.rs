@@ -10,10 +10,11 @@ use hyper::{Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use socket2::{Domain, Socket, TcpKeepalive, Type};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 use tower::Service;
 
 use crate::config::ListenAddress;
+use crate::platform::Listener;
 use crate::throttle::at_most_each_minute;
 
 #[derive(Debug, thiserror::Error)]
@@ -74,7 +75,7 @@ fn bind_one(address: SocketAddr) -> io::Result<std::net::TcpListener> {
 }
 
 /// The next connection. Errors, such as running out of descriptors, pass with time.
-pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
+pub async fn accept(listener: &Listener) -> (TcpStream, SocketAddr) {
     loop {
         match listener.accept().await {
             Ok(accepted) => return accepted,
@@ -88,7 +89,7 @@ pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
 }
 
 /// Serves a tower service over HTTP/1 and 2, for the ports beside the proxy: the admin port and the stand-ins.
-pub async fn serve<S, B>(listener: TcpListener, service: S)
+pub async fn serve<S, B>(listener: Listener, service: S)
 where
     S: Service<Request<Incoming>, Response = Response<B>, Error = Infallible, Future: Send> + Clone + Send + 'static,
     B: Body<Data: Send, Error = Infallible> + Send + 'static,

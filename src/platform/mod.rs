@@ -1,5 +1,6 @@
 //! All that differs between operating systems.
 
+mod listener;
 mod memory;
 mod pipe;
 pub mod private;
@@ -13,6 +14,7 @@ use std::io;
 
 use tokio::net::TcpStream;
 
+pub use self::listener::Listener;
 pub use self::memory::{MemoryLimit, MemoryMeter};
 pub use self::pipe::Pipe;
 pub use self::signals::{Signal, Signals};

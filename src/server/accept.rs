@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::command::Command;
@@ -13,6 +13,7 @@ use super::connection::{self, Accepted, Port};
 use super::state::ServerState;
 use crate::budget::{Descriptor, Purpose};
 use crate::net::listener::accept;
+use crate::platform::Listener;
 use crate::proxy::Worker;
 use crate::throttle::at_most_each_minute;
 
@@ -25,7 +26,7 @@ pub struct Acceptor {
 
 impl Acceptor {
     /// Accepts until `stop`. Then it empties the queue, since closing the socket would reset whoever waits there.
-    pub async fn run(self: Rc<Self>, listener: TcpListener, port: Arc<Port>, stop: impl Future) {
+    pub async fn run(self: Rc<Self>, listener: Listener, port: Arc<Port>, stop: impl Future) {
         let accepting = async {
             loop {
                 let descriptor = wait_for_descriptor().await;

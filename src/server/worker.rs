@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 use tokio::runtime::{Builder, LocalOptions, LocalRuntime};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::sync::watch;
@@ -17,7 +17,7 @@ use super::connection::Port;
 use super::state::ServerState;
 use super::ticker::{self, Ticker};
 use crate::net::alarm::{self, Moment};
-use crate::platform::Timer;
+use crate::platform::{Listener, Timer};
 use crate::proxy::{Phase, Worker};
 use crate::telemetry::traces::Tracer;
 use crate::telemetry::{Recorder, Tally};
@@ -25,8 +25,9 @@ use crate::webhook::spool;
 use crate::webhook::spool::store::Envelope;
 use crate::{clock, upstream};
 
-/// The threads that read files for one worker. Without a bound, a slow disk would have hundreds started.
-const DISK_THREADS: usize = 4;
+/// A worker serves this many sockets before it asks epoll for more, so that what epoll has touched is still in the cache.
+/// The others wait in the kernel, in their order.
+const EVENTS_AT_ONCE: u32 = 256;
 
 pub struct Setup {
     pub index: usize,
@@ -56,7 +57,8 @@ pub fn spawn(setup: Setup) -> io::Result<JoinHandle<()>> {
 fn build_runtime() -> io::Result<(LocalRuntime, Timer)> {
     let runtime = Builder::new_current_thread()
         .enable_all()
-        .max_blocking_threads(DISK_THREADS)
+        .max_io_events_per_tick(EVENTS_AT_ONCE as usize)
+        .event_interval(2 * EVENTS_AT_ONCE)
         .on_thread_park(ticker::before_sleep)
         .on_thread_unpark(ticker::on_wake)
         .build_local(LocalOptions::default())?;
@@ -115,7 +117,7 @@ fn listen(acceptor: &Rc<Acceptor>, listeners: Vec<(std::net::TcpListener, Port)>
     let (stop, mut tasks) = (watch::Sender::new(()), JoinSet::new());
     for (listener, port) in listeners {
         let mut stopped = stop.subscribe();
-        match TcpListener::from_std(listener) {
+        match Listener::from_std(listener) {
             Ok(listener) => drop(
                 tasks.spawn_local(acceptor.clone().run(listener, port.into(), async move { stopped.changed().await })),
             ),
