@@ -35,7 +35,7 @@ pub async fn forward(
         None => upstream.origin(forward.host.as_deref()),
     }
     .map_err(Failed::new)?;
-    if let Some(body) = body {
+    if let Some(body) = body.as_ref().filter(|_| !forward.is_length_accepted) {
         check_body(request, body, origin.settings.body_size).map_err(Failed::new)?;
     }
     let additions = Additions::new(request, forward, Some(&mut transaction.record));

@@ -35,6 +35,8 @@ pub struct Forward<'t> {
     /// Headers to set or, without a value, to remove. Of two with one name, the later wins.
     pub headers: Vec<(Name<'t>, Option<Cow<'t, [u8]>>)>,
     pub extras: Option<Box<Extras<'t>>>,
+    /// Whether the body's declared length has passed a limit that takes the place of this route's.
+    pub is_length_accepted: bool,
 }
 
 impl<'t> Action<'t> {
@@ -74,7 +76,7 @@ impl<'t> Forward<'t> {
         }
         headers.extend(proxy.set_headers.iter().map(|(name, value)| (Name::new(name.as_str()), value.render(scope))));
         let extras = proxy.extras.as_deref().map(|rules| Extras::new(rules, scope));
-        Ok(Self { route, proxy, host, target, headers, extras })
+        Ok(Self { route, proxy, host, target, headers, extras, is_length_accepted: scope.trail.is_length_accepted })
     }
 
     /// The path and query that the upstream gets.

@@ -136,7 +136,7 @@ pub fn rewritten_target(scope: &Scope<'_, '_>, to: &Template) -> Result<PathAndQ
 }
 
 fn rewritten(scope: &Scope<'_, '_>, to: &Template, mut out: Vec<u8>) -> Vec<u8> {
-    scope.write_rewritten(to, &mut out);
+    scope.write_new_path(to, &mut out);
     append_query(&mut out, scope.query, true);
     out
 }
@@ -154,7 +154,9 @@ fn routable(out: Vec<u8>, template: &Template) -> Result<PathAndQuery, Cause> {
 
 /// Where a step's rewrite sends the client.
 pub fn rewritten_link(scope: &Scope<'_, '_>, to: &Template) -> Vec<u8> {
-    let mut out = rewritten(scope, to, Vec::new());
+    let mut out = Vec::new();
+    scope.write_rewritten(to, &mut out);
+    append_query(&mut out, scope.query, true);
     // A browser would read two slashes, or a slash and a backslash, as the start of a host that the client has chosen.
     let slashes = out.iter().take_while(|byte| b"/\\".contains(byte)).count();
     if slashes > 0 && !leading_text(to).starts_with("//") {

@@ -17,8 +17,9 @@ use super::scope::Scope;
 use super::script::{End, Script};
 use super::table::{Found, Table};
 use super::trail::{Purpose, Spelling, Trail};
+use crate::config;
 use crate::failure::Cause;
-use crate::message::Reply;
+use crate::message::{Reply, name};
 
 /// How often one request may be routed again.
 const MAX_HOPS: u8 = 10;
@@ -128,6 +129,9 @@ impl<'t> Routing<'t> {
             route.receive(scope, &found.segments);
             if is_guarded {
                 *owed = &route.guards;
+                if table.config.body_size_by_path && named.is_none() {
+                    check_length(scope, table.spec(route))?;
+                }
                 if let Some(answer) = redirect_or_refuse(scope, &found) {
                     return answer.map(|response| Leg::Ends(Routed::Answered(response)));
                 }
@@ -237,6 +241,18 @@ fn reach<'t>(found: &Found<'t>, next: Option<Next>) -> Leg<'t> {
 fn hop(hops: &mut u8) -> Result<(), Cause> {
     *hops = hops.saturating_add(1);
     if *hops > MAX_HOPS { Err(Cause::RewriteLoop) } else { Ok(()) }
+}
+
+/// The path of an error page gets no body, so any length will do there.
+fn check_length(scope: &mut Scope<'_, '_>, route: &config::Route) -> Result<(), Cause> {
+    if scope.trail.purpose == Purpose::ReplaceError {
+        return Ok(());
+    }
+    let (request, limit) = (scope.request, route.body_size.unwrap_or(scope.config.limits.body_size).0);
+    let declared = request.head.fields.get(name::CONTENT_LENGTH).filter(|_| !request.is_grpc());
+    let Some(length) = declared.and_then(|it| str::from_utf8(it).ok()?.parse::<u64>().ok()) else { return Ok(()) };
+    scope.trail.is_length_accepted = limit == 0 || length <= limit;
+    if scope.trail.is_length_accepted { Ok(()) } else { Err(Cause::BodyTooLarge) }
 }
 
 /// A fallback for a denial is meant for strangers, so they owe it nothing.

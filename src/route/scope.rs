@@ -124,14 +124,44 @@ impl<'t> Scope<'t, '_> {
     /// Like `write`, but for a target. As in nginx, a plus that moves from the path into the query does not turn into a
     /// space.
     pub fn write_rewritten(&self, template: &Template, out: &mut Vec<u8>) {
+        self.write_each(template, out, |variable, out| self.write_in_target(variable, out));
+    }
+
+    /// Like `write_rewritten`, for a rewrite that the client does not see. nginx writes into the decoded path, so a `%` or
+    /// a `?` that a variable brings there stands for itself.
+    pub fn write_new_path(&self, template: &Template, out: &mut Vec<u8>) {
+        const IN_PATH: &AsciiSet = &CONTROLS.add(b'%').add(b'?').add(b'#');
+        self.write_each(template, out, |variable, out| {
+            if self.config.decode_paths && !self.has_escapes_of_path(variable) && !out.contains(&b'?') {
+                let mut value = Vec::new();
+                self.write_variable(variable, &mut value);
+                out.extend(percent_encode(&value, IN_PATH).flat_map(str::bytes));
+            } else {
+                self.write_in_target(variable, out);
+            }
+        });
+    }
+
+    /// Whether a variable's value is spelt as a path already. `%25` stays escaped even in a value from the decoded path.
+    fn has_escapes_of_path(&self, variable: &Variable) -> bool {
+        match variable {
+            Variable::Path | Variable::DecodedPath | Variable::NormalPath => true,
+            Variable::Var(name) => {
+                matches!(self.variable(name), Value::Escaped { .. }) || self.path.sent().contains("%25")
+            }
+            other => other.is_capture(),
+        }
+    }
+
+    fn write_in_target(&self, variable: &Variable, out: &mut Vec<u8>) {
         const IN_QUERY: &AsciiSet = &CONTROLS.add(b'+').add(b'&');
-        self.write_each(template, out, |variable, out| match variable {
+        match variable {
             _ if variable.is_capture() && out.contains(&b'?') && self.path.sent().contains(['%', '+']) => {
                 out.extend(percent_encode(self.captured(variable), IN_QUERY).flat_map(str::bytes));
             }
             Variable::DecodedPath => self.write_variable(&Variable::Path, out),
             _ => self.write_variable(variable, out),
-        });
+        }
     }
 
     pub fn bytes(&self, template: &Template) -> Vec<u8> {

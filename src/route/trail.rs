@@ -20,6 +20,8 @@ pub struct Trail<'t> {
     pub(super) has_left_prefix: bool,
     /// Whether the path of an error page has made a GET of the request. The reply's headers see only the client's head.
     pub(super) has_become_get: bool,
+    /// Whether `bodySizeByPath` has let the body's length pass, so that a route that is reached by name takes it too.
+    pub(super) is_length_accepted: bool,
     /// The captures of the routes and steps so far. A later entry hides an earlier one.
     pub(super) captures: Vec<Capture<'t>>,
     /// The variables that steps have set, and those of maps that are looked up only once.

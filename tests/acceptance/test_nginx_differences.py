@@ -63,14 +63,13 @@ def test_a_regex_that_does_not_match_leaves_the_groups_alone(cluster, patched):
     assert [outcome.body for outcome in both(cluster, Request("GET /x/y"), file)] == [b"<>", b"<y>"]
 
 
-@deliberate("volatile-maps")
-def test_a_map_follows_a_rewrite(cluster, tmp_path):
+def test_a_map_keeps_its_value_after_a_rewrite(cluster, tmp_path):
     file = tmp_path / "map.conf"
     file.write_text(
         "map $uri $seen { default $uri; } server { listen 8080; "
         "location /a { set $before $seen; rewrite ^ /b; } location /b { return 200 $before$seen; } }"
     )
-    assert [outcome.body for outcome in both(cluster, Request("GET /a"), file)] == [b"/a/a", b"/a/b"]
+    assert [outcome.body for outcome in both(cluster, Request("GET /a"), file)] == [b"/a/a", b"/a/a"]
 
 
 @deliberate("inner-blocks")
@@ -91,10 +90,9 @@ def test_an_artifact_path_keeps_its_escaped_slash(cluster):
     assert (nginx.target, router.target) == ("/artifact-files/x/y", "/artifact-files/x%2Fy")
 
 
-@deliberate("reserved-escapes")
-def test_an_escaped_slash_does_not_choose_a_route(cluster):
+def test_an_escaped_slash_chooses_a_route(cluster):
     nginx, router = both(cluster, Request("GET /workflows%2Fx"))
-    assert (nginx.status, router.status, router.upstreams) == (200, 404, [])
+    assert (nginx.status, router.status, router.upstreams) == (200, 200, nginx.upstreams)
 
 
 @deliberate("other-readings")

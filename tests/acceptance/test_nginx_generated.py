@@ -18,6 +18,7 @@ REFUSALS = (
     "`break`: after `break` in a server",
     "`alias`: it cannot be used after a `rewrite` with `break`",
     "`alias`: a regex location that inherits it can use only named groups",
+    "`proxy_pass`: $uri is not supported after a `rewrite`",
     "`server`: `underscores_in_headers` is on in another server",
 )
 

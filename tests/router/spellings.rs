@@ -102,3 +102,58 @@ fn a_warning_about_a_path_names_the_file_that_has_the_path() {
     let report = run_with(&["check", "--strict", "--nginx", "-"], &overrides, file).unwrap_err();
     assert!(report.contains("standard input:3: route `events` has an unanchored regex"), "{report}");
 }
+
+#[test]
+fn a_map_keeps_its_first_value_unless_it_is_volatile() {
+    let upstream = Upstream::ok();
+    let router = nginx(
+        &upstream,
+        "map $uri $kept { default $uri; } map $uri $fresh { volatile; default $uri; }",
+        "location /a { set $unread $kept$fresh; rewrite ^ /b; } location /b { return 200 $kept$fresh; }
+         location /c { if ($kept = /x) { return 410; } auth_request /auth; PASS; }
+         location = /auth { if ($kept = /c) { return 403; } return 204; }",
+    );
+    assert_eq!(router.get("/a").text(), "/a/b");
+    assert_eq!(router.get("/c").status(), 403);
+}
+
+#[test]
+fn a_rewrite_from_the_request_uri_keeps_the_clients_bytes_and_a_variable_brings_no_escapes() {
+    let upstream = echoing_its_target();
+    let router = nginx(
+        &upstream,
+        "",
+        "location /api/ { rewrite ^ $request_uri; rewrite ^/api/(.*) $1 break; return 400; PASS/$uri; }
+         location /f { rewrite ^ /t/$arg_q? break; PASS; }",
+    );
+    let sent = ["/api/a%2Fb?q=1", "/f?q=100%", "/f?q=a?b"].map(|target| router.get(target).text());
+    assert_eq!(sent, ["/a%2Fb?q=1", "/t/100%25", "/t/a%3Fb"]);
+    assert_eq!(["/%61pi/x", "/api/"].map(|target| router.get(target).status()), [400, 500]);
+}
+
+#[test]
+fn a_declared_length_must_fit_the_location_that_the_path_has_chosen() {
+    let upstream = Upstream::ok();
+    let router = nginx(
+        &upstream,
+        "client_max_body_size 1k;",
+        "location /big { client_max_body_size 1m; try_files $uri @small; } location @small { PASS; }
+         location /small { try_files $uri @big; } location @big { client_max_body_size 1m; PASS; }",
+    );
+    assert_eq!(["/big", "/small"].map(|target| router.ask("POST", target, "", &[b'x'; 2000]).status()), [200, 413]);
+}
+
+#[test]
+fn an_upstream_or_a_uri_that_would_differ_from_nginxs_is_refused() {
+    let maps = "map $role $by_role { admin a:1; default b:1; } map $uri $by_uri { /x a:1; default b:1; }";
+    let cases = [
+        ("auth_request /a; auth_request_set $role $upstream_http_role; proxy_pass http://$by_role;", "depend on $role"),
+        ("set $role a; rewrite ^ /x break; proxy_pass http://$by_uri;", "depend on $uri"),
+        ("set $role a; rewrite ^/(.*) $1 break; proxy_pass http://a/$uri;", "no first slash"),
+    ];
+    for (location, cause) in cases {
+        let file = format!("{maps} server {{ location / {{ {location} }} }}");
+        let error = internal_router::config::nginx::parse("f", &file).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}

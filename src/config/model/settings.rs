@@ -61,6 +61,9 @@ pub struct Config {
     /// Decode every escape before a path is routed, as nginx does, so that `%2F` ends a segment.
     #[serde(skip_serializing_if = "is_default")]
     pub decode_paths: bool,
+    /// As in nginx, a `Content-Length` must fit the `bodySize` of each route that the path leads to, and of no other.
+    #[serde(skip_serializing_if = "is_default")]
+    pub body_size_by_path: bool,
     /// The value of `{host}` for a request that names no host, as HTTP/1.0 allows.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub default_host: Option<String>,
@@ -121,6 +124,7 @@ impl Default for Config {
             underscores_in_headers: false,
             decode_variables: false,
             decode_paths: false,
+            body_size_by_path: false,
             default_host: None,
             limits: Limits::default(),
             timeouts: Timeouts::default(),

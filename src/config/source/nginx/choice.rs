@@ -10,9 +10,9 @@ use super::draft::Draft;
 use super::pass::Pass;
 use super::simplify::is_rewrite_and_break;
 use super::syntax::{Directive, descendants};
-use super::variables::{REFERENCE, assigned, referenced};
+use super::variables::{REFERENCE, assigned, built_in, is_of_query, referenced};
 use crate::config::error::ConfigError;
-use crate::config::model::{Condition, Reply, Route, Step, Template, Then, UpstreamUrl, Variable, is_host_name};
+use crate::config::model::{Condition, Piece, Reply, Route, Step, Template, Then, UpstreamUrl, Variable, is_host_name};
 use crate::config::source::budget;
 use crate::config::source::names::name_from;
 
@@ -103,6 +103,30 @@ fn depends_on_its_route(step: &Step) -> bool {
     !leaves(step) && (has_headers || step.rewrite.is_some() || step.then == Then::Stay)
 }
 
+/// nginx chooses last of all, and the routes here before the guards and the final rewrites. Those must not matter.
+fn check_known_early(draft: &Draft<'_, '_>, chooser: &Variable, rewrites: &[Step]) -> Result<(), String> {
+    let Variable::Var(chooser) = chooser else { return Ok(()) };
+    let mut targets = rewrites.iter().flat_map(|step| &step.rewrite);
+    let changes_query = targets.any(|rule| rule.to.sample("").contains('?'));
+    let is_rewritten = |variable: &Variable| match variable {
+        Variable::Path => !rewrites.is_empty(),
+        other => changes_query && is_of_query(other),
+    };
+    for name in draft.reader.variables.looked_up_for(chooser) {
+        let cause = if draft.route.forward_auth.as_ref().is_some_and(|auth| auth.set.contains_key(&name)) {
+            "`auth_request_set` sets"
+        } else if let Some([Piece::Variable(variable)]) = built_in(&name).as_deref()
+            && is_rewritten(variable)
+        {
+            "`rewrite … break` changes"
+        } else {
+            continue;
+        };
+        return Err(format!("the choice among upstreams cannot depend on ${name}, which this location's {cause}"));
+    }
+    Ok(())
+}
+
 /// The location's route keeps its script and only chooses. The route for each value has the guards and the upstream.
 pub fn add_routes(
     draft: &mut Draft<'_, '_>,
@@ -119,6 +143,7 @@ pub fn add_routes(
             "if a variable chooses the upstream, `rewrite … break` must end the script, and no `if` can add headers",
         ));
     }
+    check_known_early(draft, &choice.variable, &rewrites).map_err(|cause| directive.error(cause))?;
     let pathless =
         Route { exact: None, raw_prefix: None, regex: None, within: None, is_final: false, ..draft.route.clone() };
     let cost = budget::ROUTE + draft.scope.cost() + draft.block.iter().map(Directive::cost).sum::<usize>();

@@ -86,9 +86,9 @@ fn server_name(
         match (name.strip_prefix('~'), name.strip_prefix('.')) {
             // Hosts are compared in lower case, so nginx lets a regex with a capital ignore case.
             (Some(regex), _) if regex.contains(|it: char| it.is_ascii_uppercase()) => {
-                hosts.push(HostPattern::Regex(reader.regex(directive, &format!("(?i){regex}"))?));
+                hosts.push(HostPattern::Regex(reader.host_regex(directive, &format!("(?i){regex}"))?));
             }
-            (Some(regex), _) => hosts.push(HostPattern::Regex(reader.regex(directive, regex)?)),
+            (Some(regex), _) => hosts.push(HostPattern::Regex(reader.host_regex(directive, regex)?)),
             (_, Some(bare)) => hosts.extend([directive.parse(bare)?, directive.parse(&format!("*.{bare}"))?]),
             _ => hosts.push(directive.parse(name)?),
         }

@@ -9,7 +9,7 @@ use super::reader::Reader;
 use super::server::Server;
 use super::syntax::Directive;
 use super::value::{split_regex, with_case};
-use super::variables::{Context, HTTPS, Variables};
+use super::variables::{Context, HTTPS, Variables, is_of_query};
 use crate::config::error::ConfigError;
 use crate::config::model::{Config, Map, MapPattern, Template, Variable};
 
@@ -76,14 +76,24 @@ fn read(directive: &Directive, server_name: Option<&str>, reader: &mut Reader<'_
     if map.patterns.iter().any(|pattern| pattern.regex.0.is_match(b"")) {
         map.values.entry(String::new()).or_insert_with(|| map.default.clone());
     }
+    let is_volatile = directive.children().iter().any(|entry| entry.name == "volatile" && entry.args.is_empty());
+    map.once = !is_volatile && may_change(&map);
     map
+}
+
+/// Whether a second lookup for one request could give another value. Only then is the first worth keeping.
+fn may_change(map: &Map) -> bool {
+    map.results().chain([&map.from]).flat_map(Template::variables).any(|variable| match variable {
+        Variable::Header(name) => name == http::header::CONTENT_LENGTH,
+        Variable::Method | Variable::Path | Variable::Var(_) | Variable::UpstreamHost => true,
+        other => other.is_capture() || is_of_query(other),
+    })
 }
 
 impl Entries<'_, '_> {
     fn add(&mut self, entry: &Directive) -> Result<(), ConfigError> {
         match (entry.name.as_str(), &entry.words()[..], &entry.block) {
             ("hostnames", [], None) => self.wildcards = Some(self.wildcards.take().unwrap_or_default()),
-            // The router never caches a map's value.
             ("volatile", [], None) => {}
             ("default", [value], None) => self.map.default = self.template(entry, value, &[])?,
             (key, [value], None) => match split_regex(key) {

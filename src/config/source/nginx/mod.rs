@@ -34,6 +34,7 @@ mod pcre;
 mod placement;
 mod proxy;
 mod proxy_pass;
+mod raw_uri;
 mod reader;
 mod real_ip;
 mod report;
@@ -160,6 +161,7 @@ fn read_http<'a>(
     simplify::apply(config, &reader.variables);
     map::define_unassigned(config, &reader.variables);
     variables::decode_as_nginx(config);
+    config.body_size_by_path = config.routes.iter().any(|route| route.body_size.is_some());
     for route in &mut config.routes {
         // nginx runs a location's script before it checks access, limits or `auth_request`.
         route.steps_skip_guards = route.has_guard() && !route.steps.is_empty();

@@ -7,7 +7,7 @@ use super::directives::{self, Applies};
 use super::draft::Draft;
 use super::pass::Pass;
 use super::syntax::{Directive, named};
-use super::{choice, headers};
+use super::{choice, headers, raw_uri};
 use crate::config::error::ConfigError;
 use crate::config::model::{OnByDefault, Step, Template};
 
@@ -35,6 +35,8 @@ pub fn apply(draft: &mut Draft<'_, '_>, directive: &Directive) -> Result<(), Con
     let regexes = Step::flatten(&draft.route.steps).into_iter().filter_map(|step| Some(&step.rewrite.as_ref()?.regex));
     let has_path_group =
         regexes.chain(&draft.route.regex).any(|it| ["(/", ">/"].iter().any(|start| it.as_str().contains(start)));
+    let url = raw_uri::translate_idiom(draft, &url).unwrap_or(url);
+    raw_uri::check(&draft.route.steps, directive, &url, has_path_group)?;
     let pass = Pass { directive, has_variables: written.as_literal().is_none(), has_path_group };
     match choice::among_upstreams(draft, directive, &pass.split(&url).0)? {
         Some(choice) => choice::add_routes(draft, &pass, &url, &choice),

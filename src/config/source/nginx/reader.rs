@@ -41,6 +41,12 @@ impl Reader<'_> {
         directive.parse(text)
     }
 
+    /// The regex of a `server_name`. No host ends in a newline, so its `$` stays as it is.
+    pub fn host_regex(&mut self, directive: &Directive, regex: &str) -> Result<Pattern, ConfigError> {
+        self.budget.charge_regex(regex, &directive.place)?;
+        directive.parse(&pcre::as_written(&pcre::translate(regex).map_err(|cause| directive.error(cause))?))
+    }
+
     /// Compiles a regex, and adds the names of its groups to `captures`.
     pub fn pattern(
         &mut self,
@@ -48,15 +54,19 @@ impl Reader<'_> {
         regex: &str,
         captures: &mut Vec<String>,
     ) -> Result<Pattern, ConfigError> {
-        let as_written = self.regex(directive, regex)?;
-        let mut text = pcre::translate(regex);
-        for name in as_written.0.capture_names().flatten() {
+        // This comes first, since it bounds the work of translating.
+        self.budget.charge_regex(regex, &directive.place)?;
+        let mut text = pcre::translate(regex).map_err(|cause| directive.error(cause))?;
+        // An error should quote the regex as the file has it.
+        let translated: Pattern =
+            directive.parse(&text).or_else(|error| directive.parse::<Pattern>(regex).and(Err(error)))?;
+        for name in translated.0.capture_names().flatten() {
             if self.variables.declaration(&name.to_ascii_lowercase()).is_some() {
                 return Err(directive.error(format!("a group with the name of the variable ${name} is not supported")));
             }
             text = text.replace(&format!("<{name}>"), &format!("<{}>", capture_name(name)));
             captures.push(name.into());
         }
-        if text == regex { Ok(as_written) } else { directive.parse(&text) }
+        if text == translated.as_str() { Ok(translated) } else { directive.parse(&text) }
     }
 }

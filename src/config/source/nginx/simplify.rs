@@ -2,18 +2,20 @@
 
 use std::mem::take;
 
+use indexmap::IndexMap;
+
 use super::pcre;
 use super::variables::Variables;
-use crate::config::model::{Config, MethodName, Piece, Rewrite, Route, Step, Template, Then, Variable};
+use crate::config::model::{Config, Map, MethodName, Piece, Rewrite, Route, Step, Template, Then, Variable};
 
 pub fn apply(config: &mut Config, variables: &Variables<'_>) {
-    config.sites.iter_mut().for_each(|site| drop_unused(&mut site.steps, variables));
+    config.sites.iter_mut().for_each(|site| drop_unused(&mut site.steps, variables, &config.maps));
     // `byMethod` knows nothing of the request to an auth service or for an error page, which any location may get.
     let asks_again = |route: &Route| route.forward_auth.is_some() || route.on_error.iter().any(|it| it.uri.is_some());
     let has_inner_requests = config.routes.iter().any(asks_again);
     for route in &mut config.routes {
-        drop_unused(&mut route.steps, variables);
-        route.forward_auth.iter_mut().for_each(|auth| auth.set.retain(|name, _| variables.used.contains(name)));
+        drop_unused(&mut route.steps, variables, &config.maps);
+        route.forward_auth.iter_mut().for_each(|auth| drop_unread(&mut auth.set, variables, &config.maps));
         if !has_inner_requests || route.steps.iter().all(|step| method_of(step).is_none()) {
             lower(route);
         }
@@ -21,14 +23,31 @@ pub fn apply(config: &mut Config, variables: &Variables<'_>) {
 }
 
 /// Removes each `set` that nothing reads any more, such as one whose value was put into an upstream's URL at load.
-fn drop_unused(steps: &mut Vec<Step>, variables: &Variables<'_>) {
+fn drop_unused(steps: &mut Vec<Step>, variables: &Variables<'_>, maps: &IndexMap<String, Map>) {
     steps.retain_mut(|step| {
-        step.set.retain(|name, _| variables.used.contains(name));
-        drop_unused(&mut step.steps, variables);
+        drop_unread(&mut step.set, variables, maps);
+        drop_unused(&mut step.steps, variables, maps);
         // The groups of a regex outlive its `if`.
         let captures = step.condition.as_ref().is_some_and(|it| it.matches.is_some());
-        captures || *step != Step { condition: step.condition.clone(), ..Step::default() }
+        let tested = step.condition.iter().flat_map(|it| it.equals.iter().chain([&it.value]));
+        let fixes_map = tested.flat_map(Template::variables).any(|it| is_kept_map(it, maps));
+        captures || fixes_map || *step != Step { condition: step.condition.clone(), ..Step::default() }
     });
+}
+
+/// Of a value that nothing reads, only the lookups remain that fix a map's value for the rest of the request.
+fn drop_unread(set: &mut IndexMap<String, Template>, variables: &Variables<'_>, maps: &IndexMap<String, Map>) {
+    set.retain(|name, value| {
+        if variables.used.contains(name) {
+            return true;
+        }
+        *value = value.variables().filter(|it| is_kept_map(it, maps)).cloned().map(Piece::Variable).collect();
+        value.variables().next().is_some()
+    });
+}
+
+fn is_kept_map(variable: &Variable, maps: &IndexMap<String, Map>) -> bool {
+    matches!(variable, Variable::Var(name) if maps.get(name).is_some_and(|map| map.once))
 }
 
 /// The method of a step that only answers, or only sets reply headers, for one method.
@@ -69,7 +88,10 @@ fn lower(route: &mut Route) {
         [last] if is_return(last) => route.respond.as_deref() == last.respond.as_ref() && !route.has_guard(),
         rest => rest.iter().all(is_rewrite_and_break) && route.urls().next().is_some() && !reads_new_path(route),
     };
-    if !is_plain {
+    // A route's `rewrite` is filled in after its guards, which may set a variable or be the first to look a map up.
+    let written = route.steps.iter().flat_map(|step| &step.rewrite).flat_map(|rule| rule.to.variables());
+    let reads_variable = written.into_iter().any(|it| matches!(it, Variable::Var(_)));
+    if !is_plain || (route.has_guard() && reads_variable) {
         return;
     }
     for step in take(&mut route.steps) {

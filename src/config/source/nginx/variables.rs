@@ -86,6 +86,20 @@ impl<'a> Variables<'a> {
         self.declared.get(name)
     }
 
+    /// A variable's name, and the names that its map reads, directly or through other maps.
+    pub fn looked_up_for(&self, name: &str) -> IndexSet<String> {
+        let mut names = IndexSet::from([name.to_owned()]);
+        let mut next = 0;
+        while let Some(name) = names.get_index(next) {
+            next += 1;
+            let Some(map) = self.declaration(name).and_then(|it| it.map) else { continue };
+            let words = map.args.iter().take(1).chain(map.children().iter().flat_map(|entry| &entry.args));
+            let references = words.flat_map(|word| REFERENCE.captures_iter(word));
+            names.extend(references.map(|it| referenced(&it).to_ascii_lowercase()));
+        }
+        names
+    }
+
     /// Marks the variables of a template as used, and with them those that their values are made from.
     pub fn note_use(&mut self, template: &Template) {
         let mut pending: Vec<String> = own_names(template).collect();
@@ -136,6 +150,10 @@ impl<'a> Variables<'a> {
 /// The value of `$server_name`, from a server's first name. A regex keeps its case.
 pub fn server_name(written: &str) -> String {
     if written.starts_with('~') { written.into() } else { written.to_ascii_lowercase() }
+}
+
+pub fn is_of_query(variable: &Variable) -> bool {
+    matches!(variable, Variable::Query | Variable::QueryMark | Variable::Arg(_))
 }
 
 fn own_names(template: &Template) -> impl Iterator<Item = String> {

@@ -16,7 +16,9 @@ func excuses() []excuse {
 	return []excuse{
 		{"error-pages", isOwnErrorBare},
 		{"error-pages", isAuthClosed},
-		{"reserved-escapes", isRoutedUndecoded},
+		{"escapes", isLineBreakKeptEscaped},
+		{"dot-segments", isRawClimbRefused},
+		{"no-files", isLongBodyUnrouted},
 		{"other-readings", isOtherReadingRefused},
 		{"internal-404", isInternalBare},
 		{"body-size", isBodySizeLater},
@@ -57,15 +59,41 @@ func isAuthClosed(p *pair) bool {
 	return p.router.status == 500 && !p.router.isServed() && p.without("auth_request /").nginx.status != closed
 }
 
-func isRoutedUndecoded(p *pair) bool {
-	path := strings.ToLower(p.path())
-	return (strings.Contains(path, "%2f") || strings.Contains(path, "%0a")) && !p.isGuardWeaker()
+// nginx writes the decoded line break into a header, which spoils the rest of that head.
+func isLineBreakKeptEscaped(p *pair) bool {
+	if !strings.Contains(strings.ToLower(p.path()), "%0a") || p.isGuardWeaker() {
+		return false
+	}
+	for name, value := range p.router.flat() {
+		if !strings.HasSuffix(name, "target") && strings.Contains(strings.ToLower(value), "%0a") && value != p.nginx.flat()[name] {
+			return true
+		}
+	}
+	return false
 }
 
-// The refusal may have an error page, which is what the client sees of it.
+func isRawClimbRefused(p *pair) bool {
+	isClimbing := func(got *arrival) bool { return strings.Contains(unescaped(got.target), "/..") }
+	isSent := slices.ContainsFunc(p.nginx.arrivals, isClimbing) || strings.Contains(unescaped(p.path()), "/..") && p.has(deadService)
+	return p.has("rewrite ^ $request_uri") && isSent && !p.router.isServed() && (p.router.status == 400 || p.has("error_page"))
+}
+
+func isLongBodyUnrouted(p *pair) bool {
+	return p.nginx.status == 413 && p.router.status == 404 && p.says("no route") && len(p.router.arrivals) == 0
+}
+
+// The path must climb once its parameters are dropped, or the file must have something that turns a request away. The
+// refusal may have an error page, which is what the client sees of it.
 func isOtherReadingRefused(p *pair) bool {
-	isRefused := slices.Contains([]int{400, 403, 404}, p.router.status) && len(p.router.arrivals) == 0
-	return strings.Contains(p.path(), ";") && (isRefused || p.has("error_page") && !p.isGuardWeaker())
+	path := unescaped(p.path())
+	climbs := strings.Contains(path, "..;")
+	canRefuse := slices.ContainsFunc([]string{"deny ", "auth_request /", "internal;", "return ", "rewrite "}, p.has)
+	// A location that serves nothing answers 404, which is a refusal too.
+	if !strings.Contains(path, ";") || !(climbs || canRefuse || p.router.status == 404) {
+		return false
+	}
+	isRefused := slices.Contains([]int{403, 404}, p.router.status) || climbs && p.router.status == 400
+	return isRefused && len(p.router.arrivals) == 0 || p.has("error_page") && !p.isGuardWeaker()
 }
 
 func isInternalBare(p *pair) bool {
@@ -76,18 +104,22 @@ func isInternalBare(p *pair) bool {
 	return bare.status == 404 && len(bare.arrivals) == 0
 }
 
-// nginx checks the length in each location that a path leads to, also for an auth request, and never in a named one.
+// nginx also checks the length in the location of an auth request, and has the whole of a chunked body before it sends
+// any. Its page for a 413 is behind no guard.
 func isBodySizeLater(p *pair) bool {
 	const limit = "client_max_body_size 1k"
 	if len(p.body) <= 1024 || !p.has(limit) {
 		return false
 	}
-	isSentOn := slices.ContainsFunc(p.router.arrivals, func(got *arrival) bool { return len(got.body) > 1024 })
-	if p.router.status == 413 {
-		return !isSentOn && (p.nginx.status == 413 || p.has("@other;") || p.has("auth_request /"))
+	isChunked := p.header("transfer-encoding") != ""
+	if p.has("auth_request /") && p.without("auth_request /").nginx.status != 413 && p.without(limit).agrees() {
+		return true
 	}
-	meetsOtherLocation := p.has("rewrite ") || p.has("try_files ") || p.has("error_page") || p.has("auth_request /") || p.has("index ")
-	return (!isSentOn || meetsOtherLocation) && p.without(limit).agrees()
+	isCut := isChunked && !slices.ContainsFunc(p.router.arrivals, func(got *arrival) bool { return len(got.body) > 1024 })
+	if isCut && (p.router.status == 413 && p.nginx.status == 413 || p.without(limit).agrees()) {
+		return true
+	}
+	return !p.isGuardWeaker() && p.has("error_page") && p.without("error_page").nginx.status == 413
 }
 
 func isSentOnce(p *pair) bool {
@@ -127,7 +159,8 @@ func isDroppedLengthTested(p *pair) bool {
 }
 
 func isClientUnknown(p *pair) bool {
-	return p.from == "127.0.0.2" && p.header("x-forwarded-for") == "unknown" && p.has("real_ip_header X-Forwarded-For")
+	isUnknown := p.from == "127.0.0.2" && p.header("x-forwarded-for") == "unknown" && p.has("real_ip_header X-Forwarded-For")
+	return isUnknown && !p.isGuardWeaker()
 }
 
 // A request that `deny` turns away uses up nothing of that location's limit. Its error page may then count it.
@@ -162,12 +195,7 @@ func (o *outcome) isServed() bool {
 	return strings.HasPrefix(o.body, "file ") || slices.ContainsFunc(o.arrivals, func(got *arrival) bool { return got.service != "auth" })
 }
 
-// isGuardWeaker tells whether the router has served a request that one of nginx's guards has turned away.
+// isGuardWeaker tells whether the router has served a request that nginx has not.
 func (p *pair) isGuardWeaker() bool {
-	if !p.router.isServed() || p.nginx.isServed() {
-		return false
-	}
-	// These would lead on to another path, whose guards are not this request's.
-	guarded := p.without("error_page", "try_files ", "root ", "alias ")
-	return !guarded.nginx.isServed() && slices.Contains([]int{401, 403, closed}, guarded.nginx.status)
+	return p.router.isServed() && !p.nginx.isServed()
 }

@@ -125,8 +125,10 @@ func (f *file) maps() {
 			byHeader.add(line(entry))
 		}
 	}
-	// The guide's `volatile-maps` says why a map of something that changes has this line.
-	byPath := block("map "+f.pick("$uri", "$arg_q", "$request_method$uri")+" $by_path", needed("volatile"))
+	byPath := block("map "+f.pick("$uri", "$arg_q", "$request_method$uri")+" $by_path")
+	if f.chance(30) {
+		byPath.add(line("volatile"))
+	}
 	for _, entry := range []string{"default $request_method", "/a/ 1", "one 0", `~^/a/(.*)$ in-$1`, `~\.js$ script`, `~^POST 1`} {
 		if f.chance(55) {
 			byPath.add(line(entry))
@@ -138,7 +140,7 @@ func (f *file) maps() {
 			byHost.add(line(entry))
 		}
 	}
-	choice := block("map $http_x_key $service", needed("default pool"), line("one other"), line("two", serviceB))
+	choice := block("map "+f.pick("$http_x_key", "$http_x_key", "$arg_q")+" $service", needed("default pool"), line("one other"), line("two", serviceB))
 	f.http.add(byHeader, byPath, byHost, choice)
 }
 

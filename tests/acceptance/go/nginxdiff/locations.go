@@ -141,9 +141,15 @@ func (f *file) proxyPass(location *node, inside *scope, hasGroup, isUnscripted b
 		url += f.pick("$request_uri", "/v$uri$is_args$args", "/fixed?from=$request_method")
 	case roll < 46 && f.uses["maps"] && isUnscripted && !location.has("limit_except"):
 		url = "http://$service" + f.pick("", "$request_uri")
+		if f.chance(40) {
+			location.add(line("rewrite ^/a/(.*) /b/$1 break"))
+		}
 	case roll < 52 && isUnscripted && !location.has("limit_except"):
 		location.add(needed("set $target", service))
 		url = "http://$target" + f.pick("", "/v/")
+	case roll < 56 && isUnscripted && !location.has("limit_except"):
+		location.add(needed("rewrite ^ $request_uri"), needed("rewrite ^/[a-z]+/(.*) $1 break"), needed("return 400"))
+		url += "/$uri"
 	}
 	location.add(line("proxy_pass", url))
 }

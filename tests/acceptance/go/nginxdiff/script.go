@@ -57,6 +57,7 @@ func (f *file) rewrite() *node {
 		`^/a/(.*)$ /b/$1`, `^/a(/|$)(.*) /$2`, `^/app/(.*) /$1`, `^/(b|docs)/(.*)$ /app/$2?from=$1`, `\.css$ /page.html?`,
 		`^/a/b /docs/?v=$arg_q`, `(?i)^/APP(.*) /a$1`, `^/b/(?<tail>.+)$ /a/b/$tail?`, `^/docs /b$uri`, `^/a /app/$http_x_key`,
 		`^/docs/(.*) https://elsewhere.test/$1`, `^/b $scheme://$host/app$request_uri?`, `^/a/(.*) /b/x?rest=$1`,
+		`^/app /b/$arg_q?`,
 	)
 	return line("rewrite", rule, f.pick("", "", "last", "last", "break", "break", "redirect", "permanent"))
 }
@@ -66,6 +67,7 @@ func (f *file) branch(inside *scope, place string) *node {
 		"$request_method = POST", "$request_method = OPTIONS", "$request_method != GET", "$http_x_key", "$arg_q", "$one",
 		"$http_x_key = one", `$http_x_forwarded_proto != "https"`, `$uri ~ \.js$`, `$uri !~* ^/A`, "$host = one.test",
 		`$request_uri ~* /app`, `$cookie_sid !~ ^o`, "$remote_addr = 10.2.0.1", "$arg_q = $http_x_key",
+		`$http_x_key ~ "\<one|two\>"`, `$args ~ "[q&&=]o"`, `$uri ~ "[[.]js"`, `$uri !~ "^[+--/a-z]*$"`,
 		strings.NewReplacer("{", "", "}", "").Replace(f.variable(inside)),
 	)
 	branch := block("if (" + test + ")")
