@@ -157,3 +157,14 @@ fn an_upstream_or_a_uri_that_would_differ_from_nginxs_is_refused() {
         assert!(error.contains(cause), "{error}");
     }
 }
+
+#[test]
+fn a_limits_key_sees_the_rewritten_path() {
+    let upstream = Upstream::ok();
+    let router = nginx(
+        &upstream,
+        "limit_req_zone $uri zone=one:1m rate=1r/m;",
+        "location / { limit_req zone=one; rewrite ^ /same break; PASS; }",
+    );
+    assert_eq!(["/a", "/b"].map(|target| router.get(target).status()), [200, 503]);
+}

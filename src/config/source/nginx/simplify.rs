@@ -112,6 +112,8 @@ fn lower(route: &mut Route) {
 /// A step changes the path for all that comes after it, and a route's `rewrite` only for the upstream.
 fn reads_new_path(route: &Route) -> bool {
     let values = route.target.iter().chain(route.set_headers.values()).chain(route.reply_headers());
+    let keys = route.rate_limit.iter().flat_map(|it| &it.per).chain(route.concurrency.iter().flat_map(|it| &it.per));
+    let values = values.chain(keys.filter_map(|per| per.template()));
     let mut variables = values.chain(route.urls().map(|url| &url.host)).flat_map(Template::variables);
     let follows_rewrites = |it: &Variable| {
         matches!(it, Variable::Path | Variable::Query | Variable::QueryMark | Variable::Arg(_) | Variable::Var(_))
