@@ -195,7 +195,7 @@ mod tests {
         for same in [r"[^]a][[:alpha:]_-][-a]\[a&&b", "(?i)(a+)+b+?"] {
             assert_eq!(translate(same).as_deref(), Ok(same));
         }
-        for refused in ["a++", "a{2}+", "(?x)[ ]", "a(?R)", "é+", "a{1, 2}", r"\b{end}"] {
+        for refused in ["a++", "a{2}+", "(?x)[ a]", "a(?R)", "é+", "a{1, 2}", r"\b{end}"] {
             assert!(translate(refused).is_err(), "{refused}");
         }
     }

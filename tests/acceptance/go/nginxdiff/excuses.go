@@ -25,6 +25,7 @@ func excuses() []excuse {
 		{"sent-once", isSentOnce},
 		{"conditions", isConditionIgnored},
 		{"dropped-bodies", isDroppedLengthTested},
+		{"dropped-bodies", isDroppedLengthLimited},
 		{"compressed-replies", isPrecompressedAnyway},
 		{"real-ip", isClientUnknown},
 		{"guard-order", isCountedAfterDeny},
@@ -156,6 +157,16 @@ func isPrecompressedAnyway(p *pair) bool {
 func isDroppedLengthTested(p *pair) bool {
 	const test = "if ($content_length)"
 	return p.body != "" && p.has(test) && p.has("error_page") && p.without(test).agrees()
+}
+
+// nginx holds the length of a body that it will not send against the limit of an error page's location.
+func isDroppedLengthLimited(p *pair) bool {
+	const limit = "client_max_body_size 1k"
+	if len(p.body) <= 1024 || p.nginx.status != 413 || !p.has(limit) || !p.has("error_page") {
+		return false
+	}
+	first := p.without("error_page").nginx.status
+	return first >= 400 && first != 413 && p.without(limit).agrees()
 }
 
 func isClientUnknown(p *pair) bool {
