@@ -75,7 +75,7 @@ impl<'t> Exchange<'_, 't> {
         caught: Option<&Caught<'t>>,
     ) -> Result<Outcome, Box<Failed>> {
         let mut put_off = Vec::new();
-        let action = match routed.map_err(Failed::new)? {
+        let action = match routed.map_err(|cause| self.fail_in_routing(cause, request))? {
             Routed::Answered(response) => Action::Respond(response),
             Routed::Reached(visit) => {
                 let admitted = match if has_room(self.transaction.client()) { visit.unguarded() } else { Err(visit) } {
@@ -122,14 +122,26 @@ impl<'t> Exchange<'_, 't> {
         request: Request<'_>,
         put_off: &mut Vec<Wait<'t>>,
     ) -> Result<Admitted<'t>, Box<Failed>> {
-        // A webhook is lost too if a limit or the auth service fails it, or if its sender gives up meanwhile.
-        if let Some(proxy) = visit.route.proxy().filter(|_| visit.route.webhooks != Webhooks::NotExpected)
+        self.note_webhook(visit.route, request);
+        let put_off = self.is_spooled(visit.route, request).then_some(put_off);
+        Gate::new(self.routes, request, self.transaction, put_off).admit(self.routing, visit, self.body).await
+    }
+
+    #[cold]
+    fn fail_in_routing(&mut self, cause: Cause, request: Request<'_>) -> Box<Failed> {
+        if let Some(route) = self.routing.route.filter(|_| cause == Cause::BodyTooLarge) {
+            self.note_webhook(route, request);
+        }
+        Failed::new(cause)
+    }
+
+    /// A webhook is lost too if its size, a limit or the auth service fails it, or if its sender gives up meanwhile.
+    fn note_webhook(&mut self, route: &Route, request: Request<'_>) {
+        if let Some(proxy) = route.proxy().filter(|_| route.webhooks != Webhooks::NotExpected)
             && let Some(host) = self.routing.upstream_host(proxy, request)
         {
             accounting::note_arrival(&mut self.transaction.record, &proxy.url, Some(&host), request);
         }
-        let put_off = self.is_spooled(visit.route, request).then_some(put_off);
-        Gate::new(self.routes, request, self.transaction, put_off).admit(self.routing, visit, self.body).await
     }
 
     #[inline]

@@ -35,8 +35,8 @@ pub async fn forward(
         None => upstream.origin(forward.host.as_deref()),
     }
     .map_err(Failed::new)?;
-    if let Some(body) = body.as_ref().filter(|_| !forward.is_length_accepted) {
-        check_body(request, body, origin.settings.body_size).map_err(Failed::new)?;
+    if let Some(body) = body {
+        check_body(forward, request, body, origin.settings.body_size).map_err(Failed::new)?;
     }
     let additions = Additions::new(request, forward, Some(&mut transaction.record));
     // An earlier route's retry says nothing of this one.
@@ -91,9 +91,9 @@ pub fn changed_head(original: &RequestHead, forward: &Forward<'_>) -> Option<Box
 }
 
 /// What can be refused before any of the body is read.
-pub fn check_body(request: Request<'_>, body: &RequestBody, limit: u64) -> Result<(), Cause> {
+pub fn check_body(forward: &Forward<'_>, request: Request<'_>, body: &RequestBody, limit: u64) -> Result<(), Cause> {
     let is_too_large = body.remaining().is_some_and(|length| length > limit) && !request.is_grpc();
-    if is_too_large { Err(Cause::BodyTooLarge) } else { Ok(()) }
+    if is_too_large && !forward.is_length_accepted { Err(Cause::BodyTooLarge) } else { Ok(()) }
 }
 
 /// Waits if a delay is drawn, and fails if an error is.

@@ -182,7 +182,7 @@ impl Webhook<'_, '_> {
         let settings =
             self.routes.compiled.upstreams(self.plan.route).first().ok_or_else(|| Failed::new(Cause::NoRoute))?;
         if let Some(body) = self.body {
-            check_body(self.request, body, settings.body_size).map_err(Failed::new)?;
+            check_body(self.plan, self.request, body, settings.body_size).map_err(Failed::new)?;
         }
         debug_line!(self.transaction.record.attempt, "storing", source = arrival.source.name);
         // Its concurrency permits go back, so that other requests do not wait for the disk too.

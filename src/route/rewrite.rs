@@ -88,7 +88,7 @@ impl Rewrite {
             }
             None => {
                 out.extend_from_slice(scope.path.sent().as_bytes());
-                append_query(&mut out, scope.query, false);
+                append_query(&mut out, scope.query);
                 let swap = (!base.is_empty()).then(|| PrefixSwap { public: "".into(), internal: base.into() });
                 finish(out, base, "", swap)
             }
@@ -119,7 +119,7 @@ fn replace_prefix<'t>(
     let matched = &normal[..prefix.length];
     out.extend_from_slice(replacement.as_bytes());
     out.extend_from_slice(scope.path.sent_part(prefix.length..normal.len()));
-    append_query(&mut out, scope.query, false);
+    append_query(&mut out, scope.query);
     let public = if prefix.written == matched && scope.path.is_clean() {
         prefix.written.trim_end_matches('/').into()
     } else {
@@ -137,7 +137,7 @@ pub fn rewritten_target(scope: &Scope<'_, '_>, to: &Template) -> Result<PathAndQ
 
 fn rewritten(scope: &Scope<'_, '_>, to: &Template, mut out: Vec<u8>) -> Vec<u8> {
     scope.write_new_path(to, &mut out);
-    append_query(&mut out, scope.query, true);
+    join_queries(&mut out, to, scope.query);
     out
 }
 
@@ -156,7 +156,7 @@ fn routable(out: Vec<u8>, template: &Template) -> Result<PathAndQuery, Cause> {
 pub fn rewritten_link(scope: &Scope<'_, '_>, to: &Template) -> Vec<u8> {
     let mut out = Vec::new();
     scope.write_rewritten(to, &mut out);
-    append_query(&mut out, scope.query, true);
+    join_queries(&mut out, to, scope.query);
     // A browser would read two slashes, or a slash and a backslash, as the start of a host that the client has chosen.
     let slashes = out.iter().take_while(|byte| b"/\\".contains(byte)).count();
     if slashes > 0 && !leading_text(to).starts_with("//") {
@@ -197,13 +197,24 @@ fn check_stays_below(rest: &[u8]) -> Result<(), Cause> {
     path.and_then(|path| Path::parse(path, Decoding::Harmless)?.other_readings()).map(drop).ok_or(Cause::BadPath)
 }
 
-/// As in nginx, a rewrite's own query comes before the client's, and a final `?` drops the client's.
-fn append_query(out: &mut Vec<u8>, query: Option<&str>, rewritten: bool) {
-    if rewritten && out.pop_if(|last| *last == b'?').is_some() {
-        return;
-    }
-    if let Some(query) = query.filter(|query| !rewritten || !query.is_empty()) {
-        out.push(if rewritten && out.contains(&b'?') { b'&' } else { b'?' });
+fn append_query(out: &mut Vec<u8>, query: Option<&str>) {
+    if let Some(query) = query {
+        out.push(b'?');
         out.extend_from_slice(query.as_bytes());
+    }
+}
+
+/// As in nginx, a rewrite's own query comes before the client's, and a `?` at the end of its text drops the client's.
+fn join_queries(out: &mut Vec<u8>, to: &Template, query: Option<&str>) {
+    let own_query = out.iter().position(|byte| *byte == b'?');
+    match query.filter(|query| !query.is_empty()) {
+        _ if matches!(to.pieces().last(), Some(Piece::Text(text)) if text.ends_with('?')) => _ = out.pop(),
+        Some(query) => {
+            out.push(if own_query.is_some() { b'&' } else { b'?' });
+            out.extend_from_slice(query.as_bytes());
+        }
+        // A variable has left the rewrite's own query empty.
+        None if own_query.is_some_and(|at| at + 1 == out.len()) => _ = out.pop(),
+        None => {}
     }
 }

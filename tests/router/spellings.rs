@@ -168,3 +168,12 @@ fn a_limits_key_sees_the_rewritten_path() {
     );
     assert_eq!(["/a", "/b"].map(|target| router.get(target).status()), [200, 503]);
 }
+
+#[test]
+fn only_a_question_mark_of_the_file_itself_drops_the_clients_query() {
+    let upstream = echoing_its_target();
+    let server =
+        "location /a { rewrite ^ /x?u=$request_uri break; PASS; } location /b { rewrite ^ /x?$arg_q break; PASS; }";
+    let router = nginx(&upstream, "", server);
+    assert_eq!(["/a?", "/b?n=1", "/b"].map(|target| router.get(target).text()), ["/x?u=/a?", "/x?&n=1", "/x"]);
+}

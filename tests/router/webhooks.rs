@@ -271,3 +271,12 @@ fn a_flood_on_one_source_does_not_hide_the_losses_of_another() {
     assert_eq!(lost.len(), 200);
     assert!(lost[199]["source"].as_str().unwrap().starts_with("quiet.test"));
 }
+
+#[test]
+fn a_webhook_that_is_too_large_for_an_nginx_file_is_logged_as_lost() {
+    let source = Upstream::ok();
+    let file = format!("server {{ client_max_body_size 1k; location /hooks {{ proxy_pass {}; }} }}", source.url());
+    let router = Router::serve("--nginx", &file, &["--overrides={routes: [{name: hooks, spool: true}]}"]);
+    assert_eq!(router.ask("POST", "/hooks/large", "", &[b'x'; 2000]).status(), 413);
+    assert_eq!(router.json(r#""path":"/hooks/large""#)["fate"], "lost");
+}
