@@ -132,6 +132,20 @@ fn a_rewrite_from_the_request_uri_keeps_the_clients_bytes_and_a_variable_brings_
 }
 
 #[test]
+fn the_idiom_is_refused_where_something_else_would_see_its_uri() {
+    let idiom = "rewrite ^ $request_uri; rewrite ^/api/(.*) $1 break; return 400; proxy_pass http://a/$uri;";
+    let maps = "map $uri $inner { default a; } map $inner $outer { default b; } map $host $other { default c; }";
+    let check = |more| {
+        let file = format!("{maps} server {{ location /api/ {{ {more} {idiom} }} location @page {{ return 200; }} }}");
+        run_with(&["check", "--nginx", "-"], &[], &file)
+    };
+    for more in ["add_header X $outer;", "error_page 502 = @page;"] {
+        assert!(check(more).unwrap_err().contains("$uri is not supported"), "{more}");
+    }
+    check("add_header X $other;").unwrap();
+}
+
+#[test]
 fn a_declared_length_must_fit_the_location_that_the_path_has_chosen() {
     let upstream = Upstream::ok();
     let router = nginx(

@@ -283,6 +283,7 @@ fn a_no_break_space_is_named() {
         ("--values", "argo-workflows:\n  enabled\u{a0}: false"),
         ("--values", "argo-workflows:\u{a0}\n  enabled: false"),
         ("--config", "limits:\n  bodySize:\u{a0}1MiB"),
+        ("--config", "dns:\n  # A note.\n  service:\u{a0}a.b"),
         ("--config", "workers:\u{a0}1\nroutes: []"),
         ("--argocd-resource", "kind: ArgoCD\nspec:\n  server:\n    insecure:\u{a0}true"),
     ];

@@ -18,8 +18,12 @@ pub fn misplaced(text: &str) -> Option<String> {
     Some(format!("{name} (U+{:04X}), which YAML does not take for a space", u32::from(character)))
 }
 
-/// The end of an error message about `line`. A parser notices the damage on that line, or on one next to it.
+/// The end of an error message about `line`. A parser notices the damage on that line, or on one next to it. Comments and
+/// empty lines may lie between the two.
 pub fn hint(text: &str, line: u64) -> String {
-    let mut nearby = (1u64..).zip(text.lines()).filter(|(number, _)| number.abs_diff(line) <= 1);
+    let is_content = |text: &str| !text.trim_ascii().is_empty() && !text.trim_ascii().starts_with('#');
+    let lines = (1u64..).zip(text.lines()).filter(|(_, text)| is_content(text));
+    let before = lines.clone().take_while(|(number, _)| *number < line).last();
+    let mut nearby = before.into_iter().chain(lines.skip_while(|(number, _)| *number < line).take(2));
     nearby.find_map(|(number, text)| Some(format!("; line {number} has {}", misplaced(text)?))).unwrap_or_default()
 }

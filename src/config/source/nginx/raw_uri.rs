@@ -1,11 +1,13 @@
 //! A `proxy_pass` with `$uri` after a rewrite has put something into it that is no path. The model's path is always one.
 
+use std::collections::HashSet;
+
 use http::StatusCode;
 
 use super::draft::Draft;
 use super::simplify::is_rewrite_and_break;
 use super::syntax::Directive;
-use super::variables::{REFERENCE, referenced};
+use super::variables::{REFERENCE, Variables, referenced};
 use crate::config::error::ConfigError;
 use crate::config::model::{Condition, Piece, Reply, Step, Template, Then, Variable};
 
@@ -14,8 +16,13 @@ const URI: Piece = Piece::Variable(Variable::Path);
 /// `rewrite ^ $request_uri; rewrite ^/api/(.*) $1 break; return 400; proxy_pass http://a/$uri;` strips a prefix and keeps
 /// the client's bytes. That becomes a test of `$request_uri`, whose groups take the place of `$uri` in the URL.
 pub fn translate_idiom(draft: &mut Draft<'_, '_>, url: &Template) -> Option<Template> {
-    let mut uses = draft.block.iter().chain(draft.scope.directives()).filter(|it| reads_uri(it));
-    if !url.pieces().contains(&URI) || uses.any(|it| it.name != "proxy_pass") {
+    // A named location would get the `$uri` that is no path, and so would whatever else reads it.
+    let sees_uri = |it: &Directive| match it.name.as_str() {
+        "proxy_pass" => false,
+        "error_page" if it.args.last().is_some_and(|page| page.starts_with('@')) => true,
+        _ => reads_uri(it, &draft.reader.variables),
+    };
+    if !url.pieces().contains(&URI) || draft.block.iter().chain(draft.scope.directives()).any(sees_uri) {
         return None;
     }
     let [.., first, second, last] = &draft.route.steps[..] else { return None };
@@ -42,9 +49,22 @@ pub fn translate_idiom(draft: &mut Draft<'_, '_>, url: &Template) -> Option<Temp
     Some(url.pieces().iter().flat_map(replace).collect())
 }
 
-fn reads_uri(directive: &Directive) -> bool {
-    let mut references = directive.args.iter().flat_map(|word| REFERENCE.captures_iter(word));
-    references.any(|it| ["uri", "document_uri"].contains(&referenced(&it).to_ascii_lowercase().as_str()))
+/// Whether it does so itself, or through any number of maps.
+fn reads_uri(directive: &Directive, variables: &Variables<'_>) -> bool {
+    let (mut left, mut seen) = (vec![directive], HashSet::new());
+    while let Some(next) = left.pop() {
+        for reference in next.args.iter().flat_map(|word| REFERENCE.captures_iter(word)) {
+            let name = referenced(&reference).to_ascii_lowercase();
+            if ["uri", "document_uri"].contains(&name.as_str()) {
+                return true;
+            }
+            if let Some(map) = variables.declaration(&name).and_then(|it| it.map).filter(|_| seen.insert(name.clone()))
+            {
+                left.extend(map.children().iter().chain([map]));
+            }
+        }
+    }
+    false
 }
 
 /// Refuses the other cases. `has_path_group` tells whether a capture starts with a slash.

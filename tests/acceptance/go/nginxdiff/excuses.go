@@ -1,6 +1,7 @@
 package main
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -17,6 +18,8 @@ func excuses() []excuse {
 		{"error-pages", isOwnErrorBare},
 		{"error-pages", isAuthClosed},
 		{"escapes", isLineBreakKeptEscaped},
+		{"escapes", isFoundPathMerged},
+		{"numbered-groups", isGroupKept},
 		{"dot-segments", isRawClimbRefused},
 		{"no-files", isLongBodyUnrouted},
 		{"other-readings", isOtherReadingRefused},
@@ -94,7 +97,34 @@ func isOtherReadingRefused(p *pair) bool {
 		return false
 	}
 	isRefused := slices.Contains([]int{403, 404}, p.router.status) || climbs && p.router.status == 400
-	return isRefused && len(p.router.arrivals) == 0 || p.has("error_page") && !p.isGuardWeaker()
+	return isRefused && len(p.router.arrivals) == 0 || p.has("error_page") && (!p.isGuardWeaker() || p.isPageOfBarePath())
+}
+
+var parameters = regexp.MustCompile(`;[^/?]*`)
+
+// isPageOfBarePath tells whether nginx refuses the path without its parameters, and serves that same error page for it.
+func (p *pair) isPageOfBarePath() bool {
+	bare := *p
+	bare.target = parameters.ReplaceAllString(p.target, "")
+	bare.series = []request{bare.request}
+	page := bare.without().nginx
+	return page.isServed() && page.status == p.router.status && !bare.without("error_page").nginx.isServed()
+}
+
+// The regex of an `if` or a `rewrite` empties nginx's numbered groups even if it does not match.
+func isGroupKept(p *pair) bool {
+	return p.has("alias site/app/$1") && p.without("if (", "rewrite ").agrees()
+}
+
+// After this candidate, nginx's `$uri` has two slashes in a row.
+func isFoundPathMerged(p *pair) bool {
+	const candidate = "try_files $uri/index.html"
+	for name, value := range p.nginx.flat() {
+		if ours := p.router.flat()[name]; ours != value && ours == strings.Replace(value, "/index.html", "index.html", 1) {
+			return p.has(candidate) && strings.HasSuffix(p.path(), "/") && p.nginx.status == p.router.status
+		}
+	}
+	return false
 }
 
 func isInternalBare(p *pair) bool {
