@@ -10,7 +10,8 @@ from side_by_side.workloads import WORKLOADS
 
 CHARTED = ["small", "webhook", "tls-upstream", "zstd", "download", "connections"]
 BARS = {
-    "router": ("internal-router", "#1a7f64"),
+    "release": ("internal-router", "#1a7f64"),
+    "router": ("its plain build", "#1a7f64"),
     "tuned-nginx": ("tuned nginx", "#8c959f"),
     "haproxy": ("tuned HAProxy", "#8c959f"),
     "chart-nginx": ("the chart's nginx", "#c9672b"),
