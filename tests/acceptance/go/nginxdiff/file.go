@@ -125,7 +125,7 @@ func (f *file) maps() {
 			byHeader.add(line(entry))
 		}
 	}
-	byPath := block("map "+f.pick("$uri", "$arg_q", "$request_method$uri")+" $by_path")
+	byPath := block("map " + f.pick("$uri", "$arg_q", "$request_method$uri") + " $by_path")
 	if f.chance(30) {
 		byPath.add(line("volatile"))
 	}
