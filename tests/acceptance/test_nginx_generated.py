@@ -22,6 +22,7 @@ REFUSALS = (
     "`server`: `underscores_in_headers` is on in another server",
 )
 
+# The run has a limit of its own, which grows with the number of files.
 pytestmark = [pytest.mark.long, pytest.mark.timeout(0)]
 
 
@@ -31,9 +32,8 @@ def run(request, tmp_path_factory):
     count, first = request.config.getoption("--generated-files"), request.config.getoption("--first-generated-file")
     programs = [f"-nginx={nginx.binary()}", f"-mime-types={nginx.mime_types()}", f"-router={os.environ['TEST_BINARY']}"]
     command = [go_program("nginxdiff"), *programs, f"-files={count}", f"-first={first}"]
-    done = subprocess.run(
-        command, cwd=tmp_path_factory.mktemp("generated"), stdout=subprocess.PIPE, text=True, check=True
-    )
+    folder = tmp_path_factory.mktemp("generated")
+    done = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, text=True, check=True, timeout=240 + count / 5)
     report, _, last = done.stdout.rstrip().rpartition("\n")
     summary = json.loads(last)
     print({key: summary[key] for key in ("Files", "Requests", "Differing", "Refused", "Excused")})

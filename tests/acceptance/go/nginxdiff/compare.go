@@ -38,9 +38,14 @@ func (p *pair) without(starts ...string) *pair {
 	return &changed
 }
 
-// agrees tells whether the guide lists all that differs.
-func (p *pair) agrees() bool {
-	unlisted, _ := p.judge()
+// agreesWithout tells whether the guide lists all that differs once those directives are gone. The rules are asked
+// again only about a smaller file, since they would otherwise ask each other for ever.
+func (p *pair) agreesWithout(starts ...string) bool {
+	smaller := p.without(starts...)
+	if smaller.text == p.text {
+		return false
+	}
+	unlisted, _ := smaller.judge()
 	return unlisted == nil
 }
 

@@ -113,7 +113,7 @@ func (p *pair) isPageOfBarePath() bool {
 
 // The regex of an `if` or a `rewrite` empties nginx's numbered groups even if it does not match.
 func isGroupKept(p *pair) bool {
-	return p.has("alias site/app/$1") && p.without("if (", "rewrite ").agrees()
+	return p.has("alias site/app/$1") && p.agreesWithout("if (", "rewrite ")
 }
 
 // After this candidate, nginx's `$uri` has two slashes in a row.
@@ -143,11 +143,11 @@ func isBodySizeLater(p *pair) bool {
 		return false
 	}
 	isChunked := p.header("transfer-encoding") != ""
-	if p.has("auth_request /") && p.without("auth_request /").nginx.status != 413 && p.without(limit).agrees() {
+	if p.has("auth_request /") && p.without("auth_request /").nginx.status != 413 && p.agreesWithout(limit) {
 		return true
 	}
 	isCut := isChunked && !slices.ContainsFunc(p.router.arrivals, func(got *arrival) bool { return len(got.body) > 1024 })
-	if isCut && (p.router.status == 413 && p.nginx.status == 413 || p.without(limit).agrees()) {
+	if isCut && (p.router.status == 413 && p.nginx.status == 413 || p.agreesWithout(limit)) {
 		return true
 	}
 	return !p.isGuardWeaker() && p.has("error_page") && p.without("error_page").nginx.status == 413
@@ -157,7 +157,7 @@ func isSentOnce(p *pair) bool {
 	isRepeatable := p.body == "" && !slices.Contains([]string{"POST", "PUT", "DELETE"}, p.method) && !p.has("proxy_method")
 	mayIntercept := p.has("_intercept_errors on") && p.has("@other;")
 	return !isRepeatable && mayIntercept && p.router.status >= 400 &&
-		p.without("proxy_intercept_errors on", "grpc_intercept_errors on").agrees()
+		p.agreesWithout("proxy_intercept_errors on", "grpc_intercept_errors on")
 }
 
 func isConditionIgnored(p *pair) bool {
@@ -186,7 +186,7 @@ func isPrecompressedAnyway(p *pair) bool {
 
 func isDroppedLengthTested(p *pair) bool {
 	const test = "if ($content_length)"
-	return p.body != "" && p.has(test) && p.has("error_page") && p.without(test).agrees()
+	return p.body != "" && p.has(test) && p.has("error_page") && p.agreesWithout(test)
 }
 
 // nginx holds the length of a body that it will not send against the limit of an error page's location.
@@ -196,7 +196,7 @@ func isDroppedLengthLimited(p *pair) bool {
 		return false
 	}
 	first := p.without("error_page").nginx.status
-	return first >= 400 && first != 413 && p.without(limit).agrees()
+	return first >= 400 && first != 413 && p.agreesWithout(limit)
 }
 
 func isClientUnknown(p *pair) bool {
@@ -210,7 +210,7 @@ func isCountedAfterDeny(p *pair) bool {
 		return false
 	}
 	isDenied := func(got *outcome) bool { return got.status == 403 && !got.isServed() }
-	if unlimited := p.without(rateLimit); isDenied(unlimited.nginx) && unlimited.agrees() {
+	if isDenied(p.without(rateLimit).nginx) && p.agreesWithout(rateLimit) {
 		return true
 	}
 	return p.has("error_page") && isDenied(p.without(rateLimit, "error_page").nginx)
