@@ -222,7 +222,17 @@ func isLimitPageGuarded(p *pair) bool {
 	}
 	bare := p.without("error_page").nginx
 	isLimited := (bare.status == 429 || bare.status == 503) && len(bare.arrivals) == 0
-	return isLimited && (p.nginx.isServed() || !p.router.isServed())
+	return isLimited && (!p.isGuardWeaker() || p.hasOnlyAskedForAuth())
+}
+
+// An auth request can end at an ordinary upstream, by its location or by an error page. That does not serve the client.
+func (p *pair) hasOnlyAskedForAuth() bool {
+	if p.router.status < 400 || len(p.router.arrivals) != 1 {
+		return false
+	}
+	isSame := func(got *arrival) bool { return got.target == p.router.arrivals[0].target }
+	return slices.ContainsFunc(p.without(rateLimit).nginx.arrivals, isSame) &&
+		!slices.ContainsFunc(p.without(rateLimit, "auth_request /").nginx.arrivals, isSame)
 }
 
 const rateLimit = "limit_req zone"
