@@ -176,6 +176,14 @@ fn what_is_not_understood_is_refused_by_name_and_line() {
 }
 
 #[test]
+fn a_comment_does_not_silently_swallow_lines_that_end_with_a_carriage_return() {
+    let file = "server {\rlocation / { return 200; }\r}\r";
+    assert!(nginx::parse("f", file).is_ok());
+    let error = nginx::parse("f", &format!("# The router\r{file}")).unwrap_err().to_string();
+    assert!(error.contains("f:1: its lines end with a carriage return alone"), "{error}");
+}
+
+#[test]
 fn check_finds_the_file_in_the_output_of_helm_template() {
     let indented: String = RUNTIME_NGINX.lines().map(|line| format!("    {line}\n")).collect();
     let manifests = format!(

@@ -82,6 +82,10 @@ pub fn descendants(block: &[Directive]) -> Vec<&Directive> {
 }
 
 pub fn parse(file: &Place, text: &str, budget: &mut Budget) -> Result<Vec<Directive>, ConfigError> {
+    // Only a line feed ends a comment, so the first one would swallow the rest of such a file.
+    if text.contains('#') && text.trim_end().contains('\r') && !text.trim_end().contains('\n') {
+        return Err(file.at(1).error("its lines end with a carriage return alone; save it with LF or CRLF"));
+    }
     Reader { rest: text.chars().peekable(), line: 1, file, budget }.block(None, 0)
 }
 
