@@ -170,19 +170,25 @@ def test_the_filter_knows_statuses_and_webhooks_and_clearing_it_deletes_nothing(
     expect(targets).to_have_count(0)
 
 
-def test_send_again_sends_the_request_under_the_pointer_once(page):
-    page.set_viewport_size({"width": 360, "height": 740})
-    with Receiver() as receiver:
+@pytest.mark.parametrize("height", [740, 1400], ids=["scrolled", "whole"])
+def test_send_again_sends_the_request_under_the_pointer_once(page, height):
+    page.set_viewport_size({"width": 360, "height": height})
+    for _ in range(5):
         fetch("/hooks/read", method="POST", body=b"x")
-        page.goto(STATUS_PAGE)
-        button = page.get_by_role("button", name="Send again")
-        button.hover()
-        box = button.bounding_box()
+    page.goto(STATUS_PAGE)
+    # The summary above the buttons loses a line when this route recovers.
+    troubled = page.locator("#troubled")
+    expect(troubled).to_contain_text("hooks")
+    button = page.get_by_role("button", name="Send again")
+    button.hover()
+    box = button.bounding_box()
+    with Receiver() as receiver:
         fetch("/hooks/later", method="POST", body=b"x")
-        expect(page.locator(".inspector-row")).to_have_count(2)
+        expect(page.locator(".inspector-row")).to_have_count(6)
+        expect(troubled).not_to_contain_text("hooks")
         page.mouse.dblclick(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, delay=100)
         expect(page.get_by_text("Sent again: 401")).to_be_in_viewport(ratio=0.99)
-        assert [path for _, path, _, _ in receiver.requests] == ["/hooks/read", "/hooks/later", "/hooks/read"]
+        assert [path for _, path, _, _ in receiver.requests] == ["/hooks/later", "/hooks/read"]
 
 
 def test_the_list_is_one_tab_stop_with_arrow_keys(page):

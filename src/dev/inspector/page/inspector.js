@@ -204,6 +204,12 @@ async function mount() {
       chosenId ??= shownId();
     });
   }
+  // The summary above gains and loses lines as routes fail and recover, which would move the buttons under the pointer.
+  const summary = find("#summary");
+  find("#inspector-detail").addEventListener("pointerenter", () => {
+    Object.assign(summary.style, { height: `${summary.getBoundingClientRect().height}px`, overflow: "hidden" });
+  });
+  find("#inspector-detail").addEventListener("pointerleave", () => summary.removeAttribute("style"));
   onClick("#inspector-replay", sendAgain);
   onClick("#inspector-copy", copyAsCurl);
   onClick("#inspector-reveal", toggleSecrets);
