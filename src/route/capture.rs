@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use regex::bytes::Captures;
-use smallvec::SmallVec;
 
-use super::path::{Path, decode_fully};
+use super::path::Path;
+use super::value::Value;
 use crate::config::{Pattern, Variable};
 
 /// What a template calls a capture.
@@ -28,29 +28,20 @@ impl Key<'_> {
 #[derive(Clone)]
 pub struct Capture<'t> {
     pub key: Key<'t>,
-    /// With the client's own escapes.
-    pub sent: SmallVec<[u8; 24]>,
-    /// Only if that differs.
-    decoded: Option<Box<[u8]>>,
+    pub value: Value<'t>,
 }
 
 impl<'t> Capture<'t> {
     /// `range` is within the path's normal form.
     #[inline]
     pub fn of_path(key: Key<'t>, path: &Path<'_>, range: Range<usize>) -> Self {
-        let normal = || String::from_utf8_lossy(&path.normal().as_bytes()[range.clone()]);
-        let decoded = (!path.is_clean()).then(|| decode_fully(&normal()).into_bytes().into());
-        Self { key, decoded, sent: SmallVec::from_slice(path.sent_part(range)) }
-    }
-
-    /// For a part of a condition's value.
-    pub fn of_text(key: Key<'t>, text: &[u8]) -> Self {
-        let decoded = text.contains(&b'%').then(|| decode_fully(&String::from_utf8_lossy(text)).into_bytes().into());
-        Self { key, decoded, sent: SmallVec::from_slice(text) }
-    }
-
-    pub fn decoded(&self) -> &[u8] {
-        self.decoded.as_deref().unwrap_or(&self.sent)
+        let normal = path.normal().as_bytes().get(range.clone()).unwrap_or_default();
+        let value = if path.is_clean() {
+            Value::of_text(normal)
+        } else {
+            Value::of_path(&path.sent_part(range), normal, path.decoding())
+        };
+        Self { key, value }
     }
 }
 
@@ -64,12 +55,12 @@ pub fn groups<'t>(Pattern(regex): &'t Pattern, text: &[u8]) -> Option<impl Itera
     }))
 }
 
-/// The text of the group that a variable names.
-pub fn group<'a>(groups: &Captures<'a>, variable: &Variable) -> &'a [u8] {
+/// Where the group that a variable names has matched.
+pub fn group(groups: &Captures<'_>, variable: &Variable) -> Range<usize> {
     let found = match variable {
         Variable::Group(number) => groups.get(*number),
         Variable::Named(name) => groups.name(name),
         _ => None,
     };
-    found.map_or(&[], |group| group.as_bytes())
+    found.map_or(0..0, |group| group.range())
 }

@@ -102,7 +102,7 @@ impl<'t> RedirectRule<'t> {
             Self::Prefix { from, to } => link.strip_prefix(from.as_str()).map(|rest| format!("{to}{rest}")),
             Self::Regex(regex, to) => {
                 let groups = regex.0.captures(link.as_bytes())?;
-                let text = |variable: &Variable| str::from_utf8(group(&groups, variable)).ok();
+                let text = |variable: &Variable| link.get(group(&groups, variable));
                 Some(to.substitute(text).sample(""))
             }
         }

@@ -7,7 +7,7 @@ use http::uri::PathAndQuery;
 use super::context::{Context, Destination};
 use super::path::{Decoding, Path, decode_fully, escape, escape_reading, merge_slashes};
 use super::rewrite::{MatchedPrefix, Rewrite};
-use super::scope::Scope;
+use super::scope::{QuestionMark, Scope};
 use super::value_template::header_value;
 use crate::config::{self, Compression, Piece, Template};
 use crate::failure::Cause;
@@ -108,7 +108,7 @@ impl Folder {
         let candidate = |template: &Template| {
             let names_folder = matches!(template.pieces().last(), Some(Piece::Text(text)) if text.ends_with('/'));
             let mut path = Vec::new();
-            inside.write_rewritten(template, &mut path);
+            inside.write_new_path(template, QuestionMark::IsText, &mut path);
             Candidate { path, wanted: if names_folder { Wanted::Folder } else { Wanted::File } }
         };
         let candidates = match self.spec.candidates.as_slice() {

@@ -75,7 +75,7 @@ impl Limit {
                 let value = scope.request.head.fields.get((&name.header).into()).filter(|value| !value.is_empty());
                 value.ok_or_else(client).hash(&mut key);
             }
-            Per::Text(template) => match Some(scope.tested(template)).filter(|text| !text.is_empty()) {
+            Per::Text(template) => match Some(scope.decoded(template)).filter(|text| !text.is_empty()) {
                 None if skips_empty => return None,
                 text => text.ok_or_else(client).hash(&mut key),
             },

@@ -29,6 +29,7 @@ mod site;
 mod table;
 mod trail;
 mod trie;
+mod value;
 mod value_template;
 mod variables;
 

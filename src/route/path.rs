@@ -33,6 +33,15 @@ impl Decoding {
         }
     }
 
+    /// What a regex sees of a normal path. nginx's see each byte as it is, so `.` matches `%25`, and `%` misses `%FF`.
+    #[inline]
+    pub fn tested(self, normal: &[u8]) -> Cow<'_, [u8]> {
+        match self {
+            Self::Full if normal.contains(&b'%') => percent_encoding::percent_decode(normal).into(),
+            Self::Full | Self::Harmless => normal.into(),
+        }
+    }
+
     /// One spelling for each byte. Configured paths go through this too, so that they compare equal to requests.
     pub fn apply(self, path: &str) -> String {
         let mut out = String::with_capacity(path.len());
@@ -54,6 +63,8 @@ pub struct Path<'a> {
     normal: Cow<'a, str>,
     /// The client's own bytes, with only dot segments resolved.
     sent: Cow<'a, str>,
+    /// With its dot segments. A template can send this on as part of the request's URI.
+    raw: &'a str,
     clean: bool,
     decoding: Decoding,
 }
@@ -63,7 +74,7 @@ impl<'a> Path<'a> {
     #[inline]
     pub fn parse(raw: &'a str, decoding: Decoding) -> Option<Self> {
         if is_clean(raw.as_bytes()) {
-            return Some(Self { normal: raw.into(), sent: raw.into(), clean: true, decoding });
+            return Some(Self { normal: raw.into(), sent: raw.into(), raw, clean: true, decoding });
         }
         Self::parse_slowly(raw, decoding)
     }
@@ -73,18 +84,14 @@ impl<'a> Path<'a> {
         if !raw.starts_with('/') || raw.match_indices('%').any(bad_escape) {
             return None;
         }
-        // Where escaped slashes bound a dot segment, they must go with it, or the path that is sent would be another.
-        let uncovers_dots = |segment: &str| {
-            segment.contains('%')
-                && dots(segment) == 0
-                && decoding.apply(segment).split('/').any(|it| it == "." || it == "..")
-        };
-        let sent = match raw.split('/').any(uncovers_dots) {
+        // Where an escaped slash ends a segment, it must do so for `..` too, or the path that is routed would be another.
+        let has_dots = || decoding.apply(raw).split('/').any(|it| it == "." || it == "..");
+        let sent = match decoding == Decoding::Full && has_dots() {
             true => resolve_dots(&raw.replace("%2F", "/").replace("%2f", "/"))?.into_owned().into(),
             false => resolve_dots(raw)?,
         };
         let normal = merge_slashes(&decoding.apply(&sent));
-        Some(Self { normal: normal.into(), sent, clean: false, decoding })
+        Some(Self { normal: normal.into(), sent, raw, clean: false, decoding })
     }
 
     pub fn normal(&self) -> &str {
@@ -94,6 +101,27 @@ impl<'a> Path<'a> {
     /// Whether every form and reading of the path is the same.
     pub fn is_clean(&self) -> bool {
         self.clean
+    }
+
+    pub fn decoding(&self) -> Decoding {
+        self.decoding
+    }
+
+    /// The normal form, as a regex sees it.
+    #[inline]
+    pub fn tested(&self) -> Cow<'_, [u8]> {
+        if self.clean { self.normal.as_bytes().into() } else { self.decoding.tested(self.normal.as_bytes()) }
+    }
+
+    /// The range of the normal form that a range of the tested one stands for.
+    #[inline]
+    pub fn normal_range(&self, tested: Range<usize>) -> Range<usize> {
+        if self.clean || self.decoding == Decoding::Harmless {
+            return tested;
+        }
+        let step = |at: usize, _| at + if self.normal.as_bytes().get(at) == Some(&b'%') { 3 } else { 1 };
+        let start = (0..tested.start).fold(0, step);
+        start..tested.fold(start, step)
     }
 
     pub fn sent(&self) -> &str {
@@ -116,9 +144,9 @@ impl<'a> Path<'a> {
 
     /// The client's bytes for a range of the normal form. Slashes that are repeated where it starts are merged: the argo
     /// CLI joins a base path and `/api` that way, and once the base is stripped, Go would redirect `//api`.
-    pub fn sent_part(&self, range: Range<usize>) -> &[u8] {
+    pub fn sent_part(&self, range: Range<usize>) -> Cow<'_, [u8]> {
         if self.clean {
-            return self.sent.as_bytes().get(range).unwrap_or_default();
+            return self.sent.as_bytes().get(range).unwrap_or_default().into();
         }
         let end = if range.end == self.normal.len() { self.sent.len() } else { self.sent_offset(range.end) };
         let mut start = self.sent_offset(range.start);
@@ -130,7 +158,11 @@ impl<'a> Path<'a> {
         while let Some(width) = slash_at(start).filter(|width| !keeps_one || slash_at(start + width).is_some()) {
             start += width;
         }
-        self.sent.as_bytes().get(start..end).unwrap_or_default()
+        match self.sent.as_bytes().get(start..end).unwrap_or_default() {
+            // The text in front of the part may be a host, which only a plain slash ends.
+            [b'%', _, _, rest @ ..] if keeps_one => [b"/", rest].concat().into(),
+            part => part.into(),
+        }
     }
 
     fn sent_offset(&self, wanted: usize) -> usize {
@@ -138,6 +170,10 @@ impl<'a> Path<'a> {
         while let Some((unit, width)) = unit(&self.sent, at, self.decoding).filter(|_| normal < wanted) {
             normal += match unit {
                 Unit::Plain('/') if follows_slash => 0,
+                // A regex may stop between the bytes of a character.
+                Unit::Plain(plain) if wanted < normal + plain.len_utf8() => {
+                    return at + (wanted - normal) * width / plain.len_utf8();
+                }
                 Unit::Plain(plain) => plain.len_utf8(),
                 Unit::Escaped(_) => 3,
             };
@@ -150,19 +186,34 @@ impl<'a> Path<'a> {
     /// in either order, and resolve the dot segments that this uncovers, or not. `None` if a reading leaves the root.
     #[inline]
     pub fn other_readings(&self) -> Option<Vec<String>> {
-        if self.clean || !self.normal.contains(['%', ';']) {
-            return Some(Vec::new());
-        }
-        let (decoded, bare) = (decode_fully(&self.sent), self.decoding.apply(&drop_parameters(&self.sent)));
         let mut readings = Vec::new();
-        for text in [drop_parameters(&decoded), decode_fully(&bare), decoded, bare] {
-            for reading in [merge_slashes(&resolve_dots(&text)?), merge_slashes(&text)] {
-                if reading != self.normal && !readings.contains(&reading) {
-                    readings.push(reading);
-                }
+        if self.clean {
+            return Some(readings);
+        }
+        let mut add = |path: &str| {
+            let reading = merge_slashes(path);
+            if reading != self.normal && !readings.contains(&reading) {
+                readings.push(reading);
+            }
+        };
+        if self.normal.contains(['%', ';']) {
+            for text in self.unresolved_readings(&self.sent) {
+                add(&resolve_dots(&text)?);
+                add(&text);
+            }
+        }
+        // To us, `..` may have taken away all of `a%2Fb`. An upstream that gets the raw path would keep the `a`.
+        if self.was_changed() {
+            for text in self.unresolved_readings(self.raw) {
+                add(&resolve_dots(&text)?);
             }
         }
         Some(readings)
+    }
+
+    fn unresolved_readings(&self, path: &str) -> [String; 4] {
+        let (decoded, bare) = (decode_fully(path), self.decoding.apply(&drop_parameters(path)));
+        [drop_parameters(&decoded), decode_fully(&bare), decoded, bare]
     }
 }
 

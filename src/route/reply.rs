@@ -53,7 +53,7 @@ impl Reply {
         let plain = || body.as_ref().map(|_| b"text/plain".into());
         let content_type = self.content_type.as_ref().and_then(|template| template.render(scope)).or_else(plain);
         // A URL keeps the client's escapes on every route.
-        let location = self.location.as_ref().and_then(|url| header_value(scope.bytes(url))).map(Cow::Owned);
+        let location = self.location.as_ref().and_then(|url| location_value(scope.bytes(url))).map(Cow::Owned);
         let mut reply = message::Reply::new(self.status, body.unwrap_or_default());
         for (name, value) in [(name::CONTENT_TYPE, content_type), (name::LOCATION, location)] {
             value.into_iter().for_each(|value| reply.fields.append(name, value));
@@ -68,8 +68,22 @@ pub fn media_type(file: &std::path::Path) -> Option<&'static str> {
 }
 
 pub fn redirect(status: StatusCode, location: Vec<u8>) -> Result<Box<message::Reply<Bytes>>, Cause> {
-    let location = header_value(location).ok_or(Cause::BadPath)?;
+    let location = location_value(location).ok_or(Cause::BadPath)?;
     Ok(message::Reply::new(status, Bytes::new()).with(name::LOCATION, location).into())
+}
+
+/// A capture keeps the client's `%2F`, which does not end a host. An `@` after it would turn that host into a user's name,
+/// and let the client choose the real one.
+fn location_value(mut url: Vec<u8>) -> Option<Vec<u8>> {
+    let start = url.iter().position(|byte| *byte == b'/').filter(|at| url[*at..].starts_with(b"//"));
+    if let Some(start) = start.map(|at| at + 2) {
+        let end = start + url[start..].iter().take_while(|byte| !b"/?#".contains(byte)).count();
+        let authority = String::from_utf8_lossy(&url[start..end]);
+        if authority.contains("%2F") || authority.contains("%2f") {
+            url.splice(start..end, authority.replace('@', "%40").into_bytes());
+        }
+    }
+    header_value(url)
 }
 
 /// Sends the client to the same URL over https. 308 keeps the method and body of a webhook.

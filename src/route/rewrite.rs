@@ -7,7 +7,7 @@ use http::uri::PathAndQuery;
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
 use super::path::{Decoding, Path, escape};
-use super::scope::Scope;
+use super::scope::{QuestionMark, Scope};
 use crate::config::{self, Pattern, Piece, Template, UrlPath};
 use crate::failure::Cause;
 
@@ -118,7 +118,7 @@ fn replace_prefix<'t>(
     let normal = scope.path.normal();
     let matched = &normal[..prefix.length];
     out.extend_from_slice(replacement.as_bytes());
-    out.extend_from_slice(scope.path.sent_part(prefix.length..normal.len()));
+    out.extend_from_slice(&scope.path.sent_part(prefix.length..normal.len()));
     append_query(&mut out, scope.query);
     let public = if prefix.written == matched && scope.path.is_clean() {
         prefix.written.trim_end_matches('/').into()
@@ -136,7 +136,7 @@ pub fn rewritten_target(scope: &Scope<'_, '_>, to: &Template) -> Result<PathAndQ
 }
 
 fn rewritten(scope: &Scope<'_, '_>, to: &Template, mut out: Vec<u8>) -> Vec<u8> {
-    scope.write_new_path(to, &mut out);
+    scope.write_new_path(to, QuestionMark::IsText, &mut out);
     join_queries(&mut out, to, scope.query);
     out
 }
@@ -144,7 +144,7 @@ fn rewritten(scope: &Scope<'_, '_>, to: &Template, mut out: Vec<u8>) -> Vec<u8> 
 /// The target that a `uri` gives the request.
 pub fn internal_target(scope: &Scope<'_, '_>, uri: &Template) -> Result<PathAndQuery, Cause> {
     let mut out = Vec::new();
-    scope.write_rewritten(uri, &mut out);
+    scope.write_new_path(uri, QuestionMark::StartsQuery, &mut out);
     routable(out, uri)
 }
 

@@ -9,8 +9,9 @@ use super::capture::{Capture, Key, groups};
 use super::matcher::Matcher;
 use super::path::{Decoding, Path};
 use super::request::Request;
-use super::trail::{Spelling, Trail, Value};
+use super::trail::Trail;
 use super::trie::Segments;
+use super::value::{Spelling, Value};
 use super::value_template::{ValueTemplate, header_value};
 use crate::config::{Config, Pattern, Piece, Template, Variable, is_host_name};
 use crate::failure::Cause;
@@ -26,6 +27,13 @@ pub struct Scope<'t, 'r> {
     pub path: &'r Path<'r>,
     pub query: Option<&'r str>,
     pub trail: &'r mut Trail<'t>,
+}
+
+/// What a `?` means that a variable brings into a new path.
+#[derive(Clone, Copy, PartialEq)]
+pub enum QuestionMark {
+    IsText,
+    StartsQuery,
 }
 
 impl<'t> Trail<'t> {
@@ -68,22 +76,16 @@ impl<'t> Scope<'t, '_> {
 
     /// Runs a regex on the path, and keeps its groups if it matches.
     pub fn capture(&mut self, regex: &'t Pattern) -> bool {
-        let Some(groups) = groups(regex, self.path.normal().as_bytes()) else { return false };
-        self.trail.keep_groups(groups.map(|(key, range)| Capture::of_path(key, self.path, range)));
+        let (path, tested) = (self.path, self.path.tested());
+        let Some(groups) = groups(regex, &tested) else { return false };
+        self.trail.keep_groups(groups.map(|(key, range)| Capture::of_path(key, path, path.normal_range(range))));
         true
     }
 
-    /// A capture, with the client's own escapes.
-    pub(super) fn captured(&self, variable: &Variable) -> &[u8] {
-        self.find_capture(variable).map_or(&[], |capture| &capture.sent)
-    }
-
-    fn decoded_capture(&self, variable: &Variable) -> &[u8] {
-        self.find_capture(variable).map_or(&[], Capture::decoded)
-    }
-
-    fn find_capture(&self, variable: &Variable) -> Option<&Capture<'t>> {
-        self.trail.captures.iter().rfind(|capture| capture.key.is(variable))
+    #[inline]
+    pub(super) fn captured(&self, variable: &Variable) -> &Value<'t> {
+        let capture = self.trail.captures.iter().rfind(|capture| capture.key.is(variable));
+        capture.map_or(&Value::Listed(""), |capture| &capture.value)
     }
 
     /// A host name. What comes from the request must be one DNS label, so no path can add a dot, a port or a user.
@@ -94,9 +96,9 @@ impl<'t> Scope<'t, '_> {
                 Piece::Text(text) => host.push_str(text),
                 Piece::Variable(Variable::Var(name)) => match self.variable(name) {
                     Value::Listed(text) if is_host_name(text) => host.push_str(text),
-                    value => host.push_str(label(value.spelt(Spelling::Decoded))?),
+                    value => host.push_str(label(&value.spelt(Spelling::Decoded))?),
                 },
-                Piece::Variable(variable) => host.push_str(label(self.decoded_capture(variable))?),
+                Piece::Variable(variable) => host.push_str(label(&self.captured(variable).spelt(Spelling::Decoded))?),
             }
         }
         if host.len() > 63 && (host.len() > 253 || host.split('.').any(|label| label.len() > 63)) {
@@ -127,37 +129,31 @@ impl<'t> Scope<'t, '_> {
         self.write_each(template, out, |variable, out| self.write_in_target(variable, out));
     }
 
-    /// Like `write_rewritten`, for a rewrite that the client does not see. nginx writes into the decoded path, so a `%` or
-    /// a `?` that a variable brings there stands for itself.
-    pub fn write_new_path(&self, template: &Template, out: &mut Vec<u8>) {
-        const IN_PATH: &AsciiSet = &CONTROLS.add(b'%').add(b'?').add(b'#');
+    /// Like `write_rewritten`, for a path that the client does not see. nginx writes into the decoded path, so a `%` that
+    /// a variable brings there stands for itself.
+    pub fn write_new_path(&self, template: &Template, mark: QuestionMark, out: &mut Vec<u8>) {
+        const ENDS_PATH: &AsciiSet = &CONTROLS.add(b'?').add(b'#');
+        let first_mark = |text: &[u8]| {
+            let found = text.iter().position(|byte| *byte == b'?');
+            found.filter(|_| mark == QuestionMark::StartsQuery).unwrap_or(text.len())
+        };
         self.write_each(template, out, |variable, out| {
-            if self.config.decode_paths && !self.has_escapes_of_path(variable) && !out.contains(&b'?') {
-                let mut value = Vec::new();
-                self.write_variable(variable, &mut value);
-                out.extend(percent_encode(&value, IN_PATH).flat_map(str::bytes));
-            } else {
-                self.write_in_target(variable, out);
+            if !self.config.decode_paths || out.contains(&b'?') {
+                return self.write_in_target(variable, out);
             }
+            let value = self.value_of(if *variable == Variable::DecodedPath { &Variable::Path } else { variable });
+            let (path, query) = (value.spelt(Spelling::InPath), value.spelt(Spelling::Sent));
+            percent_encode(&path[..first_mark(&path)], ENDS_PATH).for_each(|it| out.extend_from_slice(it.as_bytes()));
+            out.extend_from_slice(&query[first_mark(&query)..]);
         });
-    }
-
-    /// Whether a variable's value is spelt as a path already. `%25` stays escaped even in a value from the decoded path.
-    fn has_escapes_of_path(&self, variable: &Variable) -> bool {
-        match variable {
-            Variable::Path | Variable::DecodedPath | Variable::NormalPath => true,
-            Variable::Var(name) => {
-                matches!(self.variable(name), Value::Escaped { .. }) || self.path.sent().contains("%25")
-            }
-            other => other.is_capture(),
-        }
     }
 
     fn write_in_target(&self, variable: &Variable, out: &mut Vec<u8>) {
         const IN_QUERY: &AsciiSet = &CONTROLS.add(b'+').add(b'&');
         match variable {
             _ if variable.is_capture() && out.contains(&b'?') && self.path.sent().contains(['%', '+']) => {
-                out.extend(percent_encode(self.captured(variable), IN_QUERY).flat_map(str::bytes));
+                let sent = self.captured(variable).spelt(Spelling::Sent);
+                out.extend(percent_encode(&sent, IN_QUERY).flat_map(str::bytes));
             }
             Variable::DecodedPath => self.write_variable(&Variable::Path, out),
             _ => self.write_variable(variable, out),
@@ -170,13 +166,13 @@ impl<'t> Scope<'t, '_> {
         out
     }
 
-    /// A value to compare or look up. The path and its captures are decoded, or `/%61dmin` would pass a test for `/admin`.
-    pub fn tested(&self, template: &Template) -> Vec<u8> {
+    /// Like `bytes`, but the path and its captures are decoded.
+    pub fn decoded(&self, template: &Template) -> Vec<u8> {
         let mut out = Vec::new();
         self.write_each(template, &mut out, |variable, out| match variable {
             Variable::Path => self.write_variable(&Variable::DecodedPath, out),
-            Variable::Var(name) => out.extend_from_slice(self.variable(name).spelt(Spelling::Decoded)),
-            _ if variable.is_capture() => out.extend_from_slice(self.decoded_capture(variable)),
+            Variable::Var(name) => out.extend_from_slice(&self.variable(name).spelt(Spelling::Decoded)),
+            _ if variable.is_capture() => out.extend_from_slice(&self.captured(variable).spelt(Spelling::Decoded)),
             _ => self.write_variable(variable, out),
         });
         out
@@ -184,10 +180,7 @@ impl<'t> Scope<'t, '_> {
 
     /// The text of a header or of a reply's body.
     pub fn text(&self, template: &Template) -> Vec<u8> {
-        match self.trail.spelling {
-            Spelling::Sent => self.bytes(template),
-            Spelling::Decoded => self.tested(template),
-        }
+        if self.trail.spelling == Spelling::Sent { self.bytes(template) } else { self.decoded(template) }
     }
 
     /// A URL in whose query each variable is one percent-encoded value.

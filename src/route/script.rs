@@ -5,12 +5,14 @@ use http::StatusCode;
 
 use super::capture::{Capture, groups};
 use super::context::Context;
+use super::path::Decoding;
 use super::reply::{Reply, redirect};
 use super::reply_header::ReplyHeader;
 use super::request::Request;
 use super::rewrite::{rewritten_link, rewritten_target};
 use super::scope::Scope;
 use super::trail::Trail;
+use super::value::{Spelling, Value};
 use crate::config::{self, Condition, Config, Pattern, Rewrite, Template, Then};
 use crate::failure::Cause;
 use crate::message;
@@ -118,20 +120,22 @@ impl<'t> Script<'t, '_> {
 
     fn holds(&mut self, condition: Option<&'t Condition>) -> Result<bool, Cause> {
         let Some(Condition { value, equals, matches, not }) = condition else { return Ok(true) };
-        let value = self.read(|scope| scope.tested(value))?;
+        let value = self.read(|scope| scope.value(value))?;
+        let tested = value.spelt(Spelling::Tested);
         let holds = match (equals, matches) {
-            (Some(other), _) => value == self.read(|scope| scope.tested(other))?,
+            (Some(other), _) => tested == self.read(|scope| scope.value(other))?.spelt(Spelling::Tested),
             (_, Some(regex)) => self.capture_from(regex, &value),
-            _ => !matches!(value.as_slice(), b"" | b"0"),
+            _ => !matches!(&*tested, b"" | b"0"),
         };
         Ok(holds != *not)
     }
 
     /// Whether a regex matches a value. If it does and has groups, they become the request's captures.
-    fn capture_from(&mut self, regex: &'t Pattern, value: &[u8]) -> bool {
-        let Some(groups) = groups(regex, value) else { return false };
+    fn capture_from(&mut self, regex: &'t Pattern, value: &Value<'t>) -> bool {
+        let (tested, decoding) = (value.spelt(Spelling::Tested), Decoding::of(self.config));
+        let Some(groups) = groups(regex, &tested) else { return false };
         if regex.0.captures_len() > 1 {
-            self.trail.keep_groups(groups.map(|(key, range)| Capture::of_text(key, &value[range])));
+            self.trail.keep_groups(groups.map(|(key, range)| Capture { key, value: value.part(range, decoding) }));
         }
         true
     }

@@ -164,10 +164,11 @@ impl Table {
         if index.regexes.is_empty() || !best.as_ref().is_none_or(is_open) {
             return best;
         }
+        let path = Decoding::of(&self.config).tested(path);
         let matches = |route: &&Route| {
-            matches!(&route.matcher, Matcher::Regex(regex) if regex.0.is_match(path))
+            matches!(&route.matcher, Matcher::Regex(regex) if regex.0.is_match(&path))
                 && route.host_fit(&host).is_some()
-                && may_follow(route, best.as_ref(), path)
+                && may_follow(route, best.as_ref(), &path)
         };
         let by_regex = index.regexes.iter().map(|index| &self.routes[*index]).find(matches);
         by_regex.map(|route| Found { route, kind: Kind::Regex, length: 0, segments: Segments::new() }).or(best)

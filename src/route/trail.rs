@@ -7,6 +7,7 @@ use http::uri::PathAndQuery;
 
 use super::capture::{Capture, Key};
 use super::reply_header::ReplyHeader;
+use super::value::{Spelling, Value};
 use crate::config::UpstreamUrl;
 use crate::failure::Cause;
 use crate::message::{Fields, Name};
@@ -34,44 +35,6 @@ pub struct Trail<'t> {
     /// These two are the present route's.
     pub(super) upstream: Option<&'t UpstreamUrl>,
     pub(super) spelling: Spelling,
-}
-
-/// The value of a `{var.NAME}`.
-#[derive(Clone)]
-pub enum Value<'t> {
-    /// The configuration spells it out, so it may name any host.
-    Listed(&'t str),
-    /// The request may have had a part in it.
-    Computed(Vec<u8>),
-    /// It holds part of a path, which reads otherwise once it is decoded.
-    Escaped { sent: Vec<u8>, decoded: Vec<u8> },
-}
-
-/// How a template spells the path and its captures.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Spelling {
-    /// With the client's escapes, as a URL needs them.
-    #[default]
-    Sent,
-    /// One spelling for each path, as whatever judges by it needs. Otherwise `/%61dmin` would pass a test for `/admin`.
-    Decoded,
-}
-
-impl Spelling {
-    pub fn of(decode_variables: bool) -> Self {
-        if decode_variables { Self::Decoded } else { Self::Sent }
-    }
-}
-
-impl Value<'_> {
-    pub fn spelt(&self, spelling: Spelling) -> &[u8] {
-        match (self, spelling) {
-            (Self::Listed(text), _) => text.as_bytes(),
-            (Self::Computed(bytes), _) => bytes,
-            (Self::Escaped { sent, .. }, Spelling::Sent) => sent,
-            (Self::Escaped { decoded, .. }, Spelling::Decoded) => decoded,
-        }
-    }
 }
 
 /// Why a request is being routed. It never goes back to an earlier one of these.

@@ -6,8 +6,8 @@ use super::capture::group;
 use super::path::escape;
 use super::scope::{MAX_VALUE, Scope};
 use super::site::site_index;
-use super::trail::{Spelling, Value};
-use crate::config::{Map, Piece, Site, Template, Variable};
+use super::value::{Spelling, Value};
+use crate::config::{Map, Site, Template, Variable};
 use crate::failure::Cause;
 use crate::message::{Name, RequestId, name};
 
@@ -17,7 +17,9 @@ impl<'t> Scope<'t, '_> {
         let auth = || self.trail.auth.as_ref();
         let mut text = |text: &str| out.extend_from_slice(text.as_bytes());
         match variable {
-            Variable::Group(_) | Variable::Named(_) => out.extend_from_slice(self.captured(variable)),
+            Variable::Group(_) | Variable::Named(_) => {
+                out.extend_from_slice(&self.captured(variable).spelt(Spelling::Sent))
+            }
             Variable::Header(name) => out.extend(self.header(name.into())),
             Variable::ClusterDomain => text(&self.config.cluster_domain),
             Variable::Host => match &*self.request.host() {
@@ -52,7 +54,7 @@ impl<'t> Scope<'t, '_> {
                 text(pairs.find(|(key, _)| key.eq_ignore_ascii_case(name)).unwrap_or_default().1);
             }
             Variable::Cookie(name) => out.extend_from_slice(head.fields.cookie(name).unwrap_or_default()),
-            Variable::Var(name) => out.extend_from_slice(self.variable(name).spelt(Spelling::Sent)),
+            Variable::Var(name) => out.extend_from_slice(&self.variable(name).spelt(Spelling::Sent)),
             Variable::RequestId => out.extend(head.extensions.get().into_iter().flat_map(RequestId::as_bytes)),
             Variable::Protocol => text(&format!("{:?}", head.version)),
             Variable::ServerName => {
@@ -113,20 +115,30 @@ impl<'t> Scope<'t, '_> {
         Ok(())
     }
 
-    fn value(&self, template: &'t Template) -> Value<'t> {
-        match (template.as_literal(), template.pieces()) {
-            (Some(text), _) => Value::Listed(text),
-            (_, [Piece::Variable(Variable::Var(name))]) => self.variable(name),
-            _ => match (self.bytes(template), self.tested(template)) {
-                (sent, decoded) if sent == decoded => Value::Computed(sent),
-                (sent, decoded) => Value::Escaped { sent, decoded },
-            },
+    pub(super) fn value(&self, template: &'t Template) -> Value<'t> {
+        Value::fill(template, |variable| self.value_of(variable))
+    }
+
+    pub(super) fn value_of(&self, variable: &Variable) -> Value<'t> {
+        let written = || {
+            let mut out = Vec::new();
+            self.write_variable(variable, &mut out);
+            out
+        };
+        match variable {
+            Variable::Var(name) => self.variable(name),
+            Variable::Group(_) | Variable::Named(_) => self.captured(variable).clone(),
+            Variable::Path | Variable::DecodedPath | Variable::NormalPath => {
+                Value::of_path(&written(), self.path.decoded().as_bytes(), self.path.decoding())
+            }
+            _ => Value::Computed(written().into()),
         }
     }
 
     /// A map's value for this request. The recursion ends, because validation refuses maps that read themselves.
     fn look_up(&self, map: &'t Map) -> Value<'t> {
-        let key = self.tested(&map.from);
+        let from = self.value(&map.from);
+        let key = from.spelt(Spelling::Tested);
         if let Some((_, value)) = map.values.iter().find(|(known, _)| known.as_bytes().eq_ignore_ascii_case(&key)) {
             return self.value(value);
         }
@@ -136,12 +148,15 @@ impl<'t> Scope<'t, '_> {
         if !entry.value.variables().any(Variable::is_capture) {
             return self.value(&entry.value);
         }
-        let mut out = Vec::new();
-        self.write_each(&entry.value, &mut out, |variable, out| match variable {
-            _ if out.len() > MAX_VALUE => {}
-            _ if entry.regex.has_group(variable) => out.extend_from_slice(group(&groups, variable)),
-            _ => self.write_variable(variable, out),
-        });
-        Value::Computed(out)
+        let mut length = 0;
+        Value::fill(&entry.value, |variable| {
+            let part = match variable {
+                _ if length > MAX_VALUE => Value::of_text(b""),
+                _ if entry.regex.has_group(variable) => from.part(group(&groups, variable), self.path.decoding()),
+                _ => self.value_of(variable),
+            };
+            length += part.spelt(Spelling::Sent).len();
+            part
+        })
     }
 }

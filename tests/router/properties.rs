@@ -106,8 +106,8 @@ fn normalising_is_idempotent() {
             assert_eq!(parse(path.normal()).normal(), path.normal());
             assert_eq!(parse(path.sent()).normal(), path.normal());
             assert_eq!(parse(path.sent()).sent(), path.sent());
-            let whole = str::from_utf8(path.sent_part(0..path.normal().len())).unwrap();
-            assert!(path.sent().ends_with(whole));
+            let whole = &String::from_utf8(path.sent_part(0..path.normal().len()).into()).unwrap();
+            assert!(whole.starts_with('/') && path.sent().ends_with(&whole[1..]));
             assert_eq!(decoding.apply(whole), format!("/{}", decoding.apply(path.sent()).trim_start_matches('/')));
         }
     });

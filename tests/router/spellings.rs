@@ -191,3 +191,80 @@ fn only_a_question_mark_of_the_file_itself_drops_the_clients_query() {
     let router = nginx(&upstream, "", server);
     assert_eq!(["/a?", "/b?n=1", "/b"].map(|target| router.get(target).text()), ["/x?u=/a?", "/x?&n=1", "/x"]);
 }
+
+#[test]
+fn an_escaped_slash_that_dots_take_away_is_no_way_round_a_guard() {
+    let upstream = echoing_its_target();
+    let routes =
+        "[{name: shut, prefix: /admin/, allowFrom: [], UP}, {name: rest, prefix: /, target: '{requestUri}', UP}]";
+    let server = "location /admin/ { deny all; } location / { PASS$request_uri; }";
+    for router in [native(&upstream, routes), nginx(&upstream, "", server)] {
+        let targets = ["/admin%2Fx/../users", "/admin%2fx/%2E%2E/users", "/open%2Fx/../users", "/admin/../users"];
+        assert_eq!(targets.map(|target| router.get(target).status()), [403, 403, 200, 200]);
+    }
+}
+
+#[test]
+fn an_escaped_slash_cannot_turn_the_host_of_a_redirect_into_a_user() {
+    let server = r"location ~ ^/old(/.*)$ { return 301 https://good.test$1; }
+                   location /moved/ { rewrite ^/moved(/.*)$ https://good.test$1 permanent; }
+                   location ~ ^/port/(\d+/.*)$ { return 301 https://good.test:$1; }";
+    let router = nginx(&Upstream::ok(), "", server);
+    let location = |target| router.get(target).header("location").unwrap().to_owned();
+    assert_eq!(["/old%2F@other.test/", "/moved%2f@other.test/"].map(location), ["https://good.test/@other.test/"; 2]);
+    assert_eq!(location("/port/1%2F@other.test/a@b"), "https://good.test:1%2F%40other.test/a@b");
+}
+
+#[test]
+fn a_value_is_not_decoded_after_its_test() {
+    let (upstream, folder) = (echoing_its_target(), Folder::new());
+    folder.file("secret", "secret");
+    let server = format!(
+        r"root {}; if ($arg_f = secret) {{ return 403; }}
+          location /set/ {{ set $f $arg_f; rewrite ^ /$f?; }}
+          location /both/ {{ set $f $arg_f$uri; rewrite ^ /$f? break; PASS; }}
+          location /group/ {{ if ($args ~ f=(.*)) {{ set $f $1; rewrite ^ /$f?; }} }}
+          location /map/ {{ rewrite ^ /$mapped?; }}
+          location /try/ {{ try_files /$arg_f =404; }}
+          location /last/ {{ try_files /none /$arg_f; }}
+          location /error/ {{ error_page 410 = /$arg_f; return 410; }}
+          location /query/ {{ try_files /none /echo$request_uri; }}
+          location /echo/ {{ PASS; }}",
+        folder.0.path().display()
+    );
+    let router = nginx(&upstream, "map $args $mapped { ~f=(.*) $1; }", &server);
+    for place in ["set", "group", "map", "try", "last", "error"] {
+        for end in ["", "%25", "%20"] {
+            assert_eq!(router.get(&format!("/{place}/{end}?f=%73ecret")).status(), 404, "{place} {end}");
+        }
+    }
+    assert_eq!(router.get("/both/a%20b?f=%73").text(), "/%2573/both/a%20b");
+    assert_eq!(router.get("/query/a?b=%20").text(), "/echo/query/a?b=%20");
+}
+
+#[test]
+fn a_regex_of_an_nginx_file_sees_the_bytes_of_the_path() {
+    let upstream = echoing_its_target();
+    let server = r"location ~ ^/odd/.*[^\x20-\x7e] { deny all; }
+                   location ~ ^/a.b$ { deny all; }
+                   location /if/ { if ($uri ~ ^/if/.$) { return 403; } PASS; }
+                   location /map/ { if ($is_short) { return 403; } PASS; }
+                   location /cut/ { rewrite ^/cut/(.)(.*) /$1-$2 break; PASS; }
+                   location /part/ { if ($uri ~ ^/part/(.)) { set $f $1; rewrite ^ /$f break; } PASS; }
+                   location / { PASS; }";
+    let router = nginx(&upstream, "map $uri $is_short { ~^/map/.$ 1; }", server);
+    let stopped = ["/odd/%FF", "/a%25b", "/if/%25", "/if/%FF", "/map/%25"];
+    assert_eq!(stopped.map(|target| router.get(target).status()), [403; 5]);
+    let sent = ["/cut/%25x", "/cut/%FFx", "/cut/%C3%A9", "/part/%2541"];
+    assert_eq!(sent.map(|target| router.get(target).text()), ["/%25-x", "/%FF-x", "/%C3-%A9", "/%25"]);
+}
+
+#[test]
+fn a_volatile_map_that_nothing_reads_still_fixes_the_map_behind_it() {
+    let router = nginx(
+        &Upstream::ok(),
+        "map $uri $kept { default $uri; } map $kept $outer { volatile; default 1; }",
+        "location /a { set $unread $outer; rewrite ^ /b; } location /b { return 200 $kept; }",
+    );
+    assert_eq!(router.get("/a").text(), "/a");
+}

@@ -144,9 +144,9 @@ func (f *file) respell(path string) string {
 			return path[:at] + fmt.Sprintf(f.pick("%%%02x", "%%%02X"), path[at]) + path[at+1:]
 		}
 	case 3, 4, 5:
-		return path[:slash] + f.pick("/", "/.", "/x/..", "/x/%2e%2E", "/x//..", "/..") + path[slash:]
+		return path[:slash] + f.pick("/", "/.", "/x/..", "/x/%2e%2E", "/x//..", "/..", "%2Fx/..") + path[slash:]
 	case 6:
 		return path[:at] + strings.ToUpper(path[at:])
 	}
-	return path + f.pick(".", "/.", "/..", "%20", "%0a", ";v=1", "%3Fq", "%25", "%C3%A9", "+", "%00", "%zz")
+	return path + f.pick(".", "/.", "/..", "%20", "%0a", ";v=1", "%3Fq", "%25", "%C3%A9", "%FF", "+", "%00", "%zz")
 }

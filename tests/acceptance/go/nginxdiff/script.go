@@ -67,7 +67,7 @@ func (f *file) branch(inside *scope, place string) *node {
 		"$request_method = POST", "$request_method = OPTIONS", "$request_method != GET", "$http_x_key", "$arg_q", "$one",
 		"$http_x_key = one", `$http_x_forwarded_proto != "https"`, `$uri ~ \.js$`, `$uri !~* ^/A`, "$host = one.test",
 		`$request_uri ~* /app`, `$cookie_sid !~ ^o`, "$remote_addr = 10.2.0.1", "$arg_q = $http_x_key",
-		`$http_x_key ~ "\<one|two\>"`, `$args ~ "[q&&=]o"`, `$uri ~ "[[.]js"`, `$uri !~ "^[+--/a-z]*$"`,
+		`$http_x_key ~ "\<one|two\>"`, `$args ~ "[q&&=]o"`, `$uri ~ "[[.]js"`, `$uri !~ "^[+--/a-z]*$"`, `$uri ~ "[^!-~]"`,
 		strings.NewReplacer("{", "", "}", "").Replace(f.variable(inside)),
 	)
 	branch := block("if (" + test + ")")
