@@ -112,7 +112,7 @@ fn check_known_early(draft: &Draft<'_, '_>, chooser: &Variable, rewrites: &[Step
         Variable::Path => !rewrites.is_empty(),
         other => changes_query && is_of_query(other),
     };
-    for name in draft.reader.variables.looked_up_for(chooser) {
+    for name in draft.reader.variables.looked_up_for([chooser.to_owned()].into()) {
         let cause = if draft.route.forward_auth.as_ref().is_some_and(|auth| auth.set.contains_key(&name)) {
             "`auth_request_set` sets"
         } else if let Some([Piece::Variable(variable)]) = built_in(&name).as_deref()

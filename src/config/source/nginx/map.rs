@@ -19,7 +19,9 @@ pub fn read_used(servers: &[Server<'_>], reader: &mut Reader<'_>) -> IndexMap<St
     let mut maps = IndexMap::new();
     let mut next = 0;
     // A map may read further maps, which then join the end of this list.
-    while let Some(name) = reader.variables.used.get_index(next).cloned() {
+    while let Some(name) =
+        reader.variables.used.get_index(next).cloned().or_else(|| use_first_lookups(&maps, &mut reader.variables))
+    {
         next += 1;
         let map = match reader.variables.declaration(&name).and_then(|declaration| declaration.map) {
             Some(directive) => read(directive, server_name, reader),
@@ -29,6 +31,17 @@ pub fn read_used(servers: &[Server<'_>], reader: &mut Reader<'_>) -> IndexMap<St
         maps.insert(name, map);
     }
     maps
+}
+
+/// A `set` whose value nothing needs still looks maps up, and may be the first to reach one that is kept. If so, this
+/// marks what such directives read as used, and gives the first of those names.
+fn use_first_lookups(maps: &IndexMap<String, Map>, variables: &mut Variables<'_>) -> Option<String> {
+    let mut names = variables.unused_sources();
+    names.sort();
+    let first = names.first()?.clone();
+    variables.looked_up_for(names.clone()).iter().find(|name| maps.get(*name).is_some_and(|map| map.once))?;
+    variables.used.extend(names);
+    Some(first)
 }
 
 /// A variable is empty until it is set. The model knows one only if something that can run sets it.

@@ -46,8 +46,12 @@ fn drop_unread(set: &mut IndexMap<String, Template>, variables: &Variables<'_>, 
     });
 }
 
+/// Whether reading the variable may fix a map's value. A volatile map can read one that is kept.
 fn is_kept_map(variable: &Variable, maps: &IndexMap<String, Map>) -> bool {
-    matches!(variable, Variable::Var(name) if maps.get(name).is_some_and(|map| map.once))
+    let map_of = |variable: &Variable| if let Variable::Var(name) = variable { maps.get(name) } else { None };
+    let reads_map =
+        |map: &Map| map.results().chain([&map.from]).flat_map(Template::variables).any(|it| map_of(it).is_some());
+    map_of(variable).is_some_and(|map| map.once || reads_map(map))
 }
 
 /// The method of a step that only answers, or only sets reply headers, for one method.

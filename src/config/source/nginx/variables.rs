@@ -86,9 +86,8 @@ impl<'a> Variables<'a> {
         self.declared.get(name)
     }
 
-    /// A variable's name, and the names that its map reads, directly or through other maps.
-    pub fn looked_up_for(&self, name: &str) -> IndexSet<String> {
-        let mut names = IndexSet::from([name.to_owned()]);
+    /// The names of some variables, and those that their maps read, directly or through other maps.
+    pub fn looked_up_for(&self, mut names: IndexSet<String>) -> IndexSet<String> {
         let mut next = 0;
         while let Some(name) = names.get_index(next) {
             next += 1;
@@ -107,6 +106,11 @@ impl<'a> Variables<'a> {
             pending.extend(self.declared.get_mut(&name).map(|it| take(&mut it.sources)).unwrap_or_default());
             self.used.insert(name);
         }
+    }
+
+    /// The variables that only the values of unused ones read.
+    pub fn unused_sources(&self) -> IndexSet<String> {
+        self.declared.values().flat_map(|it| &it.sources).filter(|name| !self.used.contains(*name)).cloned().collect()
     }
 
     /// Notes a `set`. The variables in its value count as used once `name` does.
