@@ -54,6 +54,8 @@ pub struct History {
     periods: [Counts; 2],
     period_began: Moment,
     last_request: Option<Moment>,
+    /// How many slow requests are waiting now.
+    pub waiting: u64,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -126,7 +128,7 @@ impl History {
     fn on_reply(&mut self, waited: Duration, now: Moment) {
         if self.is_down() {
             // What happened during an outage says nothing of the time after it.
-            *self = Self { phase: Phase::BackSince(now), ..Self::default() };
+            *self = Self { phase: Phase::BackSince(now), waiting: self.waiting, ..Self::default() };
         }
         let (period, is_slow) = (self.period_at(now), waited >= SLOW);
         period.requests += 1;
@@ -180,12 +182,19 @@ impl History {
     pub fn recent(&self) -> Counts {
         let [current, previous] = self.periods;
         let failed = current.failed + previous.failed;
+        // One or two may be long polls.
+        let waiting = if self.waiting >= IN_A_ROW { self.waiting } else { 0 };
         Counts {
-            requests: failed.max(current.requests + previous.requests),
+            requests: failed.max(current.requests + previous.requests) + waiting,
             failed,
-            slow: current.slow + previous.slow,
+            slow: current.slow + previous.slow + waiting,
             slowest_reply: current.slowest_reply.max(previous.slowest_reply),
         }
+    }
+
+    /// Whether a wait that is going on counts as a slow request. One from before a recovery does not.
+    pub fn is_slow_wait(&self, start: Moment, now: Moment) -> bool {
+        now.since(start) >= SLOW && !matches!(self.phase, Phase::BackSince(at) if start < at)
     }
 
     pub fn last_reply(&self) -> Option<Moment> {
@@ -243,6 +252,7 @@ mod tests {
                 'w' => record(Outcome::StillWaiting, 12_000),
                 'W' => record(Outcome::StillWaiting, 100_000),
                 'T' => record(Outcome::Timeout, 100_000),
+                '0'..='9' => history.waiting = event.to_digit(10).unwrap().into(),
                 '*' => history.add_replies(50, now),
                 '-' => now = now + Duration::from_secs(25),
                 _ => now = now + 2 * LATELY,
@@ -281,6 +291,8 @@ mod tests {
             ("a timeout", ".t.", seldom, ".hr"),
             ("slow, and then no longer", "ss.......", busy, "ssssssss."),
             ("slow after a long good time", ".*sss", busy, "....s"),
+            ("many wait while a few get replies", ".23.0", busy, "..ss."),
+            ("a few wait among many replies", ".*9", busy, "..."),
             ("what is known to be slow is not hung", "SwSw", seldom, "ssss"),
             ("waiting out a restart is not hanging", "rg", steady, "ff"),
             ("but hanging after it is", "rg", seldom, "fh"),

@@ -24,6 +24,8 @@ pub struct LocalStats {
     unreported: Cell<Replies>,
     report_at: Cell<Moment>,
     waits: RefCell<Slab<OpenWait>>,
+    /// How many of those the last report has called slow.
+    slow_waits: Cell<u64>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -44,7 +46,8 @@ struct OpenWait {
 
 impl LocalStats {
     pub fn new(own: Arc<HealthStats>, host: Option<Arc<HealthStats>>) -> Self {
-        Self { own, host, unreported: Cell::default(), report_at: Cell::default(), waits: RefCell::default() }
+        let (unreported, report_at, waits, slow_waits) = Default::default();
+        Self { own, host, unreported, report_at, waits, slow_waits }
     }
 
     fn shared(&self) -> impl Iterator<Item = &Arc<HealthStats>> {
@@ -113,8 +116,11 @@ impl LocalStats {
         self.flush();
         let mut waits = self.waits.borrow_mut();
         let starts = || waits.iter().map(|(_, waiting)| waiting.since);
-        match starts().min() {
-            Some(since) if since.elapsed() >= SLOW => {
+        let oldest = starts().min();
+        let has_slow_wait = oldest.is_some_and(|since| since.elapsed() >= SLOW);
+        self.report_slow_waits(if has_slow_wait { self.own.slow_waits(starts()) } else { 0 });
+        match oldest {
+            Some(_) if has_slow_wait => {
                 self.shared().for_each(|stats| stats.on_waiting(starts()));
                 alarm::tick_by(Moment::now() + REPORT_EVERY);
             }
@@ -122,11 +128,19 @@ impl LocalStats {
             None => *waits = Slab::new(),
         }
     }
+
+    fn report_slow_waits(&self, count: u64) {
+        let before = self.slow_waits.replace(count);
+        if before != count {
+            self.shared().for_each(|stats| stats.replace_slow_waits(before, count));
+        }
+    }
 }
 
 impl Drop for LocalStats {
     fn drop(&mut self) {
         self.flush();
+        self.report_slow_waits(0);
     }
 }
 

@@ -81,6 +81,17 @@ impl HealthStats {
         }
     }
 
+    pub(super) fn slow_waits(&self, starts: impl Iterator<Item = Moment>) -> u64 {
+        let history = lock(&self.shared).history;
+        starts.filter(|start| history.is_slow_wait(*start, Moment::now())).count() as u64
+    }
+
+    /// Replaces one worker's part in the number of slow requests that are waiting.
+    pub(super) fn replace_slow_waits(&self, before: u64, now: u64) {
+        let waiting = &mut lock(&self.shared).history.waiting;
+        *waiting = waiting.saturating_sub(before) + now;
+    }
+
     /// Counts a request that has failed before it had an address.
     pub fn on_unresolved(&self, failure: &Failure) {
         self.count(|totals| totals.failed += 1);

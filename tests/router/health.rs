@@ -29,6 +29,21 @@ fn await_metric(router: &Router, line: &str) {
 }
 
 #[test]
+fn a_few_replies_do_not_hide_that_most_requests_wait() {
+    let fickle =
+        Upstream::answering(|request, out| _ = request.target().ends_with("ok").then(|| out.reply(200, "", "")));
+    let router = watched(&format!("routes: [{{name: app, prefix: /, upstream: '{}'}}]", fickle.url()));
+    let mut clients = [(); 9].map(|()| router.connect());
+    clients.iter_mut().for_each(|client| _ = client.ask("GET", "/", "", b""));
+    until("all to arrive", || fickle.requests().len() == 9);
+    assert_eq!(router.get("/ok").status(), 200);
+    until("all to be counted", || {
+        route(&router, "app")["health"]["reason"].to_string().contains("9 of the last 10 requests waited over 1 s")
+    });
+    assert_eq!(route(&router, "app")["health"]["state"], "slow");
+}
+
+#[test]
 fn a_waiting_request_shows_a_hung_upstream_unless_it_is_a_watch_or_a_slow_upload() {
     let silent = Upstream::answering(|_, _| {});
     let fickle =
