@@ -1,4 +1,4 @@
-//! Masking credentials in headers and bodies that a person is about to read. `redact` does it for URLs.
+//! Masking credentials in requests and replies that a person is about to read. `redact` does it for logs.
 //!
 //! It goes by the rule in `secret`, and by a few well-known shapes. What it leaves alone stays byte for byte as it was.
 
@@ -32,7 +32,7 @@ static SHAPES: LazyLock<Regex> = LazyLock::new(|| {
 
 /// The head of a part of `multipart/form-data`, with the field's name.
 static PART_HEAD: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r#"(?i-u)content-disposition: *form-data; *name="([^"\r\n]*)"[^\n]*\n(?:[^\r\n]+\r\n)*\r\n"#)
+    pattern(r#"(?i-u)content-disposition: *form-data; *name=("[^"\r\n]*"|[^;\s]*)[^\n]*\n(?:[^\r\n]+\r\n)*\r\n"#)
 });
 
 /// One line that starts as `name=`, or text that comes to an `&name=` before anything of JSON or HTML. The padding of
@@ -59,6 +59,11 @@ pub fn header(name: &str, value: &[u8]) -> Vec<u8> {
     }
 }
 
+/// A request's target. Unlike `redact`, this is too slow for every line of a log.
+pub fn url(target: &[u8]) -> Vec<u8> {
+    by_shape(&redact(target))
+}
+
 /// A body, or its start. It understands JSON and forms, whatever the `Content-Type` claims.
 pub fn body(bytes: &[u8]) -> Vec<u8> {
     text(&multipart(bytes), 0)
@@ -74,11 +79,15 @@ fn text(bytes: &[u8], nesting: usize) -> Vec<u8> {
         _ if FORM.is_match(bytes) => form(bytes, nesting),
         _ => json(bytes, nesting),
     };
+    by_shape(&by_name)
+}
+
+fn by_shape(bytes: &[u8]) -> Vec<u8> {
     let keeping_label = |found: &Captures<'_>| {
         let label = found.get(1).or(found.get(2)).map_or(&[][..], |label| label.as_bytes());
         [label, MASK].concat()
     };
-    SHAPES.replace_all(&by_name, keeping_label).into()
+    SHAPES.replace_all(bytes, keeping_label).into()
 }
 
 fn form(bytes: &[u8], nesting: usize) -> Vec<u8> {
@@ -98,8 +107,10 @@ fn form(bytes: &[u8], nesting: usize) -> Vec<u8> {
 
 /// The value of a form's field or of a JSON string.
 fn nested(value: &[u8], nesting: usize) -> Vec<u8> {
-    let is_link = (value.starts_with(b"/") || memchr::memmem::find(value, b"://").is_some()) && !value.contains(&b'"');
-    text(&if is_link { redact(value) } else { value.into() }, nesting + 1)
+    let is_link = value.starts_with(b"/") || memchr::memmem::find(value, b"://").is_some();
+    // A database's connection string has parameters like a link's, with semicolons between them.
+    let has_parameters = (is_link || value.contains(&b';')) && !value.contains(&b'"');
+    text(&if has_parameters { redact(value) } else { value.into() }, nesting + 1)
 }
 
 /// Where a walk through JSON is.
@@ -116,14 +127,22 @@ enum Position<'a> {
 fn json(bytes: &[u8], nesting: usize) -> Vec<u8> {
     let (mut out, mut position) = (Vec::with_capacity(bytes.len()), Position::Open);
     let mut tokens = json_tokens(bytes).peekable();
+    // Kubernetes writes `{"name": "PASSWORD", "value": "…"}`, where one member names the other.
+    let mut name_of_value = None;
     while let Some(token) = tokens.next() {
         let is_name = tokens.peek().is_some_and(|next| *next == b":");
         let mut shown = Cow::from(token);
         if matches!(position, Position::AfterColon(name) if is_secret(name, token)) {
             position = Position::InSecret(0);
         }
+        match (position, token) {
+            (Position::AfterColon(b"\"name\""), [b'"', ..]) => name_of_value = Some(token),
+            (_, b"{" | b"}") => name_of_value = None,
+            _ => {}
+        }
         position = match (position, token) {
             _ if token.trim_ascii().is_empty() => position,
+            (Position::AfterString(name @ b"\"value\""), b":") => Position::AfterColon(name_of_value.unwrap_or(name)),
             (Position::AfterString(name), b":") => Position::AfterColon(name),
             (Position::InSecret(depth), b"{" | b"[") => Position::InSecret(depth + 1),
             (Position::InSecret(0 | 1), b"}" | b"]") => Position::Open,

@@ -100,11 +100,18 @@ impl RecentRequests {
         let mut notes: Vec<_> = kinds.by_key.values().flat_map(|kind| kind.notes.iter().cloned()).collect();
         // Workers must not wait for a search.
         drop(kinds);
-        let words: Vec<String> = query.split_whitespace().take(16).map(str::to_lowercase).collect();
+        let words: Vec<String> = query.split_whitespace().take(16).map(search_word).collect();
         notes.retain(|(_, note)| note.has_all(&words));
         notes.sort_unstable_by_key(|(at, _)| std::cmp::Reverse(*at));
         notes.into_iter().map(|(_, note)| note).collect()
     }
+}
+
+/// People paste an id with the quotes of a log line, and a URL with the origin that no note has.
+fn search_word(typed: &str) -> String {
+    let word = typed.trim_matches(['"', '\'', ',']);
+    let target = word.split_once("://").and_then(|(_, rest)| rest.get(rest.find('/')?..));
+    target.unwrap_or(word).to_lowercase()
 }
 
 #[cfg(test)]
@@ -125,6 +132,14 @@ mod tests {
         assert_eq!(found, [KEPT, 100, 1, 0]);
         let counts: Vec<u64> = recent.latest_of_each_kind().iter().map(|(_, count)| *count).collect();
         assert_eq!(counts, [1, 3 * KEPT as u64, 100]);
+    }
+
+    #[test]
+    fn pasted_text_is_found() {
+        let recent = RecentRequests::default();
+        recent.add(Note { target: "/a?b".into(), ..note("x", 1) });
+        let found = [r#""<x-1>","#, "https://front.test/a?b", "https://front.test/c"].map(|it| recent.search(it).len());
+        assert_eq!(found, [1, 1, 0]);
     }
 
     #[test]

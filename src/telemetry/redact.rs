@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use memchr::{memchr, memchr2_iter};
+use memchr::{memchr, memchr2, memchr2_iter, memmem};
 use percent_encoding::percent_decode;
 use regex::bytes::Regex;
 
-use super::secret::{MASK, is_secret_parameter};
+use super::secret::{MASK, is_secret, is_secret_parameter};
 
 /// The user and password of a URL, also of one that is escaped into a path, as Argo CD's repositories are.
 static USER_INFO: LazyLock<Regex> = LazyLock::new(|| {
@@ -34,8 +34,10 @@ fn mask(url: &[u8]) -> Cow<'_, [u8]> {
     let next = |from: usize, ends: &[u8]| {
         url[from..].iter().position(|it| ends.contains(it)).map_or(url.len(), |it| from + it)
     };
+    let end_of_path = next(0, b"?");
     while let Some(equals) = memchr(b'=', &url[at..]).map(|found| at + found) {
-        let name = url[at..equals].rsplit(|byte| matches!(byte, b'?' | b'&' | b';' | b'#')).next().unwrap_or_default();
+        let name_starts_after: &[u8] = if equals < end_of_path { b"/&;#" } else { b"?&;#" };
+        let name = url[at..equals].rsplit(|byte| name_starts_after.contains(byte)).next().unwrap_or_default();
         at = next(equals, b"?&;#");
         let value = &url[equals + 1..at];
         if !value.is_empty() && (is_secret_parameter(name, value) || hides_secret(value)) {
@@ -49,13 +51,15 @@ fn mask(url: &[u8]) -> Cow<'_, [u8]> {
     if out.is_empty() { url } else { [&out, &url[copied..]].concat().into() }
 }
 
-/// A `return_url` can hold another URL with secrets of its own.
+/// A value can hold another URL or JSON, with secrets of its own.
 fn hides_secret(value: &[u8]) -> bool {
-    if !value.contains(&b'%') {
+    if memchr2(b'%', b'"', value).is_none() {
         return false;
     }
     let once: Cow<'_, [u8]> = percent_decode(value).into();
     let twice: Cow<'_, [u8]> = percent_decode(&once).into();
-    let pairs = twice.split(|byte| matches!(byte, b'?' | b'&' | b';' | b'#'));
-    pairs.skip(1).any(|pair| memchr(b'=', pair).is_some_and(|at| is_secret_parameter(&pair[..at], &pair[at + 1..])))
+    let mut pairs = twice.split(|byte| matches!(byte, b'?' | b'&' | b';' | b'#')).skip(1);
+    let mut members = twice.split(|byte| matches!(byte, b'{' | b',' | b'}')).skip(1);
+    pairs.any(|pair| memchr(b'=', pair).is_some_and(|at| is_secret_parameter(&pair[..at], &pair[at + 1..])))
+        || members.any(|it| memmem::find(it, b"\":").is_some_and(|at| is_secret(&it[..at], &it[at + 2..])))
 }

@@ -9,7 +9,7 @@ pub(super) const MASK: &[u8] = b"REDACTED";
 /// A value is secret if its name holds one of these…
 const WITHIN: [&str; 8] = ["token", "secret", "passw", "passphrase", "credential", "apikey", "accesskey", "privatekey"];
 /// …or ends in one of these…
-const ENDINGS: [&str; 22] = [
+const ENDINGS: [&str; 23] = [
     "auth",
     "authorization",
     "authcode",
@@ -19,6 +19,7 @@ const ENDINGS: [&str; 22] = [
     "certkey",
     "clientkey",
     "cookie",
+    "cookies",
     "encryptionkey",
     "jwt",
     "keydata",
@@ -36,7 +37,7 @@ const ENDINGS: [&str; 22] = [
 /// …or if it looks random, and its name ends in one of these, which are as often those of ordinary values.
 const AMBIGUOUS: [&str; 5] = ["key", "code", "state", "nonce", "verifier"];
 /// A name that ends in one of these only speaks of a secret, or has nothing to do with one.
-const ORDINARY: [&str; 17] = [
+const ORDINARY: [&str; 16] = [
     "name",
     "type",
     "file",
@@ -45,7 +46,6 @@ const ORDINARY: [&str; 17] = [
     "count",
     "length",
     "expiresat",
-    "tokens",
     "tokenizer",
     "secretary",
     "bypass",
@@ -78,7 +78,9 @@ fn is_secret_by(name: &str, value: &[u8]) -> bool {
     // On texts as short as these, `str::contains` spends most of its time getting ready.
     let holds = |part: &&str| name.as_bytes().windows(part.len()).any(|found| found == part.as_bytes());
     let is_suspect = WITHIN.iter().any(holds) || ends_in(&ENDINGS) || (ends_in(&AMBIGUOUS) && looks_random(value));
-    is_suspect && !ends_in(&ORDINARY)
+    let counts_tokens =
+        || name.ends_with("tokens") && value.trim_ascii().iter().all(|it| matches!(it, b'0'..=b'9' | b'"'));
+    is_suspect && !ends_in(&ORDINARY) && !counts_tokens()
 }
 
 fn looks_random(value: &[u8]) -> bool {
@@ -112,11 +114,33 @@ mod tests {
         for name in "state zip_code sort_key nonce X-Functions-Key".split(' ') {
             assert_eq!([hidden(name, short), hidden(name, random)], [[false; 5], [true; 5]], "{name}");
         }
-        for name in "keyword author max_tokens token_type secretName session_count Idempotency-Key".split(' ') {
+        for name in "keyword author token_type secretName session_count Idempotency-Key".split(' ') {
             assert_eq!(hidden(name, random), [false; 5], "{name}");
         }
+        assert_eq!([hidden("max_tokens", "512"), hidden("access_tokens", short)], [[false; 5], [true; 5]]);
         for name in ["code", "key", "X-Amz-Signature"] {
             assert_eq!(hidden(name, short), [true, false, true, false, true], "{name}");
+        }
+    }
+
+    #[test]
+    fn a_secret_is_found_within_other_values() {
+        let bodies = [
+            r#"{"env": [{"name": "DB_PASSWORD", "value": "hunter2"}, {"value": "visible"}]}"#,
+            r#"{"max_tokens": 5, "cookies": ["hunter2"], "env": {"name": "HOST", "value": "visible"}}"#,
+            r#"{"database": "Server=visible;Password=hunter2"}"#,
+            "--x\r\nContent-Disposition: form-data; name=password\r\n\r\nhunter2\r\n--x-- visible",
+        ];
+        let urls = [
+            "/visible?variables=%7B%22password%22%3A%22hunter2%22%7D",
+            r#"/tokens/page=2/visible?q={"a":1,"password":"hunter2"}"#,
+            "/reset/eyJhbGciOiJ9.hunter2.c/visible",
+        ];
+        for shown in
+            bodies.map(|it| mask::body(it.as_bytes())).into_iter().chain(urls.map(|it| mask::url(it.as_bytes())))
+        {
+            let shown = String::from_utf8_lossy(&shown);
+            assert!(shown.contains("visible") && !shown.contains("hunter2"), "{shown}");
         }
     }
 

@@ -1,6 +1,6 @@
 //! Whether the page gets a request's credentials.
 
-use crate::telemetry::{mask, redact};
+use crate::telemetry::mask;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Secrets {
@@ -12,7 +12,7 @@ pub enum Secrets {
 impl Secrets {
     pub fn target(self, target: &str) -> String {
         match self {
-            Self::Masked => String::from_utf8_lossy(&redact(target.as_bytes())).into(),
+            Self::Masked => String::from_utf8_lossy(&mask::url(target.as_bytes())).into(),
             Self::Revealed => target.into(),
         }
     }
