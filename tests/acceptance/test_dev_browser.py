@@ -191,6 +191,47 @@ def test_send_again_sends_the_request_under_the_pointer_once(page, height):
         assert [path for _, path, _, _ in receiver.requests] == ["/hooks/later", "/hooks/read"]
 
 
+def test_a_held_key_sends_a_request_again_once(page):
+    with Receiver() as receiver:
+        fetch("/hooks/held", method="POST", body=b"x")
+        page.goto(STATUS_PAGE)
+        page.get_by_role("button", name="Send again").focus()
+        page.keyboard.down("Enter")
+        expect(page.get_by_text("Sent again: 401")).to_be_visible()
+        for _ in range(5):
+            page.keyboard.down("Enter")
+            page.wait_for_timeout(100)
+        assert len(receiver.requests) == 2
+
+
+def test_a_restart_reveals_no_other_request(page, tmp_path):
+    def start():
+        arguments = ["--listen", "127.0.0.1:8180", "--admin", "127.0.0.1:8190", "--route", "/=3000"]
+        return Router("dev", *arguments, log=tmp_path / "dev.log", port=8180)
+
+    def send(path, secret):
+        fetch(path, {"Authorization": f"Bearer {secret}"}, port=8180)
+
+    rows, detail = page.locator(".inspector-row"), page.locator("#inspector-detail")
+    with Receiver():
+        with start():
+            send("/one", "shown")
+            send("/two", "shown")
+            page.goto("http://127.0.0.1:8190/")
+            page.get_by_role("button", name="Reveal secrets").click()
+            expect(detail).to_contain_text("Bearer shown")
+            page.mouse.move(0, 0)
+            # The page must not see the new router while it is still empty.
+            page.route("**/inspector/requests", lambda route: route.abort())
+        with start():
+            send("/three", SECRET)
+            page.unroute("**/inspector/requests")
+            expect(rows).to_have_count(1)
+            send("/four", SECRET)
+            expect(detail).to_contain_text("/four")
+            assert SECRET not in page.content()
+
+
 def test_the_list_is_one_tab_stop_with_arrow_keys(page):
     for number in range(70):
         fetch(f"/healthz?n={number}")

@@ -98,14 +98,23 @@ async function show() {
   }
 }
 
+/**
+ * A router that has restarted counts from one again, so a known id may then be another request's.
+ * @param {ExchangeSummary[]} fresh
+ */
+function hasStartedAnew(fresh) {
+  const highest = (/** @type {ExchangeSummary[]} */ all) => Math.max(0, ...all.map(({ id }) => id));
+  const times = new Map(exchanges.map(({ id, timeMs }) => [id, timeMs]));
+  return highest(fresh) < highest(exchanges) || fresh.some(({ id, timeMs }) => (times.get(id) ?? timeMs) !== timeMs);
+}
+
 async function refresh() {
   try {
     const fresh = await call("requests");
-    // A router that has restarted counts from one again.
-    const [before, now] = [exchanges, fresh].map((all) =>
-      all.find((/** @type {ExchangeSummary} */ it) => it.id === chosenId),
-    );
-    if (fresh.length === 0 || (before && now && before.timeMs !== now.timeMs)) chosenId = revealedId = undefined;
+    if (hasStartedAnew(fresh)) {
+      chosenId = revealedId = undefined;
+      showDetail(undefined);
+    }
     exchanges = fresh;
     await show();
   } catch (error) {
@@ -120,13 +129,16 @@ async function poll() {
 }
 
 /**
- * A double click counts as one, and so does a press while the last is still being carried out.
+ * A double click counts as one, and so do a key that is held and a press while the last is still being carried out.
  * @param {string} selector
  * @param {() => Promise<unknown>} action
  */
 function onClick(selector, action) {
   /** @type {Promise<unknown> | undefined} */
   let running;
+  find(selector).addEventListener("keydown", (event) => {
+    if (event.repeat && event.key === "Enter") event.preventDefault();
+  });
   find(selector).addEventListener("click", async ({ detail: clicks }) => {
     if (running || clicks > 1) return;
     running = action().catch((error) => showResult(error.message));
@@ -207,7 +219,7 @@ async function mount() {
   // The summary above gains and loses lines as routes fail and recover, which would move the buttons under the pointer.
   const summary = find("#summary");
   find("#inspector-detail").addEventListener("pointerenter", () => {
-    Object.assign(summary.style, { height: `${summary.getBoundingClientRect().height}px`, overflow: "hidden" });
+    Object.assign(summary.style, { height: `${summary.getBoundingClientRect().height}px`, overflowY: "auto" });
   });
   find("#inspector-detail").addEventListener("pointerleave", () => summary.removeAttribute("style"));
   onClick("#inspector-replay", sendAgain);
