@@ -147,10 +147,15 @@ var adjustments = []struct {
 		})
 	}},
 	{"escapes", func(p *pair) {
-		// A percent sign stays escaped. nginx writes it bare, or loses it in a redirect.
+		// A percent sign stays escaped, and so does a byte that is not UTF-8. nginx writes them bare, or loses the sign.
 		if strings.Contains(p.path(), "%25") {
 			p.nginx.editPaths(withoutPercentSigns)
 			p.router.editPaths(withoutPercentSigns)
+		}
+		if strings.Contains(p.path(), "%FF") {
+			escaped := func(text string) string { return strings.ReplaceAll(text, "\xff", "%FF") }
+			p.nginx.editPaths(escaped)
+			p.router.editPaths(escaped)
 		}
 		p.eachArrival(func(theirs, ours *arrival) {
 			if meaning(theirs.target) == meaning(ours.target) {
