@@ -195,7 +195,7 @@ impl Route {
     pub(super) fn receive<'t>(&'t self, scope: &mut Scope<'t, '_>, segments: &Segments) {
         scope.capture_match(&self.matcher, segments);
         let trail = &mut *scope.trail;
-        (trail.reply_headers, trail.has_left_prefix) = (None, false);
+        trail.has_left_prefix = false;
         (trail.upstream, trail.spelling) = (self.proxy().map(|proxy| &proxy.url), self.spelling);
         if let Some(auth) = self.auth().filter(|_| trail.purpose != Purpose::Authorize) {
             trail.auth_headers.extend(auth.spec.copy_headers.iter().map(|name| (Name::new(name.as_str()), None)));

@@ -84,7 +84,7 @@ impl<'t> Routing<'t> {
     #[inline]
     pub fn route(&mut self, request: Request<'_>, mut next: Next) -> Result<Routed<'t>, Cause> {
         loop {
-            (self.route, self.owed) = (None, &[]);
+            (self.route, self.owed, self.trail.reply_headers) = (None, &[], None);
             let leg = match next {
                 Next::Start if self.table.has_steps_before_routing => self.run_first_steps(request)?,
                 Next::Start | Next::Lookup => self.visit(request, None)?,

@@ -254,6 +254,13 @@ fn a_servers_own_answer_has_the_servers_headers() {
 }
 
 #[test]
+fn a_conditions_headers_end_when_the_request_leaves_its_location() {
+    let router = serve("location /a { if ($args) { add_header X-Added yes always; } rewrite ^/a(/.*) $1; }");
+    let reply = router.get("/a/nowhere?q");
+    assert_eq!((reply.status(), reply.header("x-added")), (404, None));
+}
+
+#[test]
 fn expires_leaves_an_error_its_own_caching_headers() {
     let upstream = replying(404, "Cache-Control: private\r\n");
     let router = serve(&format!("location / {{ expires 1h; proxy_pass {}; }}", upstream.url()));
