@@ -22,6 +22,8 @@ class Fate(enum.Enum):
     DECLINED = "declined by the upstream"
     CUT = "cut by the upstream"
     OUTAGE = "in an outage of over 5 s"
+    # With an nginx file, a request that a Service without pods ignores may wait for longer than its client does.
+    ABANDONED = "given up by the client in such an outage"
     NOT_CONNECTED = "found no proxy"
     RESET = "cut by the proxy"
     UNEXCUSED = "for other reasons"
@@ -92,12 +94,22 @@ class Tally:
             return Fate.CUT
         if self.cause(sent) in OUTAGE_CAUSES and self.has_outlasted_the_wait(sent):
             return Fate.OUTAGE
+        if sent.status == 0 and self.has_spent_its_time_in_an_outage(sent):
+            return Fate.ABANDONED
         return Fate.UNEXCUSED
 
     def has_outlasted_the_wait(self, sent: Sent) -> bool:
         """Whether the driver's own probes found the Service without a pod for the whole of the promised wait."""
         return any(
             start + PROMISED_WAIT - OUTAGE_MARGIN <= sent.ended and sent.begun <= end + OUTAGE_MARGIN
+            for start, end in self.long_outages.get(sent.upstream, [])
+        )
+
+    def has_spent_its_time_in_an_outage(self, sent: Sent) -> bool:
+        """If the Service had a pod again before the client left, the request must have reached that pod."""
+        return any(
+            min(end, sent.ended) - max(start, sent.begun) >= PROMISED_WAIT
+            and (sent.arrivals or sent.ended <= end + OUTAGE_MARGIN)
             for start, end in self.long_outages.get(sent.upstream, [])
         )
 
@@ -129,5 +141,5 @@ class Tally:
 
 
 # What no proxy can prevent when an upstream stops, and when its own last pod does.
-WHEN_AN_UPSTREAM_STOPS = (Fate.DECLINED, Fate.CUT, Fate.OUTAGE)
+WHEN_AN_UPSTREAM_STOPS = (Fate.DECLINED, Fate.CUT, Fate.OUTAGE, Fate.ABANDONED)
 WHEN_THE_LAST_PROXY_STOPS = (Fate.NOT_CONNECTED, Fate.RESET)
