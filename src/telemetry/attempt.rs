@@ -21,6 +21,8 @@ pub enum ConnectionUse {
     Reused,
     /// With the time that it took to open.
     New(Duration),
+    /// A new one that the upstream had refused or ignored at first, with the whole time of the wait.
+    AfterOutage(Duration),
 }
 
 /// An upstream as logs name it. The texts are made once for each address.
@@ -43,6 +45,9 @@ impl Attempt {
     }
 
     pub fn connect_time(&self) -> Option<Duration> {
-        if let Some(ConnectionUse::New(time)) = self.connection { Some(time) } else { None }
+        match self.connection? {
+            ConnectionUse::New(time) | ConnectionUse::AfterOutage(time) => Some(time),
+            ConnectionUse::Reused => None,
+        }
     }
 }

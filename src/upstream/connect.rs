@@ -20,6 +20,7 @@ use crate::budget::{self, Descriptor, Pressure, Purpose};
 use crate::failure::{Cause, Failure};
 use crate::net::Stream;
 use crate::net::alarm::{Alarm, TICK};
+use crate::telemetry::ConnectionUse;
 
 const MEMORY_WAIT: Duration = Duration::from_secs(10);
 
@@ -29,6 +30,7 @@ pub struct Connected {
     pub endpoint: Rc<Endpoint>,
     /// When the upstream accepted it, before any handshake.
     pub opened: std::time::Instant,
+    pub usage: ConnectionUse,
 }
 
 /// Connects to `first` or, if that fails or is slow, to any other address.
@@ -39,7 +41,7 @@ pub async fn connect(
     alternatives: Alternatives,
     connect_deadline: Option<&ConnectDeadline>,
 ) -> Result<Connected, Failure> {
-    let last_failure = Cell::new(None);
+    let (asked, last_failure) = (Instant::now(), Cell::new(None));
     let connecting = pin!(async {
         let settings = &origin.settings;
         if settings.purpose == Purpose::Ordinary && !budget::affords_socket() {
@@ -49,7 +51,13 @@ pub async fn connect(
         let started = Instant::now();
         let ((tcp, endpoint), begun) =
             reach(Reconnect { origin, endpoint: first, started, alternatives, last_failure: &last_failure }).await?;
-        establish(origin, tcp, descriptor, endpoint, http2, begun + settings.timeouts.connect).await
+        let opened = std::time::Instant::now();
+        let stream = establish(origin, tcp, &endpoint, http2, begun + settings.timeouts.connect).await?;
+        let usage = match last_failure.take() {
+            Some(_) => ConnectionUse::AfterOutage(asked.elapsed()),
+            None => ConnectionUse::New(asked.elapsed()),
+        };
+        Ok(Connected { stream, descriptor, endpoint, opened, usage })
     });
     let Some(connect_deadline) = connect_deadline else { return connecting.await };
     tokio::select! {
@@ -91,17 +99,15 @@ async fn wait_for_memory() -> Result<(), Cause> {
 async fn establish(
     origin: &Origin,
     tcp: TcpStream,
-    descriptor: Descriptor,
-    endpoint: Rc<Endpoint>,
+    endpoint: &Endpoint,
     http2: bool,
     deadline: Instant,
-) -> Result<Connected, Failure> {
-    let opened = std::time::Instant::now();
+) -> Result<Stream, Failure> {
     origin.availability.on_connected();
     match secure(origin, tcp, http2, deadline).await {
         Ok(stream) => {
             endpoint.health.on_connected();
-            Ok(Connected { stream, descriptor, endpoint, opened })
+            Ok(stream)
         }
         Err(failure) => {
             endpoint.on_unreachable();

@@ -25,10 +25,12 @@ mod outcome;
 mod probe;
 mod race;
 mod reconnect;
+mod replay;
 mod request;
 mod reserve;
 mod send;
 mod settings;
+mod starting_source;
 mod tls;
 
 pub use assessor::Assessor;

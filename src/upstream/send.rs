@@ -1,7 +1,7 @@
 //! Sending one request: on a pooled connection or a new one, and again where that is safe.
 
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use http::StatusCode;
 
@@ -11,13 +11,14 @@ use super::endpoint::Endpoint;
 use super::error::{Delivery, SendError};
 use super::hosts::Upstream;
 use super::http1::{self, Checkout};
-use super::http2::{self, Replay};
+use super::http2;
 use super::origin::Origin;
 use super::outcome::Pending;
 use super::reconnect::Alternatives;
+use super::replay::Replay;
 use super::request::{Protocol, Request, RequestBody, is_repeatable};
 use crate::failure::{Cause, Failure};
-use crate::message::{Frames, Reply};
+use crate::message::Reply;
 use crate::telemetry::{Attempt, ConnectionUse, debug_line, debug_log};
 
 /// How often a call that the server has not run is sent in all. A rollout can turn it away more than once.
@@ -74,6 +75,9 @@ impl Sender<'_, '_> {
                 Some(connection) => self.reusing(connection),
                 None => Box::pin(self.open_http1(&mut endpoint, &mut pending)).await?,
             };
+            if self.may_find_source_starting(body) {
+                return Box::pin(self.send_to_starting_source(connection, endpoint, pending, body)).await;
+            }
             self.log_sending(&endpoint);
             let outcome = http1::exchange(
                 connection,
@@ -110,7 +114,7 @@ impl Sender<'_, '_> {
                 return SendError::new(error.failure, Delivery::Unknown);
             }
             if error.delivery == Delivery::NotSent {
-                *body = Some(Box::new(Frames(replay.begin_attempt())));
+                *body = Some(replay.next_body());
             }
             error
         })
@@ -186,7 +190,7 @@ impl Sender<'_, '_> {
         endpoint: &mut Rc<Endpoint>,
         pending: &mut Pending<'_>,
     ) -> Result<Connected, Box<SendError>> {
-        let (started, http2) = (Instant::now(), self.request.protocol == Protocol::Grpc);
+        let http2 = self.request.protocol == Protocol::Grpc;
         let alternatives = if self.upstream.has_members() { Alternatives::Some } else { Alternatives::None };
         debug_line!(self.attempt, "connecting", upstream = endpoint.label.name, address = %endpoint.address);
         let connected = connect(self.origin, endpoint.clone(), http2, alternatives, self.request.connect_deadline)
@@ -199,7 +203,7 @@ impl Sender<'_, '_> {
         self.upstream.remember(self.origin);
         *endpoint = connected.endpoint.clone();
         self.attempt.upstream = Some(endpoint.label.clone());
-        self.attempt.connection = Some(ConnectionUse::New(started.elapsed()));
+        self.attempt.connection = Some(connected.usage);
         Ok(connected)
     }
 
@@ -237,7 +241,7 @@ impl Sender<'_, '_> {
     }
 
     #[inline]
-    fn log_sending(&self, endpoint: &Endpoint) {
+    pub(super) fn log_sending(&self, endpoint: &Endpoint) {
         debug_line!(
             self.attempt,
             "sending",
@@ -251,7 +255,7 @@ impl Sender<'_, '_> {
     }
 
     #[inline]
-    fn log_outcome<T>(&self, outcome: &Result<Reply<T>, Box<SendError>>) {
+    pub(super) fn log_outcome<T>(&self, outcome: &Result<Reply<T>, Box<SendError>>) {
         match outcome {
             Ok(reply) => {
                 debug_line!(

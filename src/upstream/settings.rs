@@ -30,6 +30,7 @@ pub struct Settings {
     /// `None` if the host depends on the path.
     pub(super) availability: Option<Arc<LazyAvailability>>,
     pub(super) purpose: Purpose,
+    pub(super) takes_webhooks: bool,
     pub timeouts: Timeouts,
     pub(super) pool: config::Pool,
     pub(super) head_size: usize,
@@ -89,6 +90,7 @@ impl Settings {
                 },
                 availability: host.map(|host| network.availability(host, port)),
                 purpose: if route.takes_webhooks() { Purpose::Essential } else { Purpose::Ordinary },
+                takes_webhooks: route.takes_webhooks(),
                 timeouts: Timeouts::new(&route.timeouts, &config.timeouts),
                 pool: config.pool.clone(),
                 head_size: config.limits.head_size.bytes(),

@@ -106,6 +106,7 @@ def test_a_long_outage_is_called_one(runtime, report):
     failed = tally.having(Fate.OUTAGE)
     assert {tally.cause(sent) for sent in failed} == {"connection_refused"}
     assert len(tally.lost()) <= len(of_nginx.lost())
+    assert len(tally.having(Fate.DELIVERED)) >= len(of_nginx.having(Fate.DELIVERED))
     assert all(sent.ended - sent.begun >= PROMISED_WAIT for sent in failed if sent.upstream == GITHUB.name)
 
 

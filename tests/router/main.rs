@@ -53,6 +53,7 @@ mod spool;
 mod spool_combined;
 mod spool_records;
 mod spool_refusals;
+mod starting_source;
 mod steps;
 mod tls;
 mod unread_bodies;

@@ -12,13 +12,13 @@ use hyper::client::conn::TrySendError;
 
 use super::connection::Slot;
 use super::pool::Pool;
-use super::replay::{AttemptBody, Replay};
 use crate::failure::{Cause, Failure, sources};
 use crate::message::{Body, Fields, Piece, Reply, Transfer, name};
 use crate::net::alarm::{Alarm, Moment};
 use crate::net::connection_failure;
 use crate::upstream::body::ReplyBody;
 use crate::upstream::error::{Delivery, SendError};
+use crate::upstream::replay::{AttemptBody, Replay};
 use crate::upstream::request::Request;
 use crate::upstream::settings::{Settings, Timeouts};
 

@@ -12,11 +12,11 @@ use hyper::client::conn::http2::{Builder, SendRequest};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::replay::AttemptBody;
 use crate::budget::{Descriptor, share};
 use crate::failure::{Cause, Failure};
 use crate::net::alarm::FOREVER;
 use crate::net::{Batched, LocalExecutor, Socket, Stream};
+use crate::upstream::replay::AttemptBody;
 
 /// The least that RFC 9113 recommends a server to allow. Argo CD's first SETTINGS are empty, and its limit comes later.
 const MAX_STREAMS: usize = 100;

@@ -3,9 +3,7 @@
 mod call;
 mod connection;
 mod pool;
-mod replay;
 
 pub use call::call;
 pub use connection::{Connection, Slot};
 pub use pool::Pool;
-pub use replay::Replay;

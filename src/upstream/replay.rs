@@ -1,4 +1,4 @@
-//! A call's body, kept until the server is known to have taken the call, so that one which it never ran can go again.
+//! A request's body, kept until the server is known to have taken it, so that one which it never ran can go again.
 //!
 //! hyper sends a body from a task of its own, so this state is shared with the request's task.
 //!
@@ -16,11 +16,11 @@ use bytes::Bytes;
 use hyper::body::{Body, Frame, SizeHint};
 use smallvec::SmallVec;
 
+use super::request::RequestBody;
+use super::settings::Timeouts;
 use crate::failure::Cause;
-use crate::message::poll_frame;
+use crate::message::{Frames, poll_frame};
 use crate::net::alarm::Moment;
-use crate::upstream::request::RequestBody;
-use crate::upstream::settings::Timeouts;
 
 /// gRPC's own clients keep as much for their retries. Each frame counts as a KiB at least, for what it keeps alive.
 const MOST_KEPT: usize = 256 << 10;
@@ -80,6 +80,11 @@ impl Replay {
         (state.position, state.attempt, state.moved_at) = (0, state.attempt + 1, Moment::now());
         state.progress = if state.is_end() { Progress::Done } else { Progress::WaitsForServer };
         AttemptBody { replay: self.clone(), attempt: state.attempt }
+    }
+
+    /// The same, as the body of a request.
+    pub fn next_body(&self) -> RequestBody {
+        Box::new(Frames(self.begin_attempt()))
     }
 
     /// The server has answered, so there will be no other attempt.
