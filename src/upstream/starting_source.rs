@@ -42,13 +42,14 @@ impl<'a> Sender<'a, '_> {
         body: &mut Option<RequestBody>,
     ) -> Result<Answer, Box<SendError>> {
         let replay = body.take().map(|body| Replay::new(Some(body)));
+        *body = replay.as_ref().map(Replay::next_body);
         let (back_since, first_connection) = (Instant::now(), self.attempt.connection);
         let mut resends = 0;
         loop {
             self.log_sending(&endpoint);
             let (pool, wait) = (&endpoint.http1, pending.wait.as_ref());
-            let copy = replay.as_ref().map(Replay::next_body);
-            let outcome = http1::exchange(connection, pool, &self.origin.settings, self.request, copy, wait).await;
+            let outcome =
+                http1::exchange(connection, pool, &self.origin.settings, self.request, body.take(), wait).await;
             self.log_outcome(&outcome);
             note_outcome(&endpoint, pending, &outcome);
             let goes_again = outcome.as_ref().is_ok_and(|reply| reply.status == StatusCode::NOT_FOUND)
@@ -69,7 +70,6 @@ impl<'a> Sender<'a, '_> {
             endpoint = self.choose()?;
             pending = Pending::begin(self.upstream, self.origin, &endpoint, self.request);
             connection = self.open_http1(&mut endpoint, &mut pending).await?;
-            *body = None;
         }
     }
 }
