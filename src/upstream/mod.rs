@@ -44,6 +44,6 @@ pub use hosts::Upstream;
 pub use network::Network;
 pub use origin::Origin;
 pub use probe::probe;
-pub use request::{Protocol, Request, RequestBody, is_repeatable};
+pub use request::{Protocol, Request, RequestBody, is_read_only, is_repeatable};
 pub use send::Sender;
 pub use settings::{Settings, literal_address};

@@ -107,5 +107,10 @@ fn length_bit(name: Name<'_>) -> u32 {
 /// Whether it does no harm to send a request twice. A PUT does: Argo's `resubmit` is one.
 #[inline]
 pub fn is_repeatable(method: &Method, body: &Option<RequestBody>) -> bool {
-    body.is_none() && matches!(*method, Method::GET | Method::HEAD | Method::OPTIONS)
+    body.is_none() && is_read_only(method)
+}
+
+#[inline]
+pub fn is_read_only(method: &Method) -> bool {
+    matches!(*method, Method::GET | Method::HEAD | Method::OPTIONS)
 }

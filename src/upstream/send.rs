@@ -16,7 +16,8 @@ use super::origin::Origin;
 use super::outcome::Pending;
 use super::reconnect::Alternatives;
 use super::replay::Replay;
-use super::request::{Protocol, Request, RequestBody, is_repeatable};
+use super::request::{Protocol, Request, RequestBody, is_read_only, is_repeatable};
+use super::starting_source::StartingSource;
 use crate::failure::{Cause, Failure};
 use crate::message::Reply;
 use crate::telemetry::{Attempt, ConnectionUse, debug_line, debug_log};
@@ -34,11 +35,25 @@ const STOPPING_TIME: Duration = Duration::from_millis(250);
 pub type Answer = (Reply<ReplyBody>, Rc<Endpoint>);
 
 /// Where an attempt stands among those of its request.
-#[derive(Clone, Copy, PartialEq)]
 enum Turn {
     Only,
     Repeatable,
     Last,
+    WhileStarting(Box<StartingSource>),
+}
+
+impl Turn {
+    /// Whether a new connection could do better, and sending the request again does no harm.
+    #[inline]
+    fn is_followed_after<T>(&self, outcome: &Result<Reply<T>, Box<SendError>>, was_reused: bool) -> bool {
+        match (self, outcome) {
+            // Some servers say this as they close an idle connection, and it may have crossed our request.
+            (Self::Repeatable, Ok(reply)) => reply.status == StatusCode::REQUEST_TIMEOUT && was_reused,
+            (Self::Repeatable, Err(error)) => error.delivery == Delivery::Unknown,
+            (Self::WhileStarting(source), Ok(reply)) => source.may_take_it_later(reply.status),
+            (Self::WhileStarting(_), Err(_)) | (Self::Only | Self::Last, _) => false,
+        }
+    }
 }
 
 /// One request on its way to one host.
@@ -61,9 +76,6 @@ impl Sender<'_, '_> {
         let checkout = if is_repeatable(&self.request.head.method, body) { Checkout::Any } else { Checkout::Fresh };
         let mut turn = if checkout == Checkout::Any && !self.attempt.retried { Turn::Repeatable } else { Turn::Only };
         loop {
-            if turn == Turn::Last {
-                Box::pin(tokio::time::sleep(STOPPING_TIME)).await;
-            }
             if !self.origin.is_resolved() {
                 Box::pin(self.resolve()).await?;
             }
@@ -75,8 +87,9 @@ impl Sender<'_, '_> {
                 Some(connection) => self.reusing(connection),
                 None => Box::pin(self.open_http1(&mut endpoint, &mut pending)).await?,
             };
-            if self.may_find_source_starting(body) {
-                return Box::pin(self.send_to_starting_source(connection, endpoint, pending, body)).await;
+            if let (Turn::Only, Some(ConnectionUse::AfterOutage(_))) = (&turn, self.attempt.connection) {
+                turn =
+                    StartingSource::meet(&self.origin.settings, self.request, body).map_or(turn, Turn::WhileStarting);
             }
             self.log_sending(&endpoint);
             let outcome = http1::exchange(
@@ -90,7 +103,7 @@ impl Sender<'_, '_> {
             .await;
             self.log_outcome(&outcome);
             let was_reused = self.attempt.connection == Some(ConnectionUse::Reused);
-            let goes_again = turn == Turn::Repeatable && is_worth_repeating(&outcome, was_reused);
+            let goes_again = turn.is_followed_after(&outcome, was_reused);
             // An upstream may close an idle connection at any time.
             if goes_again && was_reused {
                 pending.discard();
@@ -99,10 +112,21 @@ impl Sender<'_, '_> {
             if !goes_again {
                 return outcome.map(|response| (response, endpoint));
             }
+            drop(outcome);
             self.attempt.retried = true;
-            if !was_reused {
-                turn = Turn::Last;
-            }
+            let pause = match &turn {
+                Turn::WhileStarting(source) => {
+                    // If no connection comes, the caller has the body for a fallback.
+                    *body = source.next_body();
+                    StartingSource::PAUSE
+                }
+                _ if was_reused => continue,
+                _ => {
+                    turn = Turn::Last;
+                    STOPPING_TIME
+                }
+            };
+            Box::pin(tokio::time::sleep(pause)).await;
         }
     }
 
@@ -241,7 +265,7 @@ impl Sender<'_, '_> {
     }
 
     #[inline]
-    pub(super) fn log_sending(&self, endpoint: &Endpoint) {
+    fn log_sending(&self, endpoint: &Endpoint) {
         debug_line!(
             self.attempt,
             "sending",
@@ -255,7 +279,7 @@ impl Sender<'_, '_> {
     }
 
     #[inline]
-    pub(super) fn log_outcome<T>(&self, outcome: &Result<Reply<T>, Box<SendError>>) {
+    fn log_outcome<T>(&self, outcome: &Result<Reply<T>, Box<SendError>>) {
         match outcome {
             Ok(reply) => {
                 debug_line!(
@@ -269,21 +293,11 @@ impl Sender<'_, '_> {
         }
     }
 
-    /// A second attempt that finds no connection leaves the fate of the first one as it was. A call goes again only if the
-    /// server has not run it, and any other request only if nobody knows.
+    /// A second attempt that finds no connection leaves the fate of the first one as it was. A call or a webhook goes
+    /// again only if the server has not run it, and a request that only reads goes again if nobody knows.
     fn unconnected(&self, failure: Failure) -> Box<SendError> {
-        let may_have_run = self.attempt.retried && self.request.protocol != Protocol::Grpc;
+        let may_have_run = self.attempt.retried && is_read_only(&self.request.head.method);
         SendError::new(failure, if may_have_run { Delivery::Unknown } else { Delivery::NotSent })
-    }
-}
-
-/// Whether a new connection could do better, for a request that does no harm twice.
-#[inline]
-fn is_worth_repeating<T>(outcome: &Result<Reply<T>, Box<SendError>>, was_reused: bool) -> bool {
-    match outcome {
-        // Some servers say this as they close an idle connection, and it may have crossed our request.
-        Ok(response) => response.status == StatusCode::REQUEST_TIMEOUT && was_reused,
-        Err(error) => error.delivery == Delivery::Unknown,
     }
 }
 

@@ -11,11 +11,11 @@ use crate::failure::Cause;
 use crate::message::{Fields, Identity, Reply, is_retried_by_sender};
 use crate::route::{Forward, Request};
 use crate::telemetry::{Custody, Fate, Record, Stage, WebhookNote};
-use crate::upstream::{Delivery, ReplyBody};
+use crate::upstream::{Delivery, ReplyBody, is_read_only};
 
 /// A browser that opens the URL, or `onError` fetching an error page, sends no webhook.
 fn is_webhook(method: &Method) -> bool {
-    !matches!(*method, Method::GET | Method::HEAD | Method::OPTIONS)
+    !is_read_only(method)
 }
 
 /// Starts to follow a request that has come to a route that takes webhooks.

@@ -64,3 +64,23 @@ fn only_a_webhook_whose_whole_body_was_kept_goes_again() {
         assert_eq!((status, source.requests().len()), (404, 1), "{method} {path}");
     }
 }
+
+#[test]
+fn a_webhook_whose_source_stops_again_after_its_404_is_known_to_be_lost() {
+    let (socket, address) = closed_port();
+    let router = Router::native(&format!(
+        "timeouts: {{refused: 3s}}\nroutes: [{{name: events, prefix: /webhooks, upstream: 'http://{address}'}}]"
+    ));
+    let mut sender = router.connect();
+    sender.ask("POST", "/webhooks/ci", "", b"event");
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    socket.listen(8).unwrap();
+    let mut source = Connection::over(Connection::patient(socket.accept().unwrap().0.into()));
+    drop(socket);
+    assert_eq!(source.receive().unwrap().text(), "event");
+    source.reply(404, "", "");
+
+    assert_eq!(sender.receive().unwrap().status(), 502);
+    let line = router.json("/webhooks/ci");
+    assert_eq!((&line["fate"], &line["retried"]), (&"lost".into(), &true.into()));
+}
