@@ -159,8 +159,9 @@ impl<'t> Exchange<'_, 't> {
         put_off: &[Wait<'t>],
     ) -> Result<Reply<ReplyBody>, Box<Failed>> {
         if plan.route.webhooks != Webhooks::NotExpected {
-            accounting::note_forwarding(&mut self.transaction.record, plan, request);
+            accounting::note_arrival(&mut self.transaction.record, &plan.proxy.url, plan.host.as_deref(), request);
         }
+        accounting::note_forwarding(&mut self.transaction.record, plan, request);
         // Nothing can have come of a request that is safe to repeat, so it counts as one that was never sent.
         let method = plan.extras.as_ref().and_then(|extras| extras.method).unwrap_or(&request.head.method);
         let delivery = if is_repeatable(method, self.body) { Delivery::NotSent } else { Delivery::Sent };
@@ -170,11 +171,7 @@ impl<'t> Exchange<'_, 't> {
         } else {
             forward(self.routes, plan, request, self.body, self.transaction).await
         };
-        accounting::note_outcome(
-            &mut self.transaction.record,
-            request,
-            sent.as_ref().map_err(|failed| failed.delivery),
-        );
+        accounting::note_outcome(&mut self.transaction.record, sent.as_ref().map_err(|failed| failed.delivery));
         let response = sent?;
         if !matches!(&response.body, ReplyBody::Own(_)) {
             on_error::intercept(self.routing, request, delivery, &response)?;

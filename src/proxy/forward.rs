@@ -22,6 +22,7 @@ pub async fn forward(
     body: &mut Option<RequestBody>,
     transaction: &mut Transaction,
 ) -> Result<Reply<ReplyBody>, Box<Failed>> {
+    transaction.record.attempt.begin_route();
     let (changed, asked_for_head) = (changed_head(original.head, forward), original.head.method == Method::HEAD);
     let request = Request { head: changed.as_deref().unwrap_or(original.head), ..original };
     let body = if forward.extras.as_ref().is_some_and(|extras| extras.drops_body) { &mut None } else { body };
@@ -39,8 +40,6 @@ pub async fn forward(
         check_body(forward, request, body, origin.settings.body_size).map_err(Failed::new)?;
     }
     let additions = Additions::new(request, forward, Some(&mut transaction.record));
-    // An earlier route's retry says nothing of this one.
-    transaction.record.attempt.retried = false;
     let mut failover: Option<Box<Failover>> = None;
     let (mut reply, endpoint) = loop {
         let mut outbound = outbound::build(request, body.is_some(), forward, origin.authority.as_bytes(), &additions);
@@ -53,8 +52,9 @@ pub async fn forward(
             Err(error) => return Err(error.into()),
         };
         drop(outbound);
-        let next = Box::pin(failover.get_or_insert_default().next(upstream, origin, &error.failure)).await;
-        origin = next.ok_or(error)?;
+        let failover = failover.get_or_insert_default();
+        origin = Box::pin(failover.next(upstream, origin, &error.failure)).await.ok_or(error)?;
+        transaction.record.attempt.met_outage |= failover.failed_rounds > 0;
     };
 
     // The reply to a HEAD announces a body that a client who sent something else would wait for.

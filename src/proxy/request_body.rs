@@ -10,7 +10,7 @@ use super::client::{Client, InFlight};
 use crate::failure::{Cause, Failure};
 use crate::message::{Body, Piece, Transfer};
 use crate::telemetry::UploadProgress;
-use crate::upstream::RequestBody;
+use crate::upstream::{RequestBody, is_read_only};
 
 /// A request's body, and a way to see how far it has come.
 pub struct Upload {
@@ -26,13 +26,13 @@ impl Upload {
         Self { body: Some(Box::new(Followed { open, progress: Rc::clone(&progress) })), progress }
     }
 
-    /// `None` if there is nothing to follow. A POST without a body may be a webhook too, and the progress holds its custody.
+    /// `None` if there is nothing to follow. A webhook may have no body, and the progress holds its custody.
     #[inline]
     pub fn of_request(client: &Rc<Client>, method: &Method, body: Option<impl Body + 'static>) -> Option<Self> {
         let complete = || UploadProgress { is_complete: true.into(), ..UploadProgress::default() };
         match body {
             Some(body) => Some(Self::begin(client, body)),
-            None => (method == Method::POST).then(|| Self { body: None, progress: complete().into() }),
+            None => (!is_read_only(method)).then(|| Self { body: None, progress: complete().into() }),
         }
     }
 }

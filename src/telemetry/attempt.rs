@@ -12,6 +12,10 @@ pub struct Attempt {
     /// `None` until the request has a connection.
     pub connection: Option<ConnectionUse>,
     pub retried: bool,
+    /// Whether it has had to wait for an upstream that refused or ignored its connects.
+    pub met_outage: bool,
+    /// Whether it has gone out, and the upstream has not said that it did nothing.
+    pub may_have_run: bool,
     /// Only with `--log-level debug`.
     pub debug_log: Option<Box<DebugLog>>,
 }
@@ -21,8 +25,6 @@ pub enum ConnectionUse {
     Reused,
     /// With the time that it took to open.
     New(Duration),
-    /// A new one that the upstream had refused or ignored at first, with the whole time of the wait.
-    AfterOutage(Duration),
 }
 
 /// An upstream as logs name it. The texts are made once for each address.
@@ -44,9 +46,15 @@ impl Attempt {
         *self = Self { debug_log: self.debug_log.take(), ..Self::default() };
     }
 
+    /// What happened on an earlier route says nothing of this one.
+    #[inline]
+    pub fn begin_route(&mut self) {
+        (self.retried, self.met_outage, self.may_have_run) = (false, false, false);
+    }
+
     pub fn connect_time(&self) -> Option<Duration> {
         match self.connection? {
-            ConnectionUse::New(time) | ConnectionUse::AfterOutage(time) => Some(time),
+            ConnectionUse::New(time) => Some(time),
             ConnectionUse::Reused => None,
         }
     }

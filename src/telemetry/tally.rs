@@ -60,7 +60,7 @@ impl RouteTally {
         }
         match record.attempt.connection {
             Some(ConnectionUse::Reused) => counts.reused_connections.inc(),
-            Some(ConnectionUse::New(_) | ConnectionUse::AfterOutage(_)) => counts.new_connections.inc(),
+            Some(ConnectionUse::New(_)) => counts.new_connections.inc(),
             None => {}
         }
         if record.attempt.retried {

@@ -15,10 +15,10 @@ pub struct WebhookNote {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stage {
-    /// It has not been sent yet, or is on its way.
-    Open,
-    /// An attempt has ended, and the source has taken nothing.
+    /// No source has taken it, and it is not on its way to one.
     Unsent,
+    /// It waits for a connection to its source, or for the answer.
+    Forwarding,
     /// The spool's writer has its last piece.
     Committing,
     /// With its number in the spool.
@@ -66,7 +66,7 @@ impl WebhookNote {
         match self.stage {
             Stage::Stored(_) => Some(Fate::Waiting),
             Stage::Ended(fate) => Some(fate),
-            Stage::Open | Stage::Unsent | Stage::Committing | Stage::Disregarded => None,
+            Stage::Unsent | Stage::Forwarding | Stage::Committing | Stage::Disregarded => None,
         }
     }
 }

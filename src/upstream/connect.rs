@@ -14,13 +14,12 @@ use super::connect_deadline::ConnectDeadline;
 use super::dial::{open, secure};
 use super::endpoint::Endpoint;
 use super::origin::Origin;
-use super::race::{Opening, Reached};
+use super::race::{Opening, Reached, STAGGER};
 use super::reconnect::{Alternatives, Reconnect};
 use crate::budget::{self, Descriptor, Pressure, Purpose};
 use crate::failure::{Cause, Failure};
 use crate::net::Stream;
 use crate::net::alarm::{Alarm, TICK};
-use crate::telemetry::ConnectionUse;
 
 const MEMORY_WAIT: Duration = Duration::from_secs(10);
 
@@ -30,7 +29,9 @@ pub struct Connected {
     pub endpoint: Rc<Endpoint>,
     /// When the upstream accepted it, before any handshake.
     pub opened: std::time::Instant,
-    pub usage: ConnectionUse,
+    pub took: Duration,
+    /// Whether the host refused or ignored it at first.
+    pub met_outage: bool,
 }
 
 /// Connects to `first` or, if that fails or is slow, to any other address.
@@ -53,11 +54,8 @@ pub async fn connect(
             reach(Reconnect { origin, endpoint: first, started, alternatives, last_failure: &last_failure }).await?;
         let opened = std::time::Instant::now();
         let stream = establish(origin, tcp, &endpoint, http2, begun + settings.timeouts.connect).await?;
-        let usage = match last_failure.take() {
-            Some(_) => ConnectionUse::AfterOutage(asked.elapsed()),
-            None => ConnectionUse::New(asked.elapsed()),
-        };
-        Ok(Connected { stream, descriptor, endpoint, opened, usage })
+        let met_outage = last_failure.take().is_some() || opened >= started.into_std() + STAGGER;
+        Ok(Connected { stream, descriptor, endpoint, opened, took: asked.elapsed(), met_outage })
     });
     let Some(connect_deadline) = connect_deadline else { return connecting.await };
     tokio::select! {

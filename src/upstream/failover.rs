@@ -15,11 +15,13 @@ pub struct Failover {
     tried: Vec<Rc<Origin>>,
     /// Until when some member of this round is worth another.
     retry_until: Option<Instant>,
+    /// How often all members have failed.
+    pub failed_rounds: u32,
 }
 
 impl Default for Failover {
     fn default() -> Self {
-        Self { started: Instant::now(), tried: Vec::new(), retry_until: None }
+        Self { started: Instant::now(), tried: Vec::new(), retry_until: None, failed_rounds: 0 }
     }
 }
 
@@ -33,6 +35,7 @@ impl Failover {
             return Some(untried);
         }
         pause_before_retry(self.retry_until.take()?).await;
+        self.failed_rounds += 1;
         self.tried.clear();
         members.choose(&[])
     }

@@ -16,7 +16,7 @@ use super::origin::Origin;
 use super::outcome::Pending;
 use super::reconnect::Alternatives;
 use super::replay::Replay;
-use super::request::{Protocol, Request, RequestBody, is_read_only, is_repeatable};
+use super::request::{Protocol, Request, RequestBody, is_repeatable};
 use super::starting_source::StartingSource;
 use crate::failure::{Cause, Failure};
 use crate::message::Reply;
@@ -87,11 +87,11 @@ impl Sender<'_, '_> {
                 Some(connection) => self.reusing(connection),
                 None => Box::pin(self.open_http1(&mut endpoint, &mut pending)).await?,
             };
-            if let (Turn::Only, Some(ConnectionUse::AfterOutage(_))) = (&turn, self.attempt.connection) {
+            if self.attempt.met_outage && matches!(turn, Turn::Only) {
                 turn =
                     StartingSource::meet(&self.origin.settings, self.request, body).map_or(turn, Turn::WhileStarting);
             }
-            self.log_sending(&endpoint);
+            self.note_sending(&endpoint);
             let outcome = http1::exchange(
                 connection,
                 &endpoint.http1,
@@ -116,6 +116,7 @@ impl Sender<'_, '_> {
             self.attempt.retried = true;
             let pause = match &turn {
                 Turn::WhileStarting(source) => {
+                    self.attempt.may_have_run = false;
                     // If no connection comes, the caller has the body for a fallback.
                     *body = source.next_body();
                     StartingSource::PAUSE
@@ -155,12 +156,12 @@ impl Sender<'_, '_> {
                 None => Box::pin(self.open_http2(&mut endpoint, &mut pending)).await?,
             };
             attempts += 1;
-            self.log_sending(&endpoint);
+            self.note_sending(&endpoint);
             let outcome = http2::call(slot, &endpoint.http2, &self.origin.settings, self.request, body).await;
             self.log_outcome(&outcome);
+            self.attempt.may_have_run = !outcome.as_ref().is_err_and(|error| error.delivery == Delivery::NotSent);
             // A server may turn calls away as it shuts down.
-            if outcome.as_ref().is_err_and(|error| error.delivery == Delivery::NotSent) && attempts < MAX_CALL_ATTEMPTS
-            {
+            if !self.attempt.may_have_run && attempts < MAX_CALL_ATTEMPTS {
                 pending.discard();
             }
             note_outcome(&endpoint, pending, &outcome);
@@ -227,7 +228,8 @@ impl Sender<'_, '_> {
         self.upstream.remember(self.origin);
         *endpoint = connected.endpoint.clone();
         self.attempt.upstream = Some(endpoint.label.clone());
-        self.attempt.connection = Some(connected.usage);
+        self.attempt.connection = Some(ConnectionUse::New(connected.took));
+        self.attempt.met_outage |= connected.met_outage;
         Ok(connected)
     }
 
@@ -265,7 +267,8 @@ impl Sender<'_, '_> {
     }
 
     #[inline]
-    fn log_sending(&self, endpoint: &Endpoint) {
+    fn note_sending(&mut self, endpoint: &Endpoint) {
+        self.attempt.may_have_run = true;
         debug_line!(
             self.attempt,
             "sending",
@@ -293,11 +296,9 @@ impl Sender<'_, '_> {
         }
     }
 
-    /// A second attempt that finds no connection leaves the fate of the first one as it was. A call or a webhook goes
-    /// again only if the server has not run it, and a request that only reads goes again if nobody knows.
+    /// A second attempt that finds no connection leaves the fate of the first one as it was.
     fn unconnected(&self, failure: Failure) -> Box<SendError> {
-        let may_have_run = self.attempt.retried && is_read_only(&self.request.head.method);
-        SendError::new(failure, if may_have_run { Delivery::Unknown } else { Delivery::NotSent })
+        SendError::new(failure, if self.attempt.may_have_run { Delivery::Unknown } else { Delivery::NotSent })
     }
 }
 

@@ -18,28 +18,28 @@ fn is_webhook(method: &Method) -> bool {
     !is_read_only(method)
 }
 
-/// Starts to follow a request that has come to a route that takes webhooks.
+/// Starts to follow a request that has come to a route that takes webhooks. If a fallback gets the same webhook, it still
+/// belongs to its first source.
 pub fn note_arrival(record: &mut Record, url: &UpstreamUrl, named_host: Option<&str>, request: Request<'_>) {
+    if record.webhook.is_some() || !is_webhook(&request.head.method) {
+        return;
+    }
     let fields = &request.head.fields;
-    match &mut record.webhook {
-        _ if !is_webhook(&request.head.method) => {}
-        // A fallback gets the same webhook, which still belongs to its first source.
-        Some(note) if note.stage == Stage::Unsent => note.stage = Stage::Open,
-        Some(_) => {}
-        None => {
-            let (source, identity) = (source_name(url, named_host), Identity::of(fields));
-            record.webhook = Some(Box::new(WebhookNote { source, identity, stage: Stage::Open, sends_body: true }));
-            if let Some(upload) = record.upload.as_ref().filter(|_| !is_retried_by_sender(fields)) {
-                upload.custody.set(Custody::Router);
-            }
-        }
+    let (source, identity) = (source_name(url, named_host), Identity::of(fields));
+    record.webhook = Some(Box::new(WebhookNote { source, identity, stage: Stage::Unsent, sends_body: true }));
+    if let Some(upload) = record.upload.as_ref().filter(|_| !is_retried_by_sender(fields)) {
+        upload.custody.set(Custody::Router);
     }
 }
 
-/// Does as `note_arrival` when the request is about to be forwarded, and notes whether its body goes with it.
+/// Notes that the request is about to be forwarded, by its own route or by a fallback, and whether its body goes with it.
+#[inline]
 pub fn note_forwarding(record: &mut Record, plan: &Forward<'_>, request: Request<'_>) {
-    note_arrival(record, &plan.proxy.url, plan.host.as_deref(), request);
-    if let Some(note) = &mut record.webhook {
+    if let Some(note) = &mut record.webhook
+        && note.stage == Stage::Unsent
+        && is_webhook(&request.head.method)
+    {
+        note.stage = Stage::Forwarding;
         note.sends_body = plan.extras.as_ref().is_none_or(|extras| !extras.drops_body);
     }
 }
@@ -53,9 +53,8 @@ pub fn forget_arrival(record: &mut Record) {
 
 /// Notes what has come of forwarding the request.
 #[inline]
-pub fn note_outcome(record: &mut Record, request: Request<'_>, outcome: Result<&Reply<ReplyBody>, Delivery>) {
-    let is_open = record.webhook.as_ref().is_some_and(|note| matches!(note.stage, Stage::Open | Stage::Unsent));
-    if is_open && is_webhook(&request.head.method) {
+pub fn note_outcome(record: &mut Record, outcome: Result<&Reply<ReplyBody>, Delivery>) {
+    if record.webhook.as_ref().is_some_and(|note| note.stage == Stage::Forwarding) {
         set_stage(record, stage_after(record, outcome));
     }
 }
@@ -127,12 +126,6 @@ fn enter_in_ledger(webhooks: &WebhookServices, record: &mut Record) {
 /// `None` if the webhook counts for nothing, or the spool accounts for it.
 fn final_fate(record: &Record, stage: Stage) -> Option<Fate> {
     let cause = record.failure.as_ref().map(|failure| failure.cause);
-    // After a failed sign-in, the connection in the record is the auth service's, and not the source's.
-    let was_sent = || {
-        record.attempt.connection.is_some()
-            && is_fully_read(record)
-            && !matches!(cause, Some(Cause::AuthUnavailable | Cause::AuthFailed))
-    };
     match stage {
         Stage::Stored(_) | Stage::Disregarded => None,
         Stage::Ended(fate) => Some(fate),
@@ -142,8 +135,8 @@ fn final_fate(record: &Record, stage: Stage) -> Option<Fate> {
         // The request was cut off, by a stop for example, while a write to the disk or the source may have gone
         // through.
         Stage::Committing => Some(Fate::Uncertain),
-        Stage::Open if was_sent() => Some(Fate::Uncertain),
-        Stage::Open | Stage::Unsent => Some(Fate::Lost),
+        Stage::Forwarding if record.attempt.may_have_run && is_fully_read(record) => Some(Fate::Uncertain),
+        Stage::Forwarding | Stage::Unsent => Some(Fate::Lost),
     }
 }
 

@@ -59,3 +59,4 @@ mod tls;
 mod unread_bodies;
 mod values;
 mod webhooks;
+mod webhooks_cut_off;

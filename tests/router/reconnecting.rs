@@ -1,6 +1,6 @@
 //! Upstreams that refuse connections or ignore them, as a Service does while its pods change.
 
-use std::net::{SocketAddr, TcpStream};
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -10,12 +10,6 @@ use crate::support::*;
 
 const REQUESTS: usize = 50;
 const SPARE_SOCKETS: usize = 8;
-
-/// The kernel ignores new connections to a port whose queue is full. This gives those that fill it.
-fn fall_silent(socket: &Socket, address: SocketAddr) -> Vec<TcpStream> {
-    socket.listen(0).unwrap();
-    std::iter::from_fn(|| TcpStream::connect_timeout(&address, Duration::from_millis(200)).ok()).collect()
-}
 
 /// The local address of each socket that has had no answer from `address` yet.
 fn unanswered(address: SocketAddr) -> Vec<String> {

@@ -18,7 +18,7 @@ pub use self::http::{Connection, Message};
 pub use self::manual::{Block, Page};
 pub use self::router::{Folder, Router, explain, run, run_with};
 pub use self::troubles::{Trouble, Troubled};
-pub use self::upstream::{Seen, Upstream, closed_port};
+pub use self::upstream::{Seen, Upstream, closed_port, fall_silent};
 
 pub const RUNTIME_NGINX: &str = include_str!("../../fixtures/nginx/runtime.conf");
 

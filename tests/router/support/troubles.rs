@@ -2,11 +2,10 @@
 
 use std::io::Read;
 use std::net::{SocketAddr, TcpStream};
-use std::time::Duration;
 
 use socket2::Socket;
 
-use super::{Router, Upstream, closed_port};
+use super::{Router, Upstream, closed_port, fall_silent};
 
 /// The route's name says nothing of its trouble, so a test that finds the cause has found the router's own words.
 pub struct Trouble {
@@ -28,10 +27,8 @@ impl Troubled {
         let (closed, refusing) = closed_port();
         let plain = Upstream::scripted(|_, peer| _ = peer.reply(400, "", "").0.read_to_end(&mut Vec::new())).address;
         let silent = Upstream::scripted(|_, peer| _ = peer.0.read_to_end(&mut Vec::new())).address;
-        // The kernel ignores new connections to a port whose queue is full.
         let (full, ignoring) = closed_port();
-        full.listen(0).unwrap();
-        let queued = std::iter::from_fn(|| TcpStream::connect_timeout(&ignoring, Duration::from_millis(200)).ok());
+        let queued = fall_silent(&full, ignoring);
 
         // Only the timeout that is meant to fire is short.
         let cases = [
@@ -47,7 +44,7 @@ impl Troubled {
             format!("- {{name: {route}, prefix: /{route}, upstream: '{upstream}', timeouts: {{{timeouts}}}}}\n")
         });
         Self {
-            _sockets: (closed, full, queued.collect()),
+            _sockets: (closed, full, queued),
             router: Router::serve("--config", &format!("routes:\n{}", routes.concat()), arguments),
             troubles: cases.map(|(route, _, address, _, status, cause, phase)| Trouble {
                 route,
