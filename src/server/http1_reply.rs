@@ -20,6 +20,8 @@ pub struct Asked {
     version: Version,
     wants_body: bool,
     takes_trailers: bool,
+    /// How the connection is closed, if this request turns out to be its last.
+    closing: Ending,
     /// `None` if the connection may carry another request.
     ending: Option<Ending>,
     upload: Option<Rc<UploadProgress>>,
@@ -28,11 +30,14 @@ pub struct Asked {
 impl Asked {
     #[inline]
     pub fn by(head: &RequestHead, upload: Option<&Upload>) -> Self {
+        // Some clients send a line end after a body, which would draw a reset that cuts the reply. nginx lingers too.
+        let closing = if upload.is_some_and(|upload| upload.body.is_some()) { Ending::Linger } else { Ending::Close };
         Self {
             version: head.version,
             wants_body: head.method != Method::HEAD,
             takes_trailers: head.fields.has_token(name::TE, "trailers"),
-            ending: (!head.connection.persists(head.version)).then_some(Ending::Close),
+            closing,
+            ending: (!head.connection.persists(head.version)).then_some(closing),
             upload: upload.map(|upload| upload.progress.clone()),
         }
     }
@@ -100,7 +105,7 @@ impl Sending {
         let ending = match early_upload {
             // Clients stop sending when they read of a close, so an upstream that has accepted would get only a part.
             Some(_) if !(reply.status.is_success() && inbound.is_being_read()) => Some(Ending::Linger),
-            _ => asked.ending.or_else(|| (!may_persist()).then_some(Ending::Close)),
+            _ => asked.ending.or_else(|| (!may_persist()).then_some(asked.closing)),
         };
         // The client is told, so that it sends no request into the void.
         match ending {
@@ -109,10 +114,8 @@ impl Sending {
             None => {}
         }
         write_head_end(&mut head, framing);
-        // The close waits for the rest of an upload, and the reply must not.
-        let closes_at_once = ending == Some(Ending::Close) && early_upload.is_none();
-        let mut pump =
-            Pump::new(head, framing, if closes_at_once { AfterWrite::Closes } else { AfterWrite::StaysOpen });
+        let after_body = if ending == Some(Ending::Close) { AfterWrite::Closes } else { AfterWrite::StaysOpen };
+        let mut pump = Pump::new(head, framing, after_body);
         if asked.takes_trailers {
             pump.allow_trailers(reply.fields.announced_trailers());
         }

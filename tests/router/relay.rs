@@ -158,3 +158,14 @@ fn an_upload_goes_on_after_its_whole_reply() {
     client.send(pattern(3_000_000));
     assert_eq!(length.recv_timeout(Duration::from_secs(20)).unwrap(), 3_000_000);
 }
+
+#[test]
+fn a_line_end_after_the_last_requests_body_does_not_cut_its_reply() {
+    let upstream = Upstream::answering(|_, out| _ = out.reply(200, "", vec![b'x'; 300_000]));
+    let router = proxy_to(&upstream, "", "");
+    let mut client = router.connect();
+    client.ask("POST", "/late", "Connection: close\r\n", b"ab");
+    // By then the router has written the whole reply, and the kernel holds what the client has no room for.
+    std::thread::sleep(Duration::from_millis(300));
+    assert_eq!(client.send("\r\n").receive().unwrap().body.len(), 300_000);
+}
