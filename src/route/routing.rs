@@ -250,7 +250,11 @@ fn check_length(scope: &mut Scope<'_, '_>, route: &config::Route) -> Result<(), 
         return Ok(());
     }
     let (request, limit) = (scope.request, route.body_size.unwrap_or(scope.config.limits.body_size).0);
-    let declared = request.head.fields.get(name::CONTENT_LENGTH).filter(|_| !request.is_grpc());
+    let declared = request
+        .head
+        .fields
+        .get(name::CONTENT_LENGTH)
+        .filter(|_| !request.is_grpc() || scope.config.limits_calls(route));
     let Some(length) = declared.and_then(|it| str::from_utf8(it).ok()?.parse::<u64>().ok()) else { return Ok(()) };
     scope.trail.is_length_accepted = limit == 0 || length <= limit;
     if scope.trail.is_length_accepted { Ok(()) } else { Err(Cause::BodyTooLarge) }

@@ -31,6 +31,8 @@ pub struct Replay(Rc<RefCell<Recording>>);
 
 struct Recording {
     source: Option<RequestBody>,
+    /// How many more bytes the client may send.
+    allowance: u64,
     frames: SmallVec<[Bytes; 1]>,
     /// How many of `frames` the latest attempt has read.
     position: usize,
@@ -61,11 +63,19 @@ pub struct AttemptBody {
 }
 
 impl Replay {
-    pub fn new(source: Option<RequestBody>) -> Self {
+    pub fn new(source: Option<RequestBody>, limit: u64) -> Self {
         let (retention, moved_at) = (Retention::Everything { cost: 0 }, Moment::now());
         let frames = SmallVec::new();
-        let state =
-            Recording { source, frames, position: 0, retention, attempt: 0, progress: Progress::Done, moved_at };
+        let state = Recording {
+            source,
+            allowance: limit,
+            frames,
+            position: 0,
+            retention,
+            attempt: 0,
+            progress: Progress::Done,
+            moved_at,
+        };
         Self(Rc::new(state.into()))
     }
 
@@ -133,6 +143,8 @@ impl Recording {
         if frame.is_none() || source.is_done() {
             self.source = None;
         }
+        let length = frame.as_ref().and_then(Frame::data_ref).map_or(0, Bytes::len);
+        self.allowance = self.allowance.checked_sub(length as u64).ok_or(Cause::BodyTooLarge)?;
         match (frame.as_ref().map(Frame::data_ref), self.retention) {
             (None, _) => {}
             (Some(Some(data)), Retention::Everything { cost }) if cost + data.len() <= MOST_KEPT => {

@@ -132,7 +132,7 @@ impl Sender<'_, '_> {
     }
 
     async fn send_call(&mut self, body: &mut Option<RequestBody>) -> Result<Answer, Box<SendError>> {
-        let replay = Replay::new(body.take());
+        let replay = Replay::new(body.take(), self.origin.settings.call_size);
         self.call(&replay).await.map_err(|error| {
             // Part of the body is gone, so no other upstream can have the call either.
             if !replay.can_repeat() {

@@ -35,6 +35,8 @@ pub struct Settings {
     pub(super) pool: config::Pool,
     pub(super) head_size: usize,
     pub body_size: u64,
+    /// The same for native gRPC.
+    pub(super) call_size: u64,
 }
 
 /// For how long a refused connection is tried again. Nothing was sent, so that is always safe.
@@ -65,6 +67,7 @@ impl Settings {
     ) -> Result<Vec<Arc<Self>>, ConfigError> {
         let tls = ClientTls::load(route, files)?;
         let body_size = route.body_size.unwrap_or(config.limits.body_size).0;
+        let body_size = if body_size == 0 { u64::MAX } else { body_size };
         network.is_watched.fetch_or(config.admin.is_some(), Ordering::Relaxed);
         let load = |member: Member| {
             let url = member.url.with_cluster_domain(&config.cluster_domain);
@@ -94,7 +97,8 @@ impl Settings {
                 timeouts: Timeouts::new(&route.timeouts, &config.timeouts),
                 pool: config.pool.clone(),
                 head_size: config.limits.head_size.bytes(),
-                body_size: if body_size == 0 { u64::MAX } else { body_size },
+                body_size,
+                call_size: if config.limits_calls(route) { body_size } else { u64::MAX },
                 url,
             })
         };

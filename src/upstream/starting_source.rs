@@ -34,7 +34,8 @@ impl StartingSource {
         if !is_webhook || request.connect_deadline.is_some() || share::is_tight() {
             return None;
         }
-        let source = Self { back_since: Instant::now(), body: body.take().map(|body| Replay::new(Some(body))) };
+        let source =
+            Self { back_since: Instant::now(), body: body.take().map(|body| Replay::new(Some(body), u64::MAX)) };
         *body = source.next_body();
         Some(source.into())
     }

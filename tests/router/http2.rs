@@ -107,6 +107,28 @@ async fn native_grpc_has_no_body_limit_and_may_pause_its_upload() {
 }
 
 #[tokio::test]
+async fn an_nginx_files_body_limit_holds_for_native_grpc() {
+    let address = grpc_server().await;
+    for pass in [format!("grpc_pass {address}"), format!("proxy_pass http://{address}")] {
+        let file = format!("server {{ location / {{ client_max_body_size 1k; {pass}; }} }}");
+        let router = Router::serve("--nginx", &file, &[]);
+        let sender = connect(&router).await;
+        let (response, mut upload) = call(&sender, "/a.B/C").await;
+        upload.send_data(vec![b'x'; 1024].into(), false).unwrap();
+        let mut body = response.await.unwrap().into_body();
+        assert_eq!(body.data().await.unwrap().unwrap().len(), 1024);
+        upload.send_data("x".into(), true).unwrap();
+        assert!(body.data().await.is_none());
+        assert_eq!(body.trailers().await.unwrap().unwrap()["grpc-status"], "8");
+
+        let announced = Request::post("http://cd.example/a.B/C").header("content-type", "application/grpc");
+        let announced = announced.header("content-length", "1025").body(()).unwrap();
+        let (response, _upload) = sender.ready().await.unwrap().send_request(announced, false).unwrap();
+        assert_eq!(response.await.unwrap().headers()["grpc-status"], "8");
+    }
+}
+
+#[tokio::test]
 async fn grpc_clients_get_statuses_that_they_understand() {
     let (_socket, down) = closed_port();
     let router = argocd(down);

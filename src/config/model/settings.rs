@@ -62,6 +62,7 @@ pub struct Config {
     #[serde(skip_serializing_if = "is_default")]
     pub decode_paths: bool,
     /// As in nginx, a `Content-Length` must fit the `bodySize` of each route that the path leads to, and of no other.
+    /// A route's own `bodySize` then holds for native gRPC too.
     #[serde(skip_serializing_if = "is_default")]
     pub body_size_by_path: bool,
     /// The value of `{host}` for a request that names no host, as HTTP/1.0 allows.
@@ -107,6 +108,11 @@ impl Config {
     #[inline]
     pub fn trusts(&self, ip: IpAddr) -> bool {
         self.trusted_proxies.iter().any(|network| network.contains(ip))
+    }
+
+    /// Whether the route's `bodySize` holds for native gRPC too, as `client_max_body_size` does.
+    pub fn limits_calls(&self, route: &Route) -> bool {
+        self.body_size_by_path && route.body_size.is_some()
     }
 }
 
