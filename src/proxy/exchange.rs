@@ -40,10 +40,11 @@ impl<'t> Exchange<'_, 't> {
     #[inline]
     pub async fn run(mut self, mut routed: Result<Routed<'t>, Cause>, original: Request<'_>) -> Reply<ReplyBody> {
         let mut caught: Option<Box<Caught<'t>>> = None;
+        let mut put_off = Vec::new();
         loop {
             let request = caught.as_ref().map_or(original, |caught| Request { head: &caught.head, ..original });
             self.note_route();
-            let next = match (self.serve(routed, request, caught.as_deref()).await, &caught) {
+            let next = match (self.serve(routed, request, caught.as_deref(), &mut put_off).await, &caught) {
                 (Ok(Outcome::Reply(response)), None) => return response,
                 (Ok(Outcome::Reply(mut response)), Some(caught)) => {
                     on_error::restate(caught.fallback, caught.error.status, &mut response);
@@ -55,6 +56,7 @@ impl<'t> Exchange<'_, 't> {
                 (Err(second), Some(caught)) => return self.fail_again(caught, *second),
                 (Err(error), None) => match Box::pin(self.catch(error, request)).await {
                     Ok(error) => {
+                        put_off.clear();
                         let to = &caught.insert(error).fallback.to;
                         self.routing.send_on(original, to, Purpose::ReplaceError)
                     }
@@ -66,21 +68,24 @@ impl<'t> Exchange<'_, 't> {
         }
     }
 
-    /// One round: the route's guards, and then its handler.
+    /// One round: the route's guards, and then its handler. `put_off` has the waits that a webhook skips if it is stored.
     #[inline]
     async fn serve(
         &mut self,
         routed: Result<Routed<'t>, Cause>,
         request: Request<'_>,
         caught: Option<&Caught<'t>>,
+        put_off: &mut Vec<Wait<'t>>,
     ) -> Result<Outcome, Box<Failed>> {
-        let mut put_off = Vec::new();
+        if !put_off.is_empty() {
+            Box::pin(self.wait_unless_spooled(&routed, request, put_off)).await?;
+        }
         let action = match routed.map_err(|cause| self.fail_in_routing(cause, request))? {
             Routed::Answered(response) => Action::Respond(response),
             Routed::Reached(visit) => {
                 let admitted = match if has_room(self.transaction.client()) { visit.unguarded() } else { Err(visit) } {
                     Ok(admitted) => admitted,
-                    Err(visit) => Box::pin(self.guard(visit, request, &mut put_off)).await?,
+                    Err(visit) => Box::pin(self.guard(visit, request, put_off)).await?,
                 };
                 self.routing.handle(admitted, request).map_err(Failed::new)?
             }
@@ -92,7 +97,7 @@ impl<'t> Exchange<'_, 't> {
             return Err(Failed::new(caught.error.failure.cause).with_status(status));
         }
         match action {
-            Action::Forward(ref plan) => self.forward(plan, request, &put_off).await.map(Outcome::Reply),
+            Action::Forward(ref plan) => self.forward(plan, request, put_off).await.map(Outcome::Reply),
             Action::Files(lookup) => Ok(match files::serve(self.routes, &lookup, self.routing, request)? {
                 files::Served::Reply(response) => Outcome::Reply(response),
                 files::Served::Elsewhere(next) => Outcome::GoOn(next),
@@ -105,15 +110,31 @@ impl<'t> Exchange<'_, 't> {
             }
             Action::Respond(response) => Ok(Outcome::Reply(response.map(ReplyBody::Own))),
             Action::GoOn(next) => {
-                for wait in put_off {
-                    Box::pin(wait.pass(self.transaction)).await?;
-                }
                 if caught.is_none() {
                     accounting::forget_arrival(&mut self.transaction.record);
                 }
                 Ok(Outcome::GoOn(Ok(next)))
             }
         }
+    }
+
+    /// A step has handed a webhook on. It can put its waits off further only if the next route can store it too.
+    async fn wait_unless_spooled(
+        &mut self,
+        routed: &Result<Routed<'t>, Cause>,
+        request: Request<'_>,
+        put_off: &mut Vec<Wait<'t>>,
+    ) -> Result<(), Box<Failed>> {
+        if let Ok(Routed::Reached(visit)) = routed {
+            self.note_webhook(visit.route, request);
+            if self.is_spooled(visit.route, request) {
+                return Ok(());
+            }
+        }
+        for wait in std::mem::take(put_off) {
+            wait.pass(self.transaction).await?;
+        }
+        Ok(())
     }
 
     async fn guard(

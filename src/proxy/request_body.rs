@@ -54,8 +54,10 @@ impl<B: Body> Body for Followed<B> {
         progress.waiting.stop();
         let piece = piece.map_err(|_| Cause::UploadBroken)?;
         progress.bytes.update(|bytes| bytes + piece.as_ref().map_or(0, Piece::length));
-        if matches!(piece, None | Some(Piece::Trailers(_))) || source.is_done() {
-            progress.is_complete.set(true);
+        let has_ended = matches!(piece, None | Some(Piece::Trailers(_))) || source.is_done();
+        // In HTTP/2 the stream's end may come after the announced length, and an HTTP/1 upstream does not wait for it.
+        progress.is_complete.set(has_ended || source.remaining() == Some(0));
+        if has_ended {
             *open = None;
         }
         Poll::Ready(Ok(piece))

@@ -162,6 +162,21 @@ fn a_webhook_without_an_answer_is_sent_again_only_with_resend_uncertain() {
     assert_eq!(deliveries(&source.upstream).iter().filter(|id| *id == "once").count(), 1);
 }
 
+#[tokio::test]
+async fn nor_is_one_sent_again_whose_http2_stream_ends_after_its_announced_length() {
+    let rig = Rig::new();
+    let (source, router) = (Moody::start(&rig, NO_ANSWER, ""), rig.router("", ""));
+    let request = http::Request::post("http://public.example/webhooks/ci").header("content-length", "2");
+    let mut sender = crate::http2::connect(&router).await.ready().await.unwrap();
+    let request = request.header("x-github-delivery", "once").body(()).unwrap();
+    let (reply, mut body) = sender.send_request(request, false).unwrap();
+    body.send_data("{}".into(), false).unwrap();
+    body.send_data("".into(), true).unwrap();
+    assert_eq!(reply.await.unwrap().status(), 502);
+    await_fate(&router, "once", "uncertain");
+    assert_eq!((deliveries(&source.upstream).len(), rig.listed().len()), (1, 0));
+}
+
 #[test]
 fn a_router_in_front_does_not_send_again_what_the_next_has_sent_without_an_answer() {
     let (rig, source) = (Rig::new(), Upstream::scripted(|seen, out| _ = seen.next(out)));
@@ -222,4 +237,23 @@ fn a_signed_in_webhook_that_finds_its_routes_queue_full_is_stored() {
     first.ask("POST", "/webhooks/ci", "", b"{}");
     until("the first to be at the source", || source.requests().len() == 1);
     assert_eq!(["b", "stranger"].map(|id| post(&router, "ci", id, b"{}").status()), [202, 401]);
+}
+
+#[test]
+fn a_full_queue_holds_a_webhook_that_a_step_hands_on_and_the_next_route_stores_it_if_it_can() {
+    for (spool, status) in [(true, 202), (false, 503)] {
+        let rig = Rig::new();
+        let source = rig.start_answering(|_, out| _ = out.closes());
+        let router = rig.serve(&format!(
+            "routes:
+  - {{name: events, prefix: /webhooks, upstream: '{url}', concurrency: {{max: 1, queue: 0}}, steps: [{{route: next}}]}}
+  - {{name: next, internal: true, role: events, spool: {spool}, upstream: '{url}'}}",
+            url = source.url()
+        ));
+        let mut first = router.connect();
+        first.ask("POST", "/webhooks/ci", "", b"{}");
+        until("the first to be at the source", || source.requests().len() == 1);
+        assert_eq!(post(&router, "ci", "second", b"{}").status(), status);
+        assert_eq!(router.json(r#""delivery_id":"second""#)["fate"], if spool { "waiting" } else { "lost" });
+    }
 }

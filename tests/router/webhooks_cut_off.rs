@@ -1,6 +1,8 @@
 //! The fate of a webhook whose sender leaves, or whose router stops, before there is an answer.
 
+use crate::spool::{Rig, post};
 use crate::support::*;
+use crate::webhooks::to_sources;
 
 const QUICK_STOP: &str = "shutdown: {delay: 0s, deadline: 200ms}";
 
@@ -53,4 +55,15 @@ fn a_webhook_without_a_body_is_sent_on_after_its_sender_has_left_whatever_its_me
     for method in methods {
         assert_eq!(router.json(&format!("/webhooks/{method}"))["fate"], "delivered", "{method}");
     }
+}
+
+#[test]
+fn a_stored_webhook_that_its_source_is_working_on_is_left_as_uncertain() {
+    let rig = Rig::new();
+    let router = rig.serve(&to_sources(rig.address.port(), "", QUICK_STOP));
+    assert_eq!(post(&router, "ci", "d-1", b"{}").status(), 202);
+    let source = rig.start_answering(|_, _| {});
+    until("the source to have it", || source.requests().len() == 1);
+    router.signal("TERM");
+    assert_eq!(router.json("leaving a webhook in the spool")["fate"], "uncertain");
 }

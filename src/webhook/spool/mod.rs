@@ -30,13 +30,13 @@ pub use self::error::Error;
 pub use self::intake::Upload;
 pub use self::schedule::Acceptance;
 pub use self::source::{Arrival, Source};
-use self::store::{Durability, Store};
+use self::store::{Durability, EntryState, Store};
 use self::writer::{Job, Message};
 use crate::config;
 use crate::failure::{Cause, Failure};
 use crate::sync::lock;
 use crate::telemetry::counters::Count;
-use crate::telemetry::output;
+use crate::telemetry::{Fate, output};
 use crate::webhook::answer::Answer;
 use crate::webhook::ledger::Ledger;
 use crate::webhook::record::WebhookRecord;
@@ -285,12 +285,19 @@ impl Spool {
 
     /// The folder may go with the pod, and then these lines are all that tells which webhooks to send again.
     async fn log_what_stays(&self) {
+        let sending = self.run(None, Durability::Written, |store| store.in_state(EntryState::Sending));
+        let Ok(Ok(cut_off)) = timeout(STORE_TIMEOUT, sending).await else { return };
         let mut last_id = 0;
         loop {
             let page = self.run(None, Durability::Written, move |store| store.records_after(last_id, PAGE));
             let Ok(Ok(records)) = timeout(STORE_TIMEOUT, page).await else { return };
             let Some(id) = records.last().and_then(|record| record.spool_id) else { return };
-            records.iter().for_each(|record| record.log("leaving a webhook in the spool"));
+            for mut record in records {
+                if cut_off.iter().any(|entry| Some(entry.id) == record.spool_id) {
+                    record.fate = Fate::Uncertain;
+                }
+                record.log("leaving a webhook in the spool");
+            }
             // Lines that come faster than they are read would be dropped.
             if !output::drain() {
                 return;
