@@ -27,6 +27,8 @@ pub struct Exchange<'a, 't> {
     pub routing: &'a mut Routing<'t>,
     pub body: &'a mut Option<RequestBody>,
     pub transaction: &'a mut Transaction,
+    /// The waits that a webhook skips if it is stored.
+    pub put_off: Vec<Wait<'t>>,
 }
 
 /// How one round has ended, unless it has failed.
@@ -38,13 +40,12 @@ enum Outcome {
 impl<'t> Exchange<'_, 't> {
     /// `routed` is where routing has first led. The rarer phases are boxed, so that this future stays small.
     #[inline]
-    pub async fn run(mut self, mut routed: Result<Routed<'t>, Cause>, original: Request<'_>) -> Reply<ReplyBody> {
+    pub async fn run(&mut self, mut routed: Result<Routed<'t>, Cause>, original: Request<'_>) -> Reply<ReplyBody> {
         let mut caught: Option<Box<Caught<'t>>> = None;
-        let mut put_off = Vec::new();
         loop {
             let request = caught.as_ref().map_or(original, |caught| Request { head: &caught.head, ..original });
             self.note_route();
-            let next = match (self.serve(routed, request, caught.as_deref(), &mut put_off).await, &caught) {
+            let next = match (self.serve(routed, request, caught.as_deref()).await, &caught) {
                 (Ok(Outcome::Reply(response)), None) => return response,
                 (Ok(Outcome::Reply(mut response)), Some(caught)) => {
                     on_error::restate(caught.fallback, caught.error.status, &mut response);
@@ -56,7 +57,7 @@ impl<'t> Exchange<'_, 't> {
                 (Err(second), Some(caught)) => return self.fail_again(caught, *second),
                 (Err(error), None) => match Box::pin(self.catch(error, request)).await {
                     Ok(error) => {
-                        put_off.clear();
+                        self.put_off.clear();
                         let to = &caught.insert(error).fallback.to;
                         self.routing.send_on(original, to, Purpose::ReplaceError)
                     }
@@ -68,28 +69,27 @@ impl<'t> Exchange<'_, 't> {
         }
     }
 
-    /// One round: the route's guards, and then its handler. `put_off` has the waits that a webhook skips if it is stored.
+    /// One round: the route's guards, and then its handler.
     #[inline]
     async fn serve(
         &mut self,
         routed: Result<Routed<'t>, Cause>,
         request: Request<'_>,
         caught: Option<&Caught<'t>>,
-        put_off: &mut Vec<Wait<'t>>,
     ) -> Result<Outcome, Box<Failed>> {
-        if !put_off.is_empty() {
-            Box::pin(self.wait_unless_spooled(&routed, request, put_off)).await?;
-        }
-        let action = match routed.map_err(|cause| self.fail_in_routing(cause, request))? {
+        let found = match routed.map_err(|cause| self.fail_in_routing(cause, request))? {
             Routed::Answered(response) => Action::Respond(response),
             Routed::Reached(visit) => {
-                let admitted = match if has_room(self.transaction.client()) { visit.unguarded() } else { Err(visit) } {
+                let has_no_wait = self.put_off.is_empty() && has_room(self.transaction.client());
+                let admitted = match if has_no_wait { visit.unguarded() } else { Err(visit) } {
                     Ok(admitted) => admitted,
-                    Err(visit) => Box::pin(self.guard(visit, request, put_off)).await?,
+                    Err(visit) => Box::pin(self.guard(visit, request)).await?,
                 };
                 self.routing.handle(admitted, request).map_err(Failed::new)?
             }
         };
+        // After this move, the future can use the same room for the guards' values and for the action.
+        let action = found;
         if let Some(caught) = caught
             && let Some(status) = caught.stands(&action, self.routing)
         {
@@ -97,7 +97,7 @@ impl<'t> Exchange<'_, 't> {
             return Err(Failed::new(caught.error.failure.cause).with_status(status));
         }
         match action {
-            Action::Forward(ref plan) => self.forward(plan, request, put_off).await.map(Outcome::Reply),
+            Action::Forward(ref plan) => self.forward(plan, request).await.map(Outcome::Reply),
             Action::Files(lookup) => Ok(match files::serve(self.routes, &lookup, self.routing, request)? {
                 files::Served::Reply(response) => Outcome::Reply(response),
                 files::Served::Elsewhere(next) => Outcome::GoOn(next),
@@ -118,33 +118,16 @@ impl<'t> Exchange<'_, 't> {
         }
     }
 
-    /// A step has handed a webhook on. It can put its waits off further only if the next route can store it too.
-    async fn wait_unless_spooled(
-        &mut self,
-        routed: &Result<Routed<'t>, Cause>,
-        request: Request<'_>,
-        put_off: &mut Vec<Wait<'t>>,
-    ) -> Result<(), Box<Failed>> {
-        if let Ok(Routed::Reached(visit)) = routed {
-            self.note_webhook(visit.route, request);
-            if self.is_spooled(visit.route, request) {
-                return Ok(());
+    async fn guard(&mut self, visit: Visit<'t>, request: Request<'_>) -> Result<Admitted<'t>, Box<Failed>> {
+        self.note_webhook(visit.route, request);
+        let is_spooled = self.is_spooled(visit.route, request);
+        // A webhook that a step has handed on can put its waits off further only if this route can store it too.
+        if !is_spooled {
+            for wait in std::mem::take(&mut self.put_off) {
+                wait.pass(self.transaction).await?;
             }
         }
-        for wait in std::mem::take(put_off) {
-            wait.pass(self.transaction).await?;
-        }
-        Ok(())
-    }
-
-    async fn guard(
-        &mut self,
-        visit: Visit<'t>,
-        request: Request<'_>,
-        put_off: &mut Vec<Wait<'t>>,
-    ) -> Result<Admitted<'t>, Box<Failed>> {
-        self.note_webhook(visit.route, request);
-        let put_off = self.is_spooled(visit.route, request).then_some(put_off);
+        let put_off = is_spooled.then_some(&mut self.put_off);
         Gate::new(self.routes, request, self.transaction, put_off).admit(self.routing, visit, self.body).await
     }
 
@@ -173,12 +156,7 @@ impl<'t> Exchange<'_, 't> {
     }
 
     #[inline]
-    async fn forward(
-        &mut self,
-        plan: &Forward<'t>,
-        request: Request<'_>,
-        put_off: &[Wait<'t>],
-    ) -> Result<Reply<ReplyBody>, Box<Failed>> {
+    async fn forward(&mut self, plan: &Forward<'t>, request: Request<'_>) -> Result<Reply<ReplyBody>, Box<Failed>> {
         if plan.route.webhooks != Webhooks::NotExpected {
             accounting::note_arrival(&mut self.transaction.record, &plan.proxy.url, plan.host.as_deref(), request);
         }
@@ -187,7 +165,7 @@ impl<'t> Exchange<'_, 't> {
         let method = plan.extras.as_ref().and_then(|extras| extras.method).unwrap_or(&request.head.method);
         let delivery = if is_repeatable(method, self.body) { Delivery::NotSent } else { Delivery::Sent };
         let sent = if self.is_spooled(plan.route, request) {
-            let Self { routes, body, transaction, .. } = self;
+            let Self { routes, body, transaction, put_off, .. } = self;
             Box::pin(Webhook { routes, plan, request, waits: put_off, body, transaction }.forward_or_store()).await
         } else {
             forward(self.routes, plan, request, self.body, self.transaction).await

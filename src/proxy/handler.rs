@@ -56,9 +56,15 @@ pub fn handle(
         let request = Request { head: &head, peer: &client.peer };
         let mut routing = Routing::new(&routes.compiled.table);
         let routed = first_route(&mut routing, checked, request, client.redirect_to_https, !client.worker.is_serving());
-        let exchange =
-            Exchange { routes: &routes, routing: &mut routing, body: &mut body, transaction: &mut transaction };
-        let response = exchange.run(routed, request).await;
+        let response = Exchange {
+            routes: &routes,
+            routing: &mut routing,
+            body: &mut body,
+            transaction: &mut transaction,
+            put_off: Vec::new(),
+        }
+        .run(routed, request)
+        .await;
         // The reply waits inside the box, so that this future needs no room for it.
         let mut response = match &mut transaction.observation {
             Some(observation) => Box::pin(observer::hold(response, &mut **observation, &mut body)).await,

@@ -43,6 +43,15 @@ enum Turn {
 }
 
 impl Turn {
+    #[inline]
+    fn pause_before(&self) -> Option<Duration> {
+        match self {
+            Self::Only | Self::Repeatable => None,
+            Self::Last => Some(STOPPING_TIME),
+            Self::WhileStarting(_) => Some(StartingSource::PAUSE),
+        }
+    }
+
     /// Whether a new connection could do better, and sending the request again does no harm.
     #[inline]
     fn is_followed_after<T>(&self, outcome: &Result<Reply<T>, Box<SendError>>, was_reused: bool) -> bool {
@@ -76,6 +85,9 @@ impl Sender<'_, '_> {
         let checkout = if is_repeatable(&self.request.head.method, body) { Checkout::Any } else { Checkout::Fresh };
         let mut turn = if checkout == Checkout::Any && !self.attempt.retried { Turn::Repeatable } else { Turn::Only };
         loop {
+            if let Some(pause) = turn.pause_before() {
+                Box::pin(tokio::time::sleep(pause)).await;
+            }
             if !self.origin.is_resolved() {
                 Box::pin(self.resolve()).await?;
             }
@@ -112,22 +124,14 @@ impl Sender<'_, '_> {
             if !goes_again {
                 return outcome.map(|response| (response, endpoint));
             }
-            drop(outcome);
             self.attempt.retried = true;
-            let pause = match &turn {
-                Turn::WhileStarting(source) => {
-                    self.attempt.may_have_run = false;
-                    // If no connection comes, the caller has the body for a fallback.
-                    *body = source.next_body();
-                    StartingSource::PAUSE
-                }
-                _ if was_reused => continue,
-                _ => {
-                    turn = Turn::Last;
-                    STOPPING_TIME
-                }
-            };
-            Box::pin(tokio::time::sleep(pause)).await;
+            if let Turn::WhileStarting(source) = &turn {
+                self.attempt.may_have_run = false;
+                // If no connection comes, the caller has the body for a fallback.
+                *body = source.next_body();
+            } else if !was_reused {
+                turn = Turn::Last;
+            }
         }
     }
 
